@@ -1,0 +1,109 @@
+"""Serves one controller's requests, one at a time, for as long as its connection lasts.
+
+A request names a function of this package as "module.function". The function gets the agent and the request's
+arguments, may emit parts, and returns the reply.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import select
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from . import wire
+from .files import Refusal
+from .wire import Json
+
+if TYPE_CHECKING:
+    import socket
+
+    from .claims import Claim
+
+# A controller that went to sleep closes nothing. Silence for this long ends the agent, and with it its claim.
+SILENCE_LIMIT = 180.0
+
+
+class Agent:
+    def __init__(self, config: Json, output: int) -> None:
+        self.config = config
+        self.root: str = config["root"]
+        self.claim: Claim | None = None
+        self.listener: socket.socket | None = None
+        self.supervisor: socket.socket | None = None
+        self._output = output
+        self._decoder = wire.Decoder()
+        self._uploading = False
+
+    def path(self, *names: str) -> str:
+        return os.path.join(self.root, *names)
+
+    def held_claim(self) -> Claim:
+        if self.claim is None:
+            raise Refusal("The claim on this worker lapsed, because the connection to it dropped. Run again.")
+        return self.claim
+
+    def emit(self, part: Json, blob: bytes = b"") -> None:
+        self._send({"part": part}, blob)
+
+    def upload(self) -> Iterator[bytes]:
+        """The bytes that the controller sends after the request."""
+        while self._uploading:
+            chunk = self._receive()[1]
+            self._uploading = bool(chunk)
+            yield chunk
+
+    def interrupted(self, wait: float) -> bool:
+        """Whether the controller has spoken or left, which ends a request that would otherwise go on."""
+        return self._decoder.waiting or bool(select.select([0], [], [], wait)[0])
+
+    def answer(self) -> None:
+        request = self._receive()[0]
+        if "call" not in request:  # a sign of life
+            return
+        self._uploading = request.get("upload", False)
+        module, function = request["call"].split(".")
+        try:
+            handler = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+            reply = {"done": handler(self, **request["args"])}
+        except Refusal as error:
+            reply = {"error": str(error)}
+        except OSError as error:
+            reply = {"error": f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")}
+        except Exception:
+            import traceback
+
+            reply = {"error": "podplay's agent failed:\n" + traceback.format_exc()}
+        for _ in self.upload():
+            pass
+        self._send(reply)
+
+    def _receive(self) -> tuple[Json, bytes]:
+        while True:
+            frame = self._decoder.pop()
+            if frame:
+                return frame
+            try:
+                data = os.read(0, wire.CHUNK) if select.select([0], [], [], SILENCE_LIMIT)[0] else b""
+            except OSError:
+                data = b""
+            if not data:
+                raise SystemExit(0)
+            self._decoder.feed(data)
+
+    def _send(self, message: Json, blob: bytes = b"") -> None:
+        view = memoryview(wire.encode(message, blob))
+        try:
+            while view:
+                view = view[os.write(self._output, view) :]
+        except OSError:
+            raise SystemExit(0) from None
+
+
+def serve(config: Json) -> None:
+    output = os.dup(1)
+    os.dup2(2, 1)
+    agent = Agent(config, output)
+    while True:
+        agent.answer()

@@ -1,0 +1,93 @@
+"""Gives JAX its peers where it cannot find them, and reports its process index. It opens no backend itself."""
+
+from __future__ import annotations
+
+import functools
+import signal
+import sys
+import threading
+from typing import Any
+
+
+def install(boot: Any) -> None:
+    boot.AfterImport("jax", lambda jax: _adapt(boot, jax))
+
+
+def _adapt(boot: Any, jax: Any) -> None:
+    bridge = sys.modules["jax._src.xla_bridge"]
+    distributed = sys.modules["jax._src.distributed"]
+    join = boot.config.get("join")
+    if join:
+        jax.distributed.initialize = distributed.initialize = _with_peers(distributed.initialize, join)
+        _bind_gloo(join["host"])
+    open_backends = bridge.backends
+    opened = False
+    opening = threading.RLock()
+
+    @functools.wraps(open_backends)
+    def backends() -> Any:
+        nonlocal opened
+        if opened or not boot.in_main_process():
+            return open_backends()
+        with opening:
+            if join and join["implicit"] and distributed.global_state.client is None:
+                _join_unasked(distributed)
+            found = open_backends()
+            if not opened:
+                opened = True
+                _announce(boot, jax)
+        return found
+
+    bridge.backends = backends
+
+
+def _with_peers(initialize: Any, join: dict[str, Any]) -> Any:
+    import inspect
+
+    signature = inspect.signature(initialize)
+
+    @functools.wraps(initialize)
+    def with_peers(*args: Any, **kwargs: Any) -> None:
+        given = {key: value for key, value in signature.bind(*args, **kwargs).arguments.items() if value is not None}
+        ours = {"num_processes": join["count"], "process_id": join["id"], "cluster_detection_method": "deactivate"}
+        if "coordinator_address" not in given:
+            address = join["address"] or _free_local_address()
+            ours.update(coordinator_address=address, coordinator_bind_address=join["bind"] or address)
+        initialize(**{**{key: value for key, value in ours.items() if key in signature.parameters}, **given})
+
+    return with_peers
+
+
+def _free_local_address() -> str:
+    import socket
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def _join_unasked(distributed: Any) -> None:
+    handler = signal.getsignal(signal.SIGTERM)
+    distributed.initialize()
+    # initialize() takes SIGTERM for itself. On a TPU this script would have kept it.
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _bind_gloo(host: str) -> None:
+    """Gloo would listen wherever the host's name resolves to, which is often an address that no peer can reach."""
+    for name in ("jaxlib._jax", "jaxlib.xla_extension"):
+        module: Any = sys.modules.get(name)
+        if hasattr(module, "make_gloo_tcp_collectives"):
+            module.make_gloo_tcp_collectives = functools.partial(module.make_gloo_tcp_collectives, hostname=host)
+            return
+
+
+def _announce(boot: Any, jax: Any) -> None:
+    backend = jax.default_backend()
+    boot.report(process=jax.process_index(), backend=backend)
+    if backend == "cpu" and boot.config.get("needs_chips"):
+        print("podplay: JAX fell back to the CPU.", file=sys.stderr)
+        boot.flush()
+        boot.report(failure="cpu")
+        raise RuntimeError("podplay: JAX fell back to the CPU.")

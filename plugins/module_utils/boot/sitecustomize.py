@@ -1,0 +1,29 @@
+"""Python imports this before the job's own code, because the supervisor puts this folder on PYTHONPATH.
+
+The script is still run by Python itself, so `__main__`, `sys.argv` and tracebacks are untouched. This module takes
+itself off the path and out of the environment, which leaves child processes as they would be without podplay.
+"""
+
+import importlib
+import os
+import sys
+
+
+def _boot() -> None:
+    here = os.path.dirname(__file__)
+    config = os.environ.pop("_PODPLAY_BOOT", None)
+    if config:
+        importlib.import_module("_podplay_boot").install(config)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    rest = [entry for entry in os.environ.pop("PYTHONPATH", "").split(os.pathsep) if entry and entry != here]
+    if rest:
+        os.environ["PYTHONPATH"] = os.pathsep.join(rest)
+
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        importlib.import_module("sitecustomize")  # the one that we are hiding, if there is one
+    except ImportError:
+        sys.modules["sitecustomize"] = ours
+
+
+_boot()

@@ -1,0 +1,104 @@
+"""Who holds a worker's chips and libtpu's lock, and setting them free."""
+
+from __future__ import annotations
+
+import fcntl
+import glob
+import json
+import os
+import signal
+import sys
+import time
+
+from . import claims, files, holders, runs, shell, survey
+from .agent import Agent
+from .wire import Json
+
+_GOOGLE = "0x1ae0"
+_RELEASE_LAG = 10.0  # a VFIO group can stay busy for a moment after its holder has gone
+
+
+def devices(agent: Agent) -> list[str]:
+    """The device files in the order of the chips."""
+    paths = [path for pattern in agent.config["devices"] for path in glob.glob(pattern) if _is_tpu(path)]
+    return sorted(paths, key=lambda path: (len(path), path))
+
+
+def _is_tpu(path: str) -> bool:
+    if not path.startswith("/dev/vfio/"):
+        return True
+    vendors = glob.glob(f"/sys/kernel/iommu_groups/{os.path.basename(path)}/devices/*/vendor")
+    return not vendors or any(files.read_text(vendor).strip() == _GOOGLE for vendor in vendors)
+
+
+def _scan(paths: list[str]) -> Json:
+    if not paths:
+        return {"holders": [], "complete": True}
+    found = holders.scan(paths)
+    if not found["complete"]:
+        result = shell.attempt(["sudo", "-n", sys.executable, "-I", "-S", holders.__file__, *paths])
+        if result.returncode == 0:
+            found = json.loads(result.stdout)
+    return found
+
+
+def _lock_state(path: str, seen: Json) -> str:
+    if not os.path.exists(path):
+        return "absent"
+    if any(path in holder["files"] for holder in seen["holders"]):
+        return "held"
+    try:
+        with open(path, "r+b") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return "held"
+    except PermissionError:
+        return "foreign" if seen["complete"] else "unknown"
+    return "stale"  # ours, which libtpu takes over by itself
+
+
+def look(agent: Agent, chips: list[int] | None) -> Json:
+    """Holders of the chosen chips, each with the run that it belongs to, if any."""
+    paths = [path for chip, path in enumerate(devices(agent)) if chips is None or chip in chips]
+    # libtpu takes no lock for a part of a host.
+    lock = agent.config["lock_file"] if chips is None else None
+    seen = _scan(paths + ([lock] if lock and os.path.exists(lock) else []))
+    live = claims.live(survey.claim_folder(agent))
+    for holder in seen["holders"]:
+        mark = holder.pop("mark")
+        job = (files.read_json(os.path.join(os.path.dirname(mark), "job.json")) if mark else None) or {}
+        holder.update(run=job.get("run"), owner=job.get("owner"))
+        holder["live"] = any(claim["run"] == holder["run"] for claim in live)
+    return {**seen, "lock": _lock_state(lock, seen) if lock else "absent", "claims": claims.rivals(live, chips)}
+
+
+def _signal(holder: Json, number: int) -> bool:
+    """Signals the very process that was seen, not a later one with its pid. False if it is gone."""
+    fields = files.read_text(f"/proc/{holder['pid']}/stat").rpartition(")")[2].split()
+    if not fields or int(fields[19]) != holder["born"] or (fields[0] == "Z" and fields[17] == "1"):
+        return False
+    try:
+        os.kill(holder["pid"], number)
+    except PermissionError:
+        shell.attempt(["sudo", "-n", "kill", f"-{int(number)}", str(holder["pid"])])
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def free(agent: Agent, chips: list[int] | None, targets: list[Json], owner: str | None) -> Json:
+    """Ends the given holders and the owner's leftovers, removes a lock that nobody holds, and looks again."""
+    swept = runs.sweep(agent, owner)
+    for number, patience in ((signal.SIGTERM, 2.0), (signal.SIGKILL, _RELEASE_LAG)):
+        targets = [holder for holder in targets if _signal(holder, number)]
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline and any(_signal(holder, 0) for holder in targets):
+            time.sleep(0.1)
+    after = look(agent, chips)
+    removed = False
+    if after["lock"] in ("stale", "foreign"):
+        files.remove(agent.config["lock_file"])
+        if os.path.exists(agent.config["lock_file"]):
+            shell.attempt(["sudo", "-n", "rm", "-f", "--", agent.config["lock_file"]])
+        removed = not os.path.exists(agent.config["lock_file"])
+    return {**after, "lock": "absent" if removed else after["lock"], "lock_removed": removed, "swept": swept}

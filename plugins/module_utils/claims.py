@@ -1,0 +1,85 @@
+"""Claims on a host's chips.
+
+A claim is a readable file whose holder keeps it locked, so the kernel ends the claim when the holder dies or the host
+reboots. The folder's own lock makes looking and taking one step.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+
+from . import files
+from .wire import Json
+
+
+class Claim:
+    def __init__(self, fd: int, info: Json) -> None:
+        self.fd = fd
+        self.info = info
+
+
+@contextlib.contextmanager
+def _exclusive(folder: str) -> Iterator[None]:
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
+
+
+def _scan(folder: str, tidy: bool) -> list[Json]:
+    held = []
+    for name in files.names_in(folder):
+        path = os.path.join(folder, name)
+        try:
+            with open(path, "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            held.append({"run": "unknown", "owner": "unknown", "chips": None, **(files.read_json(path) or {})})
+        except OSError:
+            continue
+        else:
+            if tidy and name.endswith(".claim"):
+                files.remove(path)
+    return held
+
+
+def live(folder: str) -> list[Json]:
+    if not os.path.isdir(folder):
+        return []
+    with _exclusive(folder):
+        return _scan(folder, tidy=False)
+
+
+def rivals(held: list[Json], chips: list[int] | None) -> list[Json]:
+    """The claims in the way of one on these chips. None stands for the whole host."""
+    return [other for other in held if chips is None or other["chips"] is None or set(chips) & set(other["chips"])]
+
+
+def take(folder: str, info: Json) -> Claim | list[Json]:
+    """The new claim, or the claims in its way."""
+    if not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
+        with contextlib.suppress(OSError):
+            os.chmod(folder, 0o777)
+    with _exclusive(folder):
+        held = _scan(folder, tidy=True)
+        blocking = rivals(held, info["chips"])
+        if blocking:
+            return blocking
+        used = {other.get("slot") for other in held}
+        info = {**info, "slot": min(set(range(len(used) + 1)) - used)}
+        fd = os.open(os.path.join(folder, os.urandom(8).hex() + ".claim"), os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+        try:
+            os.fchmod(fd, 0o644)
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            os.write(fd, json.dumps(info).encode())
+        except OSError:
+            os.close(fd)
+            raise
+        return Claim(fd, info)

@@ -1,0 +1,45 @@
+"""Keeps secrets out of a log as it is written, so that no disk and no controller ever sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+MASK = b"********"
+SHORTEST = 4  # masking every "1" would wreck a log and hide nothing
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[bytes]) -> None:
+        self._secrets = sorted({secret for secret in secrets if len(secret) >= SHORTEST}, key=len, reverse=True)
+        self._held = b""
+
+    def feed(self, data: bytes) -> bytes:
+        """Masks a chunk, holding back an ending that the next chunk could complete to a secret."""
+        data = self._held + data
+        cut = len(data)
+        for secret in self._secrets:
+            at = data.find(secret[:1], max(0, len(data) - len(secret) + 1))
+            while at >= 0 and not secret.startswith(data[at:]):
+                at = data.find(secret[:1], at + 1)
+            if at >= 0:
+                cut = min(cut, at)
+        while (start := self._straddling(data, cut)) is not None:
+            cut = start
+        self._held = data[cut:]
+        return self._mask(data[:cut])
+
+    def flush(self) -> bytes:
+        held, self._held = self._held, b""
+        return self._mask(held)
+
+    def _straddling(self, data: bytes, cut: int) -> int | None:
+        for secret in self._secrets:
+            at = data.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)
+            if 0 <= at < cut:
+                return at
+        return None
+
+    def _mask(self, data: bytes) -> bytes:
+        for secret in self._secrets:
+            data = data.replace(secret, MASK)
+        return data

@@ -1,0 +1,88 @@
+"""The folder of one attempt at a run on a worker. docs/records.md describes the format."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+
+from . import files
+from .wire import Json
+
+FORMAT = 1
+LIVE_STATES = ("starting", "running", "stopping")
+
+# Why a run was stopped, and the state that this leaves it in.
+STATE_AFTER = {
+    "failure": "failed",
+    "timeout": "failed",
+    "stall": "failed",
+    "undone": "failed",
+    "supervisor": "failed",
+    "cancel": "cancelled",
+    "shutdown": "preempted",
+    "reboot": "preempted",
+    "lost": "lost",
+}
+
+
+class Attempt:
+    def __init__(self, root: str, run: str, number: int) -> None:
+        self.run = run
+        self.number = number
+        self.folder = os.path.join(root, "runs", run, f"attempt-{number}")
+        self.output = self.path("output")
+        self.control = self.path("control")
+        # Exists from the start until every process is known to be gone, so that no sweep has to read all the history.
+        self.unfinished = os.path.join(root, "unfinished", f"{run}.{number}")
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def job(self) -> Json | None:
+        job = files.read_json(self.path("job.json"))
+        return job if job and "run" in job else None
+
+    def record(self) -> Json | None:
+        record = files.read_json(self.path("record.json"))
+        return record if record and "state" in record and "tasks" in record else None
+
+    def tell(self, message: Json | None) -> bool:
+        """Sends the supervisor a message. False if it is gone: a FIFO with no reader cannot be opened."""
+        try:
+            fd = os.open(self.control, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            return False
+        if message:
+            with contextlib.suppress(OSError):
+                os.write(fd, json.dumps(message).encode() + b"\n")
+        os.close(fd)
+        return True
+
+    def alive(self) -> bool:
+        return self.tell(None)
+
+    def reserve_space(self) -> None:
+        with open(self.path("record.spare"), "wb") as file:
+            file.write(b" " * 32768)
+
+    def save(self, record: Json) -> None:
+        """Writes the record. On a full disk only the last one is written, into the space reserved for it."""
+        final = record["state"] not in LIVE_STATES
+        try:
+            files.write_json(self.path("record.json"), record)
+        except OSError:
+            if final:
+                with contextlib.suppress(OSError):
+                    with open(self.path("record.spare"), "r+") as file:
+                        file.write(json.dumps(record))
+                    os.replace(self.path("record.spare"), self.path("record.json"))
+        if final:
+            files.remove(self.path("record.spare"))
+
+
+def ended(record: Json, kind: str) -> Json:
+    """The record of a run whose supervisor could not write the end itself."""
+    stop = record.get("stop") or {"kind": kind, "worker": record["worker"], "time": time.time()}
+    return {**record, "stop": stop, "state": STATE_AFTER[stop["kind"]]}

@@ -1,0 +1,56 @@
+"""The first question of a launch: claim the worker, and say what it has and lacks."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import socket
+import time
+
+from . import claims, runs, tree, uv, venv
+from .agent import Agent
+from .wire import Json
+
+
+def claim_folder(agent: Agent) -> str:
+    return str(agent.config["claim_dir"] or agent.path("claims"))
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def address(agent: Agent) -> str:
+    """Where the other workers reach this one: as configured, else the address at which SSH arrived."""
+    connection = os.environ.get("SSH_CONNECTION", "").split()
+    return str(agent.config["address"] or (connection[2] if connection else socket.gethostname()))
+
+
+def hello(agent: Agent) -> None:
+    """Does nothing, so that an answer shows a working connection."""
+
+
+def ask(agent: Agent, claim: Json, take: bool, patience: float, wanted: Json) -> Json:
+    if take and agent.claim is None:
+        info = {**claim, "user": user_name(), "root": agent.root, "since": time.time()}
+        deadline = time.monotonic() + patience
+        while isinstance(outcome := claims.take(claim_folder(agent), info), list):
+            if time.monotonic() > deadline:
+                return {"busy": outcome}
+            time.sleep(0.05)
+        agent.claim = outcome
+        runs.sweep(agent, claim["owner"])
+    system = os.uname()
+    answer: Json = {
+        "address": address(agent),
+        "system": f"{system.sysname}-{system.machine}",
+        "uv": uv.present(agent, **wanted["uv"]),
+    }
+    if "code" in wanted:
+        answer["tree"] = tree.state(agent, wanted["code"])
+    if "packages" in wanted:
+        answer["venv"] = venv.state(agent, wanted["code"], wanted["packages"])
+    return answer

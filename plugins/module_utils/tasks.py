@@ -1,0 +1,120 @@
+"""One process of a job, with its log."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+
+from . import procs, wire
+from .masking import Masker
+from .records import Attempt
+from .wire import Json
+
+
+class Task:
+    def __init__(self, order: Json, entry: Json, attempt: Attempt, secrets: list[bytes]) -> None:
+        self.order = order
+        self.entry = entry  # this task's part of the record
+        self.pipe: int | None = None
+        self.interpreters: list[int] = []
+        self._process: subprocess.Popen[bytes] | None = None
+        self._masker = Masker(secrets)
+        self._log = os.open(attempt.path(entry["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        self._size = 0
+        self._signals: set[int] = set()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.returncode is None
+
+    def start(self) -> None:
+        self.pipe, writer = os.pipe()
+        os.set_blocking(self.pipe, False)
+        try:
+            self._process = subprocess.Popen(
+                self.order["argv"],
+                cwd=self.order["cwd"],
+                env=self.order["env"],
+                stdin=subprocess.DEVNULL,
+                stdout=writer,
+                stderr=writer,
+                start_new_session=True,
+                preexec_fn=lambda: procs.prctl(procs.PR_SET_PDEATHSIG, int(signal.SIGKILL)),
+            )
+            self.entry["pid"] = self._process.pid
+        except OSError as error:
+            self._write(f"Cannot start {self.order['argv'][0]}: {error.strerror}\n".encode())
+            self.entry["exit_code"] = 127
+            self.fail("exit")
+        finally:
+            os.close(writer)
+
+    def pump(self) -> bool:
+        """Moves what is waiting in the pipe to the log. False once the pipe has closed."""
+        for _ in range(16):  # bounded, so that a flood cannot keep the supervisor from its other duties
+            try:
+                data = os.read(self.pipe, wire.CHUNK) if self.pipe is not None else b""
+            except BlockingIOError:
+                return True
+            self._write(self._masker.feed(data) if data else self._masker.flush())
+            if not data:
+                return False
+        return True
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data:
+                written = os.write(self._log, data)
+                self._size += written
+                data = data[written:]
+        except OSError:  # the job goes on, and the record says how much is missing
+            self.entry["log_bytes_lost"] = self.entry.get("log_bytes_lost", 0) + len(data)
+
+    def fail(self, how: str) -> None:
+        """Notes this task's first sign of failure, and how far its log had come."""
+        if "failure" not in self.entry:
+            self.pump()
+            asked = bool(self._signals)
+            self.entry.update(failure=how, failed_at=time.time(), failed_offset=self._size, after_stop=asked)
+
+    def exited(self, status: int) -> None:
+        assert self._process
+        code = self._process.returncode = self.entry["exit_code"] = os.waitstatus_to_exitcode(status)
+        if code and -code not in self._signals:
+            self.fail("signal" if code < 0 else "exit")
+        if code == -signal.SIGKILL and signal.SIGKILL not in self._signals:
+            self.entry["out_of_memory"] = _killed_for_memory(self._process.pid)
+
+    def send(self, number: int) -> None:
+        if self.running and self.pid:
+            self._signals.add(number)
+            with contextlib.suppress(OSError):
+                # A shell does not pass signals on. A script gets them alone, as its data loaders must outlive its
+                # checkpoint.
+                (os.killpg if self.order["shell"] else os.kill)(self.pid, number)
+
+    def dump_stacks(self) -> None:
+        self.pump()
+        self.entry["stack_offset"] = self._size
+        if self.order.get("container"):
+            from . import containers
+
+            containers.send(self.order["container"], self.order["stack_signal"])
+        else:
+            procs.send(set(self.interpreters) & set(procs.descendants()), self.order["stack_signal"])
+
+
+def _killed_for_memory(pid: int) -> bool:
+    for argv in (["dmesg"], ["sudo", "-n", "dmesg"]):
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            return f"Killed process {pid} ".encode() in subprocess.check_output(
+                argv, stderr=subprocess.DEVNULL, timeout=1
+            )
+    return False

@@ -1,0 +1,184 @@
+"""A project's one stable checkout on a worker.
+
+The files are those of the snapshot, in which submodules and LFS files are ordinary files. They are tracked in an index
+of our own, so that HEAD and git's index can show the pinned commit to a job that asks git.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from . import files, shell
+from .files import Refusal
+from .wire import Json
+
+if TYPE_CHECKING:
+    from .agent import Agent
+
+_OFFERED = 32  # how many recent snapshots a worker offers as a base for the next
+
+
+def slot_folder(agent: Agent, code: Json) -> str:
+    slot = agent.claim.info["slot"] if agent.claim else 0
+    return agent.path("projects", code["project"], f"slot-{slot}")
+
+
+def folder(agent: Agent, code: Json) -> str:
+    return os.path.join(slot_folder(agent, code), "tree")
+
+
+def _git(top: str, *args: str, own_index: bool = True, data: bytes = b"") -> str:
+    env = {key: value for key, value in os.environ.items() if key not in ("GIT_INDEX_FILE", "GIT_WORK_TREE")}
+    env.update(GIT_DIR=os.path.join(top, ".git"), GIT_TERMINAL_PROMPT="0")
+    if own_index:
+        env["GIT_INDEX_FILE"] = os.path.join(top, ".git", "podplay-index")
+    settings = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"]
+    return shell.run(["git", *settings, *args], cwd=top, env=env, data=data)
+
+
+def _record(top: str) -> Json:
+    return files.read_json(os.path.join(top, ".git", "podplay.json")) or {}
+
+
+def holds(agent: Agent, code: Json) -> bool:
+    top = folder(agent, code)
+    head = files.read_text(os.path.join(top, ".git", "HEAD")).strip()
+    return _record(top).get("tree") == code["tree"] and head == code["commit"]
+
+
+def state(agent: Agent, code: Json) -> Json:
+    top = folder(agent, code)
+    if holds(agent, code):
+        try:
+            if not _git(top, "diff-files", "--name-only"):
+                return {"current": True, "path": top}
+        except Refusal:
+            pass
+    bases = _record(top).get("recent", [])
+    kept = [code["tree"], code["commit_tree"]]
+    bases += [name for name in kept if os.path.exists(os.path.join(top, ".git", "refs", "podplay", name))]
+    return {"current": False, "path": top, "has": sorted(set(bases))}
+
+
+def _prepare(top: str) -> None:
+    os.makedirs(top, exist_ok=True)
+    git_dir = os.path.join(top, ".git")
+    if not os.path.exists(os.path.join(git_dir, "info", "attributes")):
+        _git(top, "init", "-q", "--template=")
+        _git(top, "config", "core.bare", "false")
+        os.makedirs(os.path.join(git_dir, "info"), exist_ok=True)
+        with open(os.path.join(git_dir, "info", "attributes"), "w") as file:
+            file.write("* -text -filter -ident -working-tree-encoding\n")
+    # We hold the claim, so a lock is what an interrupted launch left.
+    for name in files.names_in(git_dir):
+        if name.endswith(".lock"):
+            files.remove(os.path.join(git_dir, name))
+
+
+def fetch(agent: Agent, code: Json, url: str, commit: str) -> str:
+    """Fetches a commit from the origin, and returns its tree."""
+    agent.held_claim()
+    top = folder(agent, code)
+    _prepare(top)
+    _git(top, "fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", url, commit)
+    return _git(top, "rev-parse", f"{commit}^{{tree}}").strip()
+
+
+def check_out(agent: Agent, code: Json, afresh: bool) -> str | None:
+    """Takes the uploaded pack and moves the tree to the snapshot. Returns where displaced files went, if any."""
+    import shutil
+
+    agent.held_claim()
+    top = folder(agent, code)
+    git_dir = os.path.join(top, ".git")
+    if afresh and os.path.isdir(git_dir):
+        _discard_objects(top)
+    _prepare(top)
+    recent = _record(top).get("recent", [])
+    files.write_json(os.path.join(git_dir, "podplay.json"), {"recent": recent})
+    pack = os.path.join(git_dir, "objects", "pack", f"pack-{os.urandom(20).hex()}.pack")
+    try:
+        with open(pack, "wb") as file:
+            file.writelines(agent.upload())
+        if os.path.getsize(pack):
+            _git(top, "index-pack", pack)
+    finally:
+        if not os.path.exists(pack[: -len("pack")] + "idx"):
+            files.remove(pack)
+
+    displaced = None
+    for name in _at_risk(top, code["tree"]):
+        displaced = displaced or os.path.join(slot_folder(agent, code), "displaced", f"{time.time():.3f}")
+        os.makedirs(os.path.dirname(os.path.join(displaced, name)), exist_ok=True)
+        shutil.move(os.path.join(top, name), os.path.join(displaced, name))
+    _git(top, "read-tree", "--reset", "-u", code["tree"])
+    _git(top, "read-tree", code["commit_tree"], own_index=False)
+    _git(top, "hash-object", "-t", "commit", "-w", "--literally", "--stdin", data=code["object"].encode("latin-1"))
+    _write(os.path.join(git_dir, "shallow"), code["commit"], "a")
+    _write(os.path.join(git_dir, "HEAD"), code["commit"], "w")
+    os.makedirs(os.path.join(git_dir, "refs", "podplay"), exist_ok=True)
+    trees = [code["tree"], code["commit_tree"]]
+    for name in trees:
+        _write(os.path.join(git_dir, "refs", "podplay", name), name, "w")
+    recent = list(dict.fromkeys(trees + recent))[:_OFFERED]
+    files.write_json(os.path.join(git_dir, "podplay.json"), {"tree": code["tree"], "recent": recent})
+    return displaced
+
+
+def _write(path: str, line: str, mode: str) -> None:
+    with open(path, mode) as file:
+        file.write(line + "\n")
+
+
+def _discard_objects(top: str) -> None:
+    """Starts a damaged repository again. Our index stays if it is sound: it knows which files are ours to remove."""
+    import shutil
+
+    git_dir = os.path.join(top, ".git")
+    index, kept = os.path.join(git_dir, "podplay-index"), os.path.join(os.path.dirname(top), "index.kept")
+    if os.path.exists(index):
+        os.replace(index, kept)
+    shutil.rmtree(git_dir)
+    _prepare(top)
+    if os.path.exists(kept):
+        os.replace(kept, index)
+        try:
+            _git(top, "ls-files")
+        except Refusal:
+            files.remove(index)
+
+
+def _at_risk(top: str, tree: str) -> list[str]:
+    """What a job wrote that the checkout would overwrite: edits to our files, and its own where ours now go."""
+    _git(top, "update-index", "-q", "--refresh")
+    edited = _git(top, "diff-files", "--name-only", "-z").split("\0")[:-1]
+    ours = set(_git(top, "ls-files", "-z").split("\0"))
+    our_folders = {name[:at] for name in ours for at, letter in enumerate(name) if letter == "/"}
+    risky = {name for name in edited if os.path.lexists(os.path.join(top, name))}
+    for entry in _git(top, "ls-tree", "-r", "-t", "-z", tree).split("\0")[:-1]:
+        details, _, name = entry.partition("\t")
+        path = os.path.join(top, name)
+        if name in ours or not os.path.lexists(path):
+            continue
+        _, kind, blob = details.split()
+        if os.path.isdir(path) and not os.path.islink(path):
+            if kind == "blob" and name not in our_folders:
+                risky.add(name)
+        elif _blob_id(path) != blob:
+            risky.add(name)
+    return sorted(name for name in risky if os.path.dirname(name) not in risky)
+
+
+def _blob_id(path: str) -> str:
+    import hashlib
+
+    if os.path.islink(path):
+        target = os.fsencode(os.readlink(path))
+        return hashlib.sha1(b"blob %d\0%s" % (len(target), target)).hexdigest()
+    digest = hashlib.sha1(b"blob %d\0" % os.path.getsize(path))
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
