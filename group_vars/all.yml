@@ -1,0 +1,2 @@
+---
+podplay_project_dir: examples

@@ -1,0 +1,12 @@
+---
+- name: Free the chips
+  hosts: tpu:localhost:all  # see run.yml
+  gather_facts: false
+  run_once: true
+  vars:
+    __podplay_group: tpu
+  tasks:
+    - name: Free the chips
+      ansible.builtin.import_role:
+        name: podplay.tpu.workers
+        tasks_from: free

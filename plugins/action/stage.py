@@ -1,0 +1,43 @@
+"""Runs one stage, once, for the whole pod."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils import report, stages
+from ..plugin_utils.context import Context
+from ..plugin_utils.errors import Exit, PodplayError
+from ..plugin_utils.play import Play
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        task_vars = task_vars or {}
+        args = dict(self._task.args)
+        module, function = args.pop("name").split(".")
+        # In a launch the stages share their claims and findings. Elsewhere each role stands alone.
+        linked = bool(task_vars.get("__podplay_launch"))
+        context = Context(Play(self._task, task_vars, self._templar), bool(self._task.check_mode))
+        try:
+            if unparsed := task_vars.get("__podplay_inventory_error"):
+                raise PodplayError(unparsed[0], Exit(unparsed[1]))
+            if linked:
+                context.resume()
+            result = getattr(importlib.import_module(f"{stages.__name__}.{module}"), function)(context, **args)
+            if linked and not result.get("finished"):
+                context.suspend()
+            else:
+                context.close()
+        except (PodplayError, OSError) as error:
+            context.close()
+            problem = (
+                error if isinstance(error, PodplayError) else PodplayError(f"On the controller: {error}", Exit.FAILED)
+            )
+            return {"failed": True, "msg": report.failure(problem), "exit_code": int(problem.code)}
+        return {"changed": context.changed, **result}

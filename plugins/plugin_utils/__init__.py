@@ -1,0 +1,1 @@
+"""What runs on the controller. Private to podplay."""

@@ -1,0 +1,1 @@
+"""From a git repository to a pinned snapshot, and what in it is to run."""

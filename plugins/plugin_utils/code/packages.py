@@ -1,0 +1,147 @@
+"""Works out from the pinned code which packages a job needs, and the identity of its environment."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import posixpath
+import re
+import tomllib
+
+from ...module_utils.wire import Json
+from ..errors import PodplayError
+from ..settings import Settings
+from .snapshot import Snapshot
+
+_TPU_PYTHON = "3.12"  # the images' own 3.10 silently gets an old JAX
+_INLINE = re.compile(r"^# /// script$\n((?:^#(?: .*)?$\n)+)^# ///$", re.MULTILINE)
+_SHAPING = re.compile(
+    r"(^|/)(pyproject\.toml|uv\.(lock|toml)|setup\.(py|cfg))$|(requirements|constraints).*\.(txt|in)$"
+)
+_NAMED_FILE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
+_LOCAL_LINE = re.compile(r"^\s*(\.\.?(?:/[^\s\[;#]*)?)(?:[\s\[;#]|$)", re.MULTILINE)
+
+
+def _at(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
+def _text(snapshot: Snapshot, path: str) -> str:
+    data = snapshot.store.read(snapshot.entries[path]) if path in snapshot.entries else b""
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n")
+
+
+def _toml(text: str, where: str) -> Json:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise PodplayError(f"{where} is not valid TOML: {error}.") from None
+
+
+def _ancestors(folder: str) -> list[str]:
+    parts = [] if folder == "." else folder.split("/")
+    return ["/".join(parts[:count]) or "." for count in range(len(parts), -1, -1)]
+
+
+def _lock_folder(snapshot: Snapshot, folder: str) -> str | None:
+    """The project's own folder, or that of the workspace whose lock has it as a member."""
+    for above in _ancestors(folder):
+        if _at(above, "uv.lock") in snapshot.entries:
+            member = re.escape(posixpath.relpath(folder, above))
+            listed = rf'^source = {{ (editable|virtual) = "{member}" }}'
+            if above == folder or re.search(listed, _text(snapshot, _at(above, "uv.lock")), re.MULTILINE):
+                return above
+    return None
+
+
+def _requirement_files(snapshot: Snapshot, path: str) -> list[str]:
+    found = [path]
+    for each in found:
+        named = [_at(posixpath.dirname(each), name) for name in _NAMED_FILE.findall(_text(snapshot, each))]
+        found += [name for name in named if name not in found and name in snapshot.entries]
+    return found
+
+
+def _sources(snapshot: Snapshot, folder: str, script: str | None) -> Json:
+    """Where the packages are declared. `copied` maps packages built from the tree, not editable, to their paths."""
+    found: Json = {"kind": "resolve", "sources": [], "lines": "", "files": [], "copied": {}, "requires": None}
+    if script and (block := _INLINE.search(_text(snapshot, script))):
+        body = "".join(row[2:] or "\n" for row in block[1].splitlines(keepends=True))
+        inline = _toml(body, f"The inline metadata of {script}")
+        relative = posixpath.relpath(script, folder)
+        return {**found, "sources": [f"./{relative}"], "inline": body, "requires": inline.get("requires-python")}
+    pyproject = _toml(_text(snapshot, _at(folder, "pyproject.toml")), _at(folder, "pyproject.toml"))
+    project, options = pyproject.get("project"), pyproject.get("tool", {}).get("uv", {})
+    found["requires"] = (project or {}).get("requires-python")
+    if pyproject and (locked := _lock_folder(snapshot, folder)):
+        local = r'^name = "(.+)"\n(?:version = .*\n)?source = { (?:directory|path) = "(.+)" }'
+        copied = re.findall(local, _text(snapshot, _at(locked, "uv.lock")), re.MULTILINE)
+        return {**found, "kind": "lock", "copied": {name: _at(locked, path) for name, path in copied}}
+    for name, source in options.get("sources", {}).items():
+        if isinstance(source, dict) and "path" in source and not source.get("editable"):
+            found["copied"][name] = _at(folder, source["path"])
+    declares = project is not None and "dependencies" in [*project, *project.get("dynamic", [])]
+    requirements = _at(folder, "requirements.txt")
+    if project is not None:
+        found["sources"].append("pyproject.toml")
+    if requirements in snapshot.entries and not declares:
+        found["sources"].append("requirements.txt")
+        found["files"] = _requirement_files(snapshot, requirements)
+        found["built"] = [_at(folder, path) for path in _LOCAL_LINE.findall(_text(snapshot, requirements))]
+    is_package = "build-system" in pyproject or _at(folder, "setup.py") in snapshot.entries
+    if options.get("package", is_package):
+        found["lines"] = "-e .\n"
+    return found
+
+
+def _python(snapshot: Snapshot, folder: str, requires: str | None, settings: Settings, platform: str) -> str | None:
+    if settings.python:
+        return settings.python
+    for above in _ancestors(folder):
+        rows = [row.strip() for row in _text(snapshot, _at(above, ".python-version")).splitlines()]
+        if pinned := next((row for row in rows if row and not row.startswith("#")), None):
+            return pinned
+    if platform == "tpu":
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        try:
+            if SpecifierSet(requires or "").contains(f"{_TPU_PYTHON}.99"):
+                return _TPU_PYTHON
+        except InvalidSpecifier:
+            raise PodplayError(f"requires-python is '{requires}', which is not a version range like >=3.11.") from None
+    return requires
+
+
+def describe(snapshot: Snapshot, entry: Json, settings: Settings, platform: str) -> Json:
+    folder = entry["folder"]
+    found = _sources(snapshot, folder, entry["script"])
+    packages = {
+        "kind": found["kind"],
+        "folder": folder,
+        "sources": found["sources"],
+        "lines": found["lines"],
+        "python": _python(snapshot, folder, found["requires"], settings, platform),
+        "extras": settings.extra,
+        "groups": settings.group,
+        "uv_args": settings.uv_args,
+        "post_install": settings.post_install,
+        "omit": [] if platform == "tpu" else ["libtpu", "libtpu-nightly"],
+        "rebuild": sorted(found["copied"]),
+    }
+    built = [*found["copied"].values(), *found.get("built", [])]
+    shaping = {
+        name: file.id
+        for name, file in snapshot.entries.items()
+        if ("inline" not in found and _SHAPING.search(name))
+        or name in found["files"]
+        or any(path in (".", name) or name.startswith(f"{path}/") for path in built)
+    }
+    inputs = json.dumps([packages, shaping, found.get("inline"), settings.uv_env], sort_keys=True)
+    subject = entry["script"] if "inline" in found else folder
+    name = re.sub(r"[^A-Za-z0-9]+", "-", posixpath.basename(subject)).strip("-")[:40] or "root"
+    return {**packages, "name": f"{name}-{_digest(subject)[:6]}", "inputs": _digest(inputs)}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]

@@ -1,0 +1,32 @@
+"""The exit codes, and the one exception that carries them."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    NOT_STARTED = 3
+    UNREACHABLE = 4
+    CANCELLED = 5
+    PREEMPTED = 75
+    STILL_RUNNING = 124
+    INTERRUPTED = 130
+
+
+class PodplayError(Exception):
+    """Says what happened, where, and how to mend it."""
+
+    def __init__(self, message: str, code: Exit = Exit.USAGE) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""

@@ -1,0 +1,156 @@
+"""Holds a stream to each worker of a run: shows its lines, grows the local logs, and keeps its records current."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from pathlib import Path
+
+from ..module_utils.wire import Json
+from . import report, text
+from .context import Context
+from .fleet import Replies
+from .lines import Screen
+from .pod import Worker
+from .runs import LIVE, Run
+
+_LAST_CHANCE = 5.0  # for a worker to come back, once the others have ended
+_LOG_NAME = re.compile(r"worker-([0-9]+)(\.[0-9]+)?\.log")
+
+
+class Follower:
+    def __init__(self, context: Context, run: Run, screen: Screen | None, folder: Path | None) -> None:
+        self._context = context
+        self._run = run
+        self._screen = screen
+        self._folder = folder
+        self._offsets: dict[int, dict[str, int]] = {}
+        self._heard = self._printed = time.monotonic()
+        self._looked = 0.0
+        self._deadline = float("inf")
+        self._ended: float | None = None
+        self._missing: set[int] = set()
+        self._order: Json | None = None
+        self._ordered = False
+        self._whole = True
+        self.timed_out = False
+
+    def skip_what_is_here(self) -> None:
+        assert self._folder
+        for log in self._folder.iterdir():
+            if match := _LOG_NAME.fullmatch(log.name):
+                self._offsets.setdefault(int(match[1]), {})[log.name] = log.stat().st_size
+
+    def stream(
+        self,
+        follow: bool,
+        workers: list[Worker] | None = None,
+        last: int | None = None,
+        only: list[str] | None = None,
+        timeout: float | None = None,
+    ) -> Replies:
+        """With `follow`, until the run has ended. A dropped connection is taken up again where it broke."""
+        fleet, job = self._context.fleet, self._run.job
+        self._whole = workers is None or len(workers) == job["worker_count"]
+        self._deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+
+        def args(worker: Worker) -> Json:
+            offsets = self._offsets.get(worker.number, {})
+            return {
+                "run": job["run"],
+                "attempt": job["attempt"],
+                "offsets": offsets,
+                "last": last,
+                "follow": follow,
+                "only": only,
+            }
+
+        while True:
+            until = self._enough if follow else None
+            replies = fleet.call("tail.stream", args, workers, on_part=self._on_part, until=until, persist=follow)
+            self._absorb(replies)
+            if self._order is None:
+                break
+            fleet.call("runs.stop", {"run": job["run"], "reason": self._order, "wait": False})
+            self._order, self._ordered = None, True
+        if self._screen:
+            self._screen.close()
+        return replies
+
+    def _on_part(self, worker: Worker, part: Json, data: bytes) -> None:
+        if "record" in part:
+            self._run.records[worker.number] = part["record"]
+            self._run.unreachable.pop(worker.number, None)
+            return
+        log, offset = part["log"], part["offset"]
+        self._offsets.setdefault(worker.number, {})[log] = offset + len(data)
+        if data:
+            self._printed = time.monotonic()
+        if self._folder and _LOG_NAME.fullmatch(log):
+            # Written at its own offset, so that two followers of one run agree and never leave a gap.
+            fd = os.open(self._folder / log, os.O_WRONLY | os.O_CREAT, 0o644)
+            try:
+                if offset <= os.fstat(fd).st_size:
+                    os.pwrite(fd, data, offset)
+            finally:
+                os.close(fd)
+        if self._screen:
+            self._screen.feed(log, data)
+
+    def _absorb(self, replies: Replies) -> None:
+        self._run.unreachable.update(replies.unreachable)
+        for number, value in replies.values.items():
+            if value:
+                self._run.records[number] = value["record"]
+        for number in replies.refusals:
+            self._run.records.setdefault(number, None)
+
+    def _enough(self, replies: Replies) -> bool:
+        if self._screen:
+            self._screen.tick()
+        now = time.monotonic()
+        if now < self._looked + 0.25:
+            return False
+        self._looked = now
+        self._absorb(replies)
+        self._tell_of_connections(set(replies.unreachable))
+        records = {n: record for n, record in self._run.records.items() if record and n not in self._run.unreachable}
+        if any(record["state"] in LIVE for record in records.values()):
+            self._heard = now
+            self._order = None if self._ordered else self._stop_for_them(records, now)
+        if now > self._deadline and self._run.status()["state"] in (*LIVE, "lost"):
+            self.timed_out = True
+            return True
+        return self._order is not None or self._given_up(records, replies, now)
+
+    def _tell_of_connections(self, missing: set[int]) -> None:
+        if gone := missing - self._missing:
+            report.warn(f"The connection to {text.workers(gone)} dropped. Trying again; the run does not need it.")
+        if back := self._missing - missing:
+            report.say(f"Connected to {text.workers(back)} again.")
+        self._missing = missing
+
+    def _given_up(self, records: dict[int, Json], replies: Replies, now: float) -> bool:
+        """Whether only workers are left that will not finish their streams."""
+        if now - self._heard > self._context.settings.reconnect_timeout and self._missing:
+            return True
+        if not any(record["stop"] for record in records.values()) and not self._context.pod_is_gone(self._missing):
+            return False
+        if self._run.status()["state"] in LIVE or now - self._printed < 1:
+            self._ended = None
+            return False
+        self._ended = self._ended or now
+        return now - self._ended > _LAST_CHANCE
+
+    def _stop_for_them(self, records: dict[int, Json], now: float) -> Json | None:
+        """Where the supervisors cannot reach each other, the reason to stop that one of them would have passed on."""
+        limits = self._run.job["limits"]
+        if not self._whole or all(record.get("linked", True) for record in records.values()):
+            return None
+        stop: Json | None = next((record["stop"] for record in records.values() if record["stop"]), None)
+        if stop and (not limits["independent"] or stop["kind"] == "cancel"):
+            return {"grace": limits["failure_grace"], **stop}
+        if limits["stall_timeout"] and not self._missing and now - self._printed > limits["stall_timeout"]:
+            return {"kind": "stall", "grace": limits["failure_grace"], "limit": limits["stall_timeout"]}
+        return None

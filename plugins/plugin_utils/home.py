@@ -1,0 +1,81 @@
+"""The controller's own state, and who is using it."""
+
+from __future__ import annotations
+
+import functools
+import getpass
+import os
+import re
+import stat
+import subprocess
+import time
+from pathlib import Path
+
+from ..module_utils import files
+from ..module_utils.wire import Json
+from .errors import PodplayError
+
+
+def path(*names: str) -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return Path(os.environ.get("PODPLAY_HOME") or f"{state}/podplay").expanduser().absolute().joinpath(*names)
+
+
+def folder(*names: str) -> Path:
+    make_ignored(path())
+    path(*names).mkdir(parents=True, exist_ok=True)
+    return path(*names)
+
+
+def make_ignored(place: Path) -> None:
+    """Makes a folder that git ignores by itself. One that is in use for other things is left as it is."""
+    place.mkdir(parents=True, exist_ok=True)
+    if not any(place.iterdir()):
+        (place / ".gitignore").write_text("*\n")
+
+
+def sockets() -> Path:
+    """A private folder with a path short enough for sockets."""
+    place = Path(f"/tmp/podplay-{os.getuid()}")
+    place.mkdir(mode=0o700, exist_ok=True)
+    info = place.lstat()
+    if not stat.S_ISDIR(info.st_mode) or info.st_uid != os.getuid() or info.st_mode & 0o077:
+        raise PodplayError(f"{place} must be a folder that only you can use. Remove it.")
+    return place
+
+
+@functools.cache
+def owner() -> str:
+    """Labs often share one Unix account, so the login comes last."""
+    if os.environ.get("PODPLAY_USER"):
+        return os.environ["PODPLAY_USER"]
+    try:
+        email = subprocess.run(["git", "config", "user.email"], capture_output=True, text=True).stdout.strip()
+    except OSError:
+        email = ""
+    return email or getpass.getuser()
+
+
+def new_run_id() -> str:
+    """Ids sort by their time: the first two hex digits are the fraction of the second."""
+    now = time.time()
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 256):02x}{os.urandom(2).hex()}"
+
+
+def check_run_id(run: str) -> str:
+    if not re.fullmatch(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}", run):
+        raise PodplayError(f"'{run}' is not a run's id. `podplay status --all` lists the runs.")
+    return run
+
+
+def remember(run: str, **parts: object) -> None:
+    files.write_json(str(folder("runs", run) / "run.json"), {"format": 1, **(recall(run) or {}), **parts})
+
+
+def recall(run: str) -> Json | None:
+    return files.read_json(str(path("runs", run, "run.json")))
+
+
+def runs() -> list[str]:
+    """Newest first."""
+    return files.names_in(str(path("runs")))[::-1]

@@ -1,0 +1,183 @@
+"""Which process runs where, on which chips and with which variables. Pure: it asks nobody and changes nothing."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .accelerators import Bounds, Shape
+from .errors import PodplayError
+
+FIRST_PORT = 8476
+_WHOLE_HOST_PORTS = (8471, 8476, 8482)  # libtpu's slice builder, and JAX's coordinator before and from 0.8.1
+_BLOCKS: dict[int, Bounds] = {1: (1, 1, 1), 2: (1, 2, 1), 4: (2, 2, 1)}
+
+
+class Split(NamedTuple):
+    chips_per_process: int | None = None
+    independent: bool = False
+    chips: list[int] | None = None
+
+
+class Hosts(NamedTuple):
+    platform: str
+    addresses: list[str]
+    shape: Shape | None = None
+    slices: int = 1
+    gpus: int | None = None
+    worker_bounds: Bounds | None = None  # as the host itself reports them
+
+
+class Task(NamedTuple):
+    worker: int
+    task: int
+    env: dict[str, str]
+    ports: tuple[int, ...]  # that must be free
+    peers: str  # "found" by JAX itself, "given" by us, or "none" for a job of one process
+
+
+def place(hosts: Hosts, split: Split) -> list[Task]:
+    if split.chips_per_process == 0:
+        raise PodplayError("--chips-per-process must be 1 or more.")
+    if split.chips is not None and len(hosts.addresses) > 1:
+        raise PodplayError(f"--chips shares a single host, and this pod has {len(hosts.addresses)} workers.")
+    if split.chips_per_process is None and split.chips is None and not split.independent:
+        return _whole_hosts(hosts)
+    if hosts.platform == "gpu":
+        return _gpus(hosts, split)
+    if hosts.shape is None:
+        if hosts.platform == "cpu" and split == Split(independent=True):
+            return [task._replace(peers="none") for task in _whole_hosts(hosts)]
+        raise PodplayError("To split chips podplay has to know the pod's type. Give --accelerator-type.")
+    return _chips(hosts, hosts.shape, split)
+
+
+def _platform_env(hosts: Hosts, chips: int | None) -> dict[str, str]:
+    if hosts.platform == "tpu":
+        return {"JAX_PLATFORMS": "tpu,cpu"}  # a backend that is named and fails raises, where the default falls back
+    if hosts.platform == "gpu":
+        return {}
+    env = {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"}
+    if hosts.shape and chips:
+        env["JAX_NUM_CPU_DEVICES"] = str(chips * hosts.shape.generation.devices_per_chip)
+    return env
+
+
+def _whole_hosts(hosts: Hosts) -> list[Task]:
+    env = _platform_env(hosts, hosts.shape.chips_per_worker if hosts.shape else None)
+    on_tpu = hosts.platform == "tpu"
+    peers = "found" if on_tpu else "given" if len(hosts.addresses) > 1 else "none"
+    return [Task(n, n, dict(env), _WHOLE_HOST_PORTS if on_tpu else (), peers) for n in range(len(hosts.addresses))]
+
+
+def _groups(chips: list[int], size: int) -> list[list[int]]:
+    return [chips[start : start + size] for start in range(0, len(chips), size)]
+
+
+def _listed(numbers: list[int] | Bounds) -> str:
+    return ",".join(map(str, numbers))
+
+
+def _refuse(size: int, where: str, possible: list[int]) -> PodplayError:
+    return PodplayError(
+        f"{where} cannot be split into processes of {size}. --chips-per-process can be {', '.join(map(str, possible))}."
+    )
+
+
+def _gpus(hosts: Hosts, split: Split) -> list[Task]:
+    chosen = split.chips if split.chips is not None else list(range(hosts.gpus or 0))
+    if not chosen or max(chosen) >= (hosts.gpus or 0):
+        raise PodplayError(f"A worker has {hosts.gpus or 0} GPUs, too few for this split. Check podplay_gpus.")
+    size = split.chips_per_process or len(chosen)
+    if len(chosen) % size:
+        raise _refuse(size, f"{len(chosen)} GPUs", [n for n in range(1, len(chosen) + 1) if len(chosen) % n == 0])
+    places = [(worker, group) for worker in range(len(hosts.addresses)) for group in _groups(chosen, size)]
+    peers = "none" if split.independent or len(places) == 1 else "given"
+    return [
+        Task(worker, number, {"CUDA_VISIBLE_DEVICES": _listed(group)}, (), peers)
+        for number, (worker, group) in enumerate(places)
+    ]
+
+
+def _possible_sizes(shape: Shape, chosen: int, independent: bool) -> list[int]:
+    sizes = [size for size in (1, 2, 4, 8) if chosen % size == 0]
+    if independent:
+        return sizes
+    if shape.workers > 1:  # across a pod, only one chip to a process has a reference implementation
+        return [1, chosen]
+    return [size for size in sizes if (chosen, size) != (8, 2)]
+
+
+def _check_neighbours(group: list[int], per_worker: int) -> None:
+    size = len(group)
+    if size not in (1, 2, 4, 8) or group[0] % size or group != list(range(group[0], group[0] + size)):
+        blocks = [_listed(block) for n in (2, 4, 8) if n <= per_worker for block in _groups(list(range(per_worker)), n)]
+        raise PodplayError(
+            f"The chips {_listed(group)} cannot work together. These can: any one, or {' or '.join(blocks)}."
+        )
+
+
+def _chips(hosts: Hosts, shape: Shape, split: Split) -> list[Task]:
+    if hosts.slices > 1 and not split.independent:
+        raise PodplayError("A pod of several slices runs one process on each worker, or --independent ones.")
+    if len(hosts.addresses) != shape.workers * hosts.slices:
+        raise PodplayError(f"A {shape.name} has {shape.workers} workers, but this pod has {len(hosts.addresses)}.")
+    per_worker = shape.chips_per_worker
+    chosen = split.chips if split.chips is not None else list(range(per_worker))
+    if max(chosen) >= per_worker:
+        raise PodplayError(f"There is no chip {max(chosen)}: a {shape.name} has {_listed(list(range(per_worker)))}.")
+    size = split.chips_per_process or len(chosen)
+    if not split.independent or split.chips_per_process is None:
+        _check_neighbours(chosen, per_worker)
+    possible = _possible_sizes(shape, len(chosen), split.independent)
+    if size not in possible:
+        raise _refuse(size, f"{len(chosen)} chips of a {shape.name}", possible)
+    if size == per_worker and not split.independent:
+        return _whole_hosts(hosts)
+    groups = _groups(chosen, size)
+    for group in groups:
+        _check_neighbours(group, per_worker)
+
+    whole = hosts.worker_bounds or shape.worker_bounds
+    block = whole if size == per_worker else _BLOCKS[size]
+    alone = split.independent or (len(groups) == 1 and shape.workers == 1)
+    # A port is counted from the run's own chips, so that runs side by side never share one.
+    ports = [FIRST_PORT + chip for chip in chosen[: len(groups)]]
+    places = [(worker, *each) for worker in range(len(hosts.addresses)) for each in zip(groups, ports, strict=True)]
+    grid = shape.chip_grid if shape.workers > 1 else whole if len(chosen) == per_worker else _BLOCKS.get(len(chosen))
+    names = hosts.addresses if len(hosts.addresses) > 1 else ["localhost"]
+    addresses = ",".join(f"{names[worker]}:{port}" for worker, _, port in places)
+    tasks = []
+    for number, (worker, group, port) in enumerate(places):
+        env = _platform_env(hosts, size)
+        devices = (
+            group if shape.generation.prefix != "tpu7x" else [2 * chip + half for chip in group for half in (0, 1)]
+        )
+        env.update(TPU_VISIBLE_CHIPS=_listed(group), TPU_VISIBLE_DEVICES=_listed(devices), TPU_PROCESS_PORT=str(port))
+        env.update(TPU_CHIPS_PER_PROCESS_BOUNDS=_listed(block), ALLOW_MULTIPLE_LIBTPU_LOAD="1")
+        if alone:
+            env.update(_alone_env(block, port, on_pod=len(hosts.addresses) > 1))
+        else:
+            assert grid
+            bounds = [side // own for side, own in zip(grid, block, strict=True)]
+            assert math.prod(bounds) == len(places)
+            env.update(
+                TPU_PROCESS_BOUNDS=_listed(bounds), TPU_PROCESS_ADDRESSES=addresses, CLOUD_TPU_TASK_ID=str(number)
+            )
+        tasks.append(
+            Task(worker, number, env, (port,) if hosts.platform == "tpu" else (), "none" if alone else "given")
+        )
+    return tasks
+
+
+def _alone_env(block: Bounds, port: int, on_pod: bool) -> dict[str, str]:
+    env = {
+        "TPU_PROCESS_BOUNDS": "1,1,1",
+        "TPU_HOST_BOUNDS": "1,1,1",
+        "TPU_CHIPS_PER_HOST_BOUNDS": _listed(block),
+        "TPU_PROCESS_ADDRESSES": f"localhost:{port}",
+        "CLOUD_TPU_TASK_ID": "0",
+    }
+    if on_pod:  # or libtpu would wait for the pod's other workers
+        env.update(TPU_SKIP_MDS_QUERY="1", TPU_WORKER_HOSTNAMES="localhost", TPU_WORKER_ID="0")
+    return env

@@ -1,0 +1,117 @@
+"""The edge to Ansible: the play's hosts, their variables and their connection settings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.loader import connection_loader
+
+from . import values
+from .errors import PodplayError
+from .settings import SHORT_FORMS, Settings
+
+_SSH_OPTIONS = (
+    "host",
+    "port",
+    "remote_user",
+    "password",
+    "private_key_file",
+    "host_key_checking",
+    "timeout",
+    "ssh_executable",
+    "ssh_args",
+    "ssh_common_args",
+    "ssh_extra_args",
+    "control_path",
+)
+
+
+class HostView:
+    """One host's variables, as a task on that host would see them."""
+
+    def __init__(self, name: str, variables: Mapping[str, Any], templar: Any, extra: Mapping[str, Any]) -> None:
+        self.name = name
+        self.variables = variables
+        self._templar = templar.copy_with_new_env(available_variables=variables)
+        self._extra = extra
+        self.settings = Settings(self._setting)
+
+    def get(self, name: str) -> Any:
+        value = self.variables.get(name)
+        return value if value is None or isinstance(value, (int, float)) else self.render(name, value)
+
+    def render(self, name: str, value: Any) -> Any:
+        try:
+            return self._templar.template(value)
+        except AnsibleError as error:
+            raise PodplayError(f"The variable {name} cannot be read: {error}") from None
+
+    def _setting(self, name: str) -> Any:
+        return self.get(name if name in SHORT_FORMS and name in self._extra else f"podplay_{name}")
+
+
+class Play:
+    def __init__(self, task: Any, task_vars: Mapping[str, Any], templar: Any) -> None:
+        self._task = task
+        self._templar = templar
+        self._manager = task.get_variable_manager()
+        self._inventory = self._manager._inventory
+        self._batch: list[str] = list(task_vars["ansible_play_batch"])
+        self._views: dict[str, HostView] = {}
+        self._ssh: Any = None
+        self.first = HostView(task_vars["inventory_hostname"], task_vars, templar, self._manager.extra_vars)
+        # Our playbooks aim at every host, so that no --limit can make them succeed by doing nothing.
+        self.group: str | None = task_vars.get("__podplay_group")
+
+    def members(self) -> list[str]:
+        """Every possible worker in the inventory's order, whatever --limit says."""
+        if self.group:
+            group = self._inventory.groups.get(self.group)
+            return [host.name for host in group.get_hosts()] if group else []
+        pattern = self._templar.template(self._task.get_play().hosts)
+        return [host.name for host in self._inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)]
+
+    def chosen(self) -> set[str]:
+        return set(self._batch)
+
+    def inventory_variables(self, name: str) -> Mapping[str, Any]:
+        """Only what the inventory set on the host itself, which is far cheaper than its view."""
+        return self._inventory.get_host(name).vars  # type: ignore[no-any-return]
+
+    def view(self, name: str) -> HostView:
+        if name == self.first.name:
+            return self.first
+        if name not in self._views:
+            variables = self._manager.get_vars(
+                play=self._task.get_play(),
+                host=self._inventory.get_host(name),
+                task=self._task,
+                _hosts=self._batch,
+                _hosts_all=self._batch,
+            )
+            self._views[name] = HostView(name, variables, self._templar, self._manager.extra_vars)
+        return self._views[name]
+
+    def connection(self, host: HostView) -> str:
+        name = host.get("ansible_connection") or ("local" if host.name == "localhost" else self._task.connection)
+        return str(name).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
+
+    def ssh_options(self, host: HostView) -> dict[str, Any]:
+        """As Ansible's own SSH plugin settles them, from variables, flags, environment and configuration."""
+        self._ssh = self._ssh or connection_loader.get("ssh", class_only=True)
+        from ansible import constants
+
+        definitions = constants.config.get_configuration_definitions("connection", self._ssh._load_name)
+        names = {entry["name"] for option in _SSH_OPTIONS for entry in definitions[option].get("vars", [])}
+        variables = {name: host.get(name) for name in names if name in host.variables}
+        keys = {key: getattr(self._task, key) for key in ("remote_user", "port") if getattr(self._task, key)}
+        options = {}
+        for option in _SSH_OPTIONS:
+            value, origin = constants.config.get_config_value_and_origin(
+                option, plugin_type="connection", plugin_name=self._ssh._load_name, keys=keys, variables=variables
+            )
+            if origin != "default" and value is not None:
+                options[option] = values.exact(value) if isinstance(value, str) else value
+        return options

@@ -1,0 +1,127 @@
+"""Every variable, once. `podplay_NAME` sets the field NAME.
+
+The roles' defaults and argument specs and docs/variables.md are written from this table by `make docs`.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar, overload
+
+from . import values as v
+from .errors import PodplayError
+
+T = TypeVar("T")
+
+# Read from extra variables only, so that a site's own `repo` cannot leak in.
+SHORT_FORMS = ("script", "script_args", "commit", "repo", "config", "pod", "detach")
+
+
+class Setting(Generic[T]):
+    def __init__(self, role: str, read: Callable[[Any], T], default: T, about: str, choices: tuple[str, ...] = ()):
+        self.role, self.read, self.default, self.about, self.choices = role, read, default, about, choices
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, settings: None, owner: type) -> Setting[T]: ...
+    @overload
+    def __get__(self, settings: Settings, owner: type) -> T: ...
+    def __get__(self, settings: Settings | None, owner: type) -> Setting[T] | T:
+        if settings is None:
+            return self
+        value = settings.lookup(self.name)
+        try:
+            result = copy.copy(self.default) if value is None or value == "" else self.read(value)
+            if self.choices and result is not None and result not in self.choices:
+                raise ValueError(f"must be one of {', '.join(self.choices)}, not {value!r}")
+        except ValueError as error:
+            raise PodplayError(f"podplay_{self.name} {error}.") from None
+        settings.__dict__[self.name] = result
+        return result
+
+
+def _maybe(role: str, read: Callable[[Any], T], about: str, choices: tuple[str, ...] = ()) -> Setting[T | None]:
+    return Setting(role, read, None, about, choices)
+
+
+class Settings:
+    """The settings as one host sees them. Each is read when it is first used."""
+
+    def __init__(self, lookup: Callable[[str], Any]) -> None:
+        self.lookup = lookup
+
+    # Which pod, and what its workers are like.
+    pod = _maybe("plan", v.text, "The pod to use, when the inventory has several.")
+    zone = _maybe("plan", v.exact, "The pod's zone. Several, with commas between, are tried in turn by `up`.")
+    project = _maybe("plan", v.text, "The pod's Google Cloud project.")
+    accelerator_type = _maybe("plan", v.exact, "The pod's type, such as v4-32, where the inventory does not say.")
+    platform = Setting("plan", v.exact, "tpu", "What the workers compute on.", ("tpu", "gpu", "cpu"))
+    root = Setting("plan", v.exact, "~/.podplay", "A worker's folder for code, environments and runs.")
+    address = _maybe("plan", v.exact, "Where other workers reach this one. By default its internal or SSH address.")
+    claim_dir = _maybe("plan", v.exact, "Where claims lie: /tmp/podplay-claims, or under the root on CPU workers.")
+    devices = _maybe("plan", v.texts, "Patterns of the chips' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.")
+    lock_file = Setting("plan", v.exact, "/tmp/libtpu_lockfile", "libtpu's lock file.")
+    driver_logs = Setting("plan", v.exact, "/tmp/tpu_logs", "libtpu's log folder.")
+    # What to run.
+    script = _maybe("plan", v.text, "The Python script to run.")
+    module = _maybe("plan", v.exact, "A module to run, as `python -m` does, in place of a script.")
+    command = _maybe("plan", v.exact, "A program or shell line to run in place of a script.")
+    script_args = Setting[list[str]]("plan", v.words, [], "The arguments: a list, or a string split as by a shell.")
+    config = _maybe("plan", v.text, "A file in the pinned code, passed on as `--config FILE`.")
+    project_dir = _maybe("plan", v.exact, "A folder of the repository in which to look for the script.")
+    env = Setting[dict[str, str]]("plan", v.pairs, {}, "Variables for the job. They are kept in the run's record.")
+    env_file = _maybe("plan", v.exact, "A file of NAME=VALUE lines on the controller. Every value is a secret.")
+    secret = Setting[list[str]]("plan", v.names, [], "Names of secrets to take from the controller's environment.")
+    secrets = Setting[dict[str, str]]("plan", v.pairs, {}, "Secrets by name, for values from Ansible Vault.")
+    replace = Setting("plan", v.flag, False, "Cancel one's own running job first.")
+    force = Setting("plan", v.flag, False, "Also end what belongs to someone else.")
+    dry_run = Setting("plan", v.flag, False, "Say what would be done, and do nothing.")
+    json = Setting("plan", v.flag, False, "Print the result as JSON.")
+    yes = Setting("plan", v.flag, False, "Take every question as answered with yes.")
+
+    uv_version = Setting("uv", v.exact, "0.13.15", "The version of uv. Any other needs `podplay_uv_sha256`.")
+    uv_sha256 = Setting[dict[str, str]]("uv", v.pairs, {}, "SHA-256 of uv's wheel by system, such as Linux-x86_64.")
+    uv_mirror = _maybe("uv", v.exact, "A package index, or a folder on the controller, that has uv's wheels.")
+    uv_path = _maybe("uv", v.exact, "A uv that the workers already have. Nothing is installed then.")
+
+    repo = _maybe("checkout", v.exact, "A path or URL. By default the repository of the current folder.")
+    commit = _maybe("checkout", v.exact, "A hash, tag or branch. By default the tree as you see it.")
+    include = Setting[list[str]]("checkout", v.texts, [], "Ignored files, folders or patterns to send as well.")
+    fetch = Setting("checkout", v.exact, "controller", "Where workers get pushed code.", ("controller", "origin"))
+
+    python = _maybe("venv", v.exact, "The job's Python: a version, or a path on the workers.")
+    extra = Setting[list[str]]("venv", v.names, [], "The project's extras to install.")
+    group = Setting[list[str]]("venv", v.names, [], "The project's dependency groups to install.")
+    uv_args = Setting[list[str]]("venv", v.words, [], "More arguments for uv, when it resolves and when it installs.")
+    uv_env = Setting[dict[str, str]]("venv", v.pairs, {}, "Variables for uv, such as UV_DEFAULT_INDEX. Not recorded.")
+    post_install = Setting[list[str]]("venv", v.texts, [], "Shell lines to run once in each new environment.")
+
+    detach = Setting("job", v.flag, False, "Return the run's id as soon as it has started.")
+    run = _maybe("job", v.text, "The id of the run to act on. By default the owner's latest.")
+    logs_dir = Setting("job", v.exact, "podplay-logs", "Where logs land on the controller.")
+    timeout = _maybe("job", v.seconds, "The longest that a run may last.")
+    stall_timeout = _maybe("job", v.seconds, "End a run in which no worker has printed for this long.")
+    grace = _maybe("job", v.seconds, "Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s.")
+    failure_grace = Setting("job", v.seconds, 5.0, "Time from a failure to KILL.")
+    heartbeat_timeout = Setting("job", v.seconds, 60.0, "The silence after which a worker counts as lost.")
+    reconnect_timeout = Setting("job", v.seconds, 300.0, "How long following keeps trying when no worker answers.")
+    wait_timeout = _maybe("job", v.seconds, "How long `wait` waits. The run goes on.")
+    min_disk = Setting("job", v.count, 500, "The free megabytes that a worker needs for a start.")
+    channel_port = Setting("job", v.count, 0, "The supervisors' port on worker 0. 0 takes any that is free.")
+    coordinator = Setting("job", v.count, 0, "The worker with JAX's coordinator, where podplay supplies the peers.")
+    coordinator_port = Setting("job", v.count, 0, "That coordinator's port. 0 takes any that is free.")
+    worker = Setting("job", v.numbers, "all", "The workers to act on: 0, 1,4, 1-3 or all.")
+    process = _maybe("job", v.numbers, "The JAX processes whose logs to show.")
+    follow = Setting("job", v.flag, False, "Keep showing logs until the run ends.")
+    tail = _maybe("job", v.count, "Show only so many last lines of each log.")
+    all = Setting("job", v.flag, False, "Show the history of runs.")
+    chips_per_process = _maybe("job", v.count, "Split each worker into processes of so many chips or GPUs.")
+    independent = Setting("job", v.flag, False, "Make the processes separate jobs, which do not stop each other.")
+    chips = _maybe("job", v.numbers, "The chips of a single-host TPU to use, such as 0,1.")
+
+
+def table() -> list[Setting[Any]]:
+    return [value for value in vars(Settings).values() if isinstance(value, Setting)]

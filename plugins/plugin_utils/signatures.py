@@ -1,0 +1,111 @@
+"""What known error texts mean. A root shows a problem where it was printed; an echo reports another worker's."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+
+class Signature(NamedTuple):
+    kind: str
+    pattern: str
+    remedy: str
+
+    @property
+    def echo(self) -> bool:
+        return self.kind in ("never_met", "echo")
+
+
+# The first match counts, so roots stand before echoes.
+SIGNATURES = (
+    Signature(
+        "tpu_held",
+        r"TPU is already in use by|libtpu\.so already in use|accessing libtpu multi-process lockfile"
+        r"|open\(/dev/(vfio/|accel)\d+\): Device or resource busy|Couldn't open (iommu group|device: /dev/accel)",
+        "Another process holds the TPU; it can be the job's own parent. `podplay free` shows it.",
+    ),
+    Signature(
+        "hbm",
+        r"Ran out of memory in memory space hbm|RESOURCE_EXHAUSTED: Error allocating device buffer",
+        "The program does not fit in the chips' memory. Use a smaller batch, shard more, or rematerialise.",
+    ),
+    Signature(
+        "vmem",
+        r"Ran out of memory in memory space [vs]mem",
+        "A kernel does not fit in the chip's fast memory. Give it smaller blocks.",
+    ),
+    Signature(
+        "host_memory",
+        r"^MemoryError|_ArrayMemoryError|invoked oom-killer|std::bad_alloc",
+        "The worker ran out of memory. Load less at once, or use fewer data loaders.",
+    ),
+    Signature(
+        "disk_full",
+        r"No space left on device|Disk quota exceeded",
+        "The worker's disk is full. `podplay prune` makes room; write checkpoints to a bucket.",
+    ),
+    Signature(
+        "packages",
+        r"Unexpected PJRT_\w+ size|plugin is likely built with a later version|module 'libtpu' has no attribute",
+        "jax and libtpu do not fit each other. Depend on jax[tpu], and do not pin libtpu yourself.",
+    ),
+    Signature(
+        "packages",
+        r"^ModuleNotFoundError",
+        "Add the package to the project's dependencies. If it is your own file, check that git does not ignore it.",
+    ),
+    Signature(
+        "image",
+        r"Failed to get global TPU topology",
+        "The pod's runtime version may not suit its generation, or the job ran on only part of it. See `podplay doctor`.",
+    ),
+    Signature(
+        "host_limits",
+        r"Couldn't mmap: |Too many open files|SemLock\._rebuild|could not unlink the shared memory file",
+        "A limit of the host or the end of a login got in the way. `podplay setup --host` sets both right.",
+    ),
+    Signature(
+        "port",
+        r"Failed to add port to server",
+        "The coordinator's port is taken. `podplay exec -- ss -ltnp` shows by whom.",
+    ),
+    Signature(
+        "diverged",
+        r"unexpected peer shows up in the launch group",
+        "The workers ran different programs, or in a different order. Look for code that depends on the process.",
+    ),
+    Signature(
+        "chip_fault",
+        r"SLICE_FAILURE_CHIP_DRIVER_ERROR",
+        "A chip or link failed on the worker that the message names. If it happens again, create the pod anew.",
+    ),
+    Signature(
+        "never_met",
+        r"Failed to establish SliceBuilder grpc channel|CoordinationService/RegisterTask|PjRT_Client_Connect"
+        r"|Wait_for_all_tasks_to_register|TPU backend initialization is taking more than",
+        "The workers never met. Check that each one starts JAX, and with `podplay doctor` that they reach each other.",
+    ),
+    Signature(
+        "echo",
+        r"JAX distributed service detected fatal errors|Polled an error from coordination service|PollForError"
+        r"|tasks are unhealthy|heartbeat timeout\. This indicates|Failed to send RPC to coordination service"
+        r"|Barrier timed out|Shutdown barrier has failed|Failed to meet rendezvous|program continuator has halted"
+        r"|Terminating the libtpu controller process|SLICE_FAILURE_(SW_INJECT_ERROR|WORKER_UNAVAILABLE)"
+        r"|\*\*\* SIGTERM received|Socket closed|Gloo .*(failed|error)|gloo/transport",
+        "",
+    ),
+    Signature(
+        "no_tpu",
+        r"Unable to initialize backend 'tpu'|TPU initialization failed|No GPU/TPU found, falling back to CPU",
+        "JAX could not open the TPU. `podplay doctor` checks the chips, and `podplay free` who holds them.",
+    ),
+)
+
+
+def match(text: str) -> tuple[Signature, str] | None:
+    """The first signature in a text, and the line that has it."""
+    for signature in SIGNATURES:
+        if found := re.search(signature.pattern, text, re.MULTILINE):
+            start = text.rfind("\n", 0, found.start()) + 1
+            return signature, text[start:].partition("\n")[0].strip()
+    return None

@@ -1,0 +1,49 @@
+"""Where pods come from. A source is a module of this package with one function, `list_pods(options) -> Listing`."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, cast
+
+from ...module_utils.wire import Json
+from .. import values
+from ..errors import PodplayError, suggestion
+
+
+class Listed(NamedTuple):
+    name: str
+    workers: list[Json]  # each one's host variables, in the pod's order
+    defaults: Json  # variables that anything the user sets will override
+
+
+class Listing(NamedTuple):
+    pods: list[Listed]
+    facts: Json  # variables for every host, localhost included, for verbs that need no worker
+
+
+class Source(Protocol):
+    def list_pods(self, options: Json) -> Listing: ...
+
+
+def named(name: str) -> Source:
+    return cast(Source, importlib.import_module(f"{__name__}.{name}"))
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {"source": values.exact, "accelerator_type": values.exact}
+# The options that a flag replaces.
+_FLAGS = {"podplay_accelerator_type": "accelerator_type"}
+
+
+def read_options(written: Mapping[str, Any], known: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
+    for key in written:
+        if key not in known:
+            raise PodplayError(f"There is no option '{key}'.{suggestion(str(key), known)}")
+    given = {**written, **{option: extra[flag] for flag, option in _FLAGS.items() if extra.get(flag)}}
+    options = {}
+    for key, read in _READERS.items():
+        try:
+            options[key] = None if given.get(key) is None else read(given[key])
+        except ValueError as error:
+            raise PodplayError(f"The option '{key}' {error}.") from None
+    return options

@@ -1,0 +1,107 @@
+"""The verbs that watch a run: following it to its verdict, waiting for it, and collecting what it left."""
+
+from __future__ import annotations
+
+import os
+
+from ...module_utils import files
+from ...module_utils.wire import Json
+from .. import report, runs, text, verdict
+from ..context import Context
+from ..errors import Exit, PodplayError
+from ..fleet import Replies
+from ..follower import Follower
+from ..lines import Screen
+from ..pod import Worker
+from ..receiver import Receiver
+from ..runs import Run
+
+
+def follow(context: Context, run: str) -> Json:
+    """Shows a run that was just started, collects it, and returns its verdict."""
+    job = context.state.get("job")
+    return conclude(context, *watch(context, Run(job, {}, {}) if job else runs.locate(context, run), shown=True))
+
+
+def wait(context: Context) -> Json:
+    return conclude(context, *watch(context, runs.locate(context), shown=False))
+
+
+def watch(context: Context, run: Run, shown: bool) -> tuple[Run, Json]:
+    """Until the run has ended. Returns it with its status."""
+    report.send(run=run.id)
+    if context.has_workers():
+        # With --json, standard output is for the JSON alone.
+        screen = Screen(report.say if context.settings.json else report.output, live=True) if shown else None
+        follower = Follower(context, run, screen, run.make_folder(context))
+        if not shown:
+            follower.skip_what_is_here()
+        follower.stream(follow=True, timeout=context.settings.wait_timeout)
+        if follower.timed_out:
+            if context.settings.json:
+                report.result(run.status())
+            raise PodplayError(f"The run {run.id} has not ended yet, and goes on.", Exit.STILL_RUNNING)
+        context.state["collected"] = not _gather(context, run, None).problem()
+    return run, settle(context, run)
+
+
+def settle(context: Context, run: Run) -> Json:
+    status = run.status()
+    run.keep(status)
+    if run.folder(context).is_dir():
+        files.write_json(str(run.folder(context) / "status.json"), status)
+    return status
+
+
+def conclude(context: Context, run: Run, status: Json) -> Json:
+    code = verdict.exit_code(status)
+    message = verdict.explain(status)
+    if run.folder(context).is_dir():
+        message += f"\nLogs: {os.path.relpath(run.folder(context))}"
+    if context.settings.json:
+        report.result(status)
+    if not (code and report.send(error=text.harmless(message), exit=int(code))):
+        report.say(message)
+    return {"run": run.id, "status": status, "exit_code": int(code), "report": message, "finished": True}
+
+
+def _gather(context: Context, run: Run, workers: list[Worker] | None) -> Replies:
+    folder = run.make_folder(context)
+    receiver = Receiver(lambda worker: folder / f"worker-{worker.number}")
+    args = {"run": run.id, "attempt": run.job["attempt"]}
+    replies = context.fleet.call(
+        "transfer.collect", lambda worker: {**args, "known": receiver.known(worker)}, workers, on_part=receiver.on_part
+    )
+    context.changed |= receiver.files > 0
+    if problem := replies.problem():
+        report.warn(f"Only part of the run was collected.\n{problem}")
+    return replies
+
+
+def fetch(context: Context, run: Run, workers: list[Worker] | None = None) -> Replies:
+    """Brings the local copy up to date. The replies show the workers for which that failed."""
+    follower = Follower(context, run, None, run.make_folder(context))
+    follower.skip_what_is_here()
+    logs = follower.stream(follow=False, workers=workers)
+    rest = _gather(context, run, workers)
+    return Replies(rest.values, {**logs.refusals, **rest.refusals}, {**logs.unreachable, **rest.unreachable})
+
+
+def collect(context: Context) -> Json:
+    run = runs.locate(context)
+    folder = os.path.relpath(run.folder(context))
+    if context.pretend:
+        report.say(f"The run {run.id} would be collected into {folder}.")
+        return {"run": run.id, "path": folder}
+    replies = fetch(context, run, context.pod.select(context.settings.worker))
+    if not replies.values:
+        replies.all(Exit.FAILED)
+    settle(context, run)
+    missing = sorted([*replies.refusals, *replies.unreachable])
+    result = {"run": run.id, "path": folder, "missing": missing}
+    if context.settings.json:
+        report.result(result)
+    else:
+        report.say(f"Collected the run {run.id} from {text.workers(set(replies.values) - set(missing))}.")
+        report.output(folder)
+    return result

@@ -1,0 +1,37 @@
+"""Ends a run on request."""
+
+from __future__ import annotations
+
+from ...module_utils.wire import Json
+from .. import home, report, runs
+from ..context import Context
+from ..errors import Exit, PodplayError
+from ..fleet import Replies
+
+
+def stop(context: Context, run: str) -> Replies:
+    """Returns once the run's processes are gone. Without --grace, the grace is the one that the run started with."""
+    reason = {"kind": "cancel", "grace": context.settings.grace, "by": home.owner()}
+    return context.fleet.call("runs.stop", {"run": run, "reason": reason, "wait": True}, stage="cancel")
+
+
+def cancel(context: Context) -> Json:
+    run = runs.locate(context)
+    before = run.status()
+    if before["owner"] != home.owner() and before["state"] in runs.LIVE and not context.settings.force:
+        raise PodplayError(
+            f"The run {run.id} belongs to {before['owner']}. To end it anyway, add --force.", Exit.NOT_STARTED
+        )
+    if context.pretend:
+        report.say(f"The run {run.id} is {before['state']}. A dry run cancels nothing.")
+        return {"status": before}
+    replies = stop(context, run.id)
+    status = runs.locate(context, run.id).status()
+    context.changed = before["state"] in runs.LIVE
+    if context.settings.json:
+        report.result(status)
+    if problem := replies.problem(Exit.FAILED):
+        raise PodplayError(f"The run {run.id} may still have processes.\n{problem}", problem.code)
+    ended = "is cancelled" if context.changed else f"had already ended ({status['state']})"
+    report.through("cancel", len(replies.values), f"the run {run.id} {ended}")
+    return {"status": status}

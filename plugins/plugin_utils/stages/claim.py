@@ -1,0 +1,91 @@
+"""Claims every worker, and learns in the same round what each one lacks."""
+
+from __future__ import annotations
+
+import time
+
+from ...module_utils.wire import Json
+from .. import report, text
+from ..context import Context
+from ..errors import Exit, PodplayError
+from . import plan
+
+_PATIENCE = 1.5  # the workers of a run that has just ended do not all let go in the same instant
+
+
+def survey(context: Context) -> dict[int, Json]:
+    return context.once("survey", _survey)  # type: ignore[no-any-return]
+
+
+def for_setup(context: Context) -> Json:
+    plan.announce(context)
+    survey(context)
+    return {"finished": False}
+
+
+def for_run(context: Context) -> Json:
+    tasks = plan.for_run(context)
+    if context.settings.dry_run:
+        return {"tasks": plan.show(context, tasks), "finished": True}
+    return for_setup(context)
+
+
+def release(context: Context) -> Json:
+    report.say(f"The pod {context.pod.name} {'would then be' if context.pretend else 'is'} set up.")
+    return {"finished": True}
+
+
+def _survey(context: Context) -> dict[int, Json]:
+    job = plan.job(context)
+    wanted = {"uv": job["uv"], "code": job["code"], **({} if job["image"] else {"packages": job["packages"]})}
+    claim = {"run": job["run"], "owner": job["owner"], "chips": job["split"]["chips"]}
+    args = {"claim": claim, "take": not context.pretend, "wanted": wanted, "patience": _PATIENCE}
+    answers = _ask(context, {**args, "patience": 0} if context.settings.replace else args)
+    if context.settings.replace and (holders := _holders(answers)):
+        _replace(context, holders, job["owner"])
+        answers = _ask(context, args)
+    if holders := _holders(answers):
+        raise PodplayError(_busy(context, holders, job["owner"]), Exit.NOT_STARTED)
+    count = len(answers)
+    report.through("claim", count, f"{count} worker{'s' * (count > 1)} of {context.pod.name}")
+    return answers
+
+
+def _ask(context: Context, args: Json) -> dict[int, Json]:
+    """The first worker decides between two launches at the same moment, so that one wins and not neither."""
+    fleet = context.fleet
+    fleet.call("survey.hello", {}, stage="claim").all()
+    answers = fleet.call("survey.ask", args, fleet.workers[:1]).all()
+    if not _holders(answers):
+        answers.update(fleet.call("survey.ask", args, fleet.workers[1:]).all())
+    return answers
+
+
+def _holders(answers: dict[int, Json]) -> list[Json]:
+    return list({holder["run"]: holder for answer in answers.values() for holder in answer.get("busy", [])}.values())
+
+
+def _replace(context: Context, holders: list[Json], owner: str) -> None:
+    from . import cancel
+
+    if not context.settings.force and any(holder["owner"] != owner for holder in holders):
+        raise PodplayError(_busy(context, holders, owner), Exit.NOT_STARTED)
+    for holder in holders:
+        report.say(f"Cancelling the run {holder['run']} to replace it.")
+        cancel.stop(context, holder["run"]).all()
+
+
+def _busy(context: Context, holders: list[Json], owner: str) -> str:
+    lines = []
+    for holder in holders:
+        chips = f" on chips {text.ranges(holder['chips'])}" if holder["chips"] else ""
+        since = text.age(time.time() - holder.get("since", time.time()))
+        lines.append(
+            f"The pod {context.pod.name} is busy: the run {holder['run']} of {holder['owner']}{chips}, for {since}."
+        )
+    mine = all(holder["owner"] == owner for holder in holders)
+    if context.settings.replace and (mine or context.settings.force):
+        remedy = "It is still being set up, or runs as another Unix user. Wait, or see `podplay free`."
+    else:
+        remedy = f"Wait for it, or end it with --replace{'' if mine else ' --force'}."
+    return "\n".join([*lines, remedy])

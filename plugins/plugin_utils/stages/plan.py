@@ -1,0 +1,139 @@
+"""Settles what a launch will do, and refuses bad input before anything is sent."""
+
+from __future__ import annotations
+
+import re
+import time
+from pathlib import Path
+
+from ...module_utils import records
+from ...module_utils.wire import Json
+from .. import home, report, secret_values, tasks, text, values
+from ..code import entry, packages, snapshot
+from ..context import Context
+from ..errors import PodplayError
+from ..settings import Settings, table
+
+_MOST_BYTES = 100_000
+_DEFAULT_GRACE = 30.0
+
+
+def job(context: Context) -> Json:
+    """The description of the run: everything that a rerun needs, and no secret."""
+    return context.once("job", _describe)  # type: ignore[no-any-return]
+
+
+def tool(settings: Settings) -> Json:
+    return {"version": settings.uv_version, "path": settings.uv_path}
+
+
+def _describe(context: Context) -> Json:
+    settings, pod = context.settings, context.pod
+    for setting in table():
+        getattr(settings, setting.name)
+    secrets = secret_values.gather(context.host)
+    env = {**settings.env, **_flag_env(context)}
+    withheld = [Path(settings.env_file).expanduser().resolve()] if settings.env_file else []
+    pinned = snapshot.take(settings.repo, settings.commit, settings.include, withheld)
+    what = entry.find(pinned, settings)
+    _check_text(what["argv"], {**env, **secrets})
+    if settings.heartbeat_timeout < 1:
+        raise PodplayError("podplay_heartbeat_timeout must be 1 s or more.")
+    if settings.fetch == "origin":
+        context.state["pushed"] = _pushed(pinned)
+    return {
+        "format": records.FORMAT,
+        **identity(context),
+        "code": pinned.code,
+        "entry": what,
+        "packages": packages.describe(pinned, what, settings, pod.platform),
+        "resolution": None,
+        "image": None,
+        "env": {name: value for name, value in env.items() if name not in secrets},
+        "secrets": sorted(secrets),
+        "split": {
+            "chips_per_process": settings.chips_per_process,
+            "independent": settings.independent,
+            "chips": text.parse_ranges(settings.chips, 16, "chip") if settings.chips else None,
+        },
+        "limits": {
+            "timeout": settings.timeout,
+            "stall_timeout": settings.stall_timeout,
+            "grace": _DEFAULT_GRACE if settings.grace is None else settings.grace,
+            "failure_grace": settings.failure_grace,
+            "heartbeat_timeout": settings.heartbeat_timeout,
+            "independent": settings.independent,
+        },
+    }
+
+
+def identity(context: Context) -> Json:
+    """What is new in every run, a repeated one too."""
+    return {
+        "run": home.new_run_id(),
+        "attempt": 1,
+        "owner": home.owner(),
+        "created": time.time(),
+        "pod": context.pod.name,
+        "platform": context.pod.platform,
+        "worker_count": context.pod.size,
+        "uv": tool(context.settings),
+    }
+
+
+def _flag_env(context: Context) -> dict[str, str]:
+    """--env adds to the inventory's podplay_env, which an extra variable of that name would replace."""
+    try:
+        return values.pairs(context.host.get("__podplay_flag_env") or {})
+    except ValueError:
+        raise PodplayError("--env takes NAME=VALUE. For a value from your own environment, use --secret.") from None
+
+
+def _check_text(argv: list[str], env: dict[str, str]) -> None:
+    for name in env:
+        if not re.fullmatch(r"[^=\s\0]+", name):
+            raise PodplayError(f"'{name}' cannot be the name of a variable.")
+    named = {f"The variable {name}": value for name, value in env.items()}
+    named.update({f"Argument {number}": value for number, value in enumerate(argv)})
+    for name, value in named.items():
+        if "\0" in value:
+            raise PodplayError(f"{name} holds a NUL character, which no program can be given.")
+        if len(value.encode(errors="surrogateescape")) > _MOST_BYTES:
+            raise PodplayError(f"{name} is longer than the limit of 100 kB. Put it in a file of the repository.")
+
+
+def _pushed(pinned: snapshot.Snapshot) -> str:
+    commit = snapshot.last_pushed(pinned) if pinned.code["origin"] else None
+    if commit is None:
+        raise PodplayError(
+            "Workers cannot fetch from the origin: nothing has been pushed there. Push, or drop --fetch."
+        )
+    pinned.store.keep([pinned.store.run("rev-parse", f"{commit}^{{tree}}").decode().strip()])
+    return commit
+
+
+def announce(context: Context) -> None:
+    pod, code = context.pod, job(context)["code"]
+    if pod.practice:
+        report.say(f"Practice pod: the shape of a {pod.accelerator_type} on this machine's CPU. No TPU is used.")
+    edits = "" if code["commit"] == code["base"] else f" ({(code['base'] or 'no commit')[:12]} with unsaved edits)"
+    report.say(f"Code: {code['commit'][:12]}{edits}")
+
+
+def for_run(context: Context) -> list[Json]:
+    """The run's tasks, or the reason why there can be no run."""
+    settings = context.settings
+    if "job" not in context.state and not (settings.script or settings.module or settings.command):
+        raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
+    context.pod.require_whole()
+    return tasks.describe(context, job(context))
+
+
+def show(context: Context, placed: list[Json]) -> list[Json]:
+    shown = [{key: task[key] for key in ("worker", "task", "env")} for task in placed]
+    if context.settings.json:
+        report.result({"tasks": shown})
+    else:
+        rows = [(task["worker"], task["task"], " ".join(map("=".join, task["env"].items()))) for task in placed]
+        report.output(text.table(("WORKER", "TASK", "VARIABLES"), rows))
+    return shown

@@ -1,0 +1,21 @@
+"""Plans a new run with an earlier one's snapshot, packages and arguments."""
+
+from __future__ import annotations
+
+from ...module_utils.wire import Json
+from .. import report, runs, secret_values
+from ..context import Context
+from ..errors import PodplayError
+from . import plan
+
+
+def recall(context: Context) -> Json:
+    earlier = runs.locate(context).job
+    if earlier["platform"] != context.pod.platform:
+        raise PodplayError(
+            f"The run {earlier['run']} has packages for {earlier['platform']} workers. Use `podplay run`."
+        )
+    secret_values.gather(context.host, earlier["secrets"])
+    context.state["job"] = {**earlier, **plan.identity(context)}
+    report.say(f"Repeating the run {earlier['run']}: {earlier['entry']['name']}")
+    return {}

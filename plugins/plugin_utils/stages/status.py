@@ -1,0 +1,67 @@
+"""Says how a run stands, or lists the pod's runs."""
+
+from __future__ import annotations
+
+import time
+
+from ...module_utils.wire import Json
+from .. import report, runs, text, verdict
+from ..context import Context
+from ..errors import Exit, PodplayError
+from ..fleet import unreachable_text
+from . import attach
+
+
+def show(context: Context) -> Json:
+    if context.settings.all:
+        return _history(context)
+    run = runs.locate(context)
+    status = attach.settle(context, run)
+    if context.settings.json:
+        report.result(status)
+    else:
+        report.output(render(status))
+    # The exit code is about the asking, not about the run: `wait` gives that.
+    if status["state"] != "preempted" and any(worker["state"] == "unreachable" for worker in status["workers"]):
+        raise PodplayError(unreachable_text(run.unreachable), Exit.UNREACHABLE)
+    return {"status": status}
+
+
+def _lasted(status: Json) -> str:
+    end = status["ended"] or (time.time() if status["state"] in runs.LIVE else None)
+    return text.age(end - status["created"]) if end else ""
+
+
+def _summary(statuses: list[Json]) -> str:
+    rows = [
+        (
+            each["run"],
+            each["state"],
+            _lasted(each),
+            each["owner"],
+            each["commit"][:12],
+            " ".join(each["entry"].split())[:60],
+        )
+        for each in statuses
+    ]
+    return text.table(("RUN", "STATE", "TIME", "OWNER", "COMMIT", "ENTRY"), rows)
+
+
+def render(status: Json) -> str:
+    rows = []
+    for worker in status["workers"]:
+        processes = text.ranges(task["process"] for task in worker["tasks"] if task["process"] is not None)
+        rows.append((worker["worker"], worker["state"], worker["exit_code"], processes))
+    parts = [_summary([status]), text.table(("WORKER", "STATE", "EXIT", "JAX PROCESS"), rows)]
+    return "\n\n".join(parts + ([verdict.explain(status)] if status["cause"] else []))
+
+
+def _history(context: Context) -> Json:
+    found, replies = runs.history(context)
+    statuses = [run.status() for run in found]
+    if context.settings.json:
+        report.result(statuses)
+    else:
+        report.output(_summary(statuses))
+    replies.all(Exit.UNREACHABLE)
+    return {"runs": statuses}

@@ -1,0 +1,90 @@
+"""Gives every worker the same Python and packages: resolved once, on one worker, and installed on all."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+
+from ...module_utils import files
+from ...module_utils.wire import Json
+from .. import home, report, text
+from ..context import Context
+from ..errors import Exit, PodplayError
+from ..fleet import Replies
+from . import checkout, claim, plan, uv
+
+_PASSING = re.compile(r"network timeout|Request failed after \d+ retries|error sending request")
+
+
+def sync(context: Context) -> Json:
+    job = plan.job(context)
+    if job["image"]:
+        return {}
+    claim.survey(context)
+    uv.install(context)
+    checkout.update(context)
+    context.once("venv", _sync)
+    return {"path": next(iter(claim.survey(context).values()))["venv"]["path"]}
+
+
+def _sync(context: Context) -> bool:
+    job, fleet = plan.job(context), context.fleet
+    found = {number: answer["venv"]["resolution"] for number, answer in claim.survey(context).items()}
+    job["resolution"] = job["resolution"] or next(filter(None, found.values()), None)
+    behind = [
+        worker for worker in fleet.workers if not found[worker.number] or found[worker.number] != job["resolution"]
+    ]
+    context.changed |= bool(behind)
+    if behind and context.pretend:
+        report.say(f"venv: would be installed on {text.workers(worker.number for worker in behind)}")
+        return True
+    note = "in place"
+    if behind or not home.path("resolutions", f"{job['resolution']}.json").exists():
+        args = {
+            "code": job["code"],
+            "packages": {**job["packages"], "uv_env": context.settings.uv_env},
+            "tool": job["uv"],
+        }
+        report.progress("venv", len(fleet.workers) - len(behind), len(fleet.workers))
+        resolution = _recall(context, job["resolution"]) if job["resolution"] else _resolve(context, args)
+        job["resolution"] = resolution["id"]
+        files.write_json(str(home.folder("resolutions") / f"{resolution['id']}.json"), resolution)
+    if behind:
+        args["resolution"] = resolution
+        replies = fleet.call("venv.install", args, behind, stage="venv")
+        if replies.refusals and not replies.unreachable and all(map(_PASSING.search, replies.refusals.values())):
+            unlucky = [worker for worker in behind if worker.number in replies.refusals]
+            replies = fleet.call("venv.install", args, unlucky, stage="venv")
+        _require(replies, "The packages could not be installed.")
+        note = f"Python {resolution['python']}, installed"
+    report.through("venv", len(fleet.workers), note)
+    return True
+
+
+def _require(replies: Replies, headline: str) -> dict[int, Json]:
+    if problem := replies.problem():
+        raise PodplayError(f"{headline}\n{problem}", problem.code)
+    return replies.values
+
+
+def _resolve(context: Context, args: Json) -> Json:
+    replies = context.fleet.call("venv.resolve", args, context.fleet.workers[:1])
+    (resolution,) = _require(replies, "The packages could not be resolved.").values()
+    digest = hashlib.sha256(json.dumps([args["packages"]["inputs"], resolution], sort_keys=True).encode())
+    return {"format": 1, "id": digest.hexdigest()[:16], **resolution}
+
+
+def _recall(context: Context, identity: str) -> Json:
+    resolution = files.read_json(str(home.path("resolutions", f"{identity}.json")))
+    if not resolution:
+        resolution = next(
+            filter(None, context.fleet.call("venv.recall", {"resolution": identity}).values.values()), None
+        )
+    if not resolution:
+        raise PodplayError(
+            "Neither a worker nor this controller has the list of this run's packages. "
+            "Repeat the run from the controller that launched it.",
+            Exit.NOT_STARTED,
+        )
+    return resolution

@@ -1,0 +1,83 @@
+"""Worker lists, tables and other small pieces of text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from .errors import PodplayError
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Text that cannot drive a terminal. Tabs, newlines and carriage returns stay."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text)) if _CONTROLS.search(text) else text
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    spans: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if spans and spans[-1][1] == number - 1:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
+
+
+def parse_ranges(text: str, count: int, noun: str = "worker") -> list[int]:
+    """`0`, `1,4`, `1-3` or `all`, out of `count`."""
+    if text.strip() == "all":
+        return list(range(count))
+    chosen: set[int] = set()
+    for piece in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,6})(?:\s*-\s*([0-9]{1,6}))?\s*", piece)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise PodplayError(f"'{text}' is not a list of {noun}s. Write it like 0, 1,4, 1-3 or all.")
+        low, high = int(match[1]), int(match[2] or match[1])
+        if high >= count:
+            raise PodplayError(f"There is no {noun} {high}: they are numbered {ranges(range(count))}.")
+        chosen.update(range(low, high + 1))
+    return sorted(chosen)
+
+
+def workers(numbers: Iterable[int]) -> str:
+    distinct = set(numbers)
+    return f"worker{'' if len(distinct) == 1 else 's'} {ranges(distinct)}"
+
+
+def group_equal(texts: Mapping[int, str]) -> dict[str, list[int]]:
+    groups: dict[str, list[int]] = {}
+    for number, text in sorted(texts.items()):
+        groups.setdefault(text, []).append(number)
+    return groups
+
+
+def fold(texts: Mapping[int, str], most: int = 6) -> str:
+    """What each worker said, with equal texts given once."""
+    groups = list(group_equal(texts).items())
+    lines = [f"On {workers(numbers)}: {text}" for text, numbers in groups[:most]]
+    if rest := [number for _, numbers in groups[most:] for number in numbers]:
+        lines.append(f"And more of the kind on {workers(rest)}.")
+    return "\n".join(lines)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [list(headers), *([("" if cell is None else str(cell)) for cell in row] for row in rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(headers))]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)} {unit}"
+    return f"{max(0, int(seconds))} s"
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{int(count)} B"

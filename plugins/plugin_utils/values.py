@@ -1,0 +1,92 @@
+"""Turns a variable's value, however YAML or `-e` typed it, into what was meant, or says why it cannot."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+_UNITS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def _plain(value: str) -> str:
+    return "".join([value, ""])  # without Ansible's tags, so that nothing later takes it for a template
+
+
+def exact(value: Any) -> str:
+    """Text in which every character counts: YAML has already turned 0123456 into 42798 and 3.10 into 3.1."""
+    if isinstance(value, Mapping) and "__podplay_bytes" in value:  # from the launcher: Ansible takes only UTF-8
+        return os.fsdecode(bytes.fromhex(value["__podplay_bytes"]))
+    if not isinstance(value, str):
+        raise ValueError(f"was read as {value!r}, not as text. Put it in quotes")
+    return _plain(value)
+
+
+def text(value: Any) -> str:
+    return str(int(value)) if isinstance(value, int) and not isinstance(value, bool) else exact(value)
+
+
+def flag(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError(f"must be true or false, not {value!r}")
+    return word in ("true", "yes", "on", "1")
+
+
+def count(value: Any) -> int:
+    if not re.fullmatch(r"[0-9]+", str(value).strip()):
+        raise ValueError(f"must be a whole number, 0 or more, not {value!r}")
+    return int(value)
+
+
+def seconds(value: Any) -> float:
+    match = re.fullmatch(r"([0-9]+\.?[0-9]*|\.[0-9]+)\s*(s|m|min|h|d|)", str(value).strip())
+    if not match or not math.isfinite(float(match[1])):
+        raise ValueError(f"must be a time such as 90, 90s, 15m or 2h, not {value!r}")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
+def texts(value: Any) -> list[str]:
+    return [text(item) for item in items(value)]
+
+
+def names(value: Any) -> list[str]:
+    return [name.strip() for item in texts(value) for name in item.split(",") if name.strip()]
+
+
+def numbers(value: Any) -> str:
+    return ",".join(texts(value))
+
+
+def words(value: Any) -> list[str]:
+    """A list, or one string that is split as a shell would, with nothing expanded."""
+    try:
+        return shlex.split(value) if isinstance(value, str) else texts(value)
+    except ValueError as error:
+        raise ValueError(f"cannot be read as arguments: {error}") from None
+
+
+def pairs(value: Any) -> dict[str, str]:
+    if isinstance(value, Mapping):
+        return {text(key): text(item) for key, item in value.items()}
+    split = [item.partition("=") for item in texts(value)]
+    if not all(sign for _, sign, _ in split):
+        raise ValueError("must be a mapping, or a list of NAME=VALUE")
+    return {key: item for key, _, item in split}
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"must be a mapping, not {value!r}")
+    return dict(value)
+
+
+def mappings(value: Any) -> list[dict[str, Any]]:
+    return [mapping(item) for item in items(value)]

@@ -1,0 +1,253 @@
+"""From the workers' records to the state of a run and the cause of its end. Pure."""
+
+from __future__ import annotations
+
+import re
+import signal
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..module_utils.records import LIVE_STATES, STATE_AFTER
+from ..module_utils.wire import Json
+from . import signatures, text
+from .errors import Exit
+
+_TRACEBACK = "Traceback (most recent call last):"
+_LAST_LINES = 25
+
+
+class _Failure(NamedTuple):
+    worker: int
+    task: Json
+    kind: str
+    summary: str
+    detail: str
+    remedy: str
+    echo: bool
+
+
+def judge(job: Json, records: Mapping[int, Json | None], unreachable: Mapping[int, str]) -> Json:
+    """The run's status, as `status --json` prints it. A worker with no record is never a success."""
+    known = {number: record for number, record in sorted(records.items()) if record and number not in unreachable}
+    stops = [record["stop"] for record in known.values() if record["stop"]]
+    given_up = {stop["worker"] for stop in stops if stop["kind"] == "lost"}
+    workers = [_worker(number, known.get(number), number in unreachable) for number in range(job["worker_count"])]
+    for worker in workers:
+        if worker["worker"] in given_up and worker["state"] in LIVE_STATES and not known[worker["worker"]]["stop"]:
+            worker["state"] = "lost"
+    states = {worker["state"] for worker in workers}
+    cause = None
+    if states & set(LIVE_STATES):
+        state = "stopping" if "stopping" in states else "running" if "running" in states else "starting"
+    elif states == {"succeeded"}:
+        state = "succeeded"
+    else:
+        state, cause = _diagnose(known, stops, workers)
+    ends = [record["ended"] for record in known.values() if "ended" in record]
+    return {
+        "run": job["run"],
+        "state": state,
+        "commit": job["code"]["commit"],
+        "workers": workers,
+        "cause": cause,
+        "attempt": job["attempt"],
+        "pod": job["pod"],
+        "owner": job["owner"],
+        "entry": job["entry"]["name"],
+        "created": job["created"],
+        "ended": max(ends) if ends and state not in LIVE_STATES else None,
+    }
+
+
+def exit_code(status: Json) -> Exit:
+    if status["state"] == "lost" and any(worker["state"] == "unreachable" for worker in status["workers"]):
+        return Exit.UNREACHABLE
+    codes = {"succeeded": Exit.DONE, "cancelled": Exit.CANCELLED, "preempted": Exit.PREEMPTED}
+    return codes.get(status["state"], Exit.FAILED)
+
+
+def _worker(number: int, record: Json | None, unreachable: bool) -> Json:
+    if record is None:
+        return {"worker": number, "state": "unreachable" if unreachable else "lost", "exit_code": None, "tasks": []}
+    tasks = [{key: task.get(key) for key in ("task", "process", "exit_code", "log")} for task in record["tasks"]]
+    codes = [task["exit_code"] for task in sorted(record["tasks"], key=lambda task: "failure" not in task)]
+    code = next((code for code in codes if code), None if None in codes else 0)
+    worker = {"worker": number, "state": record["state"], "exit_code": code, "tasks": tasks}
+    if lost := sum(task.get("log_bytes_lost", 0) for task in record["tasks"]):
+        worker["log_bytes_lost"] = lost
+    return worker
+
+
+def _cause(worker: int | None, kind: str, summary: str, remedy: str = "", **more: object) -> Json:
+    return {"worker": worker, "kind": kind, "summary": summary, "remedy": remedy, "detail": "", "echoes": [], **more}
+
+
+def _diagnose(known: dict[int, Json], stops: list[Json], workers: list[Json]) -> tuple[str, Json]:
+    """Weighs our own stop first, then a failure that came before any loss, then the loss, then whatever is left."""
+    first = stops[0] if stops else {"kind": "failure"}  # worker 0's, if it is there: it hears of everything
+    if asked := _asked_for(first, known):
+        return STATE_AFTER[first["kind"]], asked
+    failures = [
+        _read(number, task) for number, record in known.items() for task in record["tasks"] if "failure" in task
+    ]
+    failures.sort(key=lambda failure: (failure.task["task"] != first.get("task"), failure.task["failed_at"]))
+    roots = [failure for failure in failures if not failure.echo]
+    own = [root for root in roots if not root.task["after_stop"] and root.kind != "signal"]
+    began = first["kind"] == "failure" and own and (own[0] is failures[0] or not stops)
+    if not began and (loss := _loss(known, stops, workers)):
+        return loss
+    # After our TERM a task may raise or exit as it likes, but it is not killed by a signal that we did not send.
+    roots = [root for root in roots if not root.task["after_stop"] or root.task["failure"] == "signal"]
+    echoes = sorted({failure.worker for failure in failures if failure.echo})
+    if roots:
+        root = roots[0]
+        alike = sorted({other.worker for other in roots if other.summary == root.summary} - {root.worker})
+        failed = sorted(other.task["task"] for other in roots)
+        details = {
+            "task": root.task["task"],
+            "detail": root.detail,
+            "echoes": echoes,
+            "alike": alike,
+            "failed_tasks": failed,
+        }
+        return "failed", _cause(root.worker, root.kind, root.summary, root.remedy, **details)
+    return "failed", _unknown(known, failures, echoes)
+
+
+def _asked_for(stop: Json, known: dict[int, Json]) -> Json | None:
+    if stop["kind"] == "cancel":
+        return _cause(None, "cancelled", f"Cancelled by {stop.get('by')}.")
+    if stop["kind"] == "undone":
+        return _cause(stop["worker"], "undone", "The start did not reach every worker and was undone.", "Run again.")
+    if stop["kind"] == "timeout":
+        return _cause(None, "timeout", f"The run reached its limit of {stop['limit']:g} s.", "Raise --timeout.")
+    if stop["kind"] == "stall":
+        return _stall(known, stop["limit"])
+    return None
+
+
+def _loss(known: dict[int, Json], stops: list[Json], workers: list[Json]) -> tuple[str, Json] | None:
+    named = {stop["kind"]: stop["worker"] for stop in reversed(stops)}
+    shutdown = next((record["shutdown"] for record in known.values() if "shutdown" in record), None)
+    again = "`podplay rerun` starts it again."
+    if shutdown is not None:
+        return "preempted", _cause(
+            shutdown, "shutdown", "Its supervisor got SIGTERM, as when a host shuts down.", again
+        )
+    if "reboot" in named:
+        return "preempted", _cause(named["reboot"], "reboot", "The worker rebooted during the run.", again)
+    if "supervisor" in named:
+        return "failed", _cause(named["supervisor"], "supervisor", "Its supervisor was killed.", again)
+    missing = [worker["worker"] for worker in workers if worker["worker"] not in known]
+    silent = [worker["worker"] for worker in workers if worker["state"] == "unreachable"]
+    if "lost" in named:
+        # Cut off from each other, both sides say "lost". The worker that is still missing is the one that went.
+        worker = named["lost"] if named["lost"] in missing or not missing else missing[0]
+        return "lost", _cause(worker, "lost", "The worker vanished during the run.", "`podplay doctor` checks the pod.")
+    if silent:
+        summary = f"The end of the run is not known, as {text.workers(silent)} cannot be reached."
+        return "lost", _cause(silent[0], "unreachable", summary, "`podplay wait` attaches again.")
+    if missing:
+        return "lost", _cause(missing[0], "lost", f"There is no readable record on {text.workers(missing)}.", again)
+    return None
+
+
+def _read(worker: int, task: Json) -> _Failure:
+    excerpt = text.harmless(task.get("excerpt", "")).replace("\r", "\n").rstrip()
+    detail = "\n".join(excerpt.splitlines()[-_LAST_LINES:])
+    kind, code = task["failure"], task["exit_code"]
+    if kind == "cpu":
+        remedy = "Do not set JAX_PLATFORMS in the script. To compute on the CPU, say --env JAX_PLATFORMS=cpu."
+        return _Failure(worker, task, "cpu_fallback", "JAX fell back to the CPU.", detail, remedy, False)
+    summary = f"It exited with {code}." if code and code > 0 else "It exited with an error."
+    remedy, evidence = "", detail
+    if kind == "signal":
+        summary = f"It was killed by {_signal_name(-code)}."
+        if task.get("out_of_memory"):
+            evidence = "invoked oom-killer"
+        elif code == -signal.SIGKILL:
+            remedy = "If nobody killed it, the worker may have run out of memory: see `podplay exec -- sudo dmesg`."
+    elif (at := excerpt.rfind(_TRACEBACK)) >= 0 and (kind == "exception" or _TRACEBACK in detail):
+        rows = excerpt[at:].splitlines()
+        start = next((n for n, row in enumerate(rows) if n and re.match(r"[A-Za-z_][\w.]*(:|$)", row)), len(rows) - 1)
+        summary, evidence = rows[start], "\n".join(rows)
+        detail = "\n".join(rows if len(rows) <= 60 else [rows[0], "  ...", *rows[-58:]])
+    elif kind == "exception":
+        summary = detail.rpartition("\n")[2] or "It raised an exception."
+    found = signatures.match(evidence)
+    if found and not (found[0].echo and code == -signal.SIGKILL and kind == "signal"):
+        signature, line = found
+        summary = summary if kind == "exception" or task.get("out_of_memory") else line
+        return _Failure(worker, task, signature.kind, summary[:500], detail, signature.remedy, signature.echo)
+    return _Failure(worker, task, kind, summary[:500], detail, remedy, False)
+
+
+def _signal_name(number: int) -> str:
+    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
+
+
+def _unknown(known: dict[int, Json], failures: list[_Failure], echoes: list[int]) -> Json:
+    # An echo names JAX's processes, which are not in the workers' order.
+    processes = {task.get("process"): number for number, record in known.items() for task in record["tasks"]}
+    named = {int(task) for failure in failures for task in re.findall(r"replica:0/task:(\d+)", failure.detail)}
+    suspects = sorted({processes[task] for task in named if task in processes}) or sorted(set(known) - set(echoes))
+    never_met = next((failure for failure in failures if failure.kind == "never_met"), None)
+    summary = "The workers never met, and why is unknown." if never_met else "The cause is unknown."
+    summary += " The errors only report that another worker was missing."
+    summary += f" Suspect: {text.workers(suspects)}." if suspects else " Every worker printed one."
+    remedy = never_met.remedy if never_met else f"Read `podplay logs --worker {text.ranges(suspects or known)}`."
+    return _cause(None, "never_met" if never_met else "unknown", summary, remedy, suspects=suspects, echoes=echoes)
+
+
+def _main_stack(dump: str) -> str:
+    """faulthandler prints the main thread last."""
+    threads = re.findall(r"\(most recent call first\):\n((?:  .*\n?)+)", dump)
+    return threads[-1].rstrip() if threads else ""
+
+
+def _stall(known: dict[int, Json], limit: float) -> Json:
+    summary = f"No worker printed anything for {limit:g} s."
+    stacks = [
+        (number, _main_stack(task.get("stack", ""))) for number, record in known.items() for task in record["tasks"]
+    ]
+    # Paths differ where workers have different folders.
+    shapes = [(number, re.sub(r'File "[^"]*/', 'File "', stack), stack) for number, stack in stacks]
+    counts = Counter(shape for _, shape, _ in shapes).most_common()
+    remedy = "Every task's stack is in its log. If the job was only quiet, raise --stall-timeout."
+    if len(counts) < 2 or counts[0][1] == counts[-1][1]:
+        summary += " No task's stack stands out."
+        return _cause(None, "stall", summary, remedy, detail=text.harmless(stacks[0][1]) if stacks else "")
+    worker, _, stack = next(each for each in shapes if each[1] == counts[-1][0])
+    how = "has a different stack from the others" if stack else "gave no stack, unlike the others"
+    return _cause(worker, "stall", f"{summary} Worker {worker} {how}.", remedy, detail=text.harmless(stack))
+
+
+def explain(status: Json) -> str:
+    """The few lines that end a run."""
+    cause = status["cause"]
+    verb = {"failed": "failed", "succeeded": "succeeded"}.get(status["state"], f"was {status['state']}")
+    if status["state"] in LIVE_STATES:
+        verb = f"is {status['state']}"
+    lines = [f"The run {status['run']} {verb}."]
+    if cause:
+        where = (
+            ""
+            if cause["worker"] is None or cause["kind"] in ("stall", "unreachable")
+            else f"On worker {cause['worker']}"
+        )
+        if where and len(status["workers"][cause["worker"]]["tasks"]) > 1 and "task" in cause:
+            where += f", task {cause['task']}"
+        lines.append(f"{where}: {cause['summary']}" if where else cause["summary"])
+        lines += [f"    {row[:400]}" for row in cause["detail"].splitlines()]
+        if cause.get("alike"):
+            lines.append(f"The same happened on {text.workers(cause['alike'])}.")
+        if len(cause.get("failed_tasks", [])) > 1 + len(cause.get("alike", [])):
+            lines.append(f"Tasks that failed: {text.ranges(cause['failed_tasks'])}.")
+        if cause["echoes"] and cause["worker"] is not None:
+            lines.append(f"The errors on {text.workers(cause['echoes'])} are only echoes of this.")
+        whole = f"`podplay logs {status['run']} -w {cause['worker']}` shows the whole log." if where else ""
+        lines.append(cause["remedy"] or whole)
+    if short := [worker["worker"] for worker in status["workers"] if worker.get("log_bytes_lost")]:
+        lines.append(f"The disk was full on {text.workers(short)}, so part of the log is missing.")
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,4 @@
+---
+# Written by `make docs` from plugin_utils/settings.py.
+podplay_include: []
+podplay_fetch: controller

@@ -1,0 +1,15 @@
+---
+# Written by `make docs` from plugin_utils/settings.py.
+podplay_detach: false
+podplay_logs_dir: podplay-logs
+podplay_failure_grace: 5.0
+podplay_heartbeat_timeout: 60.0
+podplay_reconnect_timeout: 300.0
+podplay_min_disk: 500
+podplay_channel_port: 0
+podplay_coordinator: 0
+podplay_coordinator_port: 0
+podplay_worker: all
+podplay_follow: false
+podplay_all: false
+podplay_independent: false

@@ -1,0 +1,26 @@
+---
+- name: Pass the gate and start on every worker
+  podplay.tpu.stage:
+    name: start.launch
+  run_once: true
+  register: podplay_started
+
+- name: Publish the run's id
+  ansible.builtin.set_stats:
+    aggregate: false
+    data:
+      podplay_run: "{{ podplay_started.run }}"
+  run_once: true
+
+- name: Stay with the run
+  when: not podplay_started.detached
+  block:
+    - name: Follow the run and collect its logs
+      podplay.tpu.stage:
+        name: attach.follow
+        run: "{{ podplay_started.run }}"
+      run_once: true
+      register: podplay_result
+
+    - name: Give the verdict
+      ansible.builtin.import_tasks: verdict.yml

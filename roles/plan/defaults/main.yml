@@ -1,0 +1,15 @@
+---
+# Written by `make docs` from plugin_utils/settings.py.
+podplay_platform: tpu
+podplay_root: ~/.podplay
+podplay_lock_file: /tmp/libtpu_lockfile
+podplay_driver_logs: /tmp/tpu_logs
+podplay_script_args: []
+podplay_env: {}
+podplay_secret: []
+podplay_secrets: {}
+podplay_replace: false
+podplay_force: false
+podplay_dry_run: false
+podplay_json: false
+podplay_yes: false

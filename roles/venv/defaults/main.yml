@@ -1,0 +1,7 @@
+---
+# Written by `make docs` from plugin_utils/settings.py.
+podplay_extra: []
+podplay_group: []
+podplay_uv_args: []
+podplay_uv_env: {}
+podplay_post_install: []

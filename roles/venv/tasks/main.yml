@@ -1,0 +1,6 @@
+---
+- name: Install the packages
+  podplay.tpu.stage:
+    name: venv.sync
+  run_once: true
+  register: podplay_venv
