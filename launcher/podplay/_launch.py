@@ -1,0 +1,125 @@
+"""Runs a verb's playbook through ansible-runner."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import signal
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import ansible_runner
+
+from ._flags import LAUNCHER
+from ._screen import Screen
+
+_DEFAULT_INVENTORY = Path("inventory.tpu.yml")
+_USAGE, _INTERRUPTED = 2, 130
+
+
+def _collections() -> Path:
+    """The folder with our own copy of the collection, which must win over any from Galaxy."""
+    return next(Path(entry) for entry in sys.path if Path(entry, "ansible_collections/podplay/tpu").is_dir())
+
+
+def _literal(value: Any) -> Any:
+    """Marks every string, so that Ansible never takes it for a template."""
+    if isinstance(value, list):
+        return [_literal(item) for item in value]
+    if isinstance(value, str) and value.encode(errors="replace").decode() != value:
+        return {"__podplay_bytes": os.fsencode(value).hex()}
+    return {"__ansible_unsafe": value} if isinstance(value, str) else value
+
+
+def _inventories(given: dict[str, Any], scratch: Path) -> list[str]:
+    if given.get("inventory"):
+        return [str(Path(name).absolute()) if "," not in name else name for name in given["inventory"]]
+    if _DEFAULT_INVENTORY.exists() and not given.keys() & {"local", "zone", "project"}:
+        return [str(_DEFAULT_INVENTORY.absolute())]
+    options = {"plugin": "podplay.tpu.workers", "source": "local" if given.get("local") else "cloud"}
+    (scratch / "flags.tpu.yml").write_text(json.dumps(options))
+    if _DEFAULT_INVENTORY.exists() and Path("group_vars").is_dir():
+        (scratch / "group_vars").symlink_to(Path("group_vars").absolute())
+    return [str(scratch / "flags.tpu.yml")]
+
+
+def _arguments(given: dict[str, Any], scratch: Path) -> list[str]:
+    variables = {f"podplay_{name}": _literal(value) for name, value in given.items() if name not in LAUNCHER}
+    if "podplay_env" in variables:
+        variables["__podplay_flag_env"] = variables.pop("podplay_env")
+    (scratch / "flags.json").write_text(json.dumps(variables))
+    arguments = [f"--inventory={name}" for name in _inventories(given, scratch)]
+    arguments += [f"--extra-vars={value}" for value in [*given.get("extra_vars", []), f"@{scratch}/flags.json"]]
+    return arguments + [
+        f"--{key.replace('_', '-')}={given[key]}" for key in ("limit", "vault_password_file") if key in given
+    ]
+
+
+def _environment(channel: Path) -> dict[str, str]:
+    others = os.environ.get("ANSIBLE_COLLECTIONS_PATH", "~/.ansible/collections:/usr/share/ansible/collections")
+    return {
+        "PODPLAY_CHANNEL": str(channel),
+        "ANSIBLE_COLLECTIONS_PATH": f"{_collections()}:{others}",
+        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
+        "ANSIBLE_NOCOLOR": "true",
+    }
+
+
+def _discard(path: Path) -> None:
+    """ansible-runner saves the whole environment, secrets and all, under this name. A FIFO keeps it off the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    os.mkfifo(path)
+    threading.Thread(target=path.read_bytes, daemon=True).start()
+
+
+def _refusal(given: dict[str, Any]) -> str | None:
+    if given.get("local") and given.keys() & {"inventory", "zone", "project"}:
+        return "--local is the practice pod. It does not go with -i, --zone or --project."
+    missing = [name for name in given.get("inventory", []) if "," not in name and not Path(name).exists()]
+    return f"There is no inventory {missing[0]}." if missing else None
+
+
+def launch(verb: str, given: dict[str, Any]) -> int:
+    if refusal := _refusal(given):
+        print(f"Error: {refusal}", file=sys.stderr)
+        return _USAGE
+    with tempfile.TemporaryDirectory(prefix="podplay-", dir="/tmp") as name, Screen(Path(name, "channel")) as screen:
+        scratch = Path(name)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: screen.interrupted.set())
+        runner = ansible_runner.interface.init_runner(
+            private_data_dir=name,
+            project_dir=os.getcwd(),
+            ident="run",
+            playbook=f"podplay.tpu.{verb}",
+            cmdline=shlex.join(_arguments(given, scratch)),
+            verbosity=given.get("verbose"),
+            envvars=_environment(scratch / "channel"),
+            settings={"pexpect_timeout": 0.1, "suppress_output_file": True},
+            suppress_env_files=True,
+            quiet=True,
+            event_handler=lambda event: screen.ansible_said(event, shown="verbose" in given),
+            cancel_callback=screen.interrupted.is_set,
+        )
+        _as_under_ansible_playbook(runner.config)
+        _discard(Path(runner.config.artifact_dir, "command"))
+        runner.run()
+    if screen.interrupted.is_set() and screen.exit_code is None:
+        screen.say_detached()
+        return _INTERRUPTED
+    if screen.exit_code is None and runner.rc:
+        screen.show_ansible_failure()
+        return _USAGE
+    return screen.exit_code or 0
+
+
+def _as_under_ansible_playbook(config: Any) -> None:
+    # ansible-runner turns host key checking off, over the head of the user's configuration.
+    if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
+        config.env.pop("ANSIBLE_HOST_KEY_CHECKING", None)
+    # Our own Ansible, which `uv tool install` does not put on PATH.
+    config.command[:1] = [sys.executable, "-P", "-m", "ansible", "playbook"]

@@ -1,0 +1,158 @@
+"""Shows what the playbook reports: the job's output on stdout, and everything else on stderr."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
+from typing import Any, Self
+
+
+class _Plain:
+    """For a file or a pipe: a line for each stage that is through."""
+
+    def stage(self, name: str, done: int, total: int) -> None:
+        pass
+
+    def pause(self) -> None:
+        pass
+
+    def line(self, text: str, style: str = "") -> None:
+        print(text, file=sys.stderr, flush=True)
+
+
+class _Terminal(_Plain):
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._live: Any = None
+
+    def stage(self, name: str, done: int, total: int) -> None:
+        from rich.live import Live
+        from rich.spinner import Spinner
+        from rich.text import Text
+
+        text = Text(f"{name:<9}{done}/{total}")
+        if self._live is None:
+            self._spinner = Spinner("dots", text)
+            self._live = Live(
+                self._spinner, console=self._console, transient=True, redirect_stdout=False, redirect_stderr=False
+            )
+            self._live.start(refresh=True)
+        self._spinner.update(text=text)
+
+    def pause(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def line(self, text: str, style: str = "") -> None:
+        self.pause()
+        self._console.print(text, style=style)
+
+
+class Screen:
+    """Listens on a socket for the messages of plugin_utils/report.py."""
+
+    def __init__(self, address: Path) -> None:
+        self.exit_code: int | None = None
+        self.handover: dict[str, Any] | None = None
+        self.interrupted = threading.Event()
+        self._run: str | None = None
+        self._ansible: list[str] = []
+        self._view = _Terminal() if sys.stderr.isatty() else _Plain()
+        self._lock = threading.Lock()
+        self._clients: list[tuple[socket.socket, threading.Thread]] = []
+        self._address = str(address)
+        self._server = socket.socket(socket.AF_UNIX)
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._server.bind(self._address)
+        self._server.listen()
+        self._acceptor.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with socket.socket(socket.AF_UNIX) as last:
+            last.connect(self._address)
+            last.sendall(b"\n")
+            self._acceptor.join()
+        for client, reader in self._clients:
+            with contextlib.suppress(OSError):
+                client.shutdown(socket.SHUT_RD)  # what has arrived is still read
+            reader.join(0.5 if self.interrupted.is_set() else None)
+        self._view.pause()
+
+    def _accept(self) -> None:
+        while (client := self._server.accept()[0]).recv(1, socket.MSG_PEEK) != b"\n":
+            self._clients.append((client, threading.Thread(target=self._read, args=[client], daemon=True)))
+            self._clients[-1][1].start()
+
+    def _read(self, client: socket.socket) -> None:
+        with client, client.makefile("rb") as lines:
+            for line in lines:
+                if line.endswith(b"\n") and not self.interrupted.is_set():
+                    with self._lock:
+                        self._show(json.loads(line), client)
+
+    def _show(self, message: dict[str, Any], client: socket.socket) -> None:
+        match message:
+            case {"output": text}:
+                self._output(text)
+            case {"stage": name, "total": total, "note": note}:
+                self._view.line(f"{name:<9}{f'{total}/{total}':<8}{note}", "dim")
+            case {"stage": name, "done": done, "total": total}:
+                self._view.stage(name, done, total)
+            case {"say": text}:
+                self._view.line(text)
+            case {"warning": text}:
+                self._view.line(f"Warning: {text}", "yellow")
+            case {"error": text, "exit": code} if self.exit_code is None:
+                self._view.line(text, "red")
+                self.exit_code = code
+            case {"question": text}:
+                client.sendall(b"y" if self._ask(text) else b"n")
+            case {"run": run}:
+                self._run = run
+            case {"handover": program}:
+                self.handover = program
+
+    def _output(self, text: str) -> None:
+        self._view.pause()
+        try:
+            sys.stdout.buffer.write(text.encode(errors="replace") + b"\n")
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:  # the reader has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            self.interrupted.set()
+
+    def _ask(self, question: str) -> bool:
+        if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+            return False
+        self._view.pause()
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        return os.read(0, 100).strip().lower() in (b"y", b"yes")
+
+    def ansible_said(self, event: dict[str, Any], shown: bool) -> bool:
+        text = event.get("stdout", "").replace("\r", "")
+        if shown and text:
+            with self._lock:
+                self._view.line(text)
+        elif event.get("event") in ("verbose", "error", "warning", "runner_on_failed") and text.strip():
+            self._ansible.append(text)
+        return False  # ansible-runner then writes no event to the disk
+
+    def show_ansible_failure(self) -> None:
+        self._view.line("\n".join(["Ansible stopped. Check the inventory and variables.", *self._ansible]), "red")
+
+    def say_detached(self) -> None:
+        if self._run:
+            self._view.line(f"Detached. The run {self._run} goes on: see `podplay logs -f` and `podplay cancel`.")
+        else:
+            self._view.line("Interrupted. `podplay status` shows whether anything had started.")

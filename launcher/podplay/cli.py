@@ -1,0 +1,84 @@
+"""The entry point. It imports little, so that help comes at once."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from ._flags import COMMON, FLAGS, Flag
+from ._verbs import VERBS, Verb
+
+
+def _parameter(name: str, flag: Flag) -> inspect.Parameter:
+    kind: Any = bool if flag.value is None else list[str] | None if flag.many else str | None
+    counted = name == "verbose"
+    option = typer.Option(
+        *flag.spellings.split(), help=flag.help, metavar=flag.value, count=counted, show_default=False
+    )
+    default = 0 if counted else False if flag.value is None else None
+    annotation = Annotated[int if counted else kind, option]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list[str]) -> dict[str, Any]:
+    given = {name: value for name, value in flags.items() if value not in (None, False, [])}
+    if empty := [name for name, value in given.items() if value == ""]:
+        raise typer.BadParameter(f"{FLAGS[empty[0]].spellings.split()[-1]} needs a value, and got an empty one.")
+    if verb.first and words and not given.keys() & {verb.first, "module", "command"}:
+        given[verb.first], words = words[0], words[1:]
+    if words or passed:
+        if not verb.rest:
+            raise typer.BadParameter(f"There is no use for '{(words + passed)[0]}' here.")
+        given[verb.rest] = words + passed
+    return given
+
+
+def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str], wanted: bool) -> None:
+    def command(words: list[str] | None = None, **flags: Any) -> None:
+        from . import _launch
+
+        raise typer.Exit(_launch.launch(name, _variables(verb, flags, words or [], passed)))
+
+    names = dict.fromkeys(f"{verb.flags} {COMMON}".split()) if wanted else {}
+    parameters = [_parameter(flag, FLAGS[flag]) for flag in names]
+    if verb.usage:
+        words = Annotated[list[str] | None, typer.Argument(metavar=verb.usage, show_default=False)]
+        parameters.insert(0, inspect.Parameter("words", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=words))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    examples = "\b\nExamples:\n" + "\n".join(f"  podplay {example}" for example in verb.examples)
+    app.command(name, help=verb.help, short_help=verb.help, epilog=examples)(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"podplay {version('podplay')}")
+        raise typer.Exit
+
+
+def _top(
+    version: bool = typer.Option(False, "--version", callback=_version, is_eager=True, help="Show the version."),
+) -> None:
+    """Run a JAX or PyTorch/XLA program on every worker of a TPU pod."""
+
+
+def main() -> None:
+    argv = sys.argv[1:]
+    cut = argv.index("--") if "--" in argv else len(argv)
+    app = typer.Typer(
+        callback=_top,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+        epilog="\b\nTry it with no TPU, in any git repository:\n  podplay run --local train.py",
+    )
+    for name, verb in VERBS.items():
+        # Building every verb's options would double the start-up time. Completion comes with no arguments.
+        _add(app, name, verb, argv[cut + 1 :], wanted=not argv or argv[0] == name)
+    app(argv[:cut], prog_name="podplay")
