@@ -74,6 +74,8 @@ class Host:
         (folder / "bin").mkdir(parents=True)
         self.home.mkdir()
         (folder / "bin/python3").symlink_to(os.path.realpath(sys.executable))
+        (folder / "bin/loginctl").write_text(f'#!/bin/sh\necho "$@" >> {folder}/loginctl.log\n')  # never this machine's
+        (folder / "bin/loginctl").chmod(0o755)
         self.host_key = keygen(folder / "host_key")
         env = {"HOME": self.home, "PATH": f"{folder}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", **env}
         (folder / "sshd_config").write_text(

@@ -1,0 +1,39 @@
+"""Scripts that several tests run."""
+
+import os
+import textwrap
+
+import pytest
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for namespaces or a second user")
+
+_START = "import os, signal, subprocess, sys, time\nme = int(os.environ['PODPLAY_WORKER'])\n"
+
+
+def script(body):
+    return _START + textwrap.dedent(body)
+
+
+# Like JAX, it lives through SIGTERM.
+STUBBORN = script("""
+    signal.signal(signal.SIGTERM, lambda *_: print("got TERM"))
+    print("up")
+    time.sleep(600)
+""")
+
+CHECKPOINTING = script("""
+    def save(*_):
+        time.sleep(1)
+        print("saved")
+        sys.exit(0)
+    signal.signal(signal.SIGTERM, save)
+    print("up")
+    time.sleep(600)
+""")
+
+# Runs until the file that it is given exists.
+GATED = script("""
+    print("up")
+    while not os.path.exists(sys.argv[1]):
+        time.sleep(0.05)
+""")
