@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-from ansible.errors import AnsibleParserError
+from ansible.errors import AnsibleError, AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 from ansible.utils.vars import load_extra_vars
 
 from ..plugin_utils import report, sources
-from ..plugin_utils.errors import PodplayError
+from ..plugin_utils.errors import Exit, PodplayError
+from ..plugin_utils.play import group_of
 
 DOCUMENTATION = """
 name: workers
@@ -36,8 +36,35 @@ options:
     choices: [cloud, local]
     default: cloud
   accelerator_type:
-    description: The shape of the practice pod, by default V(v4-32).
+    description: The shape of the practice pod, by default V(v4-32). In the cloud, the type that C(up) creates.
     type: str
+  projects:
+    description: The Google Cloud projects. By default gcloud's.
+    type: raw
+  zones:
+    description: The zones, or V(all). By default gcloud's zone, and if it has none, all.
+    type: raw
+  pods:
+    description: Only the pods of these names, which may have wildcards.
+    type: raw
+  labels:
+    description: Only the pods that have all these labels.
+    type: raw
+  states:
+    description: Only the pods in these states, or V(all). By default V(READY).
+    type: raw
+  connect_with:
+    description:
+      - How SSH reaches a worker. By default at its external address if it has one, else at its internal one.
+      - From a worker of the same pod, the default is the internal address.
+    type: str
+    choices: [external, internal, iap]
+  api_endpoint:
+    description: Another address for Google's APIs. V(http://127.0.0.1:PORT) is called with no credentials.
+    type: str
+  api_timeout:
+    description: Seconds for one call to the API, by default 30. A call is tried up to five times.
+    type: raw
 """
 
 EXAMPLES = """
@@ -45,6 +72,15 @@ EXAMPLES = """
 plugin: podplay.tpu.workers
 source: local
 accelerator_type: v5e-16
+
+---
+# Every pod of a team, grouped by type
+plugin: podplay.tpu.workers
+projects: [my-project]
+zones: all
+labels: {team: vision}
+keyed_groups:
+  - {key: tpu_accelerator_type, prefix: type}
 """
 
 
@@ -57,21 +93,36 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
         try:
-            options = sources.read_options(
-                self._read_config_data(path), self.option_definitions, load_extra_vars(loader)
+            listing = self._list(path, load_extra_vars(loader), cache)
+        except (PodplayError, AnsibleError) as error:
+            code = error.code if isinstance(error, PodplayError) else Exit.USAGE
+            ours = path.endswith("/flags.tpu.yml")  # the launcher wrote it, from flags
+            message = report.failure(
+                PodplayError(str(error) if ours or code != Exit.USAGE else f"{path}: {error}", code)
             )
-            listing = sources.named(self.get_option("source")).list_pods(options)
-        except PodplayError as error:
-            message = report.failure(PodplayError(f"{path}: {error}" if error.code == 2 else str(error), error.code))
             # Without any_unparsed_is_failed Ansible only warns, so the playbooks look for this themselves.
-            inventory.set_variable("all", "__podplay_inventory_error", [message, int(error.code)])
+            inventory.set_variable("all", "__podplay_inventory_error", [message, int(code)])
             raise AnsibleParserError(message) from None
         inventory.add_group("tpu")
+        for name, value in listing.facts.items():
+            inventory.set_variable("all", name, value)
         for pod in listing.pods:
             self._add_pod(inventory, pod)
 
+    def _list(self, path: str, extra: dict[str, Any], may_use_cache: bool) -> sources.Listing:
+        options = sources.read_options(self._read_config_data(path), self.option_definitions, extra)
+        source = sources.named(self.get_option("source"))
+        key = self.get_cache_key(path + repr(options))
+        fetched = self._cache.get(key) if self.get_option("cache") and may_use_cache else None
+        cached = fetched is not None
+        if fetched is None:
+            fetched = source.fetch(options)
+            if self.get_option("cache") and not fetched.get("silent"):
+                self._cache[key] = fetched
+        return source.arrange(options, fetched, cached)
+
     def _add_pod(self, inventory: Any, pod: sources.Listed) -> None:
-        group = inventory.add_group("pod_" + re.sub(r"\W", "_", pod.name))
+        group = inventory.add_group(group_of(pod.name))
         for name, value in pod.defaults.items():
             inventory.set_variable(group, name, value)
         strict = self.get_option("strict")

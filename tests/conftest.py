@@ -7,6 +7,8 @@ import pytest
 from ansible.plugins.loader import init_plugin_loader
 from hypothesis import settings
 
+from tests.support.cloud import cloud_user
+from tests.support.emulator import Emulator
 from tests.support.pods import Pod
 from tests.support.user import ROOT, User, make_wheel, worker_environment
 
@@ -74,6 +76,18 @@ def new_pod(tmp_path, base_env):
 @pytest.fixture
 def user(tmp_path, base_env, pod):
     return User(tmp_path / "ada", base_env, pod.inventory)
+
+
+@pytest.fixture
+def cloud(tmp_path, base_env):
+    emulator = Emulator(tmp_path / "cloud", base_env)
+    yield emulator
+    emulator.close()
+
+
+@pytest.fixture
+def customer(tmp_path, cloud):
+    return cloud_user(tmp_path / "ada", cloud)
 
 
 @pytest.fixture

@@ -122,7 +122,9 @@ def test_two_unix_users(user, pod, hold):
     try:
         host = {**fake_chips(shared), "ansible_connection": "local", "podplay_address": "127.0.0.1"}
         ours = {**host, "podplay_root": f"{user.folder}/root", "podplay_python": str(pod[0].folder / "bin/python3")}
-        unprivileged = f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups env -C / PATH=/nowhere /usr/bin/python3"
+        unprivileged = (
+            f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups env -C / PATH=/nowhere /usr/bin/python3"
+        )
         theirs = {**host, "podplay_root": f"{shared}/root", "ansible_python_interpreter": unprivileged}
         root, nobody = (
             user.write(f"../{name}.json", json.dumps({"tpu": {"hosts": {"one": variables}}}))

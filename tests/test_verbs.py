@@ -61,7 +61,9 @@ def test_of_two_launches_at_once_exactly_one_starts(user, pod):
 def test_a_second_controller_can_watch_wait_and_rerun(user, pod, base_env):
     gate = user.folder / "gate"
     user.write("requirements.txt", "tiny==1.0")
-    run = user.start(GATED + "import tiny; print(tiny.VERSION, sys.argv[2], os.environ['A'])", "--env", "A=b", "--", gate, "x")
+    run = user.start(
+        GATED + "import tiny; print(tiny.VERSION, sys.argv[2], os.environ['A'])", "--env", "A=b", "--", gate, "x"
+    )
     second = User(user.folder / "second", base_env, user.inventory)
     second.podplay("wait", "--timeout", "1", code=124)
     pod[1].stop()

@@ -21,10 +21,18 @@ ROLES = {
     "checkout": "Checks out the pinned code",
     "venv": "Installs the same Python and packages on every worker",
     "job": "Starts a job on every worker, follows it and gives its verdict",
+    "host": "Prepares the workers' operating system, as root",
+    "pod": "Creates or deletes a Cloud TPU pod",
     "workers": "Does the daily chores on a pod's workers",
 }
 # Used alone, a role first does the work of these, and so takes their variables.
-_ALSO_DOES = {"plan": ("checkout",), "venv": ("uv", "checkout"), "job": ("uv", "checkout", "venv"), "workers": ("job",)}
+_ALSO_DOES = {
+    "plan": ("checkout",),
+    "venv": ("uv", "checkout"),
+    "job": ("uv", "checkout", "venv"),
+    "workers": ("job",),
+    "pod": ("uv", "host"),
+}
 _NOTE = "Written by `make docs` from"
 
 

@@ -109,11 +109,14 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         _discard(Path(runner.config.artifact_dir, "command"))
         runner.run()
     if screen.interrupted.is_set() and screen.exit_code is None:
-        screen.say_detached()
+        screen.say_interrupted(verb)
         return _INTERRUPTED
     if screen.exit_code is None and runner.rc:
         screen.show_ansible_failure()
         return _USAGE
+    if screen.handover:  # an interactive program takes over the terminal
+        os.chdir(screen.handover.get("cwd", "."))
+        os.execvp(screen.handover["argv"][0], screen.handover["argv"])
     return screen.exit_code or 0
 
 

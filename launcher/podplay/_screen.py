@@ -15,7 +15,7 @@ from typing import Any, Self
 class _Plain:
     """For a file or a pipe: a line for each stage that is through."""
 
-    def stage(self, name: str, done: int, total: int) -> None:
+    def busy(self, news: str) -> None:
         pass
 
     def pause(self) -> None:
@@ -32,12 +32,12 @@ class _Terminal(_Plain):
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
         self._live: Any = None
 
-    def stage(self, name: str, done: int, total: int) -> None:
+    def busy(self, news: str) -> None:
         from rich.live import Live
         from rich.spinner import Spinner
         from rich.text import Text
 
-        text = Text(f"{name:<9}{done}/{total}")
+        text = Text(news)
         if self._live is None:
             self._spinner = Spinner("dots", text)
             self._live = Live(
@@ -108,7 +108,9 @@ class Screen:
             case {"stage": name, "total": total, "note": note}:
                 self._view.line(f"{name:<9}{f'{total}/{total}':<8}{note}", "dim")
             case {"stage": name, "done": done, "total": total}:
-                self._view.stage(name, done, total)
+                self._view.busy(f"{name:<9}{done}/{total}")
+            case {"waiting": text}:
+                self._view.busy(text)
             case {"say": text}:
                 self._view.line(text)
             case {"warning": text}:
@@ -151,8 +153,10 @@ class Screen:
     def show_ansible_failure(self) -> None:
         self._view.line("\n".join(["Ansible stopped. Check the inventory and variables.", *self._ansible]), "red")
 
-    def say_detached(self) -> None:
+    def say_interrupted(self, verb: str) -> None:
         if self._run:
             self._view.line(f"Detached. The run {self._run} goes on: see `podplay logs -f` and `podplay cancel`.")
-        else:
+        elif verb in ("run", "rerun"):
             self._view.line("Interrupted. `podplay status` shows whether anything had started.")
+        elif verb in ("up", "down", "recover"):
+            self._view.line("Interrupted. Google Cloud carries on; the same command takes it up again.")

@@ -1,4 +1,4 @@
-"""The command's verbs. Each runs the playbook of its name."""
+"""The command's verbs. Each but `init` runs the playbook of its name."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ class Verb(NamedTuple):
 
 
 _CODE = "commit repo include fetch python extra group uv_args post_install"
-_START = "detach replace force env_file logs_dir json dry_run"
+_START = "detach replace force recover down_after env_file logs_dir json dry_run"
 
 VERBS = {
     "run": Verb(
         "Run a script on every worker, show its output, collect its logs and end with its verdict.",
         f"script module command config {_CODE} env secret {_START} timeout stall_timeout heartbeat_timeout grace "
-        "chips_per_process independent chips",
+        "chips_per_process independent chips framework image profile",
         (
             "run --local train.py",
             "run train.py --config cfg.yaml -- --steps 1000",
@@ -63,9 +63,43 @@ VERBS = {
     "rerun": Verb(
         "Run the same code, packages and arguments again.", _START, ("rerun", "rerun -d --replace"), "[RUN]", "run"
     ),
+    "recover": Verb(
+        "If a run was preempted, make its pod again and restart it. Safe to repeat.",
+        "recover env_file logs_dir json dry_run",
+        ("recover", "recover 20261225-093000-1a2b3c --recover 5"),
+        "[RUN]",
+        "run",
+    ),
+    "profile": Verb(
+        "Capture traces from a running job, and lay them out for XProf.",
+        "seconds view worker logs_dir json",
+        ("profile --seconds 10", "profile --view"),
+        "[RUN]",
+        "run",
+    ),
+    "init": Verb(
+        "Write inventory.tpu.yml from flags and gcloud's settings.",
+        "",
+        ("init --pod my-tpu -z us-central2-b", "init --local"),
+    ),
+    "up": Verb(
+        "Create a pod or replace a dead one, and wait until its workers answer.",
+        "topology slices spot reserved queued runtime_version network subnetwork internal_ips service_account label "
+        "data_disk startup_script up_timeout json dry_run",
+        ("up --pod my-tpu --accelerator-type v5e-16 --spot -z us-west4-a,us-east1-c", "up --queued"),
+    ),
+    "down": Verb(
+        "Collect a pod's logs and delete it.",
+        "yes force dead logs_dir dry_run",
+        ("down --pod my-tpu", "down --dead -y"),
+    ),
+    "ls": Verb("List the pods and queued resources of every zone.", "json", ("ls", "ls -p my-project --json")),
+    "doctor": Verb(
+        "Check a pod, and say how to mend what is wrong.", "collective json", ("doctor", "doctor --collective")
+    ),
     "setup": Verb(
         "Install uv, the code and its packages, and start nothing.",
-        f"script {_CODE} replace force dry_run",
+        f"script {_CODE} image host replace force dry_run",
         ("setup", "setup train.py --commit main"),
         "[SCRIPT]",
         "script",
@@ -74,5 +108,31 @@ VERBS = {
         "Show who holds the chips, and end what your runs left behind.",
         "worker chips force json dry_run",
         ("free --dry-run", "free --force"),
+    ),
+    "exec": Verb(
+        "Run a command on the workers.",
+        "worker json dry_run",
+        ("exec -- uptime", "exec -w 1-3 -- 'df -h | grep /mnt'"),
+        "-- COMMAND...",
+        rest="argv",
+    ),
+    "ssh": Verb(
+        "Log in to one worker, by default the first.",
+        "worker forward",
+        ("ssh -w 2", "ssh -L 6006"),
+        "[-- COMMAND...]",
+        rest="argv",
+    ),
+    "cp": Verb(
+        "Copy files and folders to or from the workers, whose side a colon marks.",
+        "worker dry_run",
+        ("cp data.bin :data/", "cp :results here"),
+        "SOURCE... DESTINATION",
+        rest="paths",
+    ),
+    "prune": Verb(
+        "Show the old runs and environments on the workers, and delete them.",
+        "older_than worker yes json dry_run",
+        ("prune --dry-run", "prune --older-than 1d -y"),
     ),
 }

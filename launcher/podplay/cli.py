@@ -19,7 +19,7 @@ def _parameter(name: str, flag: Flag) -> inspect.Parameter:
         *flag.spellings.split(), help=flag.help, metavar=flag.value, count=counted, show_default=False
     )
     default = 0 if counted else False if flag.value is None else None
-    annotation = Annotated[int if counted else kind, option]
+    annotation: Any = Annotated[int if counted else kind, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
@@ -38,9 +38,14 @@ def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list
 
 def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str], wanted: bool) -> None:
     def command(words: list[str] | None = None, **flags: Any) -> None:
-        from . import _launch
+        given = _variables(verb, flags, words or [], passed)
+        if name == "init":
+            from ._init import init
 
-        raise typer.Exit(_launch.launch(name, _variables(verb, flags, words or [], passed)))
+            raise typer.Exit(init(given))
+        from ._launch import launch
+
+        raise typer.Exit(launch(name, given))
 
     names = dict.fromkeys(f"{verb.flags} {COMMON}".split()) if wanted else {}
     parameters = [_parameter(flag, FLAGS[flag]) for flag in names]

@@ -25,8 +25,7 @@ class ActionModule(ActionBase):
         linked = bool(task_vars.get("__podplay_launch"))
         context = Context(Play(self._task, task_vars, self._templar), bool(self._task.check_mode))
         try:
-            if unparsed := task_vars.get("__podplay_inventory_error"):
-                raise PodplayError(unparsed[0], Exit(unparsed[1]))
+            context.play.require_parsed()
             if linked:
                 context.resume()
             result = getattr(importlib.import_module(f"{stages.__name__}.{module}"), function)(context, **args)

@@ -6,7 +6,7 @@ import errno
 import os
 import socket
 
-from . import survey, tree, venv
+from . import shell, survey, tree, venv
 from .agent import Agent
 from .files import Refusal
 from .wire import Json
@@ -33,7 +33,16 @@ def free_megabytes(path: str) -> int:
     return disk.f_bavail * disk.f_frsize // 1_000_000
 
 
-def check(agent: Agent, job: Json, ports: list[int], min_disk: int, hub: int | None, coordinator: int | None) -> Json:
+def _try_lingering(agent: Agent) -> None:
+    """Without it, logging out removes a detached job's shared memory. Tried once: it needs no root, but may be refused."""
+    if not os.path.exists(agent.path("lingering-tried")):
+        shell.attempt(["loginctl", "--no-ask-password", "enable-linger"])
+        open(agent.path("lingering-tried"), "w").close()
+
+
+def check(
+    agent: Agent, job: Json, ports: list[int], min_disk: int, linger: bool, hub: int | None, coordinator: int | None
+) -> Json:
     """Refuses what this worker can judge alone, and reports the rest. Opens the ports that it is asked to."""
     agent.held_claim()
     if not tree.holds(agent, job["code"]):
@@ -42,11 +51,15 @@ def check(agent: Agent, job: Json, ports: list[int], min_disk: int, hub: int | N
         raise Refusal(
             f"Only {room} MB of disk are free. `podplay prune` makes room; podplay_min_disk ({min_disk}) is the limit."
         )
+    if linger:
+        _try_lingering(agent)
+    os.utime(tree.slot_folder(agent, job["code"]))  # `prune` goes by these times
     answer: Json = {"installed": None, "chips": None}
     if not job["image"]:
         state = venv.state(agent, job["code"], job["packages"])
         if state["resolution"] != job["resolution"]:
             raise Refusal("The environment changed during the launch. Run again.")
+        os.utime(state["path"])
         answer["installed"] = venv.installed(state["path"])
     if agent.config["devices"]:
         from . import chips

@@ -29,7 +29,7 @@ def _task_order(agent: Agent, job: Json, task: Json, attempt: Attempt, secrets: 
     if job["image"]:
         from . import containers
 
-        return {**order, **containers.order(job, task, attempt, top, cwd, own, BOOT)}
+        return {**order, **containers.order(agent, job, task, attempt, [top, BOOT], cwd, own)}
     env = venv.folder(agent, job["code"], job["packages"])
     variables = {key: value for key, value in os.environ.items() if not key.startswith(("SSH_", *task["unset"]))}
     variables.update(own, VIRTUAL_ENV=env, UV_PROJECT_ENVIRONMENT=env, UV_NO_SYNC="1", PWD=cwd)
@@ -37,6 +37,8 @@ def _task_order(agent: Agent, job: Json, task: Json, attempt: Attempt, secrets: 
     variables["PATH"] = os.pathsep.join([os.path.join(env, "bin"), variables.get("PATH", os.defpath), tools])
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [BOOT, variables.get("PYTHONPATH")]))
     python = [] if entry["kind"] == "command" else [os.path.join(env, "bin", "python")]
+    if entry["kind"] == "builtin":
+        python.append(os.path.join(BOOT, f"_podplay_{entry['name']}.py"))
     return {**order, "argv": python + entry["argv"], "env": variables}
 
 

@@ -54,7 +54,9 @@ class Supervisor:
         watch(self._agent, data=self._on_agent)
         if listener:
             self._peers.listen(listener)
-        linked = self._worker == 0 or self._peers.join(*self._order["hub"], self._worker, _JOIN_LIMIT)
+        linked = self._worker == 0 or self._peers.join(
+            self._order["hub"][0], self._order["hub"][1], self._worker, _JOIN_LIMIT
+        )
         self._answer(b"L" if linked else b"B")
         while not self._finished():
             brisk = self._record["stop"] or (self._swept and not self._done)
@@ -126,7 +128,7 @@ class Supervisor:
         if "interpreter" in message:
             task.interpreters.append(message["interpreter"])
             return
-        task.entry.update({key: message[key] for key in ("process", "backend", "profiler_port") if key in message})
+        task.entry.update({key: message[key] for key in ("process", "backend", "profiling") if key in message})
         if "failure" in message:
             task.fail(message["failure"])
             self._judge(task)

@@ -7,7 +7,7 @@ import pwd
 import socket
 import time
 
-from . import claims, runs, tree, uv, venv
+from . import claims, runs, shell, tree, uv, venv
 from .agent import Agent
 from .wire import Json
 
@@ -29,8 +29,22 @@ def address(agent: Agent) -> str:
     return str(agent.config["address"] or (connection[2] if connection else socket.gethostname()))
 
 
-def hello(agent: Agent) -> None:
-    """Does nothing, so that an answer shows a working connection."""
+def hello(agent: Agent) -> str:
+    """Shows that the connection works, and as whom."""
+    return user_name()
+
+
+def claimed(agent: Agent) -> list[Json]:
+    return claims.live(claim_folder(agent))
+
+
+def hardware(agent: Agent, platform: str) -> Json:
+    """What a split has to know: the number of GPUs, or how the host's own chips lie."""
+    if platform == "gpu":
+        return {"gpus": sum(line.startswith("GPU ") for line in shell.run(["nvidia-smi", "-L"]).splitlines())}
+    from . import metadata
+
+    return {"bounds": metadata.tpu_env().get("CHIPS_PER_HOST_BOUNDS")}
 
 
 def ask(agent: Agent, claim: Json, take: bool, patience: float, wanted: Json) -> Json:

@@ -87,14 +87,20 @@ class Task:
     def exited(self, status: int) -> None:
         assert self._process
         code = self._process.returncode = self.entry["exit_code"] = os.waitstatus_to_exitcode(status)
-        if code and -code not in self._signals:
+        if code and not {-code, code - 128} & self._signals:
             self.fail("signal" if code < 0 else "exit")
         if code == -signal.SIGKILL and signal.SIGKILL not in self._signals:
             self.entry["out_of_memory"] = _killed_for_memory(self._process.pid)
 
     def send(self, number: int) -> None:
         if self.running and self.pid:
-            self._signals.add(number)
+            first, self._signals = number not in self._signals, {*self._signals, number}
+            if first and self.order.get(
+                "container"
+            ):  # its engine's client follows at the next call, if it is still there
+                from . import containers
+
+                return containers.send(self.order["container"], number)
             with contextlib.suppress(OSError):
                 # A shell does not pass signals on. A script gets them alone, as its data loaders must outlive its
                 # checkpoint.

@@ -51,3 +51,18 @@ def collect(agent: Agent, run: str, attempt: int, known: Known) -> None:
             usable = os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK)
             if usable and record["created"] - 1 <= os.path.getmtime(path) <= record.get("ended", float("inf")) + 1:
                 _send(agent, path, f"tpu_logs/{name}", known)
+
+
+def send(agent: Agent, paths: list[str]) -> None:
+    """Emits files and folders, each under its last name. A path may have wildcards."""
+    import glob
+
+    from .chores import at_home
+
+    for written in paths:
+        path = at_home(agent, written)
+        found = [path] if os.path.exists(path) else sorted(glob.glob(path))
+        if not found:
+            raise files.Refusal(f"There is no {written}.")
+        for each in found:
+            _send(agent, os.path.realpath(each), os.path.basename(os.path.normpath(each)), {})

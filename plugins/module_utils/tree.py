@@ -45,7 +45,7 @@ def _record(top: str) -> Json:
 def holds(agent: Agent, code: Json) -> bool:
     top = folder(agent, code)
     head = files.read_text(os.path.join(top, ".git", "HEAD")).strip()
-    return _record(top).get("tree") == code["tree"] and head == code["commit"]
+    return bool(_record(top).get("tree") == code["tree"] and head == code["commit"])
 
 
 def state(agent: Agent, code: Json) -> Json:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import functools
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
 from ..module_utils.wire import Json
-from . import keeper, pod
+from . import keeper
+from .cloud import reach
+from .errors import PodplayError
 from .fleet import Fleet, raise_file_limit
 from .play import HostView, Play
+from .pod import NoWorkers, Pod, build, find_hosts
 from .settings import Settings
+
+T = TypeVar("T")
 
 
 class Context:
@@ -18,17 +23,25 @@ class Context:
         self.state: Json = {}
         self.changed = False
         self._check_mode = check_mode
+        self._wanted: str | None = None
+        self._booting = False
+        self._host: HostView | None = None
         self._fleet: Fleet | None = None
 
-    @functools.cached_property
+    @property
+    def wanted(self) -> str | None:
+        return self._wanted or self.play.first.settings.pod
+
+    @property
     def host(self) -> HostView:
         """The pod's first worker, whose variables hold for the whole pod."""
-        if "pod" in self.state:
-            return self.play.view(self.state["pod"].workers[0].name)
-        try:
-            return self.play.view(pod.find_hosts(self.play)[1][0])
-        except pod.NoWorkers:
-            return self.play.first
+        if self._host is None:
+            try:
+                wanted = self.state["pod"].name if "pod" in self.state else self.wanted
+                self._host = self.play.view(find_hosts(self.play, wanted)[1][0])
+            except PodplayError:  # said when the pod itself is needed
+                self._host = self.play.stand_in(self.wanted)
+        return self._host
 
     @property
     def settings(self) -> Settings:
@@ -39,16 +52,47 @@ class Context:
         return self._check_mode or self.settings.dry_run
 
     @property
-    def pod(self) -> pod.Pod:
-        if "pod" not in self.state:
-            self.state["pod"] = pod.build(self.play, *pod.find_hosts(self.play))
-        return self.state["pod"]  # type: ignore[no-any-return]
+    def pod(self) -> Pod:
+        return self.once("pod", Context._build_pod)
+
+    def _build_pod(self) -> Pod:
+        if self.play.first.variables.get("__podplay_cloud", {}).get("cached"):
+            self.play.refresh()  # the pod may have been made again since, at other addresses
+        return build(self.play, *find_hosts(self.play, self.wanted))
+
+    def has_workers(self) -> bool:
+        try:
+            return bool(self.pod)
+        except NoWorkers:
+            return False
 
     @property
     def fleet(self) -> Fleet:
         if self._fleet is None:
+            cloud = None if self.state.get("reached") else self.pod.cloud
+            if cloud and reach.introduce(cloud, may_change=not self.pretend):
+                del self.state["pod"]
             self._fleet = Fleet(self.pod.workers, traceless=self.pretend)
+            if cloud:
+                self.state["reached"] = True
+                reach.connect(self, cloud, patient=self._booting)
         return self._fleet
+
+    def choose(self, name: str) -> None:
+        """Turns to another pod, or to the same one afresh."""
+        self.close()
+        self._wanted, self._host, self.state = name, None, {}
+
+    def start_over(self, name: str) -> None:
+        """For a pod that has just come up, which the play's inventory does not know."""
+        self.choose(name)
+        self.play.refresh()
+        self._booting = True
+
+    def once(self, key: str, compute: Callable[[Context], T]) -> T:
+        if key not in self.state:
+            self.state[key] = compute(self)
+        return self.state[key]  # type: ignore[no-any-return]
 
     def resume(self) -> None:
         raise_file_limit()
@@ -64,17 +108,3 @@ class Context:
         if self._fleet:
             self._fleet.close()
             self._fleet = None
-
-    def once(self, key: str, compute: Any) -> Any:
-        if key not in self.state:
-            self.state[key] = compute(self)
-        return self.state[key]
-
-    def pod_is_gone(self, missing: set[int]) -> bool:
-        return False
-
-    def has_workers(self) -> bool:
-        try:
-            return bool(self.pod)
-        except pod.NoWorkers:
-            return False

@@ -8,7 +8,7 @@ import re
 import resource
 import selectors
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +25,6 @@ _SSH_ADVICE = (
     ("HOST IDENTIFICATION HAS CHANGED", "Its host key has changed. Find out why before you trust the new one."),
     ("Host key verification failed", "Add its host key to known_hosts, for instance by logging in once."),
     ("Permission denied (", "Check the user and key: ansible_user and ansible_ssh_private_key_file."),
-    ("sudo:", "This step needs sudo without a password."),
     ("not found", "Install Python 3.9 or newer, or set ansible_python_interpreter."),
     ("[40", "The IAP tunnel failed. It needs roles/iap.tunnelResourceAccessor and port 22 open to 35.235.240.0/20."),
     ("timed out", "Check that it is up and that a firewall lets SSH through."),
@@ -69,7 +68,7 @@ def raise_file_limit() -> None:
 
 
 class Fleet:
-    def __init__(self, workers: list[Worker], traceless: bool = False, as_root: bool = False) -> None:
+    def __init__(self, workers: list[Worker], traceless: bool = False, as_root: Container[int] = ()) -> None:
         self.workers = workers
         self.sessions: dict[int, Session] = {}
         self.down: dict[int, str] = {}  # not tried again by later calls, each of which would wait for them
@@ -165,7 +164,7 @@ class _Call:
             if session:
                 self._ask(worker, session)
             else:
-                session = Session.open(worker, self._fleet.traceless, self._fleet.as_root)
+                session = Session.open(worker, self._fleet.traceless, number in self._fleet.as_root)
                 self._fleet.sessions[number] = session
                 self._greeting.add(number)
             self._selector.register(session.connection, selectors.EVENT_READ | selectors.EVENT_WRITE, worker)
@@ -219,7 +218,7 @@ class _Call:
         tries = self._tries[number] = 1 if session.ready else self._tries.get(number, 0) + 1
         if not session.ready and tries < 3 and _PASSING.search(reason):
             self._due[number] = (time.monotonic() + 0.3 * tries, worker)
-        elif session.contacted and not session.ready and reason.startswith("Cannot write"):
+        elif not session.ready and reason.startswith(("Cannot write", "sudo:")):
             self._replies.refusals[number] = reason
         else:
             self._replies.unreachable[number] = self._fleet.down[number] = reason

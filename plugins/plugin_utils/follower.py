@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..module_utils.wire import Json
 from . import report, text
+from .cloud import preemption
 from .context import Context
 from .fleet import Replies
 from .lines import Screen
@@ -16,6 +17,7 @@ from .pod import Worker
 from .runs import LIVE, Run
 
 _LAST_CHANCE = 5.0  # for a worker to come back, once the others have ended
+_ASKING = 5.0  # between questions to the cloud, while no worker answers
 _LOG_NAME = re.compile(r"worker-([0-9]+)(\.[0-9]+)?\.log")
 
 
@@ -27,7 +29,7 @@ class Follower:
         self._folder = folder
         self._offsets: dict[int, dict[str, int]] = {}
         self._heard = self._printed = time.monotonic()
-        self._looked = 0.0
+        self._looked = self._asked = 0.0
         self._deadline = float("inf")
         self._ended: float | None = None
         self._missing: set[int] = set()
@@ -135,7 +137,10 @@ class Follower:
         """Whether only workers are left that will not finish their streams."""
         if now - self._heard > self._context.settings.reconnect_timeout and self._missing:
             return True
-        if not any(record["stop"] for record in records.values()) and not self._context.pod_is_gone(self._missing):
+        if self._missing and not records and self._run.job["cloud"] and now > self._asked + _ASKING:
+            self._asked = now
+            return preemption.reason(self._run.job) is not None
+        if not any(record["stop"] for record in records.values()):
             return False
         if self._run.status()["state"] in LIVE or now - self._printed < 1:
             self._ended = None

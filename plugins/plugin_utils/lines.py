@@ -55,7 +55,7 @@ class Splitter:
         lines = text.harmless(block).split("\n")
         if "\r" in block:
             lines = [line.rstrip("\r").rpartition("\r")[2] for line in lines]
-        if self._shown is not None and lines[0] in ("", self._shown):
+        if self._shown is not None and lines[0] in ("", self._shown if block.startswith("\r") else ""):
             del lines[0]
         self._shown = None
         return self._without_gloo(lines) if self._gloo_open or "[Gloo]" in block else lines

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from ansible import constants
 from ansible.errors import AnsibleError
+from ansible.inventory.group import Group
+from ansible.inventory.host import Host
 from ansible.plugins.loader import connection_loader
 
 from . import values
-from .errors import PodplayError
+from .errors import Exit, PodplayError
 from .settings import SHORT_FORMS, Settings
 
 _SSH_OPTIONS = (
@@ -26,6 +30,10 @@ _SSH_OPTIONS = (
     "ssh_extra_args",
     "control_path",
 )
+
+
+def group_of(pod: str) -> str:
+    return "pod_" + re.sub(r"\W", "_", pod)
 
 
 class HostView:
@@ -73,6 +81,27 @@ class Play:
         pattern = self._templar.template(self._task.get_play().hosts)
         return [host.name for host in self._inventory.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)]
 
+    def refresh(self) -> None:
+        """Reads the inventory again, past any cache. Only this task's process sees the result."""
+        self._inventory.refresh_inventory()
+        self._views.clear()
+        self._batch = [host.name for host in self._inventory.get_hosts("all", ignore_restrictions=True)]
+        self.first = self._view_of(self._inventory.get_host("localhost"))
+        self.require_parsed()
+
+    def require_parsed(self) -> None:
+        if unparsed := self.first.variables.get("__podplay_inventory_error"):
+            raise PodplayError(unparsed[0], Exit(unparsed[1]))
+
+    def stand_in(self, pod: str | None) -> HostView:
+        """What a worker would see, for when there is none yet or any more."""
+        if not self.group and not self.first.variables.get("__podplay_cloud"):
+            return self.first
+        host = Host("podplay")
+        for name in ("all", "tpu", group_of(pod or "")):
+            host.add_group(self._inventory.groups.get(name) or Group(name))
+        return self._view_of(host)
+
     def chosen(self) -> set[str]:
         return set(self._batch)
 
@@ -84,15 +113,14 @@ class Play:
         if name == self.first.name:
             return self.first
         if name not in self._views:
-            variables = self._manager.get_vars(
-                play=self._task.get_play(),
-                host=self._inventory.get_host(name),
-                task=self._task,
-                _hosts=self._batch,
-                _hosts_all=self._batch,
-            )
-            self._views[name] = HostView(name, variables, self._templar, self._manager.extra_vars)
+            self._views[name] = self._view_of(self._inventory.get_host(name))
         return self._views[name]
+
+    def _view_of(self, host: Any) -> HostView:
+        variables = self._manager.get_vars(
+            play=self._task.get_play(), host=host, task=self._task, _hosts=self._batch, _hosts_all=self._batch
+        )
+        return HostView(host.name, variables, self._templar, self._manager.extra_vars)
 
     def connection(self, host: HostView) -> str:
         name = host.get("ansible_connection") or ("local" if host.name == "localhost" else self._task.connection)
@@ -101,8 +129,6 @@ class Play:
     def ssh_options(self, host: HostView) -> dict[str, Any]:
         """As Ansible's own SSH plugin settles them, from variables, flags, environment and configuration."""
         self._ssh = self._ssh or connection_loader.get("ssh", class_only=True)
-        from ansible import constants
-
         definitions = constants.config.get_configuration_definitions("connection", self._ssh._load_name)
         names = {entry["name"] for option in _SSH_OPTIONS for entry in definitions[option].get("vars", [])}
         variables = {name: host.get(name) for name in names if name in host.variables}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
 import sys
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 
 from ..module_utils.wire import Json
 from . import accelerators, home, ssh, text
-from .errors import PodplayError, suggestion
+from .cloud import access, explain
+from .errors import Exit, PodplayError, suggestion
 from .play import HostView, Play
 
 MOST_WORKERS = 1024
@@ -42,6 +44,7 @@ class Worker(NamedTuple):
     environment: dict[str, str] | None  # of a worker on this machine
     config: Json  # for its agent
     address: str  # as far as the inventory knows it
+    user: str | None = None
 
 
 class Pod(NamedTuple):
@@ -84,14 +87,15 @@ def _pod_of(play: Play, host: str) -> str:
     return str(play.inventory_variables(host).get("tpu_pod") or play.view(host).get("tpu_pod") or PLAIN)
 
 
-def find_hosts(play: Play) -> tuple[str, list[str]]:
+def find_hosts(play: Play, wanted: str | None) -> tuple[str, list[str]]:
     """The chosen pod's name and all its hosts."""
     pods: dict[str, list[str]] = {}
     for host in play.members():
         pods.setdefault(_pod_of(play, host), []).append(host)
     chosen = play.chosen()
     in_play = [name for name, hosts in pods.items() if chosen.intersection(hosts)]
-    wanted = play.first.settings.pod
+    if (facts := play.first.variables.get("__podplay_cloud")) and (not pods or (wanted and wanted not in pods)):
+        raise NoWorkers(*explain.absence(facts, wanted))
     if not pods:
         raise NoWorkers("The inventory has no workers: its group `tpu` is empty. Give one with -i, or use --local.")
     if wanted and wanted not in pods:
@@ -111,17 +115,45 @@ def build(play: Play, name: str, hosts: list[str]) -> Pod:
     practice = bool(first.variables.get("__podplay_practice"))
     platform = "cpu" if practice else first.settings.platform
     accelerator_type = first.get("tpu_accelerator_type") or first.settings.accelerator_type
+    cloud = _cloud(play, first)
     return Pod(
         name=name,
-        workers=[_worker(play, view, index, platform, practice) for index, view in views.items()],
+        workers=[_worker(play, view, index, platform, practice, cloud) for index, view in views.items()],
         size=max(len(hosts), int(first.get("tpu_worker_count") or 0)),
         platform=platform,
         practice=practice,
         accelerator_type=str(accelerator_type) if accelerator_type else None,
-        topology=None,
-        slices=1,
-        cloud=None,
+        topology=cloud["pod"]["topology"] if cloud else None,
+        slices=len(cloud["pod"]["nodes"]) if cloud else 1,
+        cloud=cloud,
     )
+
+
+def _cloud(play: Play, first: HostView) -> Json | None:
+    if "__podplay_pod" not in first.variables:
+        return None
+    cloud: Json = json.loads(json.dumps(first.variables["__podplay_pod"]))
+    pod = cloud["pod"]
+    if pod["state"] != "READY":
+        raise NoWorkers(f"The pod {pod['name']} is {pod['state']}, not READY. See `podplay up`.", Exit.NOT_STARTED)
+    options = play.ssh_options(first)
+    cloud["our_key"] = options.get("private_key_file") == str(access.key_file())
+    cloud["our_user"] = cloud["user"] is not None and options.get("remote_user") == cloud["user"]
+    cloud["learned"] = access.known(pod) or {}
+    return cloud
+
+
+def _through_cloud(cloud: Json, host: HostView, number: int, options: Json) -> list[str]:
+    """Puts what has been learned of the pod in place of the inventory's guesses, never of the user's settings."""
+    if options.get("ssh_common_args") == host.variables["__podplay_ssh_args"]:
+        options["ssh_common_args"] = cloud["supplied_args"]
+    if cloud["our_user"]:
+        options["remote_user"] = cloud["learned"].get("user") or cloud["user"]
+    nodes = cloud["pod"]["nodes"]
+    node, within = divmod(number, len(nodes[0]["workers"]))
+    ours = access.ssh_options(cloud["pod"], nodes[node], within, cloud["learned"], cloud["iap"], strict=False)
+    only_our_key = cloud["our_key"] and cloud["our_user"] and not cloud["from_metadata"]
+    return ours + ssh.as_options(["IdentitiesOnly=yes"] * only_our_key)
 
 
 def _agent_config(host: HostView, platform: str) -> Json:
@@ -131,6 +163,8 @@ def _agent_config(host: HostView, platform: str) -> Json:
         "root": settings.root,
         "address": settings.address or _text(host.get("tpu_internal_ip")),
         "claim_dir": settings.claim_dir or (None if platform == "cpu" else "/tmp/podplay-claims"),
+        "home": "~",
+        "engine": settings.engine,
         "devices": devices,
         "lock_file": settings.lock_file if devices else None,
         "driver_logs": settings.driver_logs if devices else None,
@@ -141,11 +175,13 @@ def _text(value: Any) -> str | None:
     return str(value) if value else None
 
 
-def _worker(play: Play, host: HostView, number: int, platform: str, practice: bool) -> Worker:
+def _worker(play: Play, host: HostView, number: int, platform: str, practice: bool, cloud: Json | None) -> Worker:
     config = _agent_config(host, platform)
     if practice:
         root = str(home.folder("practice", str(host.get("tpu_pod"))) / f"w{number}")
-        config.update(root=root, address="127.0.0.1", claim_dir=None, devices=[], lock_file=None, driver_logs=None)
+        config.update(
+            root=root, home=root, address="127.0.0.1", claim_dir=None, devices=[], lock_file=None, driver_logs=None
+        )
         kept = {k: v for k, v in os.environ.items() if k.startswith(_PRACTICE_KEEPS) or k.lower().endswith("_proxy")}
         kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
         return Worker(number, host.name, None, None, [sys.executable], kept, config, host.name)
@@ -158,5 +194,7 @@ def _worker(play: Play, host: HostView, number: int, platform: str, practice: bo
         raise PodplayError(f"{host.name} uses the connection {connection}. podplay reaches workers by ssh or local.")
     options = play.ssh_options(host)
     address = config["address"] or ssh.destination(host.name, options)
-    argv = ssh.command(host.name, options)
-    return Worker(number, host.name, argv, options.get("password"), python, None, config, address)
+    argv = ssh.command(host.name, options, _through_cloud(cloud, host, number, options) if cloud else ())
+    return Worker(
+        number, host.name, argv, options.get("password"), python, None, config, address, options.get("remote_user")
+    )

@@ -66,7 +66,7 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     if not send(warning=_clean(text)):
-        Display().display(f"Warning: {_clean(text)}", color="yellow")
+        Display().warning(_clean(text))
 
 
 def progress(stage: str, done: int, total: int) -> None:

@@ -28,12 +28,16 @@ class Run:
 
     def status(self) -> Json:
         status = verdict.judge(self.job, self.records, self.unreachable)
-        if status["state"] == "lost" or any(worker["state"] == "unreachable" for worker in status["workers"]):
-            # An end that was seen while the workers were still there stands.
-            kept = (home.recall(self.id) or {}).get("status")
-            if kept and kept["attempt"] == status["attempt"] and kept["state"] not in (*LIVE, "lost"):
-                return kept  # type: ignore[no-any-return]
-        return status
+        kept = self.settled()
+        unclear = status["state"] == "lost" or any(worker["state"] == "unreachable" for worker in status["workers"])
+        return kept if kept and (unclear or kept["state"] == "preempted") else status
+
+    def settled(self) -> Json | None:
+        """An end that this controller has seen. It stands when the workers are no longer there to tell."""
+        kept: Json | None = (home.recall(self.id) or {}).get("status")
+        return (
+            kept if kept and kept["attempt"] == self.job["attempt"] and kept["state"] not in (*LIVE, "lost") else None
+        )
 
     def keep(self, status: Json) -> None:
         kept = home.recall(self.id) or {}
@@ -74,7 +78,7 @@ def _ask(context: Context, run: str | None, history: bool = False) -> Replies:
 
 def _remembered(context: Context, run: str | None, history: bool) -> list[Json]:
     """The jobs that this controller launched on the pod, newest first."""
-    pod = context.state["pod"].name if "pod" in context.state else context.settings.pod
+    pod = context.state["pod"].name if "pod" in context.state else context.wanted
     jobs = []
     for name in [run] if run else home.runs():
         job = (home.recall(name) or {}).get("job")
@@ -107,7 +111,10 @@ def _assemble(replies: Replies, remembered: list[Json]) -> list[Run]:
 def locate(context: Context, run: str | None = None) -> Run:
     """The run that was named, or the owner's latest."""
     run = run or context.settings.run
-    replies = _ask(context, home.check_run_id(run) if run else None)
+    launched = (home.recall(home.check_run_id(run)) or {}).get("job") if run else None
+    if launched and launched["cloud"] and not context.wanted and "pod" not in context.state:
+        context.choose(launched["pod"])
+    replies = _ask(context, run)
     # Runs of an earlier pod of this name come up only when the workers know of none.
     known = any(replies.values.values())
     found = _assemble(replies, [] if known and not run else _remembered(context, run, history=False))

@@ -55,7 +55,6 @@ class Session:
         self.connection = connection
         self.complaints = complaints
         self.ready = ready
-        self.contacted = ready  # whether the worker's Python has spoken
         self.last_sent = self.opened = time.monotonic()
         self._decoder = wire.Decoder()
         self._greeting = b""
@@ -77,11 +76,18 @@ class Session:
         complaints = tempfile.TemporaryFile()  # noqa: SIM115 (a pipe would be held open by ssh's background master)
         with theirs:
             try:
-                subprocess.Popen(argv, env=env, stdin=theirs, stdout=theirs, stderr=complaints, start_new_session=True)
+                subprocess.Popen(
+                    argv,
+                    env=env,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=complaints,
+                    start_new_session=True,
+                )
             except OSError as error:
                 complaints.write(f"Cannot start {argv[0]}: {error.strerror}".encode())
         session = cls(ours, complaints, ready=False)
-        config = {**worker.config, "version": _version(), "traceless": traceless or as_root}
+        config = {**worker.config, "version": _version(), "traceless": traceless}
         session._enqueue(loader + json.dumps(config).encode() + b"\n")
         return session
 
@@ -135,10 +141,9 @@ class Session:
     def _greet(self, data: bytes) -> None:
         self._greeting = self._greeting[-64:] + data
         if self._greeting.endswith(b"PODPLAY need\n"):
-            self.contacted = True
             self._enqueue(b"%d\n%s" % (len(_archive()), _archive()))
         elif self._greeting.endswith(b"PODPLAY ready\n"):
-            self.contacted = self.ready = True
+            self.ready = True
 
     def _complaint(self) -> str:
         self.complaints.seek(0)

@@ -65,6 +65,7 @@ class Settings:
     devices = _maybe("plan", v.texts, "Patterns of the chips' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.")
     lock_file = Setting("plan", v.exact, "/tmp/libtpu_lockfile", "libtpu's lock file.")
     driver_logs = Setting("plan", v.exact, "/tmp/tpu_logs", "libtpu's log folder.")
+    ssh_timeout = Setting("plan", v.seconds, 300.0, "How long a new cloud pod or a new key may take to let SSH in.")
     # What to run.
     script = _maybe("plan", v.text, "The Python script to run.")
     module = _maybe("plan", v.exact, "A module to run, as `python -m` does, in place of a script.")
@@ -121,6 +122,51 @@ class Settings:
     chips_per_process = _maybe("job", v.count, "Split each worker into processes of so many chips or GPUs.")
     independent = Setting("job", v.flag, False, "Make the processes separate jobs, which do not stop each other.")
     chips = _maybe("job", v.numbers, "The chips of a single-host TPU to use, such as 0,1.")
+    framework = _maybe("job", v.exact, "By default told from the project's packages.", ("jax", "torch-xla"))
+    gpus = _maybe("job", v.count, "The GPUs of each worker. By default nvidia-smi is asked.")
+    image = _maybe("job", v.exact, "A container image to run in, in place of an environment.")
+    engine = _maybe("job", v.words, "The container engine and its options. By default docker, else podman.")
+    container_args = Setting[list[str]]("job", v.words, [], "More arguments for the engine's `run`, such as volumes.")
+    profile = Setting("job", v.flag, False, "Let `profile` capture from this run.")
+    seconds = Setting("job", v.seconds, 5.0, "How long `profile` captures. With 0 it only gathers traces.")
+    view = Setting("job", v.flag, False, "Open the traces in XProf.")
+    recover = _maybe("job", v.count, "How many times a preempted run is brought back.")
+    preemption_wait = Setting("job", v.seconds, 60.0, "How long the API is given to admit a preemption.")
+    down_after = Setting("job", v.flag, False, "Delete the pod once the run's logs are collected.")
+
+    argv = Setting[list[str]](
+        "workers", v.texts, [], "For `exec` and `ssh`: one shell line, or a program and arguments."
+    )
+    paths = Setting[list[str]](
+        "workers", v.texts, [], "For `cp`: sources, then the destination. `:` marks the workers'."
+    )
+    forward = Setting[list[str]]("workers", v.texts, [], "For `ssh`: ports to forward, as PORT or as for ssh -L.")
+    collective = Setting("workers", v.flag, False, "For `doctor`: also run an all-reduce over the pod.")
+    older_than = Setting("workers", v.seconds, 604800.0, "For `prune`: what counts as old.")
+
+    host = _maybe("host", v.flag, "Whether `up` and `setup` apply this role. By default on Cloud TPU workers only.")
+    apt = Setting[list[str]]("host", v.names, [], "Debian packages to install.")
+    mounts = Setting[list[dict[str, Any]]](
+        "host", v.mappings, [], "Each has a `path`, and a `bucket`, `nfs` or `disk`."
+    )
+    open_files = Setting("host", v.count, 1048576, "The limit on open files.")
+
+    state = Setting("pod", v.exact, "present", "Whether the pod should exist.", ("present", "absent"))
+    topology = _maybe("pod", v.exact, "The chips' grid, such as 2x2x4.")
+    slices = _maybe("pod", v.count, "The number of slices. More than one makes a queued resource.")
+    spot = Setting("pod", v.flag, False, "Use spot capacity.")
+    reserved = Setting("pod", v.flag, False, "Use reserved capacity.")
+    queued = _maybe("pod", v.flag, "Ask through a queued resource, which waits for capacity.")
+    runtime_version = _maybe("pod", v.exact, "The workers' image. By default the one for the generation.")
+    network = _maybe("pod", v.exact, "The VPC network.")
+    subnetwork = _maybe("pod", v.exact, "The subnetwork.")
+    internal_ips = _maybe("pod", v.flag, "Give the workers no external addresses.")
+    service_account = _maybe("pod", v.exact, "The workers' service account.")
+    label = Setting[dict[str, str]]("pod", v.pairs, {}, "Labels, beside podplay-owner.")
+    data_disk = _maybe("pod", v.names, "Disks to attach, as NAME or NAME:ro.")
+    startup_script = _maybe("pod", v.exact, "A file on the controller that each worker runs when it boots.")
+    up_timeout = _maybe("pod", v.seconds, "How long to wait for a pod. By default there is no limit.")
+    dead = Setting("pod", v.flag, False, "For `down`: delete every dead pod and queued resource.")
 
 
 def table() -> list[Setting[Any]]:

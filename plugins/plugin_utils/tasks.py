@@ -5,9 +5,19 @@ from __future__ import annotations
 from collections import Counter
 
 from ..module_utils.wire import Json
-from . import placement
+from . import placement, text
 from .context import Context
-from .errors import PodplayError
+from .errors import Exit, PodplayError
+
+_BREAKS_TORCH_XLA = (
+    "TPU_PROCESS_BOUNDS",
+    "TPU_CHIPS_PER_PROCESS_BOUNDS",
+    "TPU_PROCESS_ADDRESSES",
+    "TPU_PROCESS_PORT",
+    "TPU_VISIBLE_CHIPS",
+    "CLOUD_TPU_TASK_ID",
+    "MASTER_ADDR",
+)
 
 
 def _hosts(context: Context, split: placement.Split) -> placement.Hosts:
@@ -18,12 +28,57 @@ def _hosts(context: Context, split: placement.Split) -> placement.Hosts:
     ]
     # A type that is newer than our table still runs, as long as its chips are not split.
     needs_shape = pod.platform == "cpu" or split != placement.Split()
-    return placement.Hosts(pod.platform, addresses, pod.shape() if needs_shape else None, pod.slices)
+    hosts = placement.Hosts(
+        pod.platform, addresses, pod.shape() if needs_shape else None, pod.slices, context.settings.gpus
+    )
+    if split == placement.Split():
+        return hosts
+    if pod.platform == "gpu" and hosts.gpus is None:
+        counts = {number: found["gpus"] for number, found in context.once("hardware", _hardware).items()}
+        if len(set(counts.values())) > 1:
+            said = text.fold({number: str(count) for number, count in counts.items()})
+            raise PodplayError(
+                f"The workers have different numbers of GPUs. Set podplay_gpus.\n{said}", Exit.NOT_STARTED
+            )
+        return hosts._replace(gpus=counts[0])
+    # Published sources disagree on how the chips of an 8-chip v5e lie, so such a host is asked.
+    asks = pod.platform == "tpu" and pod.cloud and hosts.shape and hosts.shape.chips_per_worker == 8
+    if asks and (bounds := context.once("hardware", _hardware)[0]["bounds"]):
+        x, y, z = map(int, bounds.split(","))
+        return hosts._replace(worker_bounds=(x, y, z))
+    return hosts
+
+
+def _hardware(context: Context) -> dict[int, Json]:
+    return context.fleet.call("survey.hardware", {"platform": context.pod.platform}).all()
+
+
+def for_torch_xla(job: Json, placed: list[placement.Task]) -> list[placement.Task]:
+    """One process on each host, from which torch_xla starts its own."""
+    if placement.Split(**job["split"]) != placement.Split():
+        raise PodplayError(
+            "PyTorch/XLA splits a host's chips itself. Drop --chips-per-process, --chips and --independent."
+        )
+    if job["profile"]:
+        raise PodplayError(
+            "--profile is for JAX. Have the script trace into $PODPLAY_OUTPUT, where `profile` finds it."
+        )
+    if harmful := sorted(set(job["env"]) & set(_BREAKS_TORCH_XLA)):
+        raise PodplayError(
+            f"{harmful[0]} would be shared by all of torch_xla's processes and break them. Do not set it."
+        )
+    env = {"PJRT_DEVICE": {"tpu": "TPU", "gpu": "CUDA", "cpu": "CPU"}[job["platform"]]}
+    if job["platform"] == "cpu":
+        env.update(TPU_SKIP_MDS_QUERY="1", CPU_NUM_DEVICES=placed[0].env.get("JAX_NUM_CPU_DEVICES", "1"))
+    return [task._replace(env=env, peers="found") for task in placed]
 
 
 def describe(context: Context, job: Json) -> list[Json]:
     split = placement.Split(**job["split"])
     placed = placement.place(_hosts(context, split), split)
+    torch_xla = job["framework"] == "torch-xla"
+    if torch_xla:
+        placed = for_torch_xla(job, placed)
     if context.settings.coordinator >= context.pod.size:
         raise PodplayError(f"podplay_coordinator names a worker that the pod lacks: it has {context.pod.size}.")
     per_worker = Counter(task.worker for task in placed)
@@ -46,11 +101,14 @@ def describe(context: Context, job: Json) -> list[Json]:
                 "worker": task.worker,
                 "task": task.task,
                 "env": env,
-                "unset": [],
+                "unset": _BREAKS_TORCH_XLA if torch_xla else (),
                 "ports": task.ports,
                 "peers": task.peers,
                 "log": f"worker-{task.worker}{f'.{task.task}' if several else ''}.log",
-                "boot": {"needs_chips": job["platform"] != "cpu" and not wants_cpu},
+                "boot": {
+                    "needs_chips": job["platform"] != "cpu" and not (wants_cpu or torch_xla),
+                    "profile": job["profile"],
+                },
             }
         )
     return described

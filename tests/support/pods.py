@@ -66,8 +66,12 @@ def send(pids, number=signal.SIGKILL):
             os.kill(pid, number)
 
 
+def throwaway_root(folder):
+    return ["unshare", "--mount", Path(__file__).with_name("throwaway-root"), folder / "layers"]
+
+
 class Host:
-    def __init__(self, folder, address, port, env, authorized, wrapper=()):
+    def __init__(self, folder, address, port, env, authorized, wrapper=(), also=()):
         self.folder, self.address, self.port, self.wrapper = folder, address, port, wrapper
         self.home = folder / "home"
         self.root = self.home / ".podplay"
@@ -79,7 +83,8 @@ class Host:
         self.host_key = keygen(folder / "host_key")
         env = {"HOME": self.home, "PATH": f"{folder}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", **env}
         (folder / "sshd_config").write_text(
-            f"ListenAddress {address}:{port}\nHostKey {folder}/host_key\nAuthorizedKeysFile {authorized}\n"
+            "".join(f"ListenAddress {each}:{port}\n" for each in (address, *also))
+            + f"HostKey {folder}/host_key\nAuthorizedKeysFile {authorized}\n"
             "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
             "Subsystem sftp internal-sftp\nSetEnv " + " ".join(f'"{key}={value}"' for key, value in env.items()) + "\n"
         )

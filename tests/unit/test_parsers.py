@@ -52,7 +52,10 @@ def test_accelerator_types(name, workers, chips, topology):
     assert (shape.workers, shape.chips_per_worker, shape.topology) == (workers, chips, topology)
 
 
-@given(st.sampled_from([*accelerators.GENERATIONS, "v5e", "v9", ""]), st.integers(0, 300) | st.integers(0, 150).map(lambda n: n * 128))
+@given(
+    st.sampled_from([*accelerators.GENERATIONS, "v5e", "v9", ""]),
+    st.integers(0, 300) | st.integers(0, 150).map(lambda n: n * 128),
+)
 def test_any_accelerator_type_is_read_or_refused_with_one_that_is_valid(prefix, size):
     try:
         assert accelerators.parse(f"{prefix}-{size}").name == f"{prefix.replace('v5e', 'v5litepod')}-{size}"
@@ -87,7 +90,10 @@ def test_lines_survive_any_cut(written, ending, places):
     assert split(cut("".join(line + ending for line in written).encode(), places)) == written
 
 
-@given(st.lists(st.sampled_from([b"\x1b", b"[", b"]", b"2J", b"\x07", b"\xc2\x9b", b"\r", b"\n", b"\xff", b"a"])), st.lists(st.integers()))
+@given(
+    st.lists(st.sampled_from([b"\x1b", b"[", b"]", b"2J", b"\x07", b"\xc2\x9b", b"\r", b"\n", b"\xff", b"a"])),
+    st.lists(st.integers()),
+)
 def test_no_control_character_gets_through(pieces, places):
     assert not re.search(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", "".join(split(cut(b"".join(pieces), places))))
 
@@ -131,7 +137,9 @@ def test_a_secret_is_masked_however_the_log_is_cut(log, secret, places):
 
 
 @given(
-    st.dictionaries(st.from_regex(r"[A-Z][A-Z0-9_]{0,5}", fullmatch=True), st.text("a1 #=$é{}", max_size=8), max_size=3),
+    st.dictionaries(
+        st.from_regex(r"[A-Z][A-Z0-9_]{0,5}", fullmatch=True), st.text("a1 #=$é{}", max_size=8), max_size=3
+    ),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from(["", "export ", "  "]),

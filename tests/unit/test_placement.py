@@ -33,12 +33,20 @@ def numbers(text):
 )
 def test_the_published_bounds_of_cooperating_processes(name, reported, size, chip_bounds, process_bounds):
     for task in place(hosts(name, worker_bounds=reported), Split(size)):
-        assert (task.env["TPU_CHIPS_PER_PROCESS_BOUNDS"], task.env["TPU_PROCESS_BOUNDS"]) == (chip_bounds, process_bounds)
+        assert (task.env["TPU_CHIPS_PER_PROCESS_BOUNDS"], task.env["TPU_PROCESS_BOUNDS"]) == (
+            chip_bounds,
+            process_bounds,
+        )
 
 
 @pytest.mark.parametrize(
     ("name", "reported", "size", "chip_bounds"),
-    [("v4-8", None, 4, "2,2,1"), ("v6e-8", None, 8, "2,4,1"), ("v5e-8", (4, 2, 1), 8, "4,2,1"), ("v6e-8", None, 2, "1,2,1")],
+    [
+        ("v4-8", None, 4, "2,2,1"),
+        ("v6e-8", None, 8, "2,4,1"),
+        ("v5e-8", (4, 2, 1), 8, "4,2,1"),
+        ("v6e-8", None, 2, "1,2,1"),
+    ],
 )
 def test_the_published_bounds_of_processes_that_stand_alone(name, reported, size, chip_bounds):
     for task in place(hosts(name, worker_bounds=reported), Split(size, independent=True)):
@@ -55,7 +63,13 @@ def test_one_chip_to_a_process_across_a_pod():
 def test_a_whole_host_is_left_to_libtpu_and_a_lone_pod_worker_is_not():
     assert place(hosts("v4-32"), Split(4))[0].env == {"JAX_PLATFORMS": "tpu,cpu"}
     alone = place(hosts("v4-32"), Split(independent=True))[3].env
-    keys = ("TPU_SKIP_MDS_QUERY", "TPU_HOST_BOUNDS", "TPU_CHIPS_PER_HOST_BOUNDS", "TPU_WORKER_HOSTNAMES", "TPU_WORKER_ID")
+    keys = (
+        "TPU_SKIP_MDS_QUERY",
+        "TPU_HOST_BOUNDS",
+        "TPU_CHIPS_PER_HOST_BOUNDS",
+        "TPU_WORKER_HOSTNAMES",
+        "TPU_WORKER_ID",
+    )
     assert [alone[key] for key in keys] == ["1", "1,1,1", "2,2,1", "localhost", "0"]
 
 
@@ -100,12 +114,23 @@ def test_each_chip_once_no_port_twice_and_bounds_that_multiply_out(name, size, i
     used = [(task.worker, chip) for task in tasks for chip in numbers(task.env["TPU_VISIBLE_CHIPS"])]
     assert used == [(w, chip) for w in range(pod.shape.workers) for chip in chips or range(pod.shape.chips_per_worker)]
     for task in tasks:
-        assert math.prod(numbers(task.env["TPU_CHIPS_PER_PROCESS_BOUNDS"])) == len(numbers(task.env["TPU_VISIBLE_CHIPS"]))
+        assert math.prod(numbers(task.env["TPU_CHIPS_PER_PROCESS_BOUNDS"])) == len(
+            numbers(task.env["TPU_VISIBLE_CHIPS"])
+        )
         together = 1 if independent else len(tasks)
-        assert math.prod(numbers(task.env["TPU_PROCESS_BOUNDS"])) == together == len(task.env["TPU_PROCESS_ADDRESSES"].split(","))
+        assert (
+            math.prod(numbers(task.env["TPU_PROCESS_BOUNDS"]))
+            == together
+            == len(task.env["TPU_PROCESS_ADDRESSES"].split(","))
+        )
 
 
 def test_gpus_by_host_or_one_by_one():
     pod = Hosts("gpu", ["a", "b"], gpus=2)
     assert [task.env for task in place(pod, Split())] == [{}, {}]
-    assert [(task.worker, task.env["CUDA_VISIBLE_DEVICES"]) for task in place(pod, Split(1))] == [(0, "0"), (0, "1"), (1, "0"), (1, "1")]
+    assert [(task.worker, task.env["CUDA_VISIBLE_DEVICES"]) for task in place(pod, Split(1))] == [
+        (0, "0"),
+        (0, "1"),
+        (1, "0"),
+        (1, "1"),
+    ]

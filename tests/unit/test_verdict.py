@@ -25,7 +25,10 @@ def began(worker):
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
-        ("RuntimeError: Unable to initialize backend 'tpu': ABORTED: The TPU is already in use by process with pid 7", "tpu_held"),
+        (
+            "RuntimeError: Unable to initialize backend 'tpu': ABORTED: The TPU is already in use by process with pid 7",
+            "tpu_held",
+        ),
         ("RuntimeError: TPU initialization failed: open(/dev/vfio/2): Device or resource busy", "tpu_held"),
         ("E: RESOURCE_EXHAUSTED: XLA:TPU compile permanent error. Ran out of memory in memory space hbm", "hbm"),
         ("E: Ran out of memory in memory space vmem", "vmem"),
@@ -51,7 +54,9 @@ def test_an_echo_that_came_first_is_not_the_cause():
 
 def test_an_earlier_warning_does_not_make_an_exception_an_echo():
     failed = record(0, began(0), text="KeyError: 1")
-    failed["tasks"][0]["excerpt"] = "TPU backend initialization is taking more than 60.0 seconds\n" + failed["tasks"][0]["excerpt"]
+    failed["tasks"][0]["excerpt"] = (
+        "TPU backend initialization is taking more than 60.0 seconds\n" + failed["tasks"][0]["excerpt"]
+    )
     assert judge(failed, record(1, began(0)), record(2, began(0)))["cause"]["summary"] == "KeyError: 1"
 
 
@@ -62,7 +67,9 @@ def test_with_only_echoes_the_suspect_is_the_worker_of_the_process_that_they_nam
 
 
 def test_workers_that_never_met():
-    waited = [record(n, began(0), text="E: DEADLINE_EXCEEDED /tensorflow.CoordinationService/RegisterTask") for n in (0, 2)]
+    waited = [
+        record(n, began(0), text="E: DEADLINE_EXCEEDED /tensorflow.CoordinationService/RegisterTask") for n in (0, 2)
+    ]
     cause = judge(*waited, record(1, began(0)))["cause"]
     assert (cause["kind"], cause["suspects"]) == ("never_met", [1])
 

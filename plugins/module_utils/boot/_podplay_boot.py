@@ -36,7 +36,7 @@ def flush() -> None:
             stream.flush()
 
 
-def _failing(how: str, code: int) -> None:
+def failing(how: str, code: int) -> None:
     global _exit_code
     if not in_main_process():
         return
@@ -81,7 +81,7 @@ def _watch_exit() -> None:
                 print(value, file=sys.stderr)  # as Python would next, but in time for the report
                 value = 1
             if value % 256:
-                _failing("exit", value % 256)
+                failing("exit", value % 256)
         return value
 
     members["code"] = property(code, slot.__set__)
@@ -100,10 +100,10 @@ def _watch_exceptions() -> None:
 
     def check() -> None:
         # pytest and debuggers set last_value too, but not with a traceback that reaches the outermost frame.
-        traceback = getattr(sys, "last_traceback", None)
+        traceback: Any = getattr(sys, "last_traceback", None)
         outermost = traceback and traceback.tb_frame.f_code.co_name in ("<module>", "_run_module_as_main")
         if outermost and not _exit_code and traceback.tb_frame.f_back is None:
-            _failing("exception", 1)
+            failing("exception", 1)
 
     threading._register_atexit(check)  # type: ignore[attr-defined]
 
@@ -143,4 +143,5 @@ def install(text: str) -> None:
     for watch in (_watch_exceptions, _watch_exit):
         with contextlib.suppress(ImportError, AttributeError):  # the exit code then tells, later
             watch()
-    importlib.import_module("_podplay_jax").install(sys.modules[__name__])
+    for framework in ("_podplay_jax", "_podplay_torch_xla"):
+        importlib.import_module(framework).install(sys.modules[__name__])

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import json
+import os
 import signal
 import sys
 import threading
+import time
 from typing import Any
 
 
@@ -14,8 +17,8 @@ def install(boot: Any) -> None:
 
 
 def _adapt(boot: Any, jax: Any) -> None:
-    bridge = sys.modules["jax._src.xla_bridge"]
-    distributed = sys.modules["jax._src.distributed"]
+    bridge: Any = sys.modules["jax._src.xla_bridge"]
+    distributed: Any = sys.modules["jax._src.distributed"]
     join = boot.config.get("join")
     if join:
         jax.distributed.initialize = distributed.initialize = _with_peers(distributed.initialize, join)
@@ -86,8 +89,29 @@ def _bind_gloo(host: str) -> None:
 def _announce(boot: Any, jax: Any) -> None:
     backend = jax.default_backend()
     boot.report(process=jax.process_index(), backend=backend)
+    if boot.config.get("profile"):
+        threading.Thread(target=_serve_profiles, args=(boot, jax), name="podplay-profile", daemon=True).start()
     if backend == "cpu" and boot.config.get("needs_chips"):
         print("podplay: JAX fell back to the CPU.", file=sys.stderr)
         boot.flush()
         boot.report(failure="cpu")
         raise RuntimeError("podplay: JAX fell back to the CPU.")
+
+
+def _serve_profiles(boot: Any, jax: Any) -> None:
+    """Traces on request. A FIFO in the run's folder needs no port, and no XProf on the worker."""
+    requests = f"{boot.config['control']}-profile-{boot.config['task']}"
+    if not os.path.exists(requests):
+        os.mkfifo(requests)
+    with open(os.open(requests, os.O_RDWR)) as lines:
+        boot.report(profiling=True)
+        for request in map(json.loads, lines):
+            try:
+                with jax.profiler.trace(request["folder"]):
+                    time.sleep(request["seconds"])
+                problem = None
+            except Exception as error:  # the script may be tracing already
+                problem = str(error)
+            with open(request["folder"] + ".part", "w") as answer:
+                json.dump({"problem": problem}, answer)
+            os.replace(answer.name, request["folder"] + ".json")

@@ -19,6 +19,7 @@ _SHAPING = re.compile(
     r"(^|/)(pyproject\.toml|uv\.(lock|toml)|setup\.(py|cfg))$|(requirements|constraints).*\.(txt|in)$"
 )
 _NAMED_FILE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
+_TORCH_XLA = re.compile(r"""^(?:[^#\n]*["'])?torch[-_]xla(?![\w-])""", re.MULTILINE | re.IGNORECASE)
 _LOCAL_LINE = re.compile(r"^\s*(\.\.?(?:/[^\s\[;#]*)?)(?:[\s\[;#]|$)", re.MULTILINE)
 
 
@@ -140,7 +141,10 @@ def describe(snapshot: Snapshot, entry: Json, settings: Settings, platform: str)
     inputs = json.dumps([packages, shaping, found.get("inline"), settings.uv_env], sort_keys=True)
     subject = entry["script"] if "inline" in found else folder
     name = re.sub(r"[^A-Za-z0-9]+", "-", posixpath.basename(subject)).strip("-")[:40] or "root"
-    return {**packages, "name": f"{name}-{_digest(subject)[:6]}", "inputs": _digest(inputs)}
+    declared = [_at(folder, name) for name in ("pyproject.toml", "uv.lock")] + found["files"]
+    texts = [found["inline"]] if "inline" in found else [_text(snapshot, path) for path in declared]
+    framework = "torch-xla" if any(map(_TORCH_XLA.search, texts)) else "jax"
+    return {**packages, "framework": framework, "name": f"{name}-{_digest(subject)[:6]}", "inputs": _digest(inputs)}
 
 
 def _digest(text: str) -> str:

@@ -46,10 +46,8 @@ def take(where: str | None, revision: str | None, include: list[str], withheld: 
     head = repo.resolve(revision or "HEAD")
     if head is None and (revision or not repo.top):
         head = _remote_branch(repo, revision or "HEAD")
-    if revision or not repo.top:
-        pinned = _at_commit(store, repo, url, str(head))
-    else:
-        pinned = _as_seen(store, repo, url, head, withheld)
+    as_seen = repo.top and not revision
+    pinned = _as_seen(store, repo, url, head, withheld) if as_seen else _at_commit(store, repo, url, str(head))
     entries = {**pinned.entries, **_included(store, repo, include, withheld)}
     _check_size({name: entry.size for name, entry in entries.items()})
     tree = pinned.tree if entries == store.entries(pinned.tree) else store.write_tree(entries)

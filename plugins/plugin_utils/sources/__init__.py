@@ -1,4 +1,4 @@
-"""Where pods come from. A source is a module of this package with one function, `list_pods(options) -> Listing`."""
+"""Where pods come from. A source is a module of this package with the two functions of `Source`."""
 
 from __future__ import annotations
 
@@ -23,16 +23,29 @@ class Listing(NamedTuple):
 
 
 class Source(Protocol):
-    def list_pods(self, options: Json) -> Listing: ...
+    def fetch(self, options: Json) -> Json:
+        """The slow part, whose result can be cached."""
+
+    def arrange(self, options: Json, fetched: Json, cached: bool) -> Listing: ...
 
 
 def named(name: str) -> Source:
     return cast(Source, importlib.import_module(f"{__name__}.{name}"))
 
 
-_READERS: dict[str, Callable[[Any], Any]] = {"source": values.exact, "accelerator_type": values.exact}
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("accelerator_type", "api_endpoint", "connect_with"), values.exact),
+    **dict.fromkeys(("projects", "zones", "pods", "states"), values.names),
+    "labels": values.pairs,
+    "api_timeout": values.seconds,
+}
 # The options that a flag replaces.
-_FLAGS = {"podplay_accelerator_type": "accelerator_type"}
+_FLAGS = {
+    "podplay_accelerator_type": "accelerator_type",
+    "podplay_project": "projects",
+    "podplay_zone": "zones",
+    "podplay_pod": "pods",
+}
 
 
 def read_options(written: Mapping[str, Any], known: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:

@@ -9,9 +9,13 @@ from .. import accelerators
 from . import Listed, Listing
 
 
-def list_pods(options: Json) -> Listing:
+def fetch(options: Json) -> Json:
+    return {}
+
+
+def arrange(options: Json, fetched: Json, cached: bool) -> Listing:
     shape = accelerators.parse(options["accelerator_type"] or "v4-32")
-    worker = {
+    worker: Json = {
         "tpu_slice": 0,
         "tpu_project": None,
         "tpu_zone": None,

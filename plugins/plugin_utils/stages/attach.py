@@ -7,6 +7,7 @@ import os
 from ...module_utils import files
 from ...module_utils.wire import Json
 from .. import report, runs, text, verdict
+from ..cloud import preemption
 from ..context import Context
 from ..errors import Exit, PodplayError
 from ..fleet import Replies
@@ -20,7 +21,18 @@ from ..runs import Run
 def follow(context: Context, run: str) -> Json:
     """Shows a run that was just started, collects it, and returns its verdict."""
     job = context.state.get("job")
-    return conclude(context, *watch(context, Run(job, {}, {}) if job else runs.locate(context, run), shown=True))
+    current, status = watch(context, Run(job, {}, {}) if job else runs.locate(context, run), shown=True)
+    while status["state"] == "preempted" and current.job["attempt"] <= (current.job["recover"] or 0):
+        from . import recover
+
+        report.say(verdict.explain({**status, "cause": {**status["cause"], "remedy": "Recovering it."}}))
+        current, status = watch(context, recover.bring_back(context, current, status), shown=True)
+    result = conclude(context, current, status)
+    if context.settings.down_after:
+        from . import pods
+
+        pods.down_after(context)
+    return result
 
 
 def wait(context: Context) -> Json:
@@ -36,17 +48,21 @@ def watch(context: Context, run: Run, shown: bool) -> tuple[Run, Json]:
         follower = Follower(context, run, screen, run.make_folder(context))
         if not shown:
             follower.skip_what_is_here()
-        follower.stream(follow=True, timeout=context.settings.wait_timeout)
+        streamed = follower.stream(follow=True, timeout=context.settings.wait_timeout)
         if follower.timed_out:
             if context.settings.json:
                 report.result(run.status())
             raise PodplayError(f"The run {run.id} has not ended yet, and goes on.", Exit.STILL_RUNNING)
-        context.state["collected"] = not _gather(context, run, None).problem()
-    return run, settle(context, run)
+        gathered = _gather(context, run, None)
+        context.state["collected"] = not gathered.problem() and not streamed.problem() and all(streamed.values.values())
+    return run, settle(context, run, context.settings.preemption_wait)
 
 
-def settle(context: Context, run: Run) -> Json:
+def settle(context: Context, run: Run, patience: float = 0) -> Json:
+    """The run's status, with the cloud's opinion heard, and written down if it is final."""
     status = run.status()
+    if run.job["cloud"] and not run.settled():
+        status = preemption.review(run.job, status, patience)
     run.keep(status)
     if run.folder(context).is_dir():
         files.write_json(str(run.folder(context) / "status.json"), status)

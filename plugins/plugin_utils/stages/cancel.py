@@ -7,6 +7,7 @@ from .. import home, report, runs
 from ..context import Context
 from ..errors import Exit, PodplayError
 from ..fleet import Replies
+from . import attach
 
 
 def stop(context: Context, run: str) -> Replies:
@@ -25,8 +26,10 @@ def cancel(context: Context) -> Json:
     if context.pretend:
         report.say(f"The run {run.id} is {before['state']}. A dry run cancels nothing.")
         return {"status": before}
-    replies = stop(context, run.id)
-    status = runs.locate(context, run.id).status()
+    if home.recall(run.id):
+        home.remember(run.id, cancelled=True)  # also keeps `recover` from bringing it back
+    replies = stop(context, run.id) if context.has_workers() else Replies({}, {}, {})
+    status = attach.settle(context, runs.locate(context, run.id))
     context.changed = before["state"] in runs.LIVE
     if context.settings.json:
         report.result(status)

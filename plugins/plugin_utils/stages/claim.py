@@ -14,12 +14,15 @@ _PATIENCE = 1.5  # the workers of a run that has just ended do not all let go in
 
 
 def survey(context: Context) -> dict[int, Json]:
-    return context.once("survey", _survey)  # type: ignore[no-any-return]
+    return context.once("survey", _survey)
 
 
 def for_setup(context: Context) -> Json:
+    from . import host
+
     plan.announce(context)
     survey(context)
+    host.apply_if_wanted(context)
     return {"finished": False}
 
 
@@ -27,7 +30,9 @@ def for_run(context: Context) -> Json:
     tasks = plan.for_run(context)
     if context.settings.dry_run:
         return {"tasks": plan.show(context, tasks), "finished": True}
-    return for_setup(context)
+    plan.announce(context)
+    survey(context)
+    return {"finished": False}
 
 
 def release(context: Context) -> Json:

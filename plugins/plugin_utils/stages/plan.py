@@ -9,6 +9,7 @@ from pathlib import Path
 from ...module_utils import records
 from ...module_utils.wire import Json
 from .. import home, report, secret_values, tasks, text, values
+from ..cloud import surroundings
 from ..code import entry, packages, snapshot
 from ..context import Context
 from ..errors import PodplayError
@@ -20,7 +21,7 @@ _DEFAULT_GRACE = 30.0
 
 def job(context: Context) -> Json:
     """The description of the run: everything that a rerun needs, and no secret."""
-    return context.once("job", _describe)  # type: ignore[no-any-return]
+    return context.once("job", _describe)
 
 
 def tool(settings: Settings) -> Json:
@@ -37,6 +38,7 @@ def _describe(context: Context) -> Json:
     pinned = snapshot.take(settings.repo, settings.commit, settings.include, withheld)
     what = entry.find(pinned, settings)
     _check_text(what["argv"], {**env, **secrets})
+    needed = packages.describe(pinned, what, settings, pod.platform)
     if settings.heartbeat_timeout < 1:
         raise PodplayError("podplay_heartbeat_timeout must be 1 s or more.")
     if settings.fetch == "origin":
@@ -46,9 +48,11 @@ def _describe(context: Context) -> Json:
         **identity(context),
         "code": pinned.code,
         "entry": what,
-        "packages": packages.describe(pinned, what, settings, pod.platform),
+        "packages": needed,
         "resolution": None,
-        "image": None,
+        "image": {"ref": settings.image, "args": settings.container_args} if settings.image else None,
+        "framework": settings.framework or needed["framework"],
+        "profile": settings.profile,
         "env": {name: value for name, value in env.items() if name not in secrets},
         "secrets": sorted(secrets),
         "split": {
@@ -78,7 +82,19 @@ def identity(context: Context) -> Json:
         "platform": context.pod.platform,
         "worker_count": context.pod.size,
         "uv": tool(context.settings),
+        "recover": context.settings.recover,
+        "cloud": whereabouts(context),
     }
+
+
+def whereabouts(context: Context) -> Json | None:
+    """What tells this incarnation of a cloud pod from the next."""
+    cloud = context.pod.cloud
+    if not cloud or cloud["from_metadata"]:
+        return None
+    pod = cloud["pod"]
+    nodes = {node["name"]: node["id"] for node in pod["nodes"]}
+    return {"project": pod["project"], "zone": pod["zone"], "nodes": nodes, "options": cloud["options"]}
 
 
 def _flag_env(context: Context) -> dict[str, str]:
@@ -125,7 +141,12 @@ def for_run(context: Context) -> list[Json]:
     settings = context.settings
     if "job" not in context.state and not (settings.script or settings.module or settings.command):
         raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
+    if settings.down_after and settings.detach:
+        raise PodplayError("--down-after needs a controller that sees the run end, so it does not go with --detach.")
     context.pod.require_whole()
+    cloud = context.pod.cloud
+    if settings.down_after and (not cloud or surroundings.is_own(cloud["pod"])):
+        raise PodplayError("--down-after deletes a Cloud TPU pod, and not the one that it runs on. Drop it here.")
     return tasks.describe(context, job(context))
 
 

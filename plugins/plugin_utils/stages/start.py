@@ -29,16 +29,30 @@ def launch(context: Context) -> Json:
     addresses = {number: answer["address"] for number, answer in claim.survey(context).items()}
     gate = _gate(context, job, own)
     tasks.introduce(placed, job["platform"], addresses, settings.coordinator, gate[settings.coordinator])
-    home.remember(job["run"], job=job, status=None, logs_dir=str(Path(settings.logs_dir).expanduser().absolute()))
+    if job["attempt"] == 1:
+        home.remember(job["run"], job=job, logs_dir=str(Path(settings.logs_dir).expanduser().absolute()))
     _start(context, job, own, [addresses[0], gate[0].get("hub")])
+    if job["attempt"] > 1:  # only now, so that a recovery that was cut short is tried again
+        home.remember(job["run"], job=job, status=None)
     report.send(run=job["run"])
     report.through("start", len(addresses), f"run {job['run']}")
-    if settings.detach:
+    if job["recover"] and job["attempt"] == 1:
+        _explain_recovery(job["run"], settings.detach)
+    if settings.detach and job["attempt"] == 1:
         if settings.json:
             report.result({"run": job["run"], "state": "running", "commit": job["code"]["commit"]})
         else:
             report.output(job["run"])
     return {"run": job["run"], "detached": settings.detach, "finished": settings.detach}
+
+
+def _explain_recovery(run: str, detached: bool) -> None:
+    report.say("A preemption takes the workers' disks with it. Keep checkpoints in a bucket.")
+    if detached:
+        report.say(
+            f"Nothing watches a detached run. Have cron or AWX run `podplay recover {run}` every few minutes, "
+            f"with the same inventory and PODPLAY_HOME={home.path()}."
+        )
 
 
 def _gate(context: Context, job: Json, own: dict[int, list[Json]]) -> dict[int, Json]:
@@ -49,6 +63,7 @@ def _gate(context: Context, job: Json, own: dict[int, list[Json]]) -> dict[int, 
             "job": job,
             "ports": [port for task in own[worker.number] for port in task["ports"]],
             "min_disk": settings.min_disk,
+            "linger": worker.ssh is not None,
             "hub": settings.channel_port if worker.number == 0 and job["worker_count"] > 1 else None,
             "coordinator": settings.coordinator_port if worker.number == settings.coordinator else None,
         }

@@ -19,11 +19,13 @@ _PASSING = re.compile(r"network timeout|Request failed after \d+ retries|error s
 
 def sync(context: Context) -> Json:
     job = plan.job(context)
-    if job["image"]:
-        return {}
     claim.survey(context)
     uv.install(context)
     checkout.update(context)
+    if job["image"]:
+        from . import image
+
+        return context.once("image", image.pull)
     context.once("venv", _sync)
     return {"path": next(iter(claim.survey(context).values()))["venv"]["path"]}
 

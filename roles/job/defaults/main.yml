@@ -13,3 +13,9 @@ podplay_worker: all
 podplay_follow: false
 podplay_all: false
 podplay_independent: false
+podplay_container_args: []
+podplay_profile: false
+podplay_seconds: 5.0
+podplay_view: false
+podplay_preemption_wait: 60.0
+podplay_down_after: false

@@ -4,6 +4,7 @@ podplay_platform: tpu
 podplay_root: ~/.podplay
 podplay_lock_file: /tmp/libtpu_lockfile
 podplay_driver_logs: /tmp/tpu_logs
+podplay_ssh_timeout: 300.0
 podplay_script_args: []
 podplay_env: {}
 podplay_secret: []

@@ -41,6 +41,10 @@ argument_specs:
         description: libtpu's log folder.
         type: raw
         default: /tmp/tpu_logs
+      podplay_ssh_timeout:
+        description: How long a new cloud pod or a new key may take to let SSH in.
+        type: raw
+        default: 300.0
       podplay_script:
         description: The Python script to run.
         type: raw

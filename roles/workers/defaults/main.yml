@@ -1,3 +1,7 @@
 ---
 # Written by `make docs` from plugin_utils/settings.py.
-{}
+podplay_argv: []
+podplay_paths: []
+podplay_forward: []
+podplay_collective: false
+podplay_older_than: 604800.0

@@ -41,6 +41,10 @@ argument_specs:
         description: libtpu's log folder.
         type: raw
         default: /tmp/tpu_logs
+      podplay_ssh_timeout:
+        description: How long a new cloud pod or a new key may take to let SSH in.
+        type: raw
+        default: 300.0
       podplay_script:
         description: The Python script to run.
         type: raw
@@ -174,3 +178,62 @@ argument_specs:
       podplay_chips:
         description: The chips of a single-host TPU to use, such as 0,1.
         type: raw
+      podplay_framework:
+        description: By default told from the project's packages.
+        type: raw
+      podplay_gpus:
+        description: The GPUs of each worker. By default nvidia-smi is asked.
+        type: raw
+      podplay_image:
+        description: A container image to run in, in place of an environment.
+        type: raw
+      podplay_engine:
+        description: The container engine and its options. By default docker, else podman.
+        type: raw
+      podplay_container_args:
+        description: More arguments for the engine's `run`, such as volumes.
+        type: raw
+        default: []
+      podplay_profile:
+        description: Let `profile` capture from this run.
+        type: raw
+        default: false
+      podplay_seconds:
+        description: How long `profile` captures. With 0 it only gathers traces.
+        type: raw
+        default: 5.0
+      podplay_view:
+        description: Open the traces in XProf.
+        type: raw
+        default: false
+      podplay_recover:
+        description: How many times a preempted run is brought back.
+        type: raw
+      podplay_preemption_wait:
+        description: How long the API is given to admit a preemption.
+        type: raw
+        default: 60.0
+      podplay_down_after:
+        description: Delete the pod once the run's logs are collected.
+        type: raw
+        default: false
+      podplay_argv:
+        description: 'For `exec` and `ssh`: one shell line, or a program and arguments.'
+        type: raw
+        default: []
+      podplay_paths:
+        description: 'For `cp`: sources, then the destination. `:` marks the workers''.'
+        type: raw
+        default: []
+      podplay_forward:
+        description: 'For `ssh`: ports to forward, as PORT or as for ssh -L.'
+        type: raw
+        default: []
+      podplay_collective:
+        description: 'For `doctor`: also run an all-reduce over the pod.'
+        type: raw
+        default: false
+      podplay_older_than:
+        description: 'For `prune`: what counts as old.'
+        type: raw
+        default: 604800.0

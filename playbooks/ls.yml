@@ -1,0 +1,12 @@
+---
+- name: List the pods
+  hosts: tpu:localhost:all  # see run.yml
+  gather_facts: false
+  run_once: true
+  vars:
+    __podplay_group: tpu
+  tasks:
+    - name: List the pods
+      ansible.builtin.import_role:
+        name: podplay.tpu.pod
+        tasks_from: ls

@@ -1,0 +1,20 @@
+"""The module podplay.tpu.pod_info, which runs on the controller."""
+
+from __future__ import annotations
+
+from ..module_utils.wire import Json
+from ..plugin_utils.cloud import listing
+from ..plugin_utils.cloud.module import CloudAction
+
+
+class ActionModule(CloudAction):
+    ARGUMENTS: Json = {"name": {"type": "str"}}  # noqa: RUF012
+
+    def perform(self, args: Json, options: Json) -> Json:
+        found, silent = listing.everything(options, options["zones"], queued=True)
+        pods = [pod for pod in found if args["name"] in (None, pod["name"])]
+        if silent and not pods:
+            raise listing.unanswered(silent)
+        if silent:
+            self._display.warning(str(listing.unanswered(silent)))
+        return {"changed": False, "pods": pods, "unreachable_zones": silent}

@@ -1,0 +1,47 @@
+"""Reports the failure of a process that torch_xla started.
+
+Its launcher takes the children's results in order. So while child 0 waits in a collective for child 1, which has
+failed, nothing is raised or printed.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+
+def install(boot: Any) -> None:
+    boot.AfterImport("torch_xla._internal.pjrt", lambda pjrt: _adapt(boot, pjrt))
+
+
+def _adapt(boot: Any, pjrt: Any) -> None:
+    import concurrent.futures
+
+    launch = getattr(pjrt, "run_multiprocess", None)
+    pool: Any = concurrent.futures.ProcessPoolExecutor
+    submit = pool.submit
+
+    def finished(future: Any) -> None:
+        error = None if future.cancelled() else future.exception()
+        if error and not (isinstance(error, SystemExit) and not error.code):
+            remote = getattr(error.__cause__, "tb", "").strip("\"'\n")
+            print(remote or f"{type(error).__name__}: {error}", file=sys.stderr)
+            boot.failing("exception", 1)
+
+    def watched_submit(*args: Any, **kwargs: Any) -> Any:
+        future = submit(*args, **kwargs)
+        future.add_done_callback(finished)
+        return future
+
+    if launch:
+
+        @functools.wraps(launch)
+        def watched_launch(*args: Any, **kwargs: Any) -> Any:
+            pool.submit = watched_submit
+            try:
+                return launch(*args, **kwargs)
+            finally:
+                pool.submit = submit
+
+        pjrt.run_multiprocess = watched_launch

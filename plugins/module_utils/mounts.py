@@ -1,0 +1,92 @@
+"""Buckets, NFS shares and attached disks. They go in fstab, so that they come back after a reboot."""
+
+from __future__ import annotations
+
+import os
+import shutil
+
+from . import files, shell
+from .files import Refusal
+from .wire import Json
+
+_HELPERS = {"bucket": ("mount.gcsfuse", "gcsfuse"), "nfs": ("mount.nfs", "nfs-common")}
+
+
+def lacking_helpers(mounts: list[Json]) -> list[str]:
+    path = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+    wanted = {_HELPERS[mount["kind"]] for mount in mounts if mount["kind"] in _HELPERS}
+    return sorted(package for program, package in wanted if not shutil.which(program, path=path))
+
+
+def _escaped(path: str) -> str:
+    return path.replace("\\", "\\134").replace(" ", "\\040").replace("\t", "\\011")
+
+
+def _device(mount: Json) -> str:
+    return str(mount["source"] if "/" in mount["source"] else f"/dev/disk/by-id/google-{mount['source']}")
+
+
+def _line(mount: Json) -> str:
+    if mount["kind"] == "bucket":
+        source, _, folder = mount["source"].rstrip("/").partition("/")
+        kind, options = "gcsfuse", "rw,_netdev,allow_other,implicit_dirs,file_mode=666,dir_mode=777"
+        options += f",only_dir={folder}" if folder else ""
+    elif mount["kind"] == "nfs":
+        source, kind, options = mount["source"], "nfs", "_netdev,hard"
+    else:
+        source, kind, options = _device(mount), "auto", "defaults"
+    return (
+        f"{source} {_escaped(mount['path'])} {kind} {','.join(filter(None, [options, 'nofail', mount['options']]))} 0 0"
+    )
+
+
+def fstab(present: str, mounts: list[Json]) -> str:
+    lines = {_escaped(mount["path"]): _line(mount) for mount in mounts}
+    if all(line in present.splitlines() for line in lines.values()):
+        return present
+    kept = [row for row in present.splitlines() if row.startswith("#") or [*row.split(), "", ""][1] not in lines]
+    return "\n".join([*kept, *lines.values(), ""])
+
+
+def _mounted() -> list[list[str]]:
+    return [row.split() for row in files.read_text("/proc/self/mounts").splitlines()]
+
+
+def is_mounted(path: str) -> bool:
+    return any(row[1] == _escaped(os.path.realpath(path)) for row in _mounted())
+
+
+def shared_paths() -> list[str]:
+    """The mounts that hold data, which a container gets as well."""
+    in_fstab = {
+        row.split()[1] for row in files.read_text("/etc/fstab").splitlines() if "nofail" in row and row[0] != "#"
+    }
+    rows = [
+        row
+        for row in _mounted()
+        if row[2] in ("fuse.gcsfuse", "nfs", "nfs4") or row[1].startswith("/mnt/") or row[1] in in_fstab
+    ]
+    return sorted({row[1].replace("\\040", " ") for row in rows})
+
+
+def mount(wanted: Json, user: str) -> None:
+    path = wanted["path"]
+    os.makedirs(path, exist_ok=True)
+    if os.listdir(path):
+        raise Refusal(
+            f"{path} is not empty, and a mount would hide what is in it. Move that away, or choose another path."
+        )
+    blank = (
+        wanted["kind"] == "disk"
+        and os.path.exists(_device(wanted))
+        and shell.attempt(["blkid", "-p", _device(wanted)]).returncode == 2
+    )
+    if blank and not wanted["format"]:
+        raise Refusal(f"The disk {_device(wanted)} has no file system. `format: true` gives a blank disk one.")
+    if blank:
+        shell.run(["mkfs.ext4", "-q", "-m", "0", _device(wanted)])
+    shell.run(["mount", path])
+    if not is_mounted(path):  # with nofail, mount says nothing of a device that is not there
+        raise Refusal(f"{wanted['source']} could not be mounted at {path}. Check that it exists and is attached.")
+    if blank:
+        shutil.chown(path, user)

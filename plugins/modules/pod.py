@@ -1,0 +1,46 @@
+"""Documents the action of the same name."""
+
+DOCUMENTATION = """
+module: pod
+short_description: Create or delete a Cloud TPU pod
+description:
+  - Waits until the pod is READY, or until neither it nor its queued resource is left. It supports check mode and diff.
+  - The zones are tried in turn while they lack capacity or quota. A dead pod is replaced.
+  - A healthy pod that differs in an option that is given is left alone, and the task fails and says how it differs.
+  - Deleting asks nothing and collects nothing. The playbook C(podplay.tpu.down) does both.
+author: The podplay authors
+extends_documentation_fragment: [podplay.tpu.cloud]
+options:
+  name: {description: The pod's name., type: str, required: true}
+  state: {description: Whether it should exist., type: str, choices: [present, absent], default: present}
+  accelerator_type: {description: "Such as V(v4-32). With O(topology), the generation is enough.", type: str}
+  topology: {description: "The chips' grid, such as V(2x2x4).", type: str}
+  slices: {description: The number of slices. More than one makes a queued resource., type: int}
+  tier: {description: How it is paid for. By default on demand., type: str, choices: [on-demand, spot, reserved]}
+  queued: {description: Ask through a queued resource., type: bool}
+  runtime_version: {description: The image. By default the one for the generation., type: str}
+  network: {description: The VPC network., type: str}
+  subnetwork: {description: The subnetwork., type: str}
+  internal_ips: {description: Give the workers no external addresses., type: bool}
+  service_account: {description: The workers' service account., type: str}
+  labels: {description: Labels beside C(podplay-owner)., type: dict}
+  data_disks: {description: "Disks to attach, as V(NAME) or V(NAME:ro).", type: list, elements: str}
+  startup_script: {description: The text of a script for each worker's boot., type: str}
+  wait_timeout: {description: Seconds to wait. By default there is no limit., type: float}
+"""
+
+EXAMPLES = """
+- name: Have a spot pod in whichever zone has room
+  podplay.tpu.pod:
+    name: my-tpu
+    zones: [us-central2-b, us-east5-a]
+    accelerator_type: v5p-32
+    tier: spot
+"""
+
+RETURN = """
+pod:
+  description: The pod, as M(podplay.tpu.pod_info) describes it. None once it is absent.
+  type: dict
+  returned: success
+"""

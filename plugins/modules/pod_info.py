@@ -1,0 +1,34 @@
+"""Documents the action of the same name."""
+
+DOCUMENTATION = """
+module: pod_info
+short_description: Describe Cloud TPU pods
+description:
+  - Lists pods, and queued resources that have no nodes. The zone V(all) is every zone.
+author: The podplay authors
+extends_documentation_fragment: [podplay.tpu.cloud]
+options:
+  name: {description: Only the pod of this name., type: str}
+"""
+
+EXAMPLES = """
+- name: Find every pod
+  podplay.tpu.pod_info:
+    zones: all
+  register: found
+"""
+
+RETURN = """
+pods:
+  description:
+    - Each has C(name), C(project), C(zone), C(state), C(health), C(accelerator_type), C(topology), C(slices), C(tier),
+      C(labels), C(owner), C(created), C(queued_resource), and C(nodes) with their C(name), C(id) and C(workers).
+  type: list
+  elements: dict
+  returned: success
+unreachable_zones:
+  description: The zones that did not answer, whose pods are missing from the list.
+  type: list
+  elements: str
+  returned: success
+"""

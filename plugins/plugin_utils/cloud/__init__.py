@@ -1,0 +1,1 @@
+"""Google Cloud: the TPU API, and getting into its workers."""

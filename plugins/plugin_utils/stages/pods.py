@@ -1,0 +1,218 @@
+"""The verbs on cloud pods: up, down and ls."""
+
+from __future__ import annotations
+
+import datetime
+import glob
+import time
+from pathlib import Path
+
+from ...module_utils.wire import Json
+from .. import report, runs, text
+from ..cloud import blueprint, lifecycle, listing, pods, reach, surroundings
+from ..cloud.api import Api
+from ..context import Context
+from ..errors import Exit, PodplayError, suggestion
+from . import attach, cancel, host, uv
+
+
+def _options(context: Context) -> Json:
+    facts = context.play.first.variables.get("__podplay_cloud")
+    if not facts:
+        raise PodplayError(
+            "This works on Cloud TPU pods, and the inventory has no cloud source. `podplay init` writes one."
+        )
+    options, settings = dict(facts["options"]), context.settings
+    options["zones"] = [zone.strip() for zone in settings.zone.split(",")] if settings.zone else options["zones"]
+    options["projects"] = [settings.project] if settings.project else options["projects"]
+    return options
+
+
+def _name(context: Context, options: Json) -> str:
+    named = (
+        [context.settings.pod] if context.settings.pod else [n for n in options["pods"] or [] if not glob.has_magic(n)]
+    )
+    if len(named) == 1:
+        return str(named[0])
+    if not named and context.has_workers():
+        return context.pod.name
+    raise PodplayError("Say which pod, with --pod NAME.")
+
+
+def _request(context: Context, options: Json) -> Json:
+    settings = context.settings
+    if settings.spot and settings.reserved:
+        raise PodplayError("A pod is either --spot or --reserved.")
+    try:
+        script = Path(settings.startup_script).expanduser().read_text() if settings.startup_script else None
+    except OSError as error:
+        raise PodplayError(f"Cannot read the startup script {settings.startup_script}: {error.strerror}.") from None
+    same = (
+        "topology",
+        "slices",
+        "queued",
+        "runtime_version",
+        "network",
+        "subnetwork",
+        "internal_ips",
+        "service_account",
+    )
+    return {
+        **{key: getattr(settings, key) for key in same},
+        "accelerator_type": settings.accelerator_type or options["accelerator_type"],
+        "tier": "spot" if settings.spot else "reserved" if settings.reserved else None,
+        "labels": {**(options["labels"] or {}), **settings.label},  # or the inventory would not list it
+        "data_disks": settings.data_disk,
+        "startup_script": script,
+    }
+
+
+def apply(context: Context) -> Json:
+    return down(context) if context.settings.state == "absent" else up(context)
+
+
+def up(context: Context) -> Json:
+    options = _options(context)
+    name, request = _name(context, options), _request(context, options)
+    if "all" in options["zones"]:
+        seen = context.play.first.variables["__podplay_cloud"]["pods"]
+        options["zones"] = [pod["zone"] for pod in seen if pod["name"] == name]
+    if not options["zones"]:
+        raise PodplayError("Say in which zone to create the pod, with -z ZONE or several: -z A,B.")
+    api = Api(listing.projects(options)[0], options)
+    outcome = lifecycle.present(api, options["zones"], name, request, context.settings.up_timeout, context.pretend)
+    context.changed = outcome["changed"]
+    if context.pretend:
+        report.say(f"The pod {name} would be brought up." if context.changed else f"The pod {name} is up.")
+    else:
+        prepare(context, name)
+        uv.install(context)
+        report.say(f"The pod {name} is up in {outcome['pod']['zone']}, and its {context.pod.size} workers answer.")
+    if context.settings.json:
+        report.result(outcome["pod"])
+    return {"pod": outcome["pod"]}
+
+
+def prepare(context: Context, name: str) -> None:
+    """Takes a pod that has just become READY as far as healthy hosts that answer."""
+    context.start_over(name)
+    context.fleet.call("survey.hello", {}).all()
+    host.apply_if_wanted(context)
+
+
+def down(context: Context) -> Json:
+    options, settings = _options(context), context.settings
+    if settings.dead:
+        doomed = [pod for pod in _everything(context, options)[0] if pod["state"] in pods.DEAD]
+        doomed = [pod for pod in doomed if settings.pod in (None, pod["name"])]
+    else:
+        name = _name(context, options)
+        found, silent = listing.everything(options, options["zones"], queued=True)
+        doomed = [pod for pod in found if name in (pod["name"], pod["queued_resource"])]
+        if silent and not doomed:
+            raise listing.unanswered(silent)
+        if not doomed:
+            where = ", ".join(options["zones"]).replace("all", "any zone")
+            report.say(f"There is no pod {name} in {where}.{suggestion(name, [pod['name'] for pod in found])}")
+        if len(doomed) > 1:
+            raise PodplayError(f"There are pods called {name} in {', '.join(pod['zone'] for pod in doomed)}. Give -z.")
+    for pod in doomed:
+        if surroundings.is_own(pod):
+            raise PodplayError(
+                f"This machine is a worker of {pod['name']}. Delete it from another one.", Exit.NOT_STARTED
+            )
+    listed = ", ".join(
+        f"{pod['name']} ({pod['zone']}, {pod['state']}, of {pod['owner'] or 'nobody known'})" for pod in doomed
+    )
+    context.changed = bool(doomed)
+    if doomed and context.pretend:
+        report.say(f"Would delete {listed}.")
+    elif doomed:
+        if not settings.yes:
+            report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
+        for pod in doomed:
+            if pod["state"] == "READY":
+                _save_what_is_there(context, pod["name"])
+            remove(Api(pod["project"], options), pod)
+    elif settings.dead:
+        report.say("No pod is dead.")
+    return {"deleted": [pod["name"] for pod in doomed]}
+
+
+def down_after(context: Context) -> None:
+    if not context.state.get("collected") or not context.pod.cloud:
+        report.warn(
+            "The pod was not deleted, because not all of the run was collected. See `podplay collect` and `down`."
+        )
+        return
+    if any(context.fleet.call("survey.claimed", {}).values.values()):
+        report.warn("The pod was not deleted, because another run is using it.")
+        return
+    remove(reach.api_for(context.pod.cloud), context.pod.cloud["pod"])
+
+
+def remove(api: Api, pod: Json) -> None:
+    blueprint.forget(pod["project"], pod["zone"], pod["name"])
+    lifecycle.delete(api, pod["zone"], pod["name"], None)
+    report.say(f"The pod {pod['name']} is deleted.")
+
+
+def _save_what_is_there(context: Context, name: str) -> None:
+    force = context.settings.force
+    try:
+        context.choose(name)
+        held = context.fleet.call("survey.claimed", {}).all()
+        if live := {claim["run"]: claim["owner"] for claims in held.values() for claim in claims}:
+            if not force:
+                raise PodplayError(
+                    f"The run {next(iter(live))} of {next(iter(live.values()))} is live.", Exit.NOT_STARTED
+                )
+            for run_id in live:
+                cancel.stop(context, run_id)
+        for run in runs.history(context)[0]:
+            if holders := [worker for worker in context.pod.workers if run.records.get(worker.number)]:
+                attach.fetch(context, run, holders).all()
+                attach.settle(context, run)
+                report.say(f"Collected the run {run.id} into {run.folder(context)}.")
+    except (PodplayError, OSError) as error:
+        if not force:
+            code = error.code if isinstance(error, PodplayError) else Exit.NOT_STARTED
+            raise PodplayError(f"{error}\nThe pod was not deleted. --force deletes it anyway.", code) from None
+        report.warn(f"Not everything was collected: {error}")
+    finally:
+        context.close()
+
+
+def _everything(context: Context, options: Json) -> tuple[list[Json], list[str]]:
+    found, silent = listing.everything(options, options["zones"] if context.settings.zone else ["all"], queued=True)
+    return sorted(found, key=lambda pod: (pod["project"], pod["zone"], pod["name"])), silent
+
+
+def _age(pod: Json) -> str:
+    return text.age(time.time() - datetime.datetime.fromisoformat(pod["created"]).timestamp()) if pod["created"] else ""
+
+
+def ls(context: Context) -> Json:
+    found, silent = _everything(context, _options(context))
+    found = [{**pod, "dead": pod["state"] in pods.DEAD} for pod in found]
+    if context.settings.json:
+        report.result(found)
+    else:
+        rows = [
+            (
+                *(
+                    pod["name"],
+                    pod["zone"],
+                    (f"{pod['slices']} x " if pod["slices"] > 1 else "") + str(pod["accelerator_type"]),
+                ),
+                *(pod["state"], pod["tier"] + (", queued" if pod["queued_resource"] else ""), pod["owner"], _age(pod)),
+                "<- dead, and still uses quota" if pod["dead"] else "",
+            )
+            for pod in found
+        ]
+        report.output(text.table(("POD", "ZONE", "TYPE", "STATE", "TIER", "OWNER", "AGE", ""), rows))
+        if any(pod["dead"] for pod in found):
+            report.say("`podplay down --dead` removes the dead ones.")
+    if silent:
+        raise listing.unanswered(silent)
+    return {"pods": found}

@@ -1,0 +1,75 @@
+"""Captures traces from a running job, and lays all of a run's traces out as XProf expects them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from ...module_utils.wire import Json
+from .. import report, runs
+from ..context import Context
+from ..errors import Exit, PodplayError
+from . import attach
+
+_SUFFIX = ".xplane.pb"
+
+
+def capture(context: Context) -> Json:
+    settings = context.settings
+    xprof = shutil.which("xprof", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")]))
+    if settings.view and not xprof:
+        raise PodplayError("--view needs XProf. Install podplay with its extra `xprof`.")
+    run = runs.locate(context)
+    live = run.status()["state"] in runs.LIVE
+    if context.has_workers() and not context.pretend:
+        workers = context.pod.select(settings.worker)
+        if live and run.job["profile"] and settings.seconds:
+            name = time.strftime("%Y_%m_%d_%H_%M_%S", time.gmtime())
+            args = {"run": run.id, "attempt": run.job["attempt"], "name": name, "seconds": settings.seconds}
+            context.fleet.call("profiles.capture", args, workers, stage="profile").all(Exit.FAILED)
+        attach.fetch(context, run, workers)
+    folder = run.folder(context) / "profile"
+    sessions = arrange(run.folder(context), folder)
+    if not sessions:
+        raise PodplayError(
+            f"The run {run.id} has no traces. To capture from a running JAX job, start it with `run --profile`; "
+            "or have the script trace into $PODPLAY_OUTPUT."
+        )
+    if settings.json:
+        report.result({"run": run.id, "path": str(folder), "sessions": sessions})
+    else:
+        report.output(os.path.relpath(folder))
+    if not (settings.view and report.send(handover={"argv": [xprof, "--logdir", str(folder)]})):
+        report.say(f"Traces: {', '.join(sessions)}. Open them with `xprof --logdir {os.path.relpath(folder)}`.")
+    return {"path": str(folder), "sessions": sessions}
+
+
+def arrange(attempt: Path, folder: Path) -> dict[str, list[str]]:
+    """XProf takes each file of a session for a host, so every process's trace gets a name of its own."""
+    places: dict[tuple[str, str], Path] = {}
+    for trace in attempt.glob(f"worker-*/profiles/*/*/**/*{_SUFFIX}"):
+        session, process = trace.relative_to(attempt).parts[2:4]
+        places[session, process] = trace
+    for worker in attempt.glob("worker-*/output"):
+        # A script's sessions are named by each worker's own clock, so they are matched up by their order.
+        by_folder: dict[str, list[Path]] = {}
+        for trace in sorted(worker.rglob(f"*{_SUFFIX}")):
+            below = trace.relative_to(worker).parts
+            by_folder.setdefault(
+                "-".join(below[: below.index("plugins")] if "plugins" in below else below[:-1]), []
+            ).append(trace)
+        for name, traces in by_folder.items():
+            for number, trace in enumerate(traces, 1):
+                places[f"script_{number}", "-".join(filter(None, [worker.parent.name, name]))] = trace
+    sessions: dict[str, list[str]] = {}
+    for (session, process), trace in sorted(places.items()):
+        host = process.replace(".", "-")
+        target = folder / "plugins/profile" / session / f"{host}{_SUFFIX}"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if not target.exists() or target.stat().st_size != trace.stat().st_size:
+            shutil.copyfile(trace, target)
+        sessions.setdefault(session, []).append(host)
+    return sessions

@@ -1,0 +1,7 @@
+---
+# Written by `make docs` from plugin_utils/settings.py.
+podplay_state: present
+podplay_spot: false
+podplay_reserved: false
+podplay_label: {}
+podplay_dead: false

@@ -1,0 +1,6 @@
+---
+- name: Run a command on the workers
+  podplay.tpu.stage:
+    name: chores.execute
+  run_once: true
+  register: podplay_result

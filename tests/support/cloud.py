@@ -1,0 +1,43 @@
+"""A user of the emulator, and the real gcloud pointed at it."""
+
+import os
+import subprocess
+import sys
+
+from tests.support.emulator import PROJECT, ZONE
+from tests.support.user import ROOT, User
+
+
+def cloud_user(folder, cloud):
+    """One who has set gcloud's project and zone, and nothing else. The emulator's workers have CPUs and no root."""
+    config = folder / "gcloud"
+    env = {"CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"{cloud.endpoint}/", "CLOUDSDK_CONFIG": str(config)}
+    user = User(folder, {**cloud.env, **env, "ANSIBLE_REMOTE_PORT": str(cloud.ssh_port)})
+    (config / "configurations").mkdir(parents=True)
+    (config / "active_config").write_text("work\n")
+    (config / "configurations/config_work").write_text(f"[core]\nproject = {PROJECT}\n[compute]\nzone = {ZONE}\n")
+    user.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\n")
+    user.write("group_vars/tpu.yml", "podplay_platform: cpu\npodplay_host: false\npodplay_preemption_wait: 20\n")
+    return user
+
+
+def prepare_gcloud(user, cloud):
+    """The variables that keep gcloud at the emulator. One of its probes ignores them, so it needs `isolated` too."""
+    assert os.environ.get("PODPLAY_TEST_ISOLATED")
+    (user.folder / "gcloud/gce").write_text("False")
+    return {
+        "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+        "CLOUDSDK_AUTH_ACCESS_TOKEN": "dummy",
+        "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+        "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
+        "CLOUDSDK_CORE_DISABLE_PROMPTS": "1",
+        "CLOUDSDK_SURVEY_DISABLE_PROMPTS": "true",
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE": f"{cloud.endpoint}/compute/v1/",
+        "CLOUDSDK_API_ENDPOINT_OVERRIDES_OSLOGIN": f"{cloud.endpoint}/",
+    }
+
+
+def isolated(*args):
+    """Runs Python with these arguments in a network namespace that has nothing but loopback."""
+    argv = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-", sys.executable, *args]
+    return subprocess.run(argv, cwd=ROOT, env={**os.environ, "PODPLAY_TEST_ISOLATED": "1"}).returncode

@@ -1,0 +1,375 @@
+"""The Cloud TPU API v2 over HTTP, with the bits of Compute, OS Login and instance metadata that podplay and gcloud use.
+
+A node that becomes READY gets test-pod workers at addresses that were never used before, and loses them when it is
+preempted or deleted.
+"""
+
+import copy
+import datetime
+import http.server
+import itertools
+import json
+import re
+import threading
+import time
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from tests.support.pods import Host, free_port, throwaway_root
+
+PROJECT, NUMBER, ZONE = "my-project", "123456789", "us-central1-a"
+TYPE = "type.googleapis.com/"
+API_TYPES = {7: "v4", 9: "v5litepod", 10: "v5p", 11: "v6e"}
+
+
+class Refused(Exception):
+    def __init__(self, status, message, reason=None):
+        self.status, self.message, self.reason = status, message, reason
+
+
+def worker_count(accelerator_type):
+    generation, _, size = accelerator_type.partition("-")
+    if generation in ("v5litepod", "v6e"):
+        return 1 if int(size) <= 8 else int(size) // 4
+    return int(size) // 8
+
+
+def now():
+    return datetime.datetime.now(datetime.UTC).isoformat().replace("+00:00", "Z")
+
+
+def later(seconds, work, *args):
+    timer = threading.Timer(seconds, work, args)
+    timer.daemon = True
+    timer.start()
+
+
+class Emulator:
+    def __init__(self, folder, env, address="127.0.0.1", ssh_port=None):
+        self.folder, self.ssh_port = folder, ssh_port or free_port()
+        self.nodes, self.queues, self.operations, self.hosts = {}, {}, {}, {}
+        self.requests = []
+        self.real_workers = True
+        self.throwaway_roots = False
+        self.project_metadata, self.profile_keys, self.profile_user = {}, [], None
+        self.own = None  # the node whose instance metadata is served
+        self.token = None  # that every call must carry
+        # Bad days.
+        self.troubles = []  # for the next requests: a Refused, or seconds of delay
+        self.trouble = lambda method, path: None
+        self.page_size = 100
+        self.silent_zones, self.full_zones = set(), set()
+        self.key_delay = self.create_delay = 0.1
+        self.queue_open = True
+        self._ids = itertools.count(1)
+        self._lock = threading.RLock()
+        self._server = http.server.ThreadingHTTPServer((address, 0), _handler(self))
+        self._server.socket.listen(128)
+        self.address = f"{address}:{self._server.server_port}"
+        self.endpoint = f"http://{self.address}"
+        self.env = {**env, **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT"), self.address)}
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        with self._lock:
+            self.real_workers = False
+            for key in list(self.hosts):
+                self._power_off(key)
+
+    def changes(self):
+        return [(method, path) for method, path in self.requests if method != "GET" and "GuestAttr" not in path]
+
+    # What happens to pods.
+
+    def add(self, name, accelerator_type="v4-16", zone=ZONE, project=PROJECT, **fields):
+        node = {"acceleratorType": accelerator_type, "runtimeVersion": "tpu-ubuntu2204-base", **fields}
+        self._create((project, zone, name), {"networkConfig": {"enableExternalIps": True}, **node})
+        self._boot((project, zone, name))
+        self.nodes[project, zone, name].update(fields)
+        return self.nodes[project, zone, name]
+
+    def node(self, name):
+        return next(node for key, node in self.nodes.items() if key[2] == name)
+
+    def workers(self, name):
+        return next(hosts for key, hosts in self.hosts.items() if key[2] == name)
+
+    def preempt(self, name, admitted_after=0):
+        key = next(key for key in self.nodes if key[2] == name)
+        self._power_off(key)
+        later(admitted_after, self._admit_preemption, key)
+
+    def _admit_preemption(self, key):
+        with self._lock:
+            queue = (*key[:2], self.nodes[key].get("queuedResource", "").rpartition("/")[2])
+            if queue in self.queues:
+                self._remove_slices(queue)
+                self.queues[queue]["state"] = {"state": "SUSPENDED", "stateInitiator": "SERVICE"}
+            else:
+                self.nodes[key]["state"] = "PREEMPTED"
+
+    def _create(self, key, node):
+        if config := node.get("acceleratorConfig"):
+            chips = 1
+            for side in config["topology"].split("x"):
+                chips *= int(side)
+            generation = API_TYPES[config["type"]]
+            node["acceleratorType"] = f"{generation}-{chips * (1 if generation in ('v5litepod', 'v6e') else 2)}"
+        name = "projects/{}/locations/{}/nodes/{}".format(*key)
+        identity = str(7_000_000_000_000_000_000 + next(self._ids))
+        self.nodes[key] = {
+            **node,
+            "name": name,
+            "id": identity,
+            "state": "CREATING",
+            "apiVersion": "V2",
+            "createTime": now(),
+        }
+
+    def _boot(self, key):
+        with self._lock:
+            node = self.nodes[key]
+            serial, count = int(node["id"]) % 250, worker_count(node["acceleratorType"])
+            networks = node.get("networkConfigs") or [node.get("networkConfig", {})]
+            place = self.folder / node["id"]
+            endpoints, hosts = [], []
+            for worker in range(count):
+                low = count - worker  # so that sorting by address would get the order wrong
+                inside, outside = (f"127.{serial}.{side + low // 250}.{1 + low % 250}" for side in (10, 20))
+                access = {"accessConfig": {"externalIp": outside}} if networks[0].get("enableExternalIps") else {}
+                endpoints += [{"ipAddress": inside, "port": 8470, **access}]
+                endpoints += [{"ipAddress": f"127.{serial}.30.{worker + 1}"}] * (len(networks) - 1)
+                if self.real_workers:
+                    folder = place / f"w{worker}"
+                    wrapper = throwaway_root(folder) if self.throwaway_roots else ()
+                    hosts.append(
+                        Host(folder, inside, self.ssh_port, self.env, place / "keys-%u", wrapper, also=[outside])
+                    )
+            self.hosts[key] = hosts
+            node.update(state="READY", networkEndpoints=endpoints)
+            self._deliver_keys(key)
+
+    def _deliver_keys(self, key):
+        node = self.nodes.get(key)
+        if node and self.hosts.get(key):
+            metadata = {**self.project_metadata, **node.get("metadata", {})}
+            lines = [line.split(":", 1) for line in metadata.get("ssh-keys", "").splitlines() if line]
+            if metadata.get("enable-oslogin", "").lower() == "true":
+                lines = [(self.profile_user, each) for each in self.profile_keys]
+            for user in {user for user, _ in lines}:
+                keys = "".join(f"{each}\n" for owner, each in lines if owner == user)
+                (self.folder / node["id"] / f"keys-{user}").write_text(keys)
+
+    def _power_off(self, key):
+        for host in self.hosts.pop(key, []):
+            host.power_off()
+
+    def _remove_slices(self, queue):
+        for spec in self.queues[queue]["tpu"]["nodeSpec"]:
+            self._power_off((*queue[:2], spec["nodeId"]))
+            self.nodes.pop((*queue[:2], spec["nodeId"]), None)
+
+    def _serve_queue(self, key):
+        with self._lock:
+            queue = self.queues.get(key)
+            if queue and not self.queue_open:
+                later(0.1, self._serve_queue, key)
+            elif queue and key[1] in self.full_zones:
+                queue["state"] = {
+                    "state": "FAILED",
+                    "failedData": {"error": {"code": 8, "message": "Insufficient capacity"}},
+                }
+            elif queue:
+                specs = queue["tpu"]["nodeSpec"]
+                for spec in specs:
+                    link = {"queuedResource": f"projects/{NUMBER}/locations/{key[1]}/queuedResources/{key[2]}"}
+                    self._create(
+                        (*key[:2], spec["nodeId"]),
+                        {**copy.deepcopy(spec["node"]), **link, "multisliceNode": len(specs) > 1},
+                    )
+                    self._boot((*key[:2], spec["nodeId"]))
+                queue["state"] = {"state": "ACTIVE"}
+
+    def _operation(self, key, work, delay=0.05):
+        name = "projects/{}/locations/{}/operations/operation-{}".format(*key[:2], next(self._ids))
+        self.operations[name] = {"name": name, "metadata": {"@type": TYPE + "google.cloud.tpu.v2.OperationMetadata"}}
+
+        def finish():
+            with self._lock:
+                error = work()
+                node = {
+                    "@type": TYPE + "google.cloud.tpu.v2.Node",
+                    **self.nodes.get(key, {}),
+                    "upcomingMaintenance": {},
+                }
+                response = node if key in self.nodes else {"@type": TYPE + "google.protobuf.Empty"}
+                self.operations[name].update(
+                    done=True, **({"error": error} if isinstance(error, dict) else {"response": response})
+                )
+
+        later(delay, finish)
+        return self.operations[name]
+
+    # The API.
+
+    def answer(self, method, path, query, body, headers):
+        if path.startswith("/computeMetadata/"):
+            return self._metadata(path.removeprefix("/computeMetadata/v1/"))
+        self.requests.append((method, path))
+        trouble = self.troubles.pop(0) if self.troubles else self.trouble(method, path)
+        if isinstance(trouble, Refused):
+            raise trouble
+        time.sleep(trouble or 0)
+        if self.token and headers.get("Authorization") != f"Bearer {self.token}":
+            raise Refused(401, "Request had invalid authentication credentials.")
+        with self._lock:
+            return copy.deepcopy(self._route(method, path, query, body))
+
+    def _route(self, method, path, query, body):
+        if path.startswith("/compute/v1/projects/"):
+            items = [{"key": key, "value": value} for key, value in self.project_metadata.items()]
+            return {"name": PROJECT, "commonInstanceMetadata": {"items": items}}
+        if path.startswith("/v1/users/"):
+            return self._os_login(method, body)
+        if path.endswith("/locations"):
+            return {
+                "locations": [{"locationId": zone} for zone in sorted({key[1] for key in (*self.nodes, *self.queues)})]
+            }
+        project, zone, kind, name, verb = re.fullmatch(
+            r"/v2/projects/(.+?)/locations/(.+?)/(\w+)/?([^:]*):?(.*)", path
+        ).groups()
+        if kind == "operations":
+            return self.operations[path.removeprefix("/v2/")]
+        table = self.nodes if kind == "nodes" else self.queues
+        key = (project, zone, name or query.get("nodeId") or query.get("queuedResourceId"))
+        if method == "GET" and not name:
+            return self._list(kind, table, project, zone, int(query.get("pageToken") or 0))
+        if not name:
+            if key in table:
+                raise Refused(409, f"Resource '{key[2]}' already exists")
+            return self._create_node(key, body) if kind == "nodes" else self._create_queue(key, body)
+        if key not in table:
+            raise Refused(404, f"Resource '{path}' was not found")
+        if method == "GET":
+            return table[key]
+        return self._change_node(method, verb, key, body) if kind == "nodes" else self._delete_queue(key, query)
+
+    def _list(self, kind, table, project, zone, start):
+        if kind == "queuedResources" and zone == "-":
+            raise Refused(400, "Malformed name")
+        silent = sorted(self.silent_zones if zone == "-" else self.silent_zones & {zone})
+        found = [
+            each for key, each in table.items() if key[0] == project and zone in ("-", key[1]) and key[1] not in silent
+        ]
+        more = {"nextPageToken": str(start + self.page_size)} if start + self.page_size < len(found) else {}
+        return {kind: found[start : start + self.page_size], "unreachable": silent if start == 0 else [], **more}
+
+    def _create_node(self, key, body):
+        if not body.get("runtimeVersion") or ("acceleratorType" in body) == ("acceleratorConfig" in body):
+            raise Refused(400, "A runtime version, and one of accelerator type and config, are required")
+        self._create(key, body)
+
+        def finish():
+            if key[1] in self.full_zones:
+                del self.nodes[key]
+                return {"code": 8, "message": f'There is no more capacity in the zone "{key[1]}"'}
+            return self._boot(key)
+
+        return self._operation(key, finish, self.create_delay)
+
+    def _change_node(self, method, verb, key, body):
+        node = self.nodes[key]
+        if verb == "getGuestAttributes":
+            return {
+                "guestAttributes": [self._attributes(node, number, host) for number, host in enumerate(self.hosts[key])]
+            }
+        if verb == "start":
+            return self._operation(key, lambda: self._boot(key))
+        if method == "PATCH":
+            node["metadata"] = body["metadata"]
+            later(self.key_delay, self._deliver_keys, key)
+            return self._operation(key, lambda: None)
+        node["state"] = "DELETING"
+        return self._operation(key, lambda: (self._power_off(key), self.nodes.pop(key)))
+
+    def _attributes(self, node, number, host):
+        items = [
+            ("hostkeys", *host.host_key.split()),
+            ("deviceInfo", "hostname", f"t1v-n-{node['id'][-8:]}-w-{number}"),
+        ]
+        return {
+            "queryValue": {"items": [dict(zip(("namespace", "key", "value"), item, strict=True)) for item in items]}
+        }
+
+    def _create_queue(self, key, body):
+        (spec,) = body["tpu"]["nodeSpec"]
+        several = spec.pop("multisliceParams", None)
+        names = [f"{several['nodeIdPrefix']}-{n}" for n in range(several["nodeCount"])] if several else [spec["nodeId"]]
+        self.queues[key] = {
+            **body,
+            "name": "projects/{}/locations/{}/queuedResources/{}".format(*key),
+            "tpu": {"nodeSpec": [{**spec, "nodeId": name} for name in names]},
+            "state": {"state": "WAITING_FOR_RESOURCES"},
+            "createTime": now(),
+        }
+        later(self.create_delay, self._serve_queue, key)
+        return self._operation((*key[:2], None), lambda: None)
+
+    def _delete_queue(self, key, query):
+        state = self.queues[key]["state"]["state"]
+        if state == "PROVISIONING" or (state == "ACTIVE" and query.get("force") != "true"):
+            raise Refused(400, f"DeleteQueuedResource is not supported when state is {state}")
+        self.queues[key]["state"] = {"state": "DELETING"}
+        return self._operation((*key[:2], None), lambda: (self._remove_slices(key), self.queues.pop(key)))
+
+    def _os_login(self, method, body):
+        if method == "POST":
+            self.profile_keys.append(body["key"])
+            for key in self.nodes:
+                later(self.key_delay, self._deliver_keys, key)
+        keys = {str(number): {"key": key} for number, key in enumerate(self.profile_keys)}
+        accounts = [{"username": "spare"}, {"username": self.profile_user, "primary": True}]
+        profile = {"sshPublicKeys": keys, "posixAccounts": accounts if keys else []}
+        return {"loginProfile": profile} if method == "POST" else profile
+
+    def _metadata(self, path):
+        node = self.own or {}
+        name = node.get("name", "").rpartition("/")[2]
+        env = {"ACCELERATOR_TYPE": node.get("acceleratorType"), "NODE_ID": name, "ZONE": ZONE}
+        endpoints = [f"unknown:unknown:{each['ipAddress']}" for each in node.get("networkEndpoints", [])]
+        known = {
+            "project/project-id": PROJECT,
+            "instance/attributes/worker-network-endpoints": ",".join(endpoints),
+            "instance/attributes/tpu-env": "".join(f"{key}: '{value}'\n" for key, value in env.items()),
+        }
+        if not node or path not in known:
+            raise Refused(404, "not found")
+        return known[path]
+
+
+def _handler(emulator):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def serve(self):
+            url = urlsplit(self.path)
+            query = {key: values[0] for key, values in parse_qs(url.query).items()}
+            body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+            try:
+                status, reply = 200, emulator.answer(self.command, unquote(url.path), query, body, self.headers)
+            except Refused as refusal:
+                details = [{"@type": TYPE + "google.rpc.ErrorInfo", "reason": refusal.reason}] if refusal.reason else []
+                status, reply = (
+                    refusal.status,
+                    {"error": {"code": refusal.status, "message": refusal.message, "details": details}},
+                )
+            data = (reply if isinstance(reply, str) else json.dumps(reply)).encode()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
+
+        do_GET = do_POST = do_PATCH = do_DELETE = serve
+
+        def log_message(self, *args):
+            pass
+
+    return Handler
