@@ -33,10 +33,10 @@ options:
   source:
     description: Where the workers come from. V(local) is the practice pod, on this machine's CPU.
     type: str
-    choices: [cloud, local]
+    choices: [cloud, local, kubernetes]
     default: cloud
   accelerator_type:
-    description: The shape of the practice pod, by default V(v4-32). In the cloud, the type that C(up) creates.
+    description: The shape of the practice pod, by default V(v4-32). Else the type that C(up) creates, or a GKE slice's.
     type: str
   projects:
     description: The Google Cloud projects. By default gcloud's.
@@ -64,6 +64,45 @@ options:
     type: str
   api_timeout:
     description: Seconds for one call to the API, by default 30. A call is tried up to five times.
+    type: raw
+  context:
+    description: On Kubernetes, the kubeconfig's context. By default the current one.
+    type: raw
+  namespace:
+    description: On Kubernetes, the namespace. By default the context's.
+    type: raw
+  kubeconfig:
+    description: On Kubernetes, the kubeconfig file. By default kubectl's.
+    type: str
+  machine:
+    description: On Kubernetes, V(cpu) (the default), V(gpu), V(a3-tcpx) or V(tpu).
+    type: str
+  nodes:
+    description: On Kubernetes, the number of pods, one for each node. By default 1, or a TPU slice's.
+    type: raw
+  topology:
+    description: On Kubernetes, a TPU slice's grid, where its type has several.
+    type: str
+  gpus:
+    description: On Kubernetes, the GPUs of each pod of the machine V(gpu). By default 1.
+    type: raw
+  gpu_type:
+    description: On Kubernetes, GKE's name of the GPU, such as V(nvidia-l4).
+    type: str
+  base_image:
+    description: On Kubernetes, an image with Python, pip and git. By default V(python:3.12).
+    type: str
+  tcpx_plugin_image:
+    description: On Kubernetes, the image that installs NCCL's TCPX plugin.
+    type: str
+  tcpx_daemon_image:
+    description: On Kubernetes, the image of TCPX's receive-datapath sidecar.
+    type: str
+  git_secret:
+    description: On Kubernetes, a Secret of the type basic-auth or ssh-auth, for a private repository.
+    type: str
+  pod_patch:
+    description: On Kubernetes, merged into the pods' spec. The workload's container is called C(job).
     type: raw
 """
 

@@ -7,9 +7,14 @@
   run_once: true
   vars:
     __podplay_group: tpu
+    __podplay_verb: run
     __podplay_launch: true
   # The first role checks every variable, so the others skip the task that would do it again.
   tasks:
+    - name: On Kubernetes, let a Job do it all
+      ansible.builtin.include_role: {name: podplay.tpu.kubernetes, rolespec_validate: false}
+      when: __podplay_kubernetes is defined
+
     - name: Pin the code and claim the chips
       ansible.builtin.import_role: {name: podplay.tpu.plan, rolespec_validate: false}
 

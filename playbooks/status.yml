@@ -5,7 +5,12 @@
   run_once: true
   vars:
     __podplay_group: tpu
+    __podplay_verb: status
   tasks:
+    - name: On Kubernetes, let a Job do it all
+      ansible.builtin.include_role: {name: podplay.tpu.kubernetes, rolespec_validate: false}
+      when: __podplay_kubernetes is defined
+
     - name: Say how a run stands
       ansible.builtin.import_role:
         name: podplay.tpu.job

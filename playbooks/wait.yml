@@ -5,7 +5,12 @@
   run_once: true
   vars:
     __podplay_group: tpu
+    __podplay_verb: wait
   tasks:
+    - name: On Kubernetes, let a Job do it all
+      ansible.builtin.include_role: {name: podplay.tpu.kubernetes, rolespec_validate: false}
+      when: __podplay_kubernetes is defined
+
     - name: Wait for a run to end
       ansible.builtin.import_role:
         name: podplay.tpu.job

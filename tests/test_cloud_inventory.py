@@ -27,16 +27,25 @@ def test_hosts_groups_and_variables(customer, cloud):
     cloud.add("dead", state="PREEMPTED")
     cloud.add("strange", state="TELEPORTING")
     cloud.add("numbered", state=99)
-    options = f"projects: [{PROJECT}, other]\nzones: all\ncompose: {{twice: tpu_worker * 2}}\ngroups: {{leaders: tpu_worker == 0}}\n"
+    options = f"projects: [{PROJECT}, other]\nzones: all\n"
+    options += "compose: {twice: tpu_worker * 2}\ngroups: {leaders: tpu_worker == 0}\n"
     found, result = listed(customer, options + "keyed_groups: [{key: tpu_accelerator_type, prefix: type}]")
     assert found["tpu"]["hosts"] == ["a-1-w0", "a-1-w1", "b-w0"]
     assert found["pod_a_1"]["hosts"] == found["type_v4_16"]["hosts"] == ["a-1-w0", "a-1-w1"]
     assert found["leaders"]["hosts"] == ["a-1-w0", "b-w0"]
     second, endpoint = found["_meta"]["hostvars"]["a-1-w1"], first["networkEndpoints"][2]
     assert {name[4:]: value for name, value in second.items() if name.startswith("tpu_")} == {
-        "pod": "a-1", "slice": 0, "worker": 1, "worker_count": 2, "project": PROJECT, "zone": ZONE,
-        "accelerator_type": "v4-16", "state": "READY", "labels": {"team": "{{ 7*7 }}"},
-        "internal_ip": endpoint["ipAddress"], "external_ip": endpoint["accessConfig"]["externalIp"],
+        "pod": "a-1",
+        "slice": 0,
+        "worker": 1,
+        "worker_count": 2,
+        "project": PROJECT,
+        "zone": ZONE,
+        "accelerator_type": "v4-16",
+        "state": "READY",
+        "labels": {"team": "{{ 7*7 }}"},
+        "internal_ip": endpoint["ipAddress"],
+        "external_ip": endpoint["accessConfig"]["externalIp"],
     }
     assert (second["ansible_host"], second["twice"]) == (second["tpu_external_ip"], 2)
     private = found["_meta"]["hostvars"]["b-w0"]

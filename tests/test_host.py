@@ -23,15 +23,19 @@ def offer_package(host, folder):
     subprocess.run(["dpkg-deb", "--build", "hello", "hello.deb"], cwd=folder, check=True, capture_output=True)
     (folder / "Packages").write_text(f"{control}Filename: ./hello.deb\nSize: {(folder / 'hello.deb').stat().st_size}\n")
     inside(host, f"rm -rf /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] file:{folder} ./' > /etc/apt/sources.list")
+    inside(
+        host, """echo 'APT::Sandbox::User "root";' > /etc/apt/apt.conf.d/99-test"""
+    )  # apt's own user may not enter /tmp
 
 
 def test_the_role_converges_and_is_truthful_in_check_mode(user, new_pod, tmp_path):
     pod = new_pod(1, wrapper=throwaway_root(tmp_path))
     host, disk = pod[0], tmp_path / "disk.img"
     offer_package(host, tmp_path / "archive")
+    inside(host, f"truncate -s 20M {disk}; mkdir -p /etc/logrotate.d")
     inside(
         host,
-        f"truncate -s 20M {disk}; mkdir -p /etc/logrotate.d; printf '/var/log/syslog\\n{{\\n\\tweekly\\n}}\\n' > /etc/logrotate.d/rsyslog",
+        "printf '/var/log/syslog\\n{\\n\\tweekly\\n}\\n' > /etc/logrotate.d/rsyslog",
     )
     # With no bucket or NFS server to be had, their mount helpers only note how they were called.
     for helper in ("gcsfuse", "nfs"):
@@ -50,7 +54,8 @@ def test_the_role_converges_and_is_truthful_in_check_mode(user, new_pod, tmp_pat
     assert "boot settings, driver logs, huge pages, limits, lingering, log rotation, mounts, packages" in checked
     assert not (tmp_path / "layers/etc/security").exists()
 
-    holder = "import fcntl, time; lock = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(lock, fcntl.LOCK_EX); print(flush=True); time.sleep(10)"
+    holder = "import fcntl, time; lock = open('/var/lib/dpkg/lock-frontend', 'w'); "
+    holder += "fcntl.lockf(lock, fcntl.LOCK_EX); print(flush=True); time.sleep(10)"
     with subprocess.Popen(
         ["nsenter", f"--target={host.server.pid}", "--mount", "/usr/bin/python3", "-c", holder], stdout=subprocess.PIPE
     ) as upgrades:

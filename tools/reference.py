@@ -23,6 +23,7 @@ ROLES = {
     "job": "Starts a job on every worker, follows it and gives its verdict",
     "host": "Prepares the workers' operating system, as root",
     "pod": "Creates or deletes a Cloud TPU pod",
+    "kubernetes": "Runs the job as a Kubernetes Job, with the variables of the roles above",
     "workers": "Does the daily chores on a pod's workers",
 }
 # Used alone, a role first does the work of these, and so takes their variables.
@@ -32,6 +33,7 @@ _ALSO_DOES = {
     "job": ("uv", "checkout", "venv"),
     "workers": ("job",),
     "pod": ("uv", "host"),
+    "kubernetes": ("uv", "checkout", "venv", "job"),
 }
 _NOTE = "Written by `make docs` from"
 
@@ -76,6 +78,8 @@ def _variables() -> str:
         "`0123456` and `3.10` as other numbers, so podplay refuses a number there.",
     ]
     for role, about in ROLES.items():
+        if not any(setting.role == role for setting in settings.table()):
+            continue
         lines += ["", f"## Role `{role}`", "", f"{about}.", "", "| Variable | Default | Meaning |", "|---|---|---|"]
         for setting in settings.table():
             if setting.role == role:

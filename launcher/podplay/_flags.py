@@ -64,6 +64,7 @@ FLAGS = {
     "profile": Flag("--profile", "Let `podplay profile` capture from this run."),
     "seconds": Flag("--seconds", "How long to capture (5). With 0, only gather traces.", "N"),
     "view": Flag("--view", "Open the traces in XProf."),
+    "view_port": Flag("--view-port", "XProf's port (8791).", "PORT"),
     "recover": Flag("--recover", "After a preemption, make the pod again and restart, up to N times.", "N"),
     "down_after": Flag("--down-after", "Delete the pod once the logs are collected."),
     "forward": Flag("-L --forward", "Forward a port: PORT, or LOCAL:HOST:REMOTE.", "PORT", many=True),

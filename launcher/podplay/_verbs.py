@@ -72,7 +72,7 @@ VERBS = {
     ),
     "profile": Verb(
         "Capture traces from a running job, and lay them out for XProf.",
-        "seconds view worker logs_dir json",
+        "seconds view view_port worker logs_dir json",
         ("profile --seconds 10", "profile --view"),
         "[RUN]",
         "run",

@@ -93,6 +93,11 @@ class Play:
         if unparsed := self.first.variables.get("__podplay_inventory_error"):
             raise PodplayError(unparsed[0], Exit(unparsed[1]))
 
+    def require_workers(self) -> None:
+        """A source that never has any says what can be done instead."""
+        if instead := self.first.variables.get("__podplay_no_workers"):
+            raise PodplayError(instead)
+
     def stand_in(self, pod: str | None) -> HostView:
         """What a worker would see, for when there is none yet or any more."""
         if not self.group and not self.first.variables.get("__podplay_cloud"):

@@ -89,6 +89,7 @@ def _pod_of(play: Play, host: str) -> str:
 
 def find_hosts(play: Play, wanted: str | None) -> tuple[str, list[str]]:
     """The chosen pod's name and all its hosts."""
+    play.require_workers()
     pods: dict[str, list[str]] = {}
     for host in play.members():
         pods.setdefault(_pod_of(play, host), []).append(host)

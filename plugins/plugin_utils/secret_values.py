@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from ansible._internal._datatag._tags import Origin
 from ansible.parsing.vault import VaultHelper
 
+from ..module_utils import files
 from .errors import PodplayError
 from .play import HostView
 
@@ -33,16 +38,31 @@ def read_env_file(path: Path) -> dict[str, str]:
     return found
 
 
-def _from_vault(value: object) -> bool:
-    from ansible._internal._datatag._tags import SourceWasEncrypted
+@functools.cache
+def _is_vault_file(path: str | None) -> bool:
+    return path is not None and files.read_text(path).startswith("$ANSIBLE_VAULT")
 
-    return bool(VaultHelper.get_ciphertext(value, with_tags=False)) or SourceWasEncrypted.is_tagged_on(value)
+
+def _from_vault(value: object, variables: Mapping[str, Any], seen: set[str]) -> bool:
+    """Whether a value as written is encrypted, lies in an encrypted file, or is a template that names such a one."""
+    origin = Origin.get_tag(value)
+    if VaultHelper.get_ciphertext(value, with_tags=False) or _is_vault_file(origin.path if origin else None):
+        return True
+    if isinstance(value, (dict, list)):
+        return any(
+            _from_vault(item, variables, seen) for item in (value.values() if isinstance(value, dict) else value)
+        )
+    names = set(re.findall(r"\w+", value)) - seen if isinstance(value, str) and "{" in value else set()
+    seen.update(names)
+    return any(_from_vault(variables[name], variables, seen) for name in names if name in variables)
 
 
 def vaulted_names(host: HostView) -> set[str]:
-    """The entries of podplay_env that came out of Ansible Vault."""
-    env = host.get("podplay_env")
-    return {str(name) for name, value in env.items() if _from_vault(value)} if isinstance(env, Mapping) else set()
+    """The entries of podplay_env that came out of Ansible Vault. If that cannot be told entry by entry, all of them."""
+    written = host.variables.get("podplay_env")
+    if isinstance(written, dict):
+        return {str(name) for name, value in written.items() if _from_vault(value, host.variables, set())}
+    return set(host.settings.env) if _from_vault(written, host.variables, set()) else set()
 
 
 def gather(host: HostView, names: list[str] | None = None) -> dict[str, str]:

@@ -130,6 +130,7 @@ class Settings:
     profile = Setting("job", v.flag, False, "Let `profile` capture from this run.")
     seconds = Setting("job", v.seconds, 5.0, "How long `profile` captures. With 0 it only gathers traces.")
     view = Setting("job", v.flag, False, "Open the traces in XProf.")
+    view_port = Setting("job", v.count, 8791, "XProf's port.")
     recover = _maybe("job", v.count, "How many times a preempted run is brought back.")
     preemption_wait = Setting("job", v.seconds, 60.0, "How long the API is given to admit a preemption.")
     down_after = Setting("job", v.flag, False, "Delete the pod once the run's logs are collected.")

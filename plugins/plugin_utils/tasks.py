@@ -53,7 +53,7 @@ def _hardware(context: Context) -> dict[int, Json]:
     return context.fleet.call("survey.hardware", {"platform": context.pod.platform}).all()
 
 
-def for_torch_xla(job: Json, placed: list[placement.Task]) -> list[placement.Task]:
+def _for_torch_xla(job: Json, placed: list[placement.Task]) -> list[placement.Task]:
     """One process on each host, from which torch_xla starts its own."""
     if placement.Split(**job["split"]) != placement.Split():
         raise PodplayError(
@@ -74,13 +74,16 @@ def for_torch_xla(job: Json, placed: list[placement.Task]) -> list[placement.Tas
 
 
 def describe(context: Context, job: Json) -> list[Json]:
-    split = placement.Split(**job["split"])
-    placed = placement.place(_hosts(context, split), split)
-    torch_xla = job["framework"] == "torch-xla"
-    if torch_xla:
-        placed = for_torch_xla(job, placed)
     if context.settings.coordinator >= context.pod.size:
         raise PodplayError(f"podplay_coordinator names a worker that the pod lacks: it has {context.pod.size}.")
+    return for_workers(job, _hosts(context, placement.Split(**job["split"])))
+
+
+def for_workers(job: Json, hosts: placement.Hosts) -> list[Json]:
+    placed = placement.place(hosts, placement.Split(**job["split"]))
+    torch_xla = job["framework"] == "torch-xla"
+    if torch_xla:
+        placed = _for_torch_xla(job, placed)
     per_worker = Counter(task.worker for task in placed)
     described = []
     for task in placed:

@@ -63,6 +63,8 @@ def judge(job: Json, records: Mapping[int, Json | None], unreachable: Mapping[in
 def exit_code(status: Json) -> Exit:
     if status["state"] == "lost" and any(worker["state"] == "unreachable" for worker in status["workers"]):
         return Exit.UNREACHABLE
+    if status["cause"] and status["cause"]["kind"] == "setup":
+        return Exit.NOT_STARTED
     codes = {"succeeded": Exit.DONE, "cancelled": Exit.CANCELLED, "preempted": Exit.PREEMPTED}
     return codes.get(status["state"], Exit.FAILED)
 

@@ -27,7 +27,7 @@ _TRIES = 5
 
 
 def _plain(message: Any) -> Json:
-    return json_format.MessageToDict(type(message).pb(message), preserving_proto_field_name=True)  # type: ignore[no-any-return]
+    return json_format.MessageToDict(type(message).pb(message), preserving_proto_field_name=True)
 
 
 def _message(kind: Any, fields: Json) -> Any:
@@ -54,9 +54,9 @@ class Api:
                 problem = failures.translate(
                     int(error.code or 0), body.get("message", error.message), str(body), self.project
                 )
-            except auth_exceptions.RefreshError as error:
+            except (auth_exceptions.RefreshError, auth_exceptions.InvalidOperation) as error:
                 raise PodplayError(
-                    f"The credentials have expired: {error}. {credentials.LOG_IN}", Exit.NOT_STARTED
+                    f"The credentials were refused ({error}). {credentials.LOG_IN}", Exit.NOT_STARTED
                 ) from None
             except (requests.RequestException, auth_exceptions.TransportError, json_format.ParseError) as error:
                 why = "it did not answer in time" if isinstance(error, requests.Timeout) else type(error).__name__

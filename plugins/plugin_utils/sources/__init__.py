@@ -36,6 +36,10 @@ def named(name: str) -> Source:
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("accelerator_type", "api_endpoint", "connect_with"), values.exact),
     **dict.fromkeys(("projects", "zones", "pods", "states"), values.names),
+    **dict.fromkeys(("context", "namespace", "kubeconfig", "machine", "topology", "git_secret"), values.text),
+    **dict.fromkeys(("gpu_type", "base_image", "tcpx_plugin_image", "tcpx_daemon_image"), values.exact),
+    **dict.fromkeys(("nodes", "gpus"), values.count),
+    "pod_patch": values.mapping,
     "labels": values.pairs,
     "api_timeout": values.seconds,
 }

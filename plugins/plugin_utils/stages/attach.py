@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
 from ...module_utils import files
 from ...module_utils.wire import Json
@@ -27,7 +28,7 @@ def follow(context: Context, run: str) -> Json:
 
         report.say(verdict.explain({**status, "cause": {**status["cause"], "remedy": "Recovering it."}}))
         current, status = watch(context, recover.bring_back(context, current, status), shown=True)
-    result = conclude(context, current, status)
+    result = conclude(context, current.folder(context), status)
     if context.settings.down_after:
         from . import pods
 
@@ -36,7 +37,8 @@ def follow(context: Context, run: str) -> Json:
 
 
 def wait(context: Context) -> Json:
-    return conclude(context, *watch(context, runs.locate(context), shown=False))
+    run, status = watch(context, runs.locate(context), shown=False)
+    return conclude(context, run.folder(context), status)
 
 
 def watch(context: Context, run: Run, shown: bool) -> tuple[Run, Json]:
@@ -50,9 +52,7 @@ def watch(context: Context, run: Run, shown: bool) -> tuple[Run, Json]:
             follower.skip_what_is_here()
         streamed = follower.stream(follow=True, timeout=context.settings.wait_timeout)
         if follower.timed_out:
-            if context.settings.json:
-                report.result(run.status())
-            raise PodplayError(f"The run {run.id} has not ended yet, and goes on.", Exit.STILL_RUNNING)
+            raise still_running(context, run.status())
         gathered = _gather(context, run, None)
         context.state["collected"] = not gathered.problem() and not streamed.problem() and all(streamed.values.values())
     return run, settle(context, run, context.settings.preemption_wait)
@@ -69,16 +69,22 @@ def settle(context: Context, run: Run, patience: float = 0) -> Json:
     return status
 
 
-def conclude(context: Context, run: Run, status: Json) -> Json:
+def still_running(context: Context, status: Json) -> PodplayError:
+    if context.settings.json:
+        report.result(status)
+    return PodplayError(f"The run {status['run']} has not ended yet, and goes on.", Exit.STILL_RUNNING)
+
+
+def conclude(context: Context, folder: Path, status: Json) -> Json:
     code = verdict.exit_code(status)
     message = verdict.explain(status)
-    if run.folder(context).is_dir():
-        message += f"\nLogs: {os.path.relpath(run.folder(context))}"
+    if folder.is_dir():
+        message += f"\nLogs: {os.path.relpath(folder)}"
     if context.settings.json:
         report.result(status)
     if not (code and report.send(error=text.harmless(message), exit=int(code))):
         report.say(message)
-    return {"run": run.id, "status": status, "exit_code": int(code), "report": message, "finished": True}
+    return {"run": status["run"], "status": status, "exit_code": int(code), "report": message, "finished": True}
 
 
 def _gather(context: Context, run: Run, workers: list[Worker] | None) -> Replies:

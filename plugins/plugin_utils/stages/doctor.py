@@ -38,6 +38,7 @@ class _Findings:
 
 
 def examine(context: Context) -> Json:
+    context.play.require_workers()
     findings = _Findings(shown=not context.settings.json)
     if (
         context.play.first.variables.get("__podplay_cloud")

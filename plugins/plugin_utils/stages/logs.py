@@ -20,14 +20,14 @@ def show(context: Context) -> Json:
     numbers = set(text.parse_ranges(settings.worker, run.job["worker_count"]))
     only = None
     if settings.process is not None:
-        only = _logs_of(run.status(), settings.process)
+        only = logs_of(run.status(), settings.process)
         numbers &= {int(log.removeprefix("worker-").split(".")[0]) for log in only}
     screen = Screen(report.output, live=settings.follow)
     present = [worker for worker in context.pod.workers if worker.number in numbers] if context.has_workers() else []
     workers = [w for w in present if run.records.get(w.number) or (settings.follow and w.number in run.unreachable)]
     absent = numbers - {worker.number for worker in workers}
     copies = [log for number in absent for log in run.folder(context).glob(f"worker-{number}.*log")]
-    _show_copies(screen, [log for log in copies if only is None or log.name in only], settings.tail)
+    show_copies(screen, [log for log in copies if only is None or log.name in only], settings.tail)
     missing = {number: run.unreachable.get(number, "it has no record of the run") for number in absent}
     if workers:
         if settings.follow:
@@ -45,7 +45,7 @@ def show(context: Context) -> Json:
     return {"run": run.id}
 
 
-def _logs_of(status: Json, processes: str) -> list[str]:
+def logs_of(status: Json, processes: str) -> list[str]:
     tasks = [task for worker in status["workers"] for task in worker["tasks"]]
     wanted = text.parse_ranges(processes, max(len(tasks), len(status["workers"])), "process number")
     logs = [task["log"] for task in tasks if task["process"] in wanted]
@@ -54,7 +54,7 @@ def _logs_of(status: Json, processes: str) -> list[str]:
     return logs
 
 
-def _show_copies(screen: Screen, logs: list[Path], last: int | None) -> None:
+def show_copies(screen: Screen, logs: list[Path], last: int | None) -> None:
     for log in sorted(logs):
         with log.open("rb") as file:
             file.seek(0 if last is None else tail.start_of_last_lines(str(log), last))

@@ -29,7 +29,15 @@ def tool(settings: Settings) -> Json:
 
 
 def _describe(context: Context) -> Json:
-    settings, pod = context.settings, context.pod
+    pinned, described = pin(context, context.pod.platform)
+    if context.settings.fetch == "origin":
+        context.state["pushed"] = _pushed(pinned)
+    return {**described, **identity(context)}
+
+
+def pin(context: Context, platform: str) -> tuple[snapshot.Snapshot, Json]:
+    """The code, and the part of the description that is the same wherever it runs."""
+    settings = context.settings
     for setting in table():
         getattr(settings, setting.name)
     secrets = secret_values.gather(context.host)
@@ -38,14 +46,11 @@ def _describe(context: Context) -> Json:
     pinned = snapshot.take(settings.repo, settings.commit, settings.include, withheld)
     what = entry.find(pinned, settings)
     _check_text(what["argv"], {**env, **secrets})
-    needed = packages.describe(pinned, what, settings, pod.platform)
+    needed = packages.describe(pinned, what, settings, platform)
     if settings.heartbeat_timeout < 1:
         raise PodplayError("podplay_heartbeat_timeout must be 1 s or more.")
-    if settings.fetch == "origin":
-        context.state["pushed"] = _pushed(pinned)
-    return {
+    return pinned, {
         "format": records.FORMAT,
-        **identity(context),
         "code": pinned.code,
         "entry": what,
         "packages": needed,
@@ -136,11 +141,16 @@ def announce(context: Context) -> None:
     report.say(f"Code: {code['commit'][:12]}{edits}")
 
 
+def require_entry(settings: Settings) -> None:
+    if not (settings.script or settings.module or settings.command):
+        raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
+
+
 def for_run(context: Context) -> list[Json]:
     """The run's tasks, or the reason why there can be no run."""
     settings = context.settings
-    if "job" not in context.state and not (settings.script or settings.module or settings.command):
-        raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
+    if "job" not in context.state:
+        require_entry(settings)
     if settings.down_after and settings.detach:
         raise PodplayError("--down-after needs a controller that sees the run end, so it does not go with --detach.")
     context.pod.require_whole()

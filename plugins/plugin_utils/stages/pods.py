@@ -17,6 +17,7 @@ from . import attach, cancel, host, uv
 
 
 def _options(context: Context) -> Json:
+    context.play.require_workers()
     facts = context.play.first.variables.get("__podplay_cloud")
     if not facts:
         raise PodplayError(

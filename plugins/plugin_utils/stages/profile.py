@@ -42,7 +42,10 @@ def capture(context: Context) -> Json:
         report.result({"run": run.id, "path": str(folder), "sessions": sessions})
     else:
         report.output(os.path.relpath(folder))
-    if not (settings.view and report.send(handover={"argv": [xprof, "--logdir", str(folder)]})):
+    if not (
+        settings.view
+        and report.send(handover={"argv": [xprof, "--logdir", str(folder), "--port", str(settings.view_port)]})
+    ):
         report.say(f"Traces: {', '.join(sessions)}. Open them with `xprof --logdir {os.path.relpath(folder)}`.")
     return {"path": str(folder), "sessions": sessions}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 
 from ...module_utils.wire import Json
@@ -17,10 +18,7 @@ def show(context: Context) -> Json:
         return _history(context)
     run = runs.locate(context)
     status = attach.settle(context, run)
-    if context.settings.json:
-        report.result(status)
-    else:
-        report.output(render(status))
+    print_status(context, status)
     # The exit code is about the asking, not about the run: `wait` gives that.
     if status["state"] != "preempted" and any(worker["state"] == "unreachable" for worker in status["workers"]):
         raise PodplayError(unreachable_text(run.unreachable), Exit.UNREACHABLE)
@@ -47,7 +45,15 @@ def _summary(statuses: list[Json]) -> str:
     return text.table(("RUN", "STATE", "TIME", "OWNER", "COMMIT", "ENTRY"), rows)
 
 
-def render(status: Json) -> str:
+def print_status(context: Context, status: Json) -> None:
+    report.output(json.dumps(status, indent=2) if context.settings.json else _render(status))
+
+
+def print_history(context: Context, statuses: list[Json]) -> None:
+    report.output(json.dumps(statuses, indent=2) if context.settings.json else _summary(statuses))
+
+
+def _render(status: Json) -> str:
     rows = []
     for worker in status["workers"]:
         processes = text.ranges(task["process"] for task in worker["tasks"] if task["process"] is not None)
@@ -59,9 +65,6 @@ def render(status: Json) -> str:
 def _history(context: Context) -> Json:
     found, replies = runs.history(context)
     statuses = [run.status() for run in found]
-    if context.settings.json:
-        report.result(statuses)
-    else:
-        report.output(_summary(statuses))
+    print_history(context, statuses)
     replies.all(Exit.UNREACHABLE)
     return {"runs": statuses}

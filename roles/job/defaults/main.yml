@@ -17,5 +17,6 @@ podplay_container_args: []
 podplay_profile: false
 podplay_seconds: 5.0
 podplay_view: false
+podplay_view_port: 8791
 podplay_preemption_wait: 60.0
 podplay_down_after: false

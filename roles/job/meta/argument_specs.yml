@@ -257,6 +257,10 @@ argument_specs:
         description: Open the traces in XProf.
         type: raw
         default: false
+      podplay_view_port:
+        description: XProf's port.
+        type: raw
+        default: 8791
       podplay_recover:
         description: How many times a preempted run is brought back.
         type: raw

@@ -1,0 +1,174 @@
+"""The program of a Kubernetes pod's containers: `checkout` in the first, then `run` in the workload's.
+
+How it ended goes in the termination message, where the controller reads it even when the log is gone.
+"""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from urllib.parse import urlsplit
+
+from . import claims, files, shell, tree, venv
+from .agent import Agent
+from .files import Refusal
+from .kube_barrier import Barrier
+from .masking import Masker
+from .wire import Json
+
+CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
+BARRIER_PORT, COORDINATOR_PORT = 8479, 8482
+
+
+def _git_access(url: str) -> dict[str, str]:
+    """From a Secret of the type ssh-auth or basic-auth."""
+    env = {"GIT_TERMINAL_PROMPT": "0"}
+    if key := files.read_text(f"{GIT}/ssh-privatekey"):
+        with open(os.open("/tmp/podplay-key", os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            file.write(key.rstrip() + "\n")
+        pinned = os.path.exists(f"{GIT}/known_hosts")
+        checking = f"UserKnownHostsFile={GIT}/known_hosts" if pinned else "StrictHostKeyChecking=accept-new"
+        env["GIT_SSH_COMMAND"] = f"ssh -i /tmp/podplay-key -o BatchMode=yes -o {checking}"
+    if password := files.read_text(f"{GIT}/password").strip():
+        pair = base64.b64encode(f"{files.read_text(f'{GIT}/username').strip() or 'git'}:{password}".encode()).decode()
+        host = urlsplit(url)._replace(path="/").geturl()
+        env.update(GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0=f"http.{host}.extraHeader")
+        env["GIT_CONFIG_VALUE_0"] = f"Authorization: Basic {pair}"
+    return env
+
+
+def _checkout(agent: Agent, job: Json) -> Json:
+    code = job["code"]
+    top, env = tree.folder(agent, code), {**os.environ, **_git_access(code["origin"])}
+    os.makedirs(top)
+    steps = [
+        ["init", "-q"],
+        ["remote", "add", "origin", code["origin"]],
+        ["fetch", "-q", "--depth=1", "origin", code["commit"]],
+        ["checkout", "-q", "--detach", code["commit"]],
+        ["submodule", "update", "-q", "--init", "--recursive"],
+    ]
+    if "filter=lfs" in files.read_text(f"{top}/.gitattributes"):
+        steps += [["lfs", "install", "--local"], ["lfs", "pull"]]
+    for step in steps:
+        try:
+            shell.run(["git", *step], top, env)
+        except Refusal as error:
+            raise Refusal(f"`git {step[0]}` failed. A private repository needs git_secret.\n{error}") from None
+    return {"exit_code": 0}
+
+
+def _environment(agent: Agent, job: Json) -> str:
+    tool = job["uv"]
+    if not tool["path"]:
+        with open(f"{WORK}/uv.txt", "w") as file:
+            file.write(" ".join([f"uv=={tool['version']}", *(f"--hash=sha256:{each}" for each in job["uv_hashes"])]))
+        shell.run(
+            [sys.executable, "-m", "pip", "install", "-q", "--require-hashes", f"--target={WORK}/uv", "-r", file.name]
+        )
+        tool = {**tool, "path": f"{WORK}/uv/bin/uv"}
+    taken = claims.take(f"{WORK}/claims", {"chips": None})
+    agent.claim = None if isinstance(taken, list) else taken
+    resolution = venv.resolve(agent, job["code"], job["packages"], tool)
+    venv.install(agent, job["code"], job["packages"], tool, {**resolution, "id": "only"})
+    return venv.folder(agent, job["code"], job["packages"])
+
+
+def _start(agent: Agent, job: Json, worker: int, env: str | None) -> subprocess.Popen[bytes]:
+    entry, count, address = job["entry"], job["worker_count"], os.environ["PODPLAY_POD_IP"]
+    boot: Json = {"task": worker, "control": f"{WORK}/control", "stack_signal": int(signal.SIGUSR2)}
+    boot.update(whole_task=entry["kind"] != "command", needs_chips=job["needs_chips"])
+    if job["platform"] != "tpu":  # on TPUs, GKE gives JAX its peers
+        coordinator = {"address": f"{job['leader']}:{COORDINATOR_PORT}", "bind": f"{address}:{COORDINATOR_PORT}"}
+        boot["join"] = {**coordinator, "count": count, "id": worker, "host": address, "implicit": count > 1}
+    variables = {**os.environ, **job["env"], "PODPLAY_WORKER": str(worker), "PODPLAY_TASK": str(worker)}
+    variables.setdefault("PODPLAY_OUTPUT", f"{WORK}/output")
+    os.makedirs(variables["PODPLAY_OUTPUT"], exist_ok=True)
+    hooks = os.path.join(os.path.dirname(__file__), "boot")
+    variables.update(
+        _PODPLAY_BOOT=json.dumps(boot), PYTHONPATH=":".join(filter(None, [hooks, variables.get("PYTHONPATH")]))
+    )
+    if env:
+        variables.update(VIRTUAL_ENV=env, PATH=f"{env}/bin:{variables['PATH']}")
+    argv = [f"{env}/bin/python" if env else sys.executable, *entry["argv"]]
+    if entry["kind"] == "command":
+        argv = [shutil.which("bash") or "sh", *entry["argv"][1:]]
+    cwd = os.path.join(tree.folder(agent, job["code"]), entry["folder"])
+    return subprocess.Popen(
+        argv, cwd=cwd, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+    )
+
+
+def _supervise(process: subprocess.Popen[bytes], job: Json, control: int, barrier: Barrier) -> Json:
+    """Passes the job's output on without its secrets, and ends it soon after it or any other pod has failed."""
+    assert process.stdout
+    end: Json = {}
+    pipe, masker = process.stdout.fileno(), Masker(os.fsencode(os.environ[name]) for name in job["secrets"])
+    deadline = float("inf")
+
+    def terminate(*_: object) -> None:
+        end["stopped"] = True
+        with contextlib.suppress(OSError):
+            (os.killpg if job["entry"]["kind"] == "command" else os.kill)(process.pid, signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, terminate)
+    while True:
+        ended = process.poll() is not None
+        ready = select.select([pipe, control], [], [], 0 if ended else 0.1)[0]
+        data = os.read(pipe, 1 << 16) if pipe in ready else b""
+        sys.stdout.buffer.write(masker.feed(data) if data or not ended else masker.flush())
+        sys.stdout.buffer.flush()
+        for line in os.read(control, 1 << 16).splitlines() if control in ready else []:
+            end.update({key: value for key, value in json.loads(line).items() if key in ("failure", "process")})
+        if ended and process.returncode and deadline == float("inf"):
+            end.setdefault("failure", "signal" if process.returncode < 0 else "exit")
+        if deadline == float("inf") and ("failure" in end or barrier.another_failed()):
+            deadline = time.monotonic() + job["limits"]["failure_grace"]
+            if "failure" in end:
+                end.update(failed_at=time.time(), after_stop="stopped" in end)
+                barrier.announce_failure()
+            else:
+                terminate()
+        if ended and not data:
+            return {"failed_at": time.time(), "after_stop": True, **end, "exit_code": process.returncode}
+        if time.monotonic() > deadline:
+            process.kill()
+        if not data and pipe in ready:
+            time.sleep(0.05)
+
+
+def _run(agent: Agent, job: Json) -> Json:
+    worker = int(os.environ["JOB_COMPLETION_INDEX"])
+    env = None if job["image"] else _environment(agent, job)
+    barrier = Barrier(worker, job["worker_count"], job["leader"], os.environ["PODPLAY_POD_IP"], BARRIER_PORT)
+    barrier.meet(json.dumps([job["run"], venv.installed(env) if env else None]))
+    os.mkfifo(f"{WORK}/control")
+    control = os.open(f"{WORK}/control", os.O_RDWR)
+    return _supervise(_start(agent, job, worker, env), job, control, barrier)
+
+
+def main() -> int:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # process 1 has no default handler
+    job, agent = files.read_json(f"{CODE}/job.json") or {}, Agent({"root": WORK}, 1)
+    try:
+        end = {"checkout": _checkout, "run": _run}[sys.argv[1]](agent, job)
+    except (Refusal, OSError) as error:
+        print(error, file=sys.stderr)
+        end = {"setup": str(error)[-1500:], "exit_code": 1}
+    with contextlib.suppress(OSError), open(MESSAGE, "w") as file:
+        json.dump(end, file)
+    # A job that was told to stop is no success, even if it saved its state and exited with 0.
+    code: int = end["exit_code"]
+    return 128 - code if code < 0 else code or int("stopped" in end or "failure" in end)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Runs on Kubernetes. Nothing on the SSH path knows of this package."""

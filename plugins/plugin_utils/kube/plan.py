@@ -1,0 +1,69 @@
+"""Describes a run for pods, which fetch the code themselves."""
+
+from __future__ import annotations
+
+import datetime
+import time
+
+from ...module_utils.wire import Json
+from .. import accelerators, home, placement, tasks
+from ..code import git
+from ..code.snapshot import Snapshot
+from ..context import Context
+from ..errors import PodplayError
+from ..settings import Settings
+from ..stages import plan, uv
+from .machines import Machine
+
+_NOT_HERE = (
+    *("chips_per_process", "chips", "independent", "stall_timeout", "profile"),
+    *("recover", "down_after", "replace", "include"),
+)
+
+
+def _require_pushed(pinned: Snapshot) -> None:
+    code, repo = pinned.code, pinned.repo
+    if code["commit"] != code["base"]:
+        raise PodplayError(
+            "The tree has unsaved edits, and pods fetch from the remote. Commit and push, or give --commit."
+        )
+    if not code["origin"]:
+        raise PodplayError("The repository has no remote `origin` for the pods to fetch from. Add one and push.")
+    if repo.top is None:
+        return
+    url = repo.origin() or ""
+    tips = [row.split()[0] for row in git.line(repo.place, "ls-remote", "--", url).splitlines()]
+    revisions = "\n".join([code["commit"], *(f"^{tip}" for tip in tips)]).encode()
+    unpushed = git.line(repo.place, "rev-list", "-1", "--ignore-missing", "--stdin", data=revisions)
+    # The remote may have moved on past what was fetched here.
+    if unpushed and not git.mirror(url, code["commit"]).resolve(code["commit"]):
+        raise PodplayError(
+            f"{code['origin']} lacks the commit {code['commit'][:12]}, and pods fetch from there. Push it."
+        )
+
+
+def describe(context: Context, machine: Machine, options: Json) -> Json:
+    settings = context.settings
+    for name in _NOT_HERE:
+        if getattr(settings, name) != getattr(Settings, name).default:
+            raise PodplayError(f"--{name.replace('_', '-')} does not apply on Kubernetes. Drop it.")
+    plan.require_entry(settings)
+    pinned, job = plan.pin(context, machine.platform)
+    _require_pushed(pinned)
+    job.update(run=home.new_run_id(), attempt=1, owner=home.owner(), created=time.time(), uv=plan.tool(settings))
+    job.update(pod=options["namespace"] or "kubernetes", platform=machine.platform, worker_count=machine.nodes)
+    shape = (
+        accelerators.parse(options["accelerator_type"])
+        if options["accelerator_type"] and machine.platform == "cpu"
+        else None
+    )
+    task = tasks.for_workers(job, placement.Hosts(machine.platform, ["pod"] * machine.nodes, shape))[0]
+    # With no lock each pod resolves for itself. Leaving out whatever is newer than the launch makes them agree.
+    frozen = (
+        {"UV_EXCLUDE_NEWER": datetime.datetime.now(datetime.UTC).isoformat()}
+        if job["packages"]["kind"] != "lock"
+        else {}
+    )
+    job["packages"]["uv_env"] = {**frozen, **settings.uv_env}
+    hashes = [*settings.uv_sha256.values(), *(sha256 for _, sha256 in uv.WHEELS.values())]
+    return {**job, "env": task["env"], "needs_chips": task["boot"]["needs_chips"], "uv_hashes": hashes}

@@ -1,0 +1,3 @@
+---
+# Written by `make docs` from plugin_utils/settings.py.
+{}
