@@ -3,17 +3,36 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 WHEELS := .tools/wheels
+NEWEST ?= python3.13
+PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=faketime ip=iproute2 \
+	unshare=util-linux mkfs.ext4=e2fsprogs /usr/bin/python3=python3
 DEPENDS := pyproject.toml constraints.txt
 
-.PHONY: run test lint docs
+.PHONY: run test test-extra test-versions bench faults lint docs
 
 run: .venv/.run
 	PODPLAY_HOME="$(CURDIR)/.podplay" UV_CACHE_DIR="$(CURDIR)/.podplay/uv-cache" ANSIBLE_CONFIG="$(CURDIR)/ansible.cfg" \
 	PYTHONWARNINGS="ignore:DSA is deprecated" "$(BIN)/ansible-playbook" playbooks/run.yml -e script=pmap.py
 
 test: .venv/.dev $(WHEELS)/.complete
-	tools/install-debian sshd=openssh-server ssh=openssh-client git-lfs=git-lfs sudo=sudo unshare=util-linux
-	"$(BIN)/python" -m pytest -n 3 --dist loadfile $(ARGS)
+	tools/install-debian $(PROGRAMS)
+	"$(BIN)/python" -m pytest -n 3 --ignore tests/extra $(ARGS)
+
+# The tests that need Podman, a Kubernetes control plane or XProf. They run as root.
+test-extra: .venv/.extra $(WHEELS)/.complete .tools/kubernetes/bin/kube-apiserver
+	tools/install-debian $(PROGRAMS) podman=podman runc=runc catatonit=catatonit openssl=openssl
+	"$(BIN)/python" -m pytest -n 3 --dist loadfile tests/extra $(ARGS)
+
+# constraints.txt has the oldest ansible-core that we support. This takes the newest: make test-versions NEWEST=python3.13
+test-versions: $(WHEELS)/.complete
+	$(NEWEST) -m venv .tools/newest
+	.tools/newest/bin/pip install --quiet --upgrade ansible-core -e '.[test]'
+	.tools/newest/bin/pip download --quiet --dest $(WHEELS) . jax hatchling editables
+	.tools/newest/bin/python -m pytest -n 3 --ignore tests/extra $(ARGS)
+
+bench faults: .venv/.dev $(WHEELS)/.complete
+	tools/install-debian $(PROGRAMS) nft=nftables
+	"$(BIN)/python" -m benchmarks.$(subst bench,speed,$@) $(ARGS)
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check .
@@ -40,3 +59,11 @@ docs: .venv/.dev
 $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 	$(PIP) download -c constraints.txt --dest $(WHEELS) . jax hatchling editables uv
 	touch $@
+
+.venv/.extra: .venv/.dev
+	$(PIP) install -c constraints.txt -e '.[kubernetes,xprof]'
+	touch $@
+
+.tools/kubernetes/bin/kube-apiserver:
+	@command -v micromamba >/dev/null || { echo "The Kubernetes tests need micromamba on PATH." >&2; exit 1; }
+	micromamba create -q -y -p "$(CURDIR)/.tools/kubernetes" -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd

@@ -41,6 +41,7 @@ def test_up_run_ls_down(customer, cloud):
     )
 
     run = customer.start(STUBBORN, *flags, "--grace", "0")
+    assert "Say which pod" in customer.podplay("down", "-y", code=2).err
     assert "add --yes" in customer.podplay("down", *flags, code=3).err
     assert f"The run {run} of ada@example.org is live" in customer.podplay("down", *flags, "-y", code=3).err
     customer.podplay("down", *flags, "-y", "--force")
@@ -81,7 +82,7 @@ def test_zones_are_tried_in_turn_and_a_healthy_pod_is_never_replaced(customer, c
 
     cloud.preempt("my-tpu")
     eventually(lambda: node["state"] == "PREEMPTED")
-    customer.podplay("up", "--pod", "my-tpu", "-z", "c")
+    customer.podplay("up", *UP, "v5e-4", "-z", "c")
     again = cloud.node("my-tpu")
     assert again["id"] != node["id"]
     assert all(

@@ -86,11 +86,13 @@ def test_an_iap_tunnel(customer, cloud):
     node = cloud.add("my-tpu", "v4-8", networkConfig={})
     calls = customer.folder / "calls"
     relay = f"exec 3<>/dev/tcp/{cloud.workers('my-tpu')[0].address}/$0; cat <&3 & cat >&3"
-    program(customer, "gcloud", f'echo "$@" > {calls}\nexec bash -c \'{relay}\' "$4"')
+    program(customer, "gcloud", f'echo "$@" > {calls}\nexec bash -c \'{relay}\' "$5"')
     customer.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\nconnect_with: iap")
     customer.podplay("exec", "--", "true")
     said = calls.read_text()
-    assert said.startswith(f"compute start-iap-tunnel t1v-n-{node['id'][-8:]}-w-0 {cloud.ssh_port} --listen-on-stdin")
+    assert said.startswith(
+        f"alpha compute start-iap-tunnel t1v-n-{node['id'][-8:]}-w-0 {cloud.ssh_port} --listen-on-stdin"
+    )
     assert said.endswith(f"--project={PROJECT} --zone={ZONE}\n")
 
 

@@ -1,5 +1,6 @@
 """The role host, in a throw-away root."""
 
+import hashlib
 import json
 import subprocess
 from pathlib import Path
@@ -21,7 +22,10 @@ def offer_package(host, folder):
     control = "Package: podplay-hello\nVersion: 1\nArchitecture: all\nMaintainer: nobody\nDescription: for a test\n"
     (folder / "hello/DEBIAN/control").write_text(control)
     subprocess.run(["dpkg-deb", "--build", "hello", "hello.deb"], cwd=folder, check=True, capture_output=True)
-    (folder / "Packages").write_text(f"{control}Filename: ./hello.deb\nSize: {(folder / 'hello.deb').stat().st_size}\n")
+    data = (folder / "hello.deb").read_bytes()
+    (folder / "Packages").write_text(
+        f"{control}Filename: ./hello.deb\nSize: {len(data)}\nSHA256: {hashlib.sha256(data).hexdigest()}\n"
+    )
     inside(host, f"rm -rf /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] file:{folder} ./' > /etc/apt/sources.list")
     inside(
         host, """echo 'APT::Sandbox::User "root";' > /etc/apt/apt.conf.d/99-test"""

@@ -5,7 +5,7 @@ import re
 import shutil
 import signal
 
-from tests.support.emulator import Refused, now
+from tests.support.emulator import ZONE, Refused, now
 from tests.support.jobs import GATED, STUBBORN
 from tests.support.pods import eventually, send
 from tests.support.user import ROOT
@@ -34,7 +34,10 @@ def test_training_comes_back_twice_and_ends_with_the_same_loss(customer, cloud):
         eventually(lambda: f"step {step} " in run.output.read_text() or run.poll() is not None, 300)  # noqa: B023
         addresses.add(cloud.workers("my-tpu")[0].address)
         customer.write("train.py", "raise SystemExit('edited since')")
+        cloud.full_zones = {ZONE} if admitted_after else set()
         cloud.preempt("my-tpu", admitted_after)
+    eventually(lambda: "Trying again in" in run.output.read_text())
+    cloud.full_zones = set()
     assert run.wait(400) == 0, run.output.read_text()
     shown = run.output.read_text()
     assert undisturbed in shown

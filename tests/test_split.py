@@ -69,7 +69,8 @@ def test_torch_xla_is_noticed_and_its_childs_failure_is_the_cause(user, pod, bas
     """The package here has only the shape of torch_xla's launcher: a pool whose results are taken in order."""
     user.write(
         "lib/pyproject.toml",
-        '[project]\nname = "torch_xla"\nversion = "1"\n[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"',
+        '[project]\nname = "torch_xla"\nversion = "1"\n'
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"',
     )
     user.write("lib/torch_xla/__init__.py", "")
     user.write(
@@ -104,3 +105,11 @@ def test_torch_xla_is_noticed_and_its_childs_failure_is_the_cause(user, pod, bas
     ] * 3
     assert json.dumps(on_tpu).count('"TPU"') == 3
     assert "splits a host's chips itself" in user.podplay("run", "job.py", "--independent", code=2).err
+
+
+def test_an_extra_that_nobody_asked_for_does_not_choose_the_framework(user):
+    user.write(
+        "pyproject.toml", '[project]\nname = "a"\nversion = "1"\noptional-dependencies = {pt = ["torch_xla[tpu]"]}'
+    )
+    assert "JAX_PLATFORMS=cpu" in user.run("", "--dry-run").out
+    assert "PJRT_DEVICE=CPU" in user.run("", "--dry-run", "--extra", "pt").out

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import signal
 import sys
@@ -38,8 +39,11 @@ def _literal(value: Any) -> Any:
 def _inventories(given: dict[str, Any], scratch: Path) -> list[str]:
     if given.get("inventory"):
         return [str(Path(name).absolute()) if "," not in name else name for name in given["inventory"]]
-    if _DEFAULT_INVENTORY.exists() and not given.keys() & {"local", "zone", "project"}:
-        return [str(_DEFAULT_INVENTORY.absolute())]
+    if _DEFAULT_INVENTORY.exists() and not given.get("local"):
+        # -z and -p replace single options of a cloud inventory, and the whole of any other.
+        other = re.search(r"(?m)^source:\W*(local|kubernetes)", _DEFAULT_INVENTORY.read_text(errors="replace"))
+        if not (other and given.keys() & {"zone", "project"}):
+            return [str(_DEFAULT_INVENTORY.absolute())]
     options = {"plugin": "podplay.tpu.workers", "source": "local" if given.get("local") else "cloud"}
     (scratch / "flags.tpu.yml").write_text(json.dumps(options))
     if _DEFAULT_INVENTORY.exists() and Path("group_vars").is_dir():
@@ -66,6 +70,8 @@ def _environment(channel: Path) -> dict[str, str]:
         "ANSIBLE_COLLECTIONS_PATH": f"{_collections()}:{others}",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
         "ANSIBLE_NOCOLOR": "true",
+        # Or macOS kills a forked task that looks up the system's proxies.
+        "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
     }
 
 
@@ -125,4 +131,4 @@ def _as_under_ansible_playbook(config: Any) -> None:
     if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
         config.env.pop("ANSIBLE_HOST_KEY_CHECKING", None)
     # Our own Ansible, which `uv tool install` does not put on PATH.
-    config.command[:1] = [sys.executable, "-P", "-m", "ansible", "playbook"]
+    config.command[:1] = [sys.executable, "-P", "-m", "podplay._ansible"]

@@ -84,8 +84,9 @@ class Screen:
             last.sendall(b"\n")
             self._acceptor.join()
         for client, reader in self._clients:
-            with contextlib.suppress(OSError):
-                client.shutdown(socket.SHUT_RD)  # what has arrived is still read
+            if self.interrupted.is_set():  # a task may still be running, and ends when it finds us gone
+                with contextlib.suppress(OSError):
+                    client.shutdown(socket.SHUT_RDWR)
             reader.join(0.5 if self.interrupted.is_set() else None)
         self._view.pause()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import inspect
 import sys
 from typing import Annotated, Any
@@ -73,6 +74,7 @@ def _top(
 
 
 def main() -> None:
+    gc.set_threshold(200_000, 20, 20)  # see _ansible.py
     argv = sys.argv[1:]
     cut = argv.index("--") if "--" in argv else len(argv)
     app = typer.Typer(

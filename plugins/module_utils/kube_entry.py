@@ -25,6 +25,7 @@ from .masking import Masker
 from .wire import Json
 
 CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
+UV_ENV = "_PODPLAY_UV_ENV"  # in the Secret, as an index's address can hold a password
 BARRIER_PORT, COORDINATOR_PORT = 8479, 8482
 
 
@@ -56,13 +57,15 @@ def _checkout(agent: Agent, job: Json) -> Json:
         ["checkout", "-q", "--detach", code["commit"]],
         ["submodule", "update", "-q", "--init", "--recursive"],
     ]
-    if "filter=lfs" in files.read_text(f"{top}/.gitattributes"):
+    if job["lfs"]:
         steps += [["lfs", "install", "--local"], ["lfs", "pull"]]
     for step in steps:
         try:
             shell.run(["git", *step], top, env)
         except Refusal as error:
-            raise Refusal(f"`git {step[0]}` failed. A private repository needs git_secret.\n{error}") from None
+            raise Refusal(
+                f"`git {step[0]}` failed. A private repository needs git_secret, and LFS files an image with git-lfs.\n{error}"
+            ) from None
     return {"exit_code": 0}
 
 
@@ -77,6 +80,7 @@ def _environment(agent: Agent, job: Json) -> str:
         tool = {**tool, "path": f"{WORK}/uv/bin/uv"}
     taken = claims.take(f"{WORK}/claims", {"chips": None})
     agent.claim = None if isinstance(taken, list) else taken
+    job["packages"]["uv_env"].update(json.loads(os.environ.pop(UV_ENV, "{}")))
     resolution = venv.resolve(agent, job["code"], job["packages"], tool)
     venv.install(agent, job["code"], job["packages"], tool, {**resolution, "id": "only"})
     return venv.folder(agent, job["code"], job["packages"])
@@ -152,7 +156,10 @@ def _run(agent: Agent, job: Json) -> Json:
     barrier.meet(json.dumps([job["run"], venv.installed(env) if env else None]))
     os.mkfifo(f"{WORK}/control")
     control = os.open(f"{WORK}/control", os.O_RDWR)
-    return _supervise(_start(agent, job, worker, env), job, control, barrier)
+    end = _supervise(_start(agent, job, worker, env), job, control, barrier)
+    if files.names_in(f"{WORK}/output"):
+        print("podplay: the files in PODPLAY_OUTPUT end with this pod. Point it at a volume with pod_patch.")
+    return end
 
 
 def main() -> int:

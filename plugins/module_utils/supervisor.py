@@ -128,7 +128,7 @@ class Supervisor:
         if "interpreter" in message:
             task.interpreters.append(message["interpreter"])
             return
-        task.entry.update({key: message[key] for key in ("process", "backend", "profiling") if key in message})
+        task.entry.update({key: message[key] for key in ("process", "peer", "backend", "profiling") if key in message})
         if "failure" in message:
             task.fail(message["failure"])
             self._judge(task)
@@ -236,6 +236,8 @@ class Supervisor:
         if leftovers and time.monotonic() < min(self._sweep_ends, self._kill_at):
             return False
         procs.kill_all(procs.descendants)
+        if not procs.LINUX:  # with no subreaper, orphans can only be found by their process group
+            procs.send([-task.pid for task in self._tasks if task.pid], signal.SIGKILL)
         return True
 
     def _conclude(self) -> None:

@@ -46,7 +46,7 @@ class Task:
                 stdout=writer,
                 stderr=writer,
                 start_new_session=True,
-                preexec_fn=lambda: procs.prctl(procs.PR_SET_PDEATHSIG, int(signal.SIGKILL)),
+                preexec_fn=_tie_to_supervisor,
             )
             self.entry["pid"] = self._process.pid
         except OSError as error:
@@ -82,7 +82,9 @@ class Task:
         if "failure" not in self.entry:
             self.pump()
             asked = bool(self._signals)
-            self.entry.update(failure=how, failed_at=time.time(), failed_offset=self._size, after_stop=asked)
+            self.entry.update(failure=how, failed_at=time.time(), after_stop=asked)
+            if not self.order.get("container"):  # whose engine may not have passed its last words on yet
+                self.entry["failed_offset"] = self._size
 
     def exited(self, status: int) -> None:
         assert self._process
@@ -115,6 +117,12 @@ class Task:
             containers.send(self.order["container"], self.order["stack_signal"])
         else:
             procs.send(set(self.interpreters) & set(procs.descendants()), self.order["stack_signal"])
+
+
+def _tie_to_supervisor() -> None:
+    procs.prctl(procs.PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    # At shutdown systemd sends a login's processes SIGHUP right after SIGTERM, which would cut a checkpoint short.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 
 def _killed_for_memory(pid: int) -> bool:

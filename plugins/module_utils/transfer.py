@@ -16,11 +16,12 @@ Known = dict[str, list[int]]  # name -> size and modification time of the contro
 def _walk(path: str, name: str) -> Iterator[tuple[str, str]]:
     yield path, name
     if os.path.isdir(path) and not os.path.islink(path):
-        for child in sorted(os.listdir(path)):
+        for child in files.names_in(path):
             yield from _walk(os.path.join(path, child), f"{name}/{child}")
 
 
 def _send(agent: Agent, top: str, top_name: str, known: Known) -> None:
+    unreadable = []
     for path, name in _walk(top, top_name):
         try:
             info = os.lstat(path)
@@ -28,6 +29,7 @@ def _send(agent: Agent, top: str, top_name: str, known: Known) -> None:
                 agent.emit({"link": name, "target": os.readlink(path)})
             elif stat.S_ISDIR(info.st_mode):
                 agent.emit({"folder": name})
+                os.listdir(path)
             elif stat.S_ISREG(info.st_mode) and known.get(name) != [info.st_size, info.st_mtime_ns // 1000]:
                 with open(path, "rb") as file:
                     agent.emit({"file": name})
@@ -36,6 +38,12 @@ def _send(agent: Agent, top: str, top_name: str, known: Known) -> None:
                 agent.emit({"end": name, "mtime": info.st_mtime_ns, "mode": stat.S_IMODE(info.st_mode)})
         except FileNotFoundError:
             continue  # a running job removed it
+        except PermissionError:
+            unreadable.append(path)
+    if unreadable:
+        raise files.Refusal(
+            f"{len(unreadable)} files cannot be read, such as {unreadable[0]}. Change their owner or mode."
+        )
 
 
 def collect(agent: Agent, run: str, attempt: int, known: Known) -> None:

@@ -20,9 +20,12 @@ from .session import Closed, Session
 
 _AT_ONCE = 64  # connections being opened
 _PING = 20.0
-_PASSING = re.compile(r"kex_exchange_identification|Connection reset by|mux_client|read from master")
+_PASSING = re.compile(r"kex_exchange_identification|Connection reset by|banner exchange|mux_client|read from master")
 _SSH_ADVICE = (
-    ("HOST IDENTIFICATION HAS CHANGED", "Its host key has changed. Find out why before you trust the new one."),
+    (
+        "HOST IDENTIFICATION HAS CHANGED",
+        "Its host key has changed. Find out why. docs/failures.md says how to trust the new one.",
+    ),
     ("Host key verification failed", "Add its host key to known_hosts, for instance by logging in once."),
     ("Permission denied (", "Check the user and key: ansible_user and ansible_ssh_private_key_file."),
     ("not found", "Install Python 3.9 or newer, or set ansible_python_interpreter."),
@@ -97,6 +100,13 @@ class Fleet:
         with selectors.DefaultSelector() as selector:
             call = _Call(self, selector, name, args, upload, on_part, persist)
             return call.run(chosen, stage, until)
+
+    def ping(self, busy: Container[int] = ()) -> None:
+        """Keeps idle agents, and so their claims, from ending."""
+        for number, session in self.sessions.items():
+            if number not in busy and session.ready and time.monotonic() - session.last_sent > _PING:
+                session.ping()
+                session.write()
 
     def drop(self, number: int) -> None:
         if session := self.sessions.pop(number, None):
@@ -233,9 +243,7 @@ class _Call:
                 session.check_patience()
             except Closed as closed:
                 self._lose(self._busy[number], session, str(closed))
-            if number not in self._busy and session.ready and time.monotonic() - session.last_sent > _PING:
-                session.ping()
-                session.write()
+        self._fleet.ping(self._busy)
 
     def _interrupt(self) -> None:
         """Ends the call. Workers that answer within a moment keep their sessions."""

@@ -150,6 +150,8 @@ def _through_cloud(cloud: Json, host: HostView, number: int, options: Json) -> l
         options["ssh_common_args"] = cloud["supplied_args"]
     if cloud["our_user"]:
         options["remote_user"] = cloud["learned"].get("user") or cloud["user"]
+    if cloud["iap"]:
+        options.setdefault("timeout", 60)  # each tunnel is a gcloud that has to start
     nodes = cloud["pod"]["nodes"]
     node, within = divmod(number, len(nodes[0]["workers"]))
     ours = access.ssh_options(cloud["pod"], nodes[node], within, cloud["learned"], cloud["iap"], strict=False)

@@ -152,7 +152,7 @@ class Settings:
     )
     open_files = Setting("host", v.count, 1048576, "The limit on open files.")
 
-    state = Setting("pod", v.exact, "present", "Whether the pod should exist.", ("present", "absent"))
+    pod_state = Setting("pod", v.exact, "present", "Whether the pod should exist.", ("present", "absent"))
     topology = _maybe("pod", v.exact, "The chips' grid, such as 2x2x4.")
     slices = _maybe("pod", v.count, "The number of slices. More than one makes a queued resource.")
     spot = Setting("pod", v.flag, False, "Use spot capacity.")

@@ -190,8 +190,8 @@ def _signal_name(number: int) -> str:
 
 
 def _unknown(known: dict[int, Json], failures: list[_Failure], echoes: list[int]) -> Json:
-    # An echo names JAX's processes, which are not in the workers' order.
-    processes = {task.get("process"): number for number, record in known.items() for task in record["tasks"]}
+    # An echo names processes as JAX's coordination service numbers them.
+    processes = {task.get("peer"): number for number, record in known.items() for task in record["tasks"]}
     named = {int(task) for failure in failures for task in re.findall(r"replica:0/task:(\d+)", failure.detail)}
     suspects = sorted({processes[task] for task in named if task in processes}) or sorted(set(known) - set(echoes))
     never_met = next((failure for failure in failures if failure.kind == "never_met"), None)

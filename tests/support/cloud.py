@@ -14,7 +14,7 @@ def cloud_user(folder, cloud):
     env = {"CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"{cloud.endpoint}/", "CLOUDSDK_CONFIG": str(config)}
     user = User(folder, {**cloud.env, **env, "ANSIBLE_REMOTE_PORT": str(cloud.ssh_port)})
     (config / "configurations").mkdir(parents=True)
-    (config / "active_config").write_text("work\n")
+    (config / "active_config").write_text("work")
     (config / "configurations/config_work").write_text(f"[core]\nproject = {PROJECT}\n[compute]\nzone = {ZONE}\n")
     user.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\n")
     user.write("group_vars/tpu.yml", "podplay_platform: cpu\npodplay_host: false\npodplay_preemption_wait: 20\n")
@@ -38,6 +38,6 @@ def prepare_gcloud(user, cloud):
 
 
 def isolated(*args):
-    """Runs Python with these arguments in a network namespace that has nothing but loopback."""
-    argv = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-", sys.executable, *args]
+    """Runs Python with these arguments with mounts of its own, and a network that has nothing but loopback."""
+    argv = ["unshare", "--net", "--mount", "sh", "-c", 'ip link set lo up && exec "$@"', "-", sys.executable, *args]
     return subprocess.run(argv, cwd=ROOT, env={**os.environ, "PODPLAY_TEST_ISOLATED": "1"}).returncode

@@ -44,7 +44,7 @@ def later(seconds, work, *args):
 
 
 class Emulator:
-    def __init__(self, folder, env, address="127.0.0.1", ssh_port=None):
+    def __init__(self, folder, env, address="127.0.0.1", ssh_port=None, first_id=1):
         self.folder, self.ssh_port = folder, ssh_port or free_port()
         self.nodes, self.queues, self.operations, self.hosts = {}, {}, {}, {}
         self.requests = []
@@ -60,7 +60,7 @@ class Emulator:
         self.silent_zones, self.full_zones = set(), set()
         self.key_delay = self.create_delay = 0.1
         self.queue_open = True
-        self._ids = itertools.count(1)
+        self._ids = itertools.count(first_id)
         self._lock = threading.RLock()
         self._server = http.server.ThreadingHTTPServer((address, 0), _handler(self))
         self._server.socket.listen(128)

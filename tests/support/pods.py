@@ -73,6 +73,7 @@ def throwaway_root(folder):
 class Host:
     def __init__(self, folder, address, port, env, authorized, wrapper=(), also=()):
         self.folder, self.address, self.port, self.wrapper = folder, address, port, wrapper
+        self.also = also
         self.home = folder / "home"
         self.root = self.home / ".podplay"
         (folder / "bin").mkdir(parents=True)

@@ -7,7 +7,7 @@ ECHO = "The following tasks are unhealthy (stopped sending heartbeats):\n/job:ja
 
 
 def record(worker, stop=None, state="failed", code=-9, text=None, how="exception", at=1, late=False, **more):
-    task = {"task": worker, "log": "", "exit_code": code, "process": (worker + 1) % 3}
+    task = {"task": worker, "log": "", "exit_code": code, "process": worker, "peer": (worker + 1) % 3}
     if text is not None:
         trace = "Traceback (most recent call last):\n  File x\n" if how == "exception" else ""
         task.update(failure=how, excerpt=trace + text, failed_at=at, after_stop=late)

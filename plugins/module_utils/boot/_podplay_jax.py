@@ -13,6 +13,8 @@ from typing import Any
 
 
 def install(boot: Any) -> None:
+    if not boot.config["whole_task"] and os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
+        boot.config["needs_chips"] = False  # a step of a shell line that is meant for the CPU
     boot.AfterImport("jax", lambda jax: _adapt(boot, jax))
 
 
@@ -88,7 +90,9 @@ def _bind_gloo(host: str) -> None:
 
 def _announce(boot: Any, jax: Any) -> None:
     backend = jax.default_backend()
-    boot.report(process=jax.process_index(), backend=backend)
+    # The coordination service knows a process by its own number, which on a TPU is not the process index.
+    peer = sys.modules["jax._src.distributed"].global_state.process_id
+    boot.report(process=jax.process_index(), peer=peer, backend=backend)
     if boot.config.get("profile"):
         threading.Thread(target=_serve_profiles, args=(boot, jax), name="podplay-profile", daemon=True).start()
     if backend == "cpu" and boot.config.get("needs_chips"):

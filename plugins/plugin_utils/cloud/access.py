@@ -39,6 +39,14 @@ def public_key() -> str:
     return " ".join(written[:2])
 
 
+def require_usable_key() -> None:
+    """A locked key looks just like one that has not arrived yet."""
+    key = public_key()
+    locked = subprocess.run(["ssh-keygen", "-y", "-P", "", "-f", key_file()], capture_output=True).returncode
+    if locked and key not in subprocess.run(["ssh-add", "-L"], capture_output=True, text=True).stdout:
+        raise PodplayError(f"{key_file()} has a passphrase. Run `ssh-add {key_file()}`.", Exit.UNREACHABLE)
+
+
 def default_user() -> str:
     login = getpass.getuser()
     if login.isascii() and " " not in login:
@@ -64,7 +72,16 @@ def ssh_options(pod: Json, node: Json, worker: int, learned: Json | None, iap: b
     settings = [f"HostKeyAlias={alias}", f'UserKnownHostsFile="{_place(pod, "known_hosts")}"']
     settings += [f"StrictHostKeyChecking={checking}", "CheckHostIP=no", "HashKnownHosts=no"]
     if iap and (instance := (learned or {}).get("instances", {}).get(alias)):
-        tunnel = ["gcloud", "compute", "start-iap-tunnel", instance, "%p", "--listen-on-stdin", "--verbosity=warning"]
+        tunnel = [
+            "gcloud",
+            "alpha",
+            "compute",
+            "start-iap-tunnel",
+            instance,
+            "%p",
+            "--listen-on-stdin",
+            "--verbosity=warning",
+        ]
         settings.append("ProxyCommand=" + shlex.join([*tunnel, f"--project={pod['project']}", f"--zone={pod['zone']}"]))
     return ssh.as_options(settings)
 

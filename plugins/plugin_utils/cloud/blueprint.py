@@ -112,6 +112,28 @@ def of(found: Found) -> Json:
     }
 
 
+def amended(found: Found, request: Json, zone: str) -> Json:
+    """A pod's own blueprint, changed only where the request differs."""
+    design, changed = of(found), differences(request, found).keys()
+    kind = request["accelerator_type"] or found.pod["accelerator_type"]
+    asked = requested({**request, "accelerator_type": kind}, found.pod["project"], zone)
+    node, new = design["node"], asked["node"]
+    if changed & {"accelerator_type", "topology"}:
+        node.pop("accelerator_type", None), node.pop("accelerator_config", None)
+        node.update(
+            {key: new[key] for key in ("accelerator_type", "accelerator_config", "runtime_version") if key in new}
+        )
+    node.update({key: new[key] for key in changed & {"runtime_version", "service_account", "data_disks"}})
+    for key in changed & {"network", "subnetwork", "internal_ips"}:
+        field = "enable_external_ips" if key == "internal_ips" else key
+        network = node["network_configs"][0] if "network_configs" in node else node.setdefault("network_config", {})
+        network[field] = new["network_config"][field]
+    node["labels"] = {**node.get("labels", {}), **(request["labels"] or {})}
+    node["metadata"] = {**node.get("metadata", {}), **new["metadata"]}
+    design.update({key: asked[key] for key in changed & {"tier", "slices", "queued"}})
+    return {**design, "queued": design["queued"] or design["slices"] > 1}
+
+
 def as_node(blueprint: Json) -> Json:
     tier = blueprint["tier"]
     return {**blueprint["node"], "scheduling_config": {} if tier == "on-demand" else {tier: True}}

@@ -162,7 +162,7 @@ def delete(api: Api, zone: str, name: str, limit: float | None) -> None:
 
 
 def present(api: Api, zones: list[str], name: str, request: Json, limit: float | None, pretend: bool) -> Json:
-    """Brings a pod up as requested. One that is dead comes back as it was, unless the request names a type."""
+    """Brings a pod up as requested. One that is dead comes back as it was, but for what the request changes."""
     found = locate(api, zones, name)
     if found and is_usable(found):
         refuse_differences(request, found)
@@ -170,10 +170,7 @@ def present(api: Api, zones: list[str], name: str, request: Json, limit: float |
         blueprint.check_name(name)
 
     def design(zone: str) -> Json:
-        if found and not request["accelerator_type"]:
-            refuse_differences(request, found)
-            return blueprint.of(found)
-        return blueprint.requested(request, api.project, zone)
+        return blueprint.amended(found, request, zone) if found else blueprint.requested(request, api.project, zone)
 
     before = found.pod if found else None
     if before and before["state"] == "READY":

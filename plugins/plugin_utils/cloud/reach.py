@@ -70,6 +70,7 @@ def connect(context: Context, cloud: Json, patient: bool) -> None:
 def _authorize(cloud: Json, user: str | None) -> None:
     from . import login
 
+    access.require_usable_key()
     api = api_for(cloud)
     if login.uses_os_login(api, api.node(cloud["pod"]["zone"], cloud["pod"]["nodes"][0]["name"]) or {}):
         login.os_login_user(api, may_change=True)

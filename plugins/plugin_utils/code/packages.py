@@ -141,10 +141,21 @@ def describe(snapshot: Snapshot, entry: Json, settings: Settings, platform: str)
     inputs = json.dumps([packages, shaping, found.get("inline"), settings.uv_env], sort_keys=True)
     subject = entry["script"] if "inline" in found else folder
     name = re.sub(r"[^A-Za-z0-9]+", "-", posixpath.basename(subject)).strip("-")[:40] or "root"
-    declared = [_at(folder, name) for name in ("pyproject.toml", "uv.lock")] + found["files"]
-    texts = [found["inline"]] if "inline" in found else [_text(snapshot, path) for path in declared]
-    framework = "torch-xla" if any(map(_TORCH_XLA.search, texts)) else "jax"
+    framework = "torch-xla" if _TORCH_XLA.search(_selected(snapshot, folder, found, settings)) else "jax"
     return {**packages, "framework": framework, "name": f"{name}-{_digest(subject)[:6]}", "inputs": _digest(inputs)}
+
+
+def _selected(snapshot: Snapshot, folder: str, found: Json, settings: Settings) -> str:
+    """The requirements that will be installed, without those of an extra or group that nobody asked for."""
+    if "inline" in found:
+        return str(found["inline"])
+    pyproject = _toml(_text(snapshot, _at(folder, "pyproject.toml")), "pyproject.toml")
+    project, groups = pyproject.get("project", {}), pyproject.get("dependency-groups", {})
+    lists = [project.get("dependencies", []), *(groups.get(name, []) for name in settings.group)]
+    lists += [project.get("optional-dependencies", {}).get(name, []) for name in settings.extra]
+    return "\n".join(
+        [*(str(each) for names in lists for each in names), *(_text(snapshot, path) for path in found["files"])]
+    )
 
 
 def _digest(text: str) -> str:

@@ -46,6 +46,9 @@ class Cluster:
             remedy = " Check your login, and your role in the namespace." if error.status in (401, 403) else ""
             code = Exit.NOT_STARTED if 400 <= (error.status or 0) < 429 else Exit.UNREACHABLE
             raise PodplayError(f"Kubernetes refused: {said.rstrip('.')}.{remedy}", code) from None
+        except ValueError as error:  # the client checks an object before the server does
+            said = " ".join(str(error).split("[type=")[0].split())
+            raise PodplayError(f"Kubernetes would refuse this: {said}. Check pod_patch.", Exit.NOT_STARTED) from None
         except HTTPError as error:
             why = type(getattr(error, "reason", error)).__name__
             raise PodplayError(

@@ -16,6 +16,8 @@ gpu:
     containers:
       - name: job
         resources: {limits: {nvidia.com/gpu: $gpus}}
+  env:
+    LD_LIBRARY_PATH: /usr/local/nvidia/lib64
 
 tpu:
   platform: tpu

@@ -65,7 +65,7 @@ def _pod(job: Json, machine: Machine, options: Json) -> Json:
         {"name": "PODPLAY_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         *({"name": key, "value": value} for key, value in machine.env.items()),
     ]
-    if job["secrets"]:
+    if job["secrets"] or job["has_uv_env"]:
         workload["envFrom"] = [{"secretRef": {"name": name}}]
     items = [{"key": Path(source).name, "path": f"podplay_worker/{source}"} for source in _SOURCES]
     volumes: list[Json] = [

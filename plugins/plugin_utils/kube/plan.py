@@ -7,7 +7,7 @@ import time
 
 from ...module_utils.wire import Json
 from .. import accelerators, home, placement, tasks
-from ..code import git
+from ..code import git, lfs
 from ..code.snapshot import Snapshot
 from ..context import Context
 from ..errors import PodplayError
@@ -64,6 +64,10 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
         if job["packages"]["kind"] != "lock"
         else {}
     )
-    job["packages"]["uv_env"] = {**frozen, **settings.uv_env}
+    job["packages"]["uv_env"] = frozen
     hashes = [*settings.uv_sha256.values(), *(sha256 for _, sha256 in uv.WHEELS.values())]
+    job.update(
+        has_uv_env=bool(settings.uv_env),
+        lfs=bool(lfs.pointers(pinned.store, pinned.store.entries(job["code"]["commit_tree"]))),
+    )
     return {**job, "env": task["env"], "needs_chips": task["boot"]["needs_chips"], "uv_hashes": hashes}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import queue
 import threading
 import time
@@ -31,6 +32,8 @@ class Watch:
         self._chunks: queue.Queue[tuple[int, int, bytes]] = queue.Queue(64)
         self._threads: dict[int, threading.Thread] = {}
         self._offsets: dict[int, int] = {}
+        self._heads: dict[int, bytes] = {}
+        self._bases: dict[int, int] = {}  # where in the local copy the log that the API serves begins
         self._finished: set[int] = set()
         self._said: set[str] = set()
         self._events_at = time.monotonic()
@@ -127,10 +130,24 @@ class Watch:
                 self._screen.tick()
 
     def _take(self, worker: int, position: int, chunk: bytes) -> None:
+        if position == 0:
+            self._align(worker, chunk)
         seen = self._offsets.get(worker, 0)
         self._offsets[worker] = max(seen, position + len(chunk))
         if self._screen and chunk[max(0, seen - position) :]:
             self._screen.feed(f"worker-{worker}.log", chunk[max(0, seen - position) :])
         if self._folder:
             with (self._folder / f"worker-{worker}.log").open("ab") as log:
-                log.write(chunk[max(0, log.tell() - position) :])
+                log.write(chunk[max(0, log.tell() - self._bases.get(worker, 0) - position) :])
+
+    def _align(self, worker: int, start: bytes) -> None:
+        """A log that begins differently has been rotated. All of it counts as new: better twice than never."""
+        head = self._heads.get(worker, b"")
+        if not (start.startswith(head) or head.startswith(start)):
+            self._offsets[worker] = 0
+        self._heads[worker] = start[:4096]
+        if self._folder:
+            with (self._folder / f"worker-{worker}.log").open("a+b") as log:
+                log.seek(self._bases.get(worker, 0))
+                if not start.startswith(log.read(len(start))):
+                    self._bases[worker] = log.seek(0, os.SEEK_END)

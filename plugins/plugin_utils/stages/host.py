@@ -9,7 +9,7 @@ from ...module_utils.wire import Json
 from .. import accelerators, report, text
 from ..context import Context
 from ..errors import PodplayError, suggestion
-from ..fleet import Fleet
+from ..fleet import Fleet, Replies
 
 _KINDS = ("bucket", "nfs", "disk")
 _MOUNT_KEYS = ("path", "options", "format", *_KINDS)
@@ -60,8 +60,15 @@ def apply(context: Context) -> Json:
     }
     users = context.fleet.call("survey.hello", {}).all()
     fleet = Fleet(context.fleet.workers, traceless=True, as_root={n for n, user in users.items() if user != "root"})
+
+    def keep_claims(replies: Replies) -> bool:
+        context.fleet.ping()
+        return False
+
     try:
-        changes = fleet.call("host.apply", lambda worker: {**args, "user": users[worker.number]}, stage="host").all()
+        changes = fleet.call(
+            "host.apply", lambda worker: {**args, "user": users[worker.number]}, stage="host", until=keep_claims
+        ).all()
     finally:
         fleet.close()
     done = sorted({change for each in changes.values() for change in each})

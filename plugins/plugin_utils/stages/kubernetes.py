@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from ...module_utils import files
+from ...module_utils import files, kube_entry
 from ...module_utils.wire import Json
 from .. import home, report, runs, secret_values, text
 from ..context import Context
@@ -51,15 +51,17 @@ def run(context: Context) -> Json:
     objects = manifests.build(job, machine, options)
     name = manifests.name_of(job["run"])
     context.changed = True
+    secrets = secret_values.gather(context.host, job["secrets"])
+    secrets.update({kube_entry.UV_ENV: json.dumps(settings.uv_env)} if settings.uv_env else {})
     if context.pretend:
-        if job["secrets"]:
-            report.say(f"No secret is printed. Create the Secret {name} with the keys {', '.join(job['secrets'])}.")
+        if secrets:
+            report.say(f"No secret is printed. Create the Secret {name} with the keys {', '.join(secrets)}.")
         if settings.json:
             report.result({"apiVersion": "v1", "kind": "List", "items": objects})
         else:
             report.output(yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False).rstrip())
         return _done()
-    if secrets := secret_values.gather(context.host, job["secrets"]):
+    if secrets:
         objects.append(
             manifests.secret(job, {k: base64.b64encode(os.fsencode(v)).decode() for k, v in secrets.items()})
         )

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from ...module_utils.wire import Json
-from .. import report, runs, text
+from .. import report, runs, text, values
 from ..cloud import blueprint, lifecycle, listing, pods, reach, surroundings
 from ..cloud.api import Api
 from ..context import Context
@@ -24,18 +24,24 @@ def _options(context: Context) -> Json:
             "This works on Cloud TPU pods, and the inventory has no cloud source. `podplay init` writes one."
         )
     options, settings = dict(facts["options"]), context.settings
-    options["zones"] = [zone.strip() for zone in settings.zone.split(",")] if settings.zone else options["zones"]
-    options["projects"] = [settings.project] if settings.project else options["projects"]
-    return options
+    zones = values.names(settings.zone) if settings.zone else options["zones"]
+    projects = [settings.project] if settings.project else options["projects"]
+    # From group_vars these never reached the inventory, which would then not find a pod that we made.
+    unlisted = "all" not in options["zones"] and set(zones) - set(options["zones"])
+    if unlisted or (settings.project and settings.project not in listing.projects(options)):
+        raise PodplayError(
+            "podplay_zone or podplay_project names a place that the inventory does not list. Add it there."
+        )
+    return {**options, "zones": zones, "projects": projects}
 
 
-def _name(context: Context, options: Json) -> str:
+def _name(context: Context, options: Json, may_guess: bool = True) -> str:
     named = (
         [context.settings.pod] if context.settings.pod else [n for n in options["pods"] or [] if not glob.has_magic(n)]
     )
     if len(named) == 1:
         return str(named[0])
-    if not named and context.has_workers():
+    if not named and may_guess and context.has_workers():
         return context.pod.name
     raise PodplayError("Say which pod, with --pod NAME.")
 
@@ -69,7 +75,7 @@ def _request(context: Context, options: Json) -> Json:
 
 
 def apply(context: Context) -> Json:
-    return down(context) if context.settings.state == "absent" else up(context)
+    return down(context) if context.settings.pod_state == "absent" else up(context)
 
 
 def up(context: Context) -> Json:
@@ -107,7 +113,7 @@ def down(context: Context) -> Json:
         doomed = [pod for pod in _everything(context, options)[0] if pod["state"] in pods.DEAD]
         doomed = [pod for pod in doomed if settings.pod in (None, pod["name"])]
     else:
-        name = _name(context, options)
+        name = _name(context, options, may_guess=not settings.yes)  # the only pod there may be a colleague's
         found, silent = listing.everything(options, options["zones"], queued=True)
         doomed = [pod for pod in found if name in (pod["name"], pod["queued_resource"])]
         if silent and not doomed:
@@ -133,7 +139,7 @@ def down(context: Context) -> Json:
             report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
         for pod in doomed:
             if pod["state"] == "READY":
-                _save_what_is_there(context, pod["name"])
+                _save_what_is_there(context, pod["name"], settings.force)
             remove(Api(pod["project"], options), pod)
     elif settings.dead:
         report.say("No pod is dead.")
@@ -146,10 +152,13 @@ def down_after(context: Context) -> None:
             "The pod was not deleted, because not all of the run was collected. See `podplay collect` and `down`."
         )
         return
-    if any(context.fleet.call("survey.claimed", {}).values.values()):
-        report.warn("The pod was not deleted, because another run is using it.")
-        return
-    remove(reach.api_for(context.pod.cloud), context.pod.cloud["pod"])
+    cloud = context.pod.cloud
+    try:
+        _save_what_is_there(context, cloud["pod"]["name"], force=False)
+    except PodplayError as error:
+        report.warn(str(error).replace("--force", "`podplay down --force`"))
+    else:
+        remove(reach.api_for(cloud), cloud["pod"])
 
 
 def remove(api: Api, pod: Json) -> None:
@@ -158,8 +167,7 @@ def remove(api: Api, pod: Json) -> None:
     report.say(f"The pod {pod['name']} is deleted.")
 
 
-def _save_what_is_there(context: Context, name: str) -> None:
-    force = context.settings.force
+def _save_what_is_there(context: Context, name: str, force: bool) -> None:
     try:
         context.choose(name)
         held = context.fleet.call("survey.claimed", {}).all()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ...module_utils.wire import Json
 from .. import home, report, runs, secret_values
-from ..cloud import blueprint, lifecycle, preemption
+from ..cloud import blueprint, failures, lifecycle, listing, preemption
 from ..cloud.api import Api
 from ..context import Context
 from ..errors import Exit, PodplayError
@@ -82,7 +82,17 @@ def bring_back(context: Context, run: Run, status: Json) -> Run:
         if _overtaken(run):
             context.start_over(run.job["pod"])
             return runs.locate(context, run.id)
-        return _repair(context, run, status)
+        deadline = time.monotonic() + (context.settings.up_timeout or float("inf"))
+        pause = 5.0
+        while True:
+            try:
+                return _repair(context, run, status)
+            except failures.NoRoom as error:  # the usual state of a zone just after a preemption
+                if time.monotonic() + pause > deadline:
+                    raise PodplayError(f"{error}\n`podplay recover` tries again.", Exit.PREEMPTED) from None
+                report.say(f"{error} Trying again in {pause:g} s.")
+                time.sleep(pause)
+                pause = min(300.0, 2 * pause)
 
 
 def _repair(context: Context, run: Run, status: Json) -> Run:
@@ -121,4 +131,12 @@ def _make_pod_again(context: Context, job: Json) -> None:
             Exit.NOT_STARTED,
         )
     api = Api(cloud["project"], cloud["options"])
+    ours = (home.recall(job["run"]) or {}).get("replacing") == job["attempt"]
+    if design["tier"] in ("on-demand", "reserved") and not ours and not listing.find(api, cloud["zone"], job["pod"]):
+        raise PodplayError(
+            f"Google does not take {design['tier']} pods away, so somebody deleted {job['pod']}. "
+            "If it is still wanted, run `podplay up`, then recover again.",
+            Exit.NOT_STARTED,
+        )
+    home.remember(job["run"], replacing=job["attempt"])
     lifecycle.ensure(api, [cloud["zone"]], job["pod"], lambda zone: design, context.settings.up_timeout)

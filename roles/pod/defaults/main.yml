@@ -1,6 +1,6 @@
 ---
 # Written by `make docs` from plugin_utils/settings.py.
-podplay_state: present
+podplay_pod_state: present
 podplay_spot: false
 podplay_reserved: false
 podplay_label: {}

@@ -128,7 +128,7 @@ argument_specs:
         description: The limit on open files.
         type: raw
         default: 1048576
-      podplay_state:
+      podplay_pod_state:
         description: Whether the pod should exist.
         type: raw
         default: present

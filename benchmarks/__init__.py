@@ -1,0 +1,1 @@
+"""Measurements and trials. They need root, for their namespaces."""

@@ -1,0 +1,175 @@
+"""What podplay's commands cost, beside gcloud and plain ssh: `make bench`, or `make bench ARGS="launch --workers 4"`."""
+
+import argparse
+import getpass
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+from benchmarks.stage import cloud_and_user, isolate
+from tests.support.cloud import prepare_gcloud
+from tests.support.emulator import Emulator
+from tests.support.jobs import script
+from tests.support.pods import eventually, free_port
+from tests.support.user import ROOT, User
+
+FAILING = script("""
+    import jax
+    jax.distributed.initialize(*([sys.argv[2], 4, me] if sys.argv[2:] else []), cluster_detection_method="deactivate")
+    total = jax.pmap(lambda x: jax.lax.psum(x, "i"), axis_name="i")
+    for step in range(10):
+        total(jax.numpy.ones(jax.local_device_count())).block_until_ready()
+        if (me, step) == (1, 3):
+            open(sys.argv[1], "w").close()
+            raise ValueError("bad batch")
+""")
+
+
+def meter(user: User, what: str, argv: list[object], **env: str) -> dict[str, float]:
+    return user.shell(sys.executable, "-m", "benchmarks.meter", what, *argv, PYTHONPATH=str(ROOT), **env).json()
+
+
+def idle(cloud: Emulator) -> None:
+    eventually(lambda: not any(list(host.root.glob("unfinished/*")) for host in cloud.workers("bench")))
+
+
+def parallel_ssh(user: User, cloud: Emulator, *options: str) -> list[object]:
+    hosts = user.write("../hosts", "\n".join(host.address for host in cloud.workers("bench")))
+    login = ["-F", os.devnull, "-i", user.home / ".ssh/google_compute_engine", "-l", getpass.getuser()]
+    trust = ["-o", f"UserKnownHostsFile={user.folder}/known", "-o", "StrictHostKeyChecking=accept-new"]
+    return ["xargs", "-a", hosts, "-P", "0", "-I", "HOST", "ssh", *login, *trust, *options, "HOST", "true"]
+
+
+def launch(args: argparse.Namespace) -> None:
+    print("| Workers | Command | Wall s | x baseline | Controller CPU s | Peak MB |\n|---|---|---|---|---|---|")
+    for count in args.workers:
+        with cloud_and_user(ssh_port=22) as (cloud, user):
+            cloud.add("bench", f"v4-{8 * count}")
+            _compare(cloud, user, count, args.repeats)
+
+
+def _compare(cloud: Emulator, user: User, count: int, repeats: int) -> None:
+    user.run("")
+    env = prepare_gcloud(user, cloud)
+    gcloud = ["gcloud", "compute", "tpus", "tpu-vm", "ssh", "bench", "--worker=all", "--command=true"]
+    shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=10m", "-o", f"ControlPath={user.folder}/%h"]
+    playbook = [
+        "ansible-playbook",
+        ROOT / "playbooks/run.yml",
+        "-i",
+        "inventory.tpu.yml",
+        "-e",
+        "script=job.py detach=true",
+    ]
+    baseline = (
+        {"gcloud `true`": gcloud} if shutil.which("gcloud") else {"ssh, new connections": parallel_ssh(user, cloud)}
+    )
+    cases: dict[str, list[object]] = {
+        **baseline,
+        "ssh, multiplexed": parallel_ssh(user, cloud, *shared),
+        "`run -d`": ["podplay", "run", "-d", "job.py"],
+        "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
+        "playbook, detached": playbook,
+        "`status`": ["podplay", "status"],
+        "`exec -- true`": ["podplay", "exec", "--", "true"],
+        "`--help`": ["podplay", "--help"],
+    }
+    results: dict[str, list[dict[str, float]]] = {name: [] for name in cases}
+    for what in ["memory", *["time"] * repeats]:  # in turns, so that the machine's moods hit all alike
+        for name, argv in cases.items():
+            if "edit" in name:
+                user.write("job.py", f"# {time.time()}")
+            results[name].append(meter(user, what, argv, **env))
+            idle(cloud)
+    base = statistics.median(each["wall"] for each in results[next(iter(baseline))][1:])
+    for name, (first, *timed) in results.items():
+        wall, cpu = (statistics.median(each[key] for each in timed) for key in ("wall", "cpu"))
+        print(f"| {count} | {name} | {wall:.2f} | {wall / base:.2f} | {cpu:.2f} | {first['memory']:.0f} |", flush=True)
+
+
+def scale(args: argparse.Namespace) -> None:
+    print("| Workers | Launch s | Follow s | Cancel s | Peak MB |\n|---|---|---|---|---|")
+    for count in (64, 256):
+        with cloud_and_user() as (cloud, user):
+            cloud.add("bench", f"v4-{8 * count}")
+            user.write("job.py", "import sys, time; print('up'); time.sleep(float(sys.argv[1]))")
+            user.podplay("setup")
+            followed = meter(user, "memory", ["podplay", "run", "job.py", "--", "0"])
+            steps = [["run", "job.py", "--", "0"], ["run", "-d", "job.py", "--", "600"], ["cancel"]]
+            follow, start, cancel = (meter(user, "time", ["podplay", *step])["wall"] for step in steps)
+            print(f"| {count} | {start:.1f} | {follow:.1f} | {cancel:.1f} | {followed['memory']:.0f} |", flush=True)
+
+
+def flood(args: argparse.Namespace) -> None:
+    source = script("""
+        began = time.monotonic()
+        for tick in range(10 * int(sys.argv[1])):
+            sys.stdout.write("".join(f"{me} {tick:6} {line:6} {'x' * 83}\\n" for line in range(5000)))
+            time.sleep(max(0, began + (tick + 1) / 10 - time.monotonic()))
+    """)
+    with cloud_and_user() as (cloud, user):
+        cloud.add("bench", "v4-32")
+        user.run(source, "--", "0")
+        for seconds in (0, 10, 50):
+            used = meter(user, "memory", ["podplay", "run", "job.py", "--", seconds])
+            size = sum(log.stat().st_size for log in user.logs().glob("*.log")) / 1e6
+            print(
+                f"{size:.0f} MB in {seconds} s: the command took {used['wall']:.1f} s and {used['memory']:.0f} MB",
+                flush=True,
+            )
+
+
+def fail_fast(args: argparse.Namespace) -> None:
+    with cloud_and_user() as (cloud, user):
+        cloud.add("bench", "v4-32")
+        raised = user.folder / "raised"
+        user.write("requirements.txt", "jax")
+        user.start(FAILING, "--", raised)
+        eventually(raised.exists, 300)
+        idle(cloud)
+        print(f"From the exception to a free pod: {time.time() - raised.stat().st_mtime:.1f} s", flush=True)
+
+        env = {**user.env, "JAX_PLATFORMS": "cpu"}
+        argv = [sys.executable, user.repo / "job.py", raised, f"127.0.0.1:{free_port()}"]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        for rank in [subprocess.Popen(argv, env={**env, "PODPLAY_WORKER": str(n)}, **quiet) for n in range(4)]:
+            rank.wait(900)
+        print(f"The same script with no podplay: {time.time() - raised.stat().st_mtime:.1f} s", flush=True)
+
+
+def quiet(args: argparse.Namespace) -> None:
+    def ticks(pid: int) -> int:
+        with open(f"/proc/{pid}/stat") as stat:
+            return sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
+
+    with cloud_and_user() as (cloud, user):
+        cloud.add("bench", "v4-128")
+        record = cloud.workers("bench")[0].record(user.start("import time; time.sleep(600)"))
+        pids = [record["supervisor_pid"], record["guard_pid"]]
+        before = sum(map(ticks, pids))
+        time.sleep(20)
+        share = (sum(map(ticks, pids)) - before) / os.sysconf("SC_CLK_TCK") / 20
+        resident = subprocess.check_output(["ps", "-o", "rss=", "-p", ",".join(map(str, pids))], text=True).split()
+        print(
+            f"Worker 0 of 16, supervisor and guard: {share:.2%} of a core, resident kB {' and '.join(resident)}",
+            flush=True,
+        )
+
+
+PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
+    each.__name__: each for each in (launch, scale, flood, quiet, fail_fast)
+}
+
+if __name__ == "__main__":
+    isolate("benchmarks.speed")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--workers", type=int, nargs="+", default=[4, 16, 64])
+    parser.add_argument("--repeats", type=int, default=3)
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        PARTS[part](arguments)
