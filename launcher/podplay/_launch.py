@@ -93,10 +93,29 @@ def launch(verb: str, given: dict[str, Any]) -> int:
     if refusal := _refusal(given):
         print(f"Error: {refusal}", file=sys.stderr)
         return _USAGE
-    with tempfile.TemporaryDirectory(prefix="podplay-", dir="/tmp") as name, Screen(Path(name, "channel")) as screen:
+    with (
+        tempfile.TemporaryDirectory(prefix="podplay-", dir="/tmp", ignore_cleanup_errors=True) as name,
+        Screen(Path(name, "channel")) as screen,
+    ):
         scratch = Path(name)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: screen.interrupted.set())
+        over = threading.Event()
+        recap: dict[str, Any] = {}
+
+        def on_event(event: dict[str, Any]) -> bool:
+            screen.ansible_said(event, shown="verbose" in given)
+            if event.get("event") == "playbook_on_stats":  # all that is left is a pause of ansible-runner's
+                recap.update(event.get("event_data", {}))
+                over.set()
+            return False  # the event is then not written to the disk
+
+        def run() -> None:
+            try:
+                runner.run()
+            finally:
+                over.set()
+
         runner = ansible_runner.interface.init_runner(
             private_data_dir=name,
             project_dir=os.getcwd(),
@@ -108,16 +127,17 @@ def launch(verb: str, given: dict[str, Any]) -> int:
             settings={"pexpect_timeout": 0.1, "suppress_output_file": True},
             suppress_env_files=True,
             quiet=True,
-            event_handler=lambda event: screen.ansible_said(event, shown="verbose" in given),
+            event_handler=on_event,
             cancel_callback=screen.interrupted.is_set,
         )
         _as_under_ansible_playbook(runner.config)
         _discard(Path(runner.config.artifact_dir, "command"))
-        runner.run()
+        threading.Thread(target=run, daemon=True).start()
+        over.wait()
     if screen.interrupted.is_set() and screen.exit_code is None:
         screen.say_interrupted(verb)
         return _INTERRUPTED
-    if screen.exit_code is None and runner.rc:
+    if screen.exit_code is None and not (recap.get("ok") and not recap.get("failures")):
         screen.show_ansible_failure()
         return _USAGE
     if screen.handover:  # an interactive program takes over the terminal

@@ -142,14 +142,13 @@ class Screen:
         print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
         return os.read(0, 100).strip().lower() in (b"y", b"yes")
 
-    def ansible_said(self, event: dict[str, Any], shown: bool) -> bool:
+    def ansible_said(self, event: dict[str, Any], shown: bool) -> None:
         text = event.get("stdout", "").replace("\r", "")
         if shown and text:
             with self._lock:
                 self._view.line(text)
         elif event.get("event") in ("verbose", "error", "warning", "runner_on_failed") and text.strip():
             self._ansible.append(text)
-        return False  # ansible-runner then writes no event to the disk
 
     def show_ansible_failure(self) -> None:
         self._view.line("\n".join(["Ansible stopped. Check the inventory and variables.", *self._ansible]), "red")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import inspect
+import os
 import sys
 from typing import Annotated, Any
 
@@ -46,7 +47,9 @@ def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str], wanted: boo
             raise typer.Exit(init(given))
         from ._launch import launch
 
-        raise typer.Exit(launch(name, given))
+        code = launch(name, given)
+        sys.stderr.flush()
+        os._exit(code)  # past ansible-runner's thread, which has nothing left to do
 
     names = dict.fromkeys(f"{verb.flags} {COMMON}".split()) if wanted else {}
     parameters = [_parameter(flag, FLAGS[flag]) for flag in names]

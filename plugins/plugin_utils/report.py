@@ -29,7 +29,7 @@ def _channel(pid: int) -> socket.socket | None:
     try:
         channel.connect(path)
     except OSError:
-        return None
+        raise SystemExit(Exit.INTERRUPTED) from None  # the launcher was killed, so nobody wants this any more
     return channel
 
 

@@ -75,11 +75,12 @@ def test_every_machines_manifests_pass_strict_validation(team):
         manifests = team.write("../manifests.yml", printed)
         accepted = team.shell(BIN / "kubectl", "apply", "--dry-run=server", "--validate=strict", "-f", manifests)
         assert accepted.out.count("created") == 3
+        team.podplay("run", "job.py", "-d", "--timeout", "1")
         job = next(yaml.safe_load_all(printed))["spec"]
         pods[machine] = {**job["template"]["spec"], "count": job["completions"]}
-    assert pods["gpu"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": 4}
+    assert pods["gpu"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "4"}
     assert list(pods["tpu"]["nodeSelector"].values()) == ["tpu-v5-lite-podslice", "4x4"]
-    assert (pods["tpu"]["count"], pods["tpu"]["containers"][0]["resources"]["limits"]) == (4, {"google.com/tpu": 4})
+    assert (pods["tpu"]["count"], pods["tpu"]["containers"][0]["resources"]["limits"]) == (4, {"google.com/tpu": "4"})
     a3 = pods["a3-tcpx"]
     assert (a3["initContainers"][-1]["image"], a3["initContainers"][-1]["restartPolicy"]) == (
         "mirror/daemon:v9",

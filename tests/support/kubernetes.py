@@ -53,7 +53,8 @@ class ControlPlane:
             f"--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} "
             f"--tls-cert-file={self.certificate} --tls-private-key-file={self.key} --token-auth-file={folder}/tokens "
             f"--service-account-key-file={self.key} --service-account-signing-key-file={self.key} "
-            "--allow-privileged --service-account-issuer=test --endpoint-reconciler-type=none --service-cluster-ip-range=127.99.0.0/24 "
+            "--allow-privileged --service-account-issuer=test "
+            "--endpoint-reconciler-type=none --service-cluster-ip-range=127.99.0.0/24 "
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition --kubelet-preferred-address-types=InternalIP",
         )
         eventually(lambda: self.call("GET", "/api/v1/namespaces/default"), 120)

@@ -84,7 +84,11 @@ def _pod(job: Json, machine: Machine, options: Json) -> Json:
         "containers": [workload],
         "volumes": volumes,
     }
-    return merged(merged(spec, machine.pod), options["pod_patch"] or {})  # type: ignore[no-any-return]
+    pod: Json = merged(merged(spec, machine.pod), options["pod_patch"] or {})
+    for container in pod["initContainers"] + pod["containers"]:  # the Python client takes quantities only as text
+        for kind in {"requests", "limits"} & set(container.get("resources", {})):
+            container["resources"][kind] = {key: str(value) for key, value in container["resources"][kind].items()}
+    return pod
 
 
 def build(job: Json, machine: Machine, options: Json) -> list[Json]:

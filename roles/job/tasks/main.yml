@@ -13,14 +13,6 @@
   run_once: true
 
 - name: Stay with the run
+  ansible.builtin.include_tasks: follow.yml
+  run_once: true
   when: not podplay_started.detached
-  block:
-    - name: Follow the run and collect its logs
-      podplay.tpu.stage:
-        name: attach.follow
-        run: "{{ podplay_started.run }}"
-      run_once: true
-      register: podplay_result
-
-    - name: Give the verdict
-      ansible.builtin.import_tasks: verdict.yml
