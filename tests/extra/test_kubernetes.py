@@ -54,7 +54,12 @@ def push(user, source=None):
     user.git("push", "-q", "origin", "main")
 
 
-def test_every_machines_manifests_pass_strict_validation(team):
+def test_every_machines_manifests_pass_strict_validation(team, plane):
+    plane.call(
+        "POST",
+        f"/api/v1/namespaces/{team.namespace}/secrets",
+        {"metadata": {"name": "deploy"}, "stringData": {"a": "b"}},
+    )
     push(team, "")
     patch = {
         "containers": [{"name": "job", "env": [{"name": "NCCL_ALGO", "value": "Tree"}]}],
