@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import pwd
 import select
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -99,6 +100,14 @@ class Agent:
                 view = view[os.write(self._output, view) :]
         except OSError:
             raise SystemExit(0) from None
+
+
+def hello(agent: Agent) -> str:
+    """Shows that the connection works, and as whom. It is here so that it costs no import."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
 
 
 def serve(config: Json) -> None:

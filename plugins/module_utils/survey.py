@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import pwd
 import socket
 import time
 
 from . import claims, runs, shell, tree, uv, venv
-from .agent import Agent
+from .agent import Agent, hello
 from .wire import Json
 
 
@@ -16,22 +15,10 @@ def claim_folder(agent: Agent) -> str:
     return str(agent.config["claim_dir"] or agent.path("claims"))
 
 
-def user_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
-
-
 def address(agent: Agent) -> str:
     """Where the other workers reach this one: as configured, else the address at which SSH arrived."""
     connection = os.environ.get("SSH_CONNECTION", "").split()
     return str(agent.config["address"] or (connection[2] if connection else socket.gethostname()))
-
-
-def hello(agent: Agent) -> str:
-    """Shows that the connection works, and as whom."""
-    return user_name()
 
 
 def claimed(agent: Agent) -> list[Json]:
@@ -49,7 +36,7 @@ def hardware(agent: Agent, platform: str) -> Json:
 
 def ask(agent: Agent, claim: Json, take: bool, patience: float, wanted: Json) -> Json:
     if take and agent.claim is None:
-        info = {**claim, "user": user_name(), "root": agent.root, "since": time.time()}
+        info = {**claim, "user": hello(agent), "root": agent.root, "since": time.time()}
         deadline = time.monotonic() + patience
         while isinstance(outcome := claims.take(claim_folder(agent), info), list):
             if time.monotonic() > deadline:

@@ -9,9 +9,11 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Callable
 from json import dumps, loads
-from typing import Any, NoReturn
+
+TYPE_CHECKING = False  # importing typing would slow the start of every job
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 config: dict[str, Any] = {}
 _pid = os.getpid()
@@ -108,30 +110,6 @@ def _watch_exceptions() -> None:
     threading._register_atexit(check)  # type: ignore[attr-defined]
 
 
-class AfterImport:
-    """Calls a function just after a module has been imported, and never imports it."""
-
-    def __init__(self, name: str, then: Callable[[Any], None]) -> None:
-        self._name = name
-        self._then = then
-        sys.meta_path.insert(0, self)
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        if name != self._name:
-            return None
-        finders = [finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec")]
-        spec: Any = next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)  # type: ignore[arg-type]
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_then_call(module: Any) -> None:
-                execute(module)
-                self._then(module)
-
-            spec.loader.exec_module = execute_then_call
-        return spec
-
-
 def install(text: str) -> None:
     config.update(loads(text))
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -143,5 +121,19 @@ def install(text: str) -> None:
     for watch in (_watch_exceptions, _watch_exit):
         with contextlib.suppress(ImportError, AttributeError):  # the exit code then tells, later
             watch()
-    for framework in ("_podplay_jax", "_podplay_torch_xla"):
-        importlib.import_module(framework).install(sys.modules[__name__])
+    after_import = importlib.import_module("_podplay_imports").AfterImport
+    boot = sys.modules[__name__]
+    if not config["whole_task"] and os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
+        config["needs_chips"] = False  # a step of a shell line that is meant for the CPU
+    after_import("jax", lambda jax: _adapter("_podplay_jax")(boot, jax))
+    after_import("torch_xla._internal.pjrt", lambda pjrt: _adapter("_podplay_torch_xla")(boot, pjrt))
+
+
+def _adapter(name: str) -> Any:
+    """Loaded only when it is needed, by which time this folder is off sys.path."""
+    from importlib.util import module_from_spec, spec_from_file_location
+
+    spec: Any = spec_from_file_location(name, os.path.join(os.path.dirname(__file__), f"{name}.py"))
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.adapt

@@ -12,13 +12,7 @@ import time
 from typing import Any
 
 
-def install(boot: Any) -> None:
-    if not boot.config["whole_task"] and os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
-        boot.config["needs_chips"] = False  # a step of a shell line that is meant for the CPU
-    boot.AfterImport("jax", lambda jax: _adapt(boot, jax))
-
-
-def _adapt(boot: Any, jax: Any) -> None:
+def adapt(boot: Any, jax: Any) -> None:
     bridge: Any = sys.modules["jax._src.xla_bridge"]
     distributed: Any = sys.modules["jax._src.distributed"]
     join = boot.config.get("join")

@@ -11,11 +11,7 @@ import sys
 from typing import Any
 
 
-def install(boot: Any) -> None:
-    boot.AfterImport("torch_xla._internal.pjrt", lambda pjrt: _adapt(boot, pjrt))
-
-
-def _adapt(boot: Any, pjrt: Any) -> None:
+def adapt(boot: Any, pjrt: Any) -> None:
     import concurrent.futures
 
     launch = getattr(pjrt, "run_multiprocess", None)

@@ -51,7 +51,7 @@ def connect(context: Context, cloud: Json, patient: bool) -> None:
     fleet = context.fleet
     deadline = time.monotonic() + context.settings.ssh_timeout
     authorized = False
-    while failed := fleet.call("survey.hello", {}).unreachable:
+    while failed := fleet.call("agent.hello", {}).unreachable:
         refused = [number for number, reason in failed.items() if "Permission denied" in reason]
         if any("Host key verification failed" in reason for reason in failed.values()) or time.monotonic() > deadline:
             return

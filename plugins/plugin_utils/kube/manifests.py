@@ -28,7 +28,7 @@ _MODULES = (
     "venv",
     "wire",
 )
-_BOOT = ("sitecustomize", "_podplay_boot", "_podplay_jax", "_podplay_torch_xla")
+_BOOT = ("sitecustomize", "_podplay_boot", "_podplay_imports", "_podplay_jax", "_podplay_torch_xla")
 _SOURCES = [*(f"{name}.py" for name in _MODULES), *(f"boot/{name}.py" for name in _BOOT)]
 
 

@@ -59,7 +59,7 @@ def _survey(context: Context) -> dict[int, Json]:
 def _ask(context: Context, args: Json) -> dict[int, Json]:
     """The first worker decides between two launches at the same moment, so that one wins and not neither."""
     fleet = context.fleet
-    fleet.call("survey.hello", {}, stage="claim").all()
+    fleet.call("agent.hello", {}, stage="claim").all()
     answers = fleet.call("survey.ask", args, fleet.workers[:1]).all()
     if not _holders(answers):
         answers.update(fleet.call("survey.ask", args, fleet.workers[1:]).all())

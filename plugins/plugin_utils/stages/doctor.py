@@ -77,7 +77,7 @@ def _pod(context: Context, findings: _Findings) -> None:
     else:
         kind = "is READY" if pod.cloud else "is the practice pod" if pod.practice else "is a list of hosts"
         findings.add("pod", "ok", f"{pod.name} {kind}, with {pod.size} workers.")
-    context.fleet.call("survey.hello", {})  # the first contact with a cloud pod can fail as a whole
+    context.fleet.call("agent.hello", {})  # the first contact with a cloud pod can fail as a whole
 
 
 def _workers(context: Context, findings: _Findings) -> Exit:

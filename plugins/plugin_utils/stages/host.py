@@ -58,7 +58,7 @@ def apply(context: Context) -> Json:
         "mounts": [_mount(each) for each in settings.mounts],
         "pretend": context.pretend,
     }
-    users = context.fleet.call("survey.hello", {}).all()
+    users = context.fleet.call("agent.hello", {}).all()
     fleet = Fleet(context.fleet.workers, traceless=True, as_root={n for n, user in users.items() if user != "root"})
 
     def keep_claims(replies: Replies) -> bool:

@@ -16,11 +16,11 @@ from ...module_utils.wire import Json
 from .. import home, report, runs, secret_values, text
 from ..context import Context
 from ..errors import Exit, PodplayError
-from ..kube import machines, manifests, plan, state
+from ..kube import machines, manifests, state
 from ..kube.cluster import Cluster
 from ..kube.watch import Watch
 from ..lines import Screen
-from . import attach
+from . import attach, kube_plan
 from . import logs as ssh_logs
 from . import status as ssh_status
 
@@ -47,7 +47,7 @@ def _done(**results: object) -> Json:
 def run(context: Context) -> Json:
     options, settings = _options(context), context.settings
     machine = machines.choose(options)
-    job = plan.describe(context, machine, options)
+    job = kube_plan.describe(context, machine, options)
     objects = manifests.build(job, machine, options)
     name = manifests.name_of(job["run"])
     context.changed = True

@@ -103,7 +103,7 @@ def up(context: Context) -> Json:
 def prepare(context: Context, name: str) -> None:
     """Takes a pod that has just become READY as far as healthy hosts that answer."""
     context.start_over(name)
-    context.fleet.call("survey.hello", {}).all()
+    context.fleet.call("agent.hello", {}).all()
     host.apply_if_wanted(context)
 
 

@@ -1,6 +1,6 @@
 ---
 - name: Copy files to or from the workers
   podplay.tpu.stage:
-    name: chores.copy
+    name: cp.copy
   run_once: true
   register: podplay_result

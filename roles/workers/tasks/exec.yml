@@ -1,6 +1,6 @@
 ---
 - name: Run a command on the workers
   podplay.tpu.stage:
-    name: chores.execute
+    name: commands.execute
   run_once: true
   register: podplay_result

@@ -1,6 +1,6 @@
 ---
 - name: Delete old runs and environments
   podplay.tpu.stage:
-    name: chores.prune
+    name: prune.prune
   run_once: true
   register: podplay_result

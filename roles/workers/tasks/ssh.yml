@@ -1,6 +1,6 @@
 ---
 - name: Give the command that logs in to a worker
   podplay.tpu.stage:
-    name: chores.connection
+    name: commands.connection
   run_once: true
   register: podplay_result

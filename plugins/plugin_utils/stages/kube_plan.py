@@ -11,9 +11,9 @@ from ..code import git, lfs
 from ..code.snapshot import Snapshot
 from ..context import Context
 from ..errors import PodplayError
+from ..kube.machines import Machine
 from ..settings import Settings
-from ..stages import plan, uv
-from .machines import Machine
+from . import plan, uv
 
 _NOT_HERE = (
     *("chips_per_process", "chips", "independent", "stall_timeout", "profile"),
