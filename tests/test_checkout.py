@@ -47,7 +47,7 @@ def test_a_commit_by_hash_tag_or_branch_and_the_tree_as_seen(user):
     before = fingerprint(user.repo / ".git")
     listing = user.podplay("run", "--command", "echo $(cat data.txt) * data/*", "--include", "data")
     assert shown(listing) == "edited data data.txt fresh file.txt job.py data/b.bin"
-    assert "with unsaved edits" in listing.err
+    assert "with uncommitted changes" in listing.err
     assert fingerprint(user.repo / ".git") == before
 
 

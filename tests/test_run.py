@@ -180,3 +180,7 @@ def test_a_terminal_shows_stages_live_and_a_pipe_plain_lines(user):
     subprocess.run(argv, cwd=user.repo, env={**user.env, "TERM": "xterm"}, stdout=theirs, stderr=theirs, check=True)
     os.set_blocking(ours, False)
     assert b"claim    0/3" in os.read(ours, 65536)
+
+
+def test_a_scripts_own_flag_is_pointed_to_the_separator(user):
+    assert "put it after `--`" in user.run("", "--steps", "3", code=2).err

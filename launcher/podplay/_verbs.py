@@ -27,7 +27,7 @@ VERBS = {
             "run train.py --config cfg.yaml -- --steps 1000",
             "run --tpu-name my-tpu -z us-central1-a --commit abc123 -d train.py",
         ),
-        "[SCRIPT] [-- ARGS...]",
+        "SCRIPT [-- ARGS]",
         first="script",
         rest="script_args",
     ),
@@ -110,7 +110,7 @@ VERBS = {
         ("free --dry-run", "free --force"),
     ),
     "exec": Verb(
-        "Run a command on the workers.",
+        "Run a command on the workers, in their home folders.",
         "worker json dry_run",
         ("exec -- uptime", "exec -w 1-3 -- 'df -h | grep /mnt'"),
         "-- COMMAND...",
@@ -124,7 +124,7 @@ VERBS = {
         rest="argv",
     ),
     "cp": Verb(
-        "Copy files and folders to or from the workers, whose side a colon marks.",
+        "Copy files and folders to or from the workers, whose side a colon marks. Downloads land in DESTINATION/worker-N.",
         "worker dry_run",
         ("cp data.bin :data/", "cp :results here"),
         "SOURCE... DESTINATION",

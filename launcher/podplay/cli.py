@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import inspect
+import itertools
 import os
 import sys
 from typing import Annotated, Any
@@ -76,6 +77,22 @@ def _top(
     """Run a JAX or PyTorch/XLA program on every worker of a TPU pod."""
 
 
+def _point_at_separator(argv: list[str]) -> None:
+    """An option that is none of ours is most likely meant for the user's own program."""
+    if argv[:1] not in (["run"], ["exec"], ["ssh"]):
+        return
+    known = {
+        word: FLAGS[name]
+        for name in f"{VERBS[argv[0]].flags} {COMMON}".split()
+        for word in FLAGS[name].spellings.split()
+    }
+    for before, word in itertools.pairwise(argv):
+        is_value = before in known and known[before].value
+        if word.startswith("--") and word.partition("=")[0] not in (*known, "--help") and not is_value:
+            print(f"If {word} is for your own program, put it after `--`.", file=sys.stderr)
+            return
+
+
 def main() -> None:
     gc.set_threshold(200_000, 20, 20)  # see _ansible.py
     argv = sys.argv[1:]
@@ -91,4 +108,5 @@ def main() -> None:
     for name, verb in VERBS.items():
         # Building every verb's options would double the start-up time. Completion comes with no arguments.
         _add(app, name, verb, argv[cut + 1 :], wanted=not argv or argv[0] == name)
+    _point_at_separator(argv[:cut])
     app(argv[:cut], prog_name="podplay")

@@ -92,5 +92,5 @@ def _busy(context: Context, holders: list[Json], owner: str) -> str:
     if context.settings.replace and (mine or context.settings.force):
         remedy = "It is still being set up, or runs as another Unix user. Wait, or see `podplay free`."
     else:
-        remedy = f"Wait for it, or end it with --replace{'' if mine else ' --force'}."
+        remedy = f"See `podplay wait` and `podplay cancel`, or end it with --replace{'' if mine else ' --force'}."
     return "\n".join([*lines, remedy])

@@ -175,7 +175,7 @@ def _agreement(findings: _Findings, name: str, values: dict[int, str | list[str]
         if own != usual
     }
     findings.judge(
-        name, wrong, "The same on every worker." if usual else "None yet.", "`podplay setup` evens them out."
+        name, wrong, "The same on every worker." if usual else "None on any worker.", "`podplay setup` evens them out."
     )
 
 

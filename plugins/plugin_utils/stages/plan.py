@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 import time
 from pathlib import Path
 
@@ -137,7 +138,9 @@ def announce(context: Context) -> None:
     pod, code = context.pod, job(context)["code"]
     if pod.practice:
         report.say(f"Practice pod: the shape of a {pod.accelerator_type} on this machine's CPU. No TPU is used.")
-    edits = "" if code["commit"] == code["base"] else f" ({(code['base'] or 'no commit')[:12]} with unsaved edits)"
+    edits = (
+        "" if code["commit"] == code["base"] else f" ({(code['base'] or 'no commit')[:12]} with uncommitted changes)"
+    )
     report.say(f"Code: {code['commit'][:12]}{edits}")
 
 
@@ -167,4 +170,8 @@ def show(context: Context, placed: list[Json]) -> list[Json]:
     else:
         rows = [(task["worker"], task["task"], " ".join(map("=".join, task["env"].items()))) for task in placed]
         report.output(text.table(("WORKER", "TASK", "VARIABLES"), rows))
+        announce(context)
+        what = job(context)["entry"]
+        line = shlex.join(what["argv"] if what["kind"] == "command" else ["python", *what["argv"]])
+        report.say(f"Would run `{line}` in the folder {what['folder']}. Nothing was started.")
     return shown

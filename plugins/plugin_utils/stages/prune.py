@@ -39,5 +39,7 @@ def prune(context: Context) -> Json:
             "prune.prune", lambda w: {**args, "paths": [each["path"] for each in found[w.number]]}, workers
         )
         replies.all(Exit.FAILED)
-        report.say(f"Deleted {total}. uv's cache may still hold the packages: `uv cache clean` empties it.")
+        report.say(
+            f"Deleted {total}. This controller's own copies and records stay, and so does uv's cache on the workers."
+        )
     return {"old": old}
