@@ -95,4 +95,5 @@ def test_doctor_finds_each_fault_and_gives_its_remedy(user, pod):
 
 
 def test_doctor_runs_a_real_all_reduce(examples):
+    examples.podplay("setup")
     assert "All-reduce over 3 cpu devices of 3 processes." in examples.podplay("doctor", "--collective").out

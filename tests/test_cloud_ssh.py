@@ -102,7 +102,7 @@ def test_on_a_tpu_vm_the_pod_is_found_without_the_api(customer, cloud):
     cloud.own = cloud.add("my-tpu", metadata={"ssh-keys": f"{getpass.getuser()}:{key}"})
     assert addresses(customer.podplay("exec", *WHERE)) == [host.address for host in cloud.workers("my-tpu")]
     assert not cloud.requests
-    assert "This machine is a worker" in customer.podplay("down", "--yes", code=3).err
+    assert "This machine is a worker" in customer.podplay("down", "--pod", "my-tpu", "--yes", code=3).err
 
 
 def test_gclouds_login_serves_when_there_are_no_default_credentials(tmp_path, base_env):

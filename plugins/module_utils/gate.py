@@ -53,13 +53,11 @@ def check(
         )
     if linger:
         _try_lingering(agent)
-    os.utime(tree.slot_folder(agent, job["code"]))  # `prune` goes by these times
     answer: Json = {"installed": None, "chips": None}
     if not job["image"]:
         state = venv.state(agent, job["code"], job["packages"])
         if state["resolution"] != job["resolution"]:
             raise Refusal("The environment changed during the launch. Run again.")
-        os.utime(state["path"])
         answer["installed"] = venv.installed(state["path"])
     if agent.config["devices"]:
         from . import chips

@@ -54,4 +54,9 @@ def ask(agent: Agent, claim: Json, take: bool, patience: float, wanted: Json) ->
         answer["tree"] = tree.state(agent, wanted["code"])
     if "packages" in wanted:
         answer["venv"] = venv.state(agent, wanted["code"], wanted["packages"])
+    if agent.claim and "code" in wanted:  # `prune` and `doctor` go by these times
+        for path in filter(
+            os.path.isdir, (tree.slot_folder(agent, wanted["code"]), answer.get("venv", {}).get("path", ""))
+        ):
+            os.utime(path)
     return answer
