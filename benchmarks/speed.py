@@ -91,6 +91,18 @@ def _compare(cloud: Emulator, user: User, count: int, repeats: int) -> None:
         print(f"| {count} | {name} | {wall:.2f} | {wall / base:.2f} | {cpu:.2f} | {first['memory']:.0f} |", flush=True)
 
 
+def inventory(args: argparse.Namespace) -> None:
+    with cloud_and_user() as (cloud, user):
+        cloud.real_workers = False
+        for number in range(50):
+            cloud.add(f"pod-{number}", "v5litepod-160")
+        argv = ["ansible-inventory", "-i", "inventory.tpu.yml"]
+        assert user.shell(*argv, "--graph", "tpu").out.count("-w") == 2000
+        for form in ("--graph", "--list"):
+            wall = statistics.median(meter(user, "time", [*argv, form])["wall"] for _ in range(args.repeats))
+            print(f"50 pods and 2,000 workers, ansible-inventory {form}: {wall:.1f} s", flush=True)
+
+
 def scale(args: argparse.Namespace) -> None:
     print("| Workers | Launch s | Follow s | Cancel s | Peak MB |\n|---|---|---|---|---|")
     for count in (64, 256):
@@ -161,7 +173,7 @@ def quiet(args: argparse.Namespace) -> None:
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
-    each.__name__: each for each in (launch, scale, flood, quiet, fail_fast)
+    each.__name__: each for each in (launch, inventory, scale, flood, quiet, fail_fast)
 }
 
 if __name__ == "__main__":
