@@ -56,7 +56,7 @@ class Context:
         return self.once("pod", Context._build_pod)
 
     def _build_pod(self) -> Pod:
-        if self.play.first.variables.get("__podplay_cloud", {}).get("cached"):
+        if self.play.cloud.get("cached"):
             self.play.refresh()  # the pod may have been made again since, at other addresses
         return build(self.play, *find_hosts(self.play, self.wanted))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -73,6 +74,11 @@ class Play:
         # Our playbooks aim at every host, so that no --limit can make them succeed by doing nothing.
         self.group: str | None = task_vars.get("__podplay_group")
 
+    @property
+    def cloud(self) -> dict[str, Any]:
+        """What the cloud source saw, or nothing if the inventory has none."""
+        return dict(json.loads(self.first.variables.get("__podplay_cloud", "{}")))
+
     def members(self) -> list[str]:
         """Every possible worker in the inventory's order, whatever --limit says."""
         if self.group:
@@ -100,7 +106,7 @@ class Play:
 
     def stand_in(self, pod: str | None) -> HostView:
         """What a worker would see, for when there is none yet or any more."""
-        if not self.group and not self.first.variables.get("__podplay_cloud"):
+        if not self.group and not self.cloud:
             return self.first
         host = Host("podplay")
         for name in ("all", "tpu", group_of(pod or "")):

@@ -95,7 +95,7 @@ def find_hosts(play: Play, wanted: str | None) -> tuple[str, list[str]]:
         pods.setdefault(_pod_of(play, host), []).append(host)
     chosen = play.chosen()
     in_play = [name for name, hosts in pods.items() if chosen.intersection(hosts)]
-    if (facts := play.first.variables.get("__podplay_cloud")) and (not pods or (wanted and wanted not in pods)):
+    if (facts := play.cloud) and (not pods or (wanted and wanted not in pods)):
         raise NoWorkers(*explain.absence(facts, wanted))
     if not pods:
         raise NoWorkers("The inventory has no workers: its group `tpu` is empty. Give one with -i, or use --local.")
@@ -133,7 +133,7 @@ def build(play: Play, name: str, hosts: list[str]) -> Pod:
 def _cloud(play: Play, first: HostView) -> Json | None:
     if "__podplay_pod" not in first.variables:
         return None
-    cloud: Json = json.loads(json.dumps(first.variables["__podplay_pod"]))
+    cloud: Json = json.loads(first.variables["__podplay_pod"])
     pod = cloud["pod"]
     if pod["state"] != "READY":
         raise NoWorkers(f"The pod {pod['name']} is {pod['state']}, not READY. See `podplay up`.", Exit.NOT_STARTED)

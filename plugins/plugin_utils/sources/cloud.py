@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import json
 import shlex
 from typing import Any
 
@@ -78,7 +79,9 @@ def arrange(options: Json, fetched: Json, cached: bool) -> Listing:
     seen = [{key: pod[key] for key in ("name", "project", "zone", "state")} for pod in fetched["pods"]]
     facts = {"options": options, "pods": seen, "silent": fetched["silent"], "cached": cached}
     supplied = _supplied() if chosen else {}
-    return Listing([_listed(pod, options, fetched, cached, supplied) for pod in chosen], {"__podplay_cloud": facts})
+    return Listing(
+        [_listed(pod, options, fetched, cached, supplied) for pod in chosen], {"__podplay_cloud": json.dumps(facts)}
+    )
 
 
 def _supplied() -> dict[str, Any]:
@@ -126,7 +129,7 @@ def _listed(pod: Json, options: Json, fetched: Json, cached: bool, supplied: Jso
         defaults["ansible_user"] = (learned or {}).get("user") or access.default_user()
     if not supplied["private_key_file"]:
         defaults["ansible_ssh_private_key_file"] = str(access.key_file())
-    defaults["__podplay_pod"] = {
+    about = {
         "pod": pod,
         "options": {key: options[key] for key in ("api_endpoint", "api_timeout")},
         "iap": route == "iap",
@@ -134,4 +137,5 @@ def _listed(pod: Json, options: Json, fetched: Json, cached: bool, supplied: Jso
         "user": defaults.get("ansible_user"),
         "supplied_args": supplied["ssh_common_args"] or "",
     }
-    return Listed(pod["name"], workers, defaults)
+    # As one string: ansible-inventory copies and tags every part of a structure again for each host.
+    return Listed(pod["name"], workers, {**defaults, "__podplay_pod": json.dumps(about)})

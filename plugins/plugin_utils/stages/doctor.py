@@ -40,13 +40,9 @@ class _Findings:
 def examine(context: Context) -> Json:
     context.play.require_workers()
     findings = _Findings(shown=not context.settings.json)
-    if (
-        context.play.first.variables.get("__podplay_cloud")
-        and context.has_workers()
-        and (context.pod.cloud or {}).get("from_metadata")
-    ):
+    if context.play.cloud and context.has_workers() and (context.pod.cloud or {}).get("from_metadata"):
         findings.add("API", "skipped", "This machine is a worker, and knows its pod from its metadata.")
-    elif context.play.first.variables.get("__podplay_cloud"):  # or the inventory would have failed, and said why
+    elif context.play.cloud:  # or the inventory would have failed, and said why
         findings.add("credentials", "ok", "They were accepted.")
         findings.add("API", "ok", "It lists pods.")
     code = Exit.FAILED

@@ -18,7 +18,7 @@ from . import attach, cancel, host, uv
 
 def _options(context: Context) -> Json:
     context.play.require_workers()
-    facts = context.play.first.variables.get("__podplay_cloud")
+    facts = context.play.cloud
     if not facts:
         raise PodplayError(
             "This works on Cloud TPU pods, and the inventory has no cloud source. `podplay init` writes one."
@@ -82,7 +82,7 @@ def up(context: Context) -> Json:
     options = _options(context)
     name, request = _name(context, options), _request(context, options)
     if "all" in options["zones"]:
-        seen = context.play.first.variables["__podplay_cloud"]["pods"]
+        seen = context.play.cloud["pods"]
         options["zones"] = [pod["zone"] for pod in seen if pod["name"] == name]
     if not options["zones"]:
         raise PodplayError("Say in which zone to create the pod, with -z ZONE or several: -z A,B.")
