@@ -34,7 +34,8 @@ def adapt(boot: Any, jax: Any) -> None:
             found = open_backends()
             if not opened:
                 opened = True
-                _announce(boot, jax)
+                # Not jax.default_backend(): we are inside its cache, which newer JAX refuses to enter twice.
+                _announce(boot, jax, bridge._get_backend_uncached())
         return found
 
     bridge.backends = backends
@@ -82,11 +83,11 @@ def _bind_gloo(host: str) -> None:
             return
 
 
-def _announce(boot: Any, jax: Any) -> None:
-    backend = jax.default_backend()
+def _announce(boot: Any, jax: Any, client: Any) -> None:
+    backend = client.platform
     # The coordination service knows a process by its own number, which on a TPU is not the process index.
     peer = sys.modules["jax._src.distributed"].global_state.process_id
-    boot.report(process=jax.process_index(), peer=peer, backend=backend)
+    boot.report(process=client.process_index(), peer=peer, backend=backend)
     if boot.config.get("profile"):
         threading.Thread(target=_serve_profiles, args=(boot, jax), name="podplay-profile", daemon=True).start()
     if backend == "cpu" and boot.config.get("needs_chips"):
