@@ -21,6 +21,13 @@ def test_exec_folds_selects_and_fails(user, pod):
     assert "On worker 2: exit code 1" in result.err
 
 
+def test_a_local_first_worker_does_not_make_the_others_local(user, pod):
+    local = {"ansible_connection": "local", "podplay_root": user.folder / "root"}
+    mixed = pod.write_inventory("mixed", each=lambda host: local if host is pod[0] else {})
+    homes = [each["output"] for each in user.podplay("exec", "-i", mixed, "--json", "--", "echo $HOME").json()]
+    assert homes == [f"{home}\n" for home in (user.home, pod[1].home, pod[2].home)]
+
+
 def test_exec_is_not_repeated_when_its_connection_drops(user, pod):
     count = user.folder / "count"
     command = user.background("exec", "-w", "0", "--", f"echo once >> {count}; sleep 600")

@@ -134,7 +134,9 @@ class Play:
         return HostView(host.name, variables, self._templar, self._manager.extra_vars)
 
     def connection(self, host: HostView) -> str:
-        name = host.get("ansible_connection") or ("local" if host.name == "localhost" else self._task.connection)
+        # The task's own keyword will not do: ansible-core 2.22 overwrites it with the first host's connection.
+        default = "local" if host.name == "localhost" else host.render("connection", self._task._parent.connection)
+        name = host.get("ansible_connection") or default
         return str(name).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
 
     def ssh_options(self, host: HostView) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+WORKER_PYTHON = os.environ.get("PODPLAY_TEST_WORKER_PYTHON", sys.executable)
 
 
 def eventually(condition, limit=60):
@@ -78,7 +79,7 @@ class Host:
         self.root = self.home / ".podplay"
         (folder / "bin").mkdir(parents=True)
         self.home.mkdir()
-        (folder / "bin/python3").symlink_to(os.path.realpath(sys.executable))
+        (folder / "bin/python3").symlink_to(os.path.realpath(WORKER_PYTHON))
         (folder / "bin/loginctl").write_text(f'#!/bin/sh\necho "$@" >> {folder}/loginctl.log\n')  # never this machine's
         (folder / "bin/loginctl").chmod(0o755)
         self.host_key = keygen(folder / "host_key")
