@@ -1,6 +1,7 @@
 """Launches with one fault each, at a random moment: `make faults`, or `make faults ARGS="--first 17 --launches 1"`.
 
-A launch's number seeds its fault, victim, moment and job. What the moment hits also depends on the machine's speed.
+A launch's number seeds its fault, victim, moment and job. A moment is a phase of the launch and a delay into it, so that
+the short phases are hit as often as the long ones. What it hits exactly also depends on the machine's speed.
 """
 
 import argparse
@@ -25,13 +26,29 @@ WORKERS = 2
 JOB = script("""
     truth = f"{sys.argv[1]}/{os.environ['PODPLAY_RUN']}.{me}"
     open(truth + ".began", "w").close()
+    import fcntl
+    chip = open(f"{sys.argv[1]}/chip{me}", "w")
+    try:
+        fcntl.flock(chip, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        open(truth + ".overlapped", "w").close()
     for line in range(30):
         print(me, line, "x" * 500)
         assert (str(me), line) != (sys.argv[2], 20)
         time.sleep(0.05)
     open(truth + ".ended", "w").close()
 """)
-FAULTS = ("controller", "sshd", "supervisor", "link", "disk", "record", "checkout", "rival", "api")
+# Each phase, with the longest delay into it as a share of an undisturbed launch.
+PHASES = {"inventory": 0.4, "claim": 0.06, "checkout": 0.05, "gate": 0.04, "barrier": 0.01, "job": 0.3, "end": 0.05}
+SUPERVISED = ("barrier", "job", "end")
+# Each fault, with the phases in which there is something for it to hit.
+FAULTS = {
+    **dict.fromkeys(("controller", "sshd", "link", "disk", "power"), tuple(PHASES)),
+    **dict.fromkeys(("supervisor", "record"), SUPERVISED),
+    "checkout": ("inventory", "claim", "checkout", "gate"),
+    "rival": ("inventory", "claim"),
+    "api": ("inventory", "job"),
+}
 HARMLESS = ("controller", "sshd", "rival", "api")  # a job that has started everywhere must end as it would have
 
 
@@ -39,10 +56,11 @@ class Trial:
     def __init__(self, cloud: Emulator, user: User, number: int, pace: float) -> None:
         self.cloud, self.user, self.random = cloud, user, random.Random(number)
         self.hosts: list[Host] = cloud.workers("trial")
-        self.fault = FAULTS[number % len(FAULTS)]
+        self.fault = list(FAULTS)[number % len(FAULTS)]
         self.victim = self.random.choice(self.hosts)
         self.failing = self.random.choice(["none", "none", "none", "1"])
-        self.moment = self.random.uniform(0.2, 1.0) * pace
+        self.phase = self.random.choice(FAULTS[self.fault])
+        self.delay = self.random.uniform(0, PHASES[self.phase]) * pace
         self.truth = user.folder / f"truth-{number}"
         self.truth.mkdir()
         user.write("job.py", f"{JOB}# {number}")
@@ -52,6 +70,14 @@ class Trial:
         limits = ["--heartbeat-timeout", "3", "-e", "podplay_failure_grace=1 podplay_preemption_wait=0"]
         self.launches.append(self.user.background("run", "job.py", *limits, "--", self.truth, self.failing))
 
+    def reached(self) -> bool:
+        first = self.launches[0]
+        if self.phase == "barrier":
+            return any(self.victim.root.glob("unfinished/*"))
+        # What the command prints just before a phase.
+        sign = {"inventory": "", "claim": "Code:", "checkout": "\nuv ", "gate": "\nvenv ", "job": "\nstart "}
+        return sign.get(self.phase, f"[w1] 1 {28 if self.failing == 'none' else 19} ") in first.output.read_text()
+
     def strike(self, undo: contextlib.ExitStack) -> None:
         host = self.victim
         if self.fault == "controller":
@@ -60,9 +86,14 @@ class Trial:
         elif self.fault == "sshd":
             host.stop()
             undo.callback(host.start)
+        elif self.fault == "power":
+            host.power_off()
+            undo.callback(host.start)
         elif self.fault == "supervisor":
-            roles = self.random.choice([["podplay-run"], ["podplay-guard"]])
-            send(pid for pid in host.processes() if _name(pid) in roles)
+            roles = self.random.choice([["podplay-run"], ["podplay-guard"], ["podplay-run", "podplay-guard"]])
+            doomed = [pid for pid in host.processes() if _name(pid) in roles]
+            send(doomed, signal.SIGSTOP)
+            send(doomed)
         elif self.fault == "link":
             table, addresses = f"cut{host.port}", f"{{ {host.address}, {host.also[0]} }}"
             rules = f"type filter hook input priority 0; ip daddr {addresses} drop; ip saddr {addresses} drop;"
@@ -99,7 +130,9 @@ class Trial:
     def run(self) -> list[int]:
         before = self.runs()
         self.launch()
-        time.sleep(self.moment / (4 if self.fault in ("rival", "api") else 1))  # these two matter early
+        while self.launches[0].poll() is None and not self.reached():
+            time.sleep(0.003)
+        time.sleep(self.delay)
         with contextlib.ExitStack() as undo:
             self.strike(undo)
             time.sleep(1.5)
@@ -108,6 +141,7 @@ class Trial:
         states = [self.check(run) for run in sorted(self.runs() - before)]
         assert codes.count(0) <= len(list(self.truth.glob("*.ended"))) // WORKERS, "a launch claimed a false success"
         assert self.fault != "rival" or states, "neither of two launches started"
+        assert not any(self.truth.glob("*.overlapped")), "two runs shared a worker"
         self.user.run("")
         return codes
 
@@ -154,11 +188,11 @@ def lane(index: int, numbers: range) -> list[tuple[str, str]]:
             except Exception as error:
                 outcome = "BROKEN"
                 said = "".join(launch.output.read_text()[-700:] for launch in trial.launches)
-                print(f"Launch {number} ({trial.fault} at {trial.moment:.1f} s): {error!r:.1500}\n{said}", flush=True)
+                print(f"Launch {number} ({trial.fault} in {trial.phase}): {error!r:.1500}\n{said}", flush=True)
                 send([launch.pid for launch in trial.launches if launch.poll() is None], signal.SIGKILL)
                 send(pid for host in trial.hosts for pid in host.processes())
             outcomes.append((trial.fault, outcome))
-            print(number, trial.fault, outcome, file=sys.stderr, flush=True)
+            print(number, trial.fault, trial.phase, outcome, file=sys.stderr, flush=True)
     return outcomes
 
 
