@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import ansible_runner
+from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import Exit
 
-from ._flags import LAUNCHER
+from ._flags import FLAGS, LAUNCHER
 from ._screen import Screen
 
 _DEFAULT_INVENTORY = Path("inventory.tpu.yml")
-_USAGE, _INTERRUPTED = 2, 130
 
 
 def _collections() -> Path:
@@ -55,6 +55,7 @@ def _arguments(given: dict[str, Any], scratch: Path) -> list[str]:
     variables = {f"podplay_{name}": _literal(value) for name, value in given.items() if name not in LAUNCHER}
     if "podplay_env" in variables:
         variables["__podplay_flag_env"] = variables.pop("podplay_env")
+    variables["__podplay_flags"] = {name: FLAGS[name].spellings.split()[-1] for name in given if name in FLAGS}
     (scratch / "flags.json").write_text(json.dumps(variables))
     arguments = [f"--inventory={name}" for name in _inventories(given, scratch)]
     arguments += [f"--extra-vars={value}" for value in [*given.get("extra_vars", []), f"@{scratch}/flags.json"]]
@@ -92,7 +93,7 @@ def _refusal(given: dict[str, Any]) -> str | None:
 def launch(verb: str, given: dict[str, Any]) -> int:
     if refusal := _refusal(given):
         print(f"Error: {refusal}", file=sys.stderr)
-        return _USAGE
+        return Exit.USAGE
     with (
         tempfile.TemporaryDirectory(prefix="podplay-", dir="/tmp", ignore_cleanup_errors=True) as name,
         Screen(Path(name, "channel")) as screen,
@@ -136,10 +137,10 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         over.wait()
     if screen.interrupted.is_set() and screen.exit_code is None:
         screen.say_interrupted(verb)
-        return _INTERRUPTED
+        return Exit.INTERRUPTED
     if screen.exit_code is None and not (recap.get("ok") and not recap.get("failures")):
         screen.show_ansible_failure()
-        return _USAGE
+        return Exit.USAGE
     if screen.handover:  # an interactive program takes over the terminal
         os.chdir(screen.handover.get("cwd", "."))
         os.execvp(screen.handover["argv"][0], screen.handover["argv"])

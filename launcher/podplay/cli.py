@@ -10,9 +10,15 @@ import sys
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from ._flags import COMMON, FLAGS, Flag
 from ._verbs import VERBS, Verb
+
+
+class _Command(TyperCommand):
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return f"[OPTIONS] {VERBS[str(self.name)].usage}".split()
 
 
 def _parameter(name: str, flag: Flag) -> inspect.Parameter:
@@ -55,12 +61,12 @@ def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str], wanted: boo
     names = dict.fromkeys(f"{verb.flags} {COMMON}".split()) if wanted else {}
     parameters = [_parameter(flag, FLAGS[flag]) for flag in names]
     if verb.usage:
-        words = Annotated[list[str] | None, typer.Argument(metavar=verb.usage, show_default=False)]
+        words = Annotated[list[str] | None, typer.Argument(hidden=True)]
         parameters.insert(0, inspect.Parameter("words", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=words))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     examples = "\b\nExamples:\n" + "\n".join(f"  podplay {example}" for example in verb.examples)
-    app.command(name, help=verb.help, short_help=verb.help, epilog=examples)(command)
+    app.command(name, cls=_Command, help=verb.help, short_help=verb.help, epilog=examples)(command)
 
 
 def _version(wanted: bool) -> None:

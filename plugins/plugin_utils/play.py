@@ -45,7 +45,7 @@ class HostView:
         self.variables = variables
         self._templar = templar.copy_with_new_env(available_variables=variables)
         self._extra = extra
-        self.settings = Settings(self._setting)
+        self.settings = Settings(self._setting, extra.get("__podplay_flags", {}))
 
     def get(self, name: str) -> Any:
         value = self.variables.get(name)

@@ -91,4 +91,4 @@ def confirm(question: str, remedy: str) -> None:
     """Returns if a person at a terminal says yes."""
     channel = _channel(os.getpid())
     if not (channel and send(question=_clean(question)) and channel.recv(1) == b"y"):
-        raise PodplayError(f"{question} Nothing was done. To say yes, {remedy}.", Exit.NOT_STARTED)
+        raise PodplayError(f"{question}\nNothing was done. To say yes, {remedy}.", Exit.NOT_STARTED)

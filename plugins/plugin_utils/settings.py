@@ -6,7 +6,7 @@ The roles' defaults and argument specs and docs/variables.md are written from th
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar, overload
 
 from . import values as v
@@ -38,7 +38,7 @@ class Setting(Generic[T]):
             if self.choices and result is not None and result not in self.choices:
                 raise ValueError(f"must be one of {', '.join(self.choices)}, not {value!r}")
         except ValueError as error:
-            raise PodplayError(f"podplay_{self.name} {error}.") from None
+            raise PodplayError(f"{settings.called(self.name)} {error}.") from None
         settings.__dict__[self.name] = result
         return result
 
@@ -50,8 +50,13 @@ def _maybe(role: str, read: Callable[[Any], T], about: str, choices: tuple[str, 
 class Settings:
     """The settings as one host sees them. Each is read when it is first used."""
 
-    def __init__(self, lookup: Callable[[str], Any]) -> None:
+    def __init__(self, lookup: Callable[[str], Any], flags: Mapping[str, str]) -> None:
         self.lookup = lookup
+        self._flags = flags
+
+    def called(self, name: str) -> str:
+        """A setting's name in a message: its flag if that is how the user gave it."""
+        return self._flags.get(name, f"podplay_{name}")
 
     # Which pod, and what its workers are like.
     pod = _maybe("plan", v.text, "The pod to use, when the inventory has several.")

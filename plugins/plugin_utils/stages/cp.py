@@ -33,7 +33,7 @@ def copy(context: Context) -> Json:
         context.fleet.call("transfer.send", {"paths": paths}, workers, stage="cp", on_part=receiver.on_part).all(
             Exit.FAILED
         )
-        report.say(f"Copied {text.size(receiver.bytes)} from {where} into {os.path.join(destination, 'worker-N')}.")
+        report.say(f"Copied {text.size(receiver.bytes)} from {where} into {destination}, a folder for each.")
     else:
         _upload(
             context, [Path(os.path.abspath(os.path.expanduser(source))) for source in sources], destination[1:], workers

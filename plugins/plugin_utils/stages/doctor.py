@@ -83,6 +83,8 @@ def _workers(context: Context, findings: _Findings) -> Exit:
     seen = replies.values
     if replies.unreachable:
         findings.add("SSH", "failed", unreachable_text(replies.unreachable))
+    elif pod.practice and not replies.refusals:
+        findings.add("SSH", "skipped", "The practice pod needs none.")
     else:
         findings.judge("SSH", replies.refusals, "Every worker answers.", "")
     if not seen:

@@ -49,7 +49,7 @@ def pin(context: Context, platform: str) -> tuple[snapshot.Snapshot, Json]:
     _check_text(what["argv"], {**env, **secrets})
     needed = packages.describe(pinned, what, settings, platform)
     if settings.heartbeat_timeout < 1:
-        raise PodplayError("podplay_heartbeat_timeout must be 1 s or more.")
+        raise PodplayError(f"{settings.called('heartbeat_timeout')} must be 1 s or more.")
     return pinned, {
         "format": records.FORMAT,
         "code": pinned.code,
