@@ -43,6 +43,15 @@ def test_a_key_is_added_beside_the_others_and_arrives_late(customer, cloud):
     assert plain.out.count("rc=0") == 2
 
 
+def test_a_key_with_a_passphrase_is_not_waited_for(customer, cloud):
+    cloud.add("my-tpu", "v4-8")
+    key = customer.home / ".ssh/google_compute_engine"
+    key.parent.mkdir()
+    customer.shell("ssh-keygen", "-q", "-t", "ed25519", "-N", "locked up", "-f", key)
+    assert f"Run `ssh-add {key}`" in customer.podplay("exec", "--", "true", code=4).err
+    assert not cloud.changes()
+
+
 def test_os_login(customer, cloud):
     cloud.project_metadata["enable-oslogin"] = "TRUE"
     cloud.profile_user = getpass.getuser()

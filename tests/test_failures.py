@@ -105,7 +105,9 @@ def test_a_worker_that_falls_silent_is_given_up(user, pod):
 def test_a_shutdown_reaches_every_rank_with_grace_and_is_no_success(user, pod):
     run = user.start(CHECKPOINTING, "-e", "podplay_failure_grace=0")
     pod.until_all_print(run, "up")
-    os.kill(pod[2].record(run)["supervisor_pid"], signal.SIGTERM)
+    ours = [pod[2].record(run)[key] for key in ("supervisor_pid", "guard_pid")]
+    send(ours, signal.SIGTERM)
+    send(ours, signal.SIGHUP)  # as systemd ends a login's processes
     status = user.podplay("wait", "--json", code=75).json()
     assert [worker["exit_code"] for worker in status["workers"]] == [0, 0, 0]
     assert all("saved" in host.log(run) for host in pod.hosts)

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.cloud import cloud_user
 from tests.support.user import BIN, ROOT, User
 
 PLAY = ["-e", "script=job.py", "-i", "inventory.tpu.yml"]
@@ -33,7 +34,7 @@ def newcomer(user):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_uv_tool_install(maker, newcomer, origin):
+def test_uv_tool_install(maker, newcomer, origin, tmp_path, cloud):
     if origin == "wheel":
         maker.shell("uv", "build", "-q", "-o", maker.folder / "dist")
     source = next((maker.folder / "dist").glob("*.whl")) if origin == "wheel" else f"git+file://{maker.repo}"
@@ -41,6 +42,12 @@ def test_uv_tool_install(maker, newcomer, origin):
     newcomer.shell(BIN / "uv", "tool", "install", *options, source, UV_OFFLINE="0")
     assert newcomer.podplay("run", "--local", "job.py").out == "[w0-3] another repository\n"
     assert "[w0-1] another repository" in newcomer.playbook("run", *PLAY).out
+
+    customer = cloud_user(tmp_path / "customer", cloud)
+    customer.env["PATH"] = newcomer.env["PATH"]
+    customer.podplay("up", "--pod", "my-tpu", "--accelerator-type", "v4-8")
+    assert customer.run("print('over SSH')", "--down-after").out == "[w0] over SSH\n"
+    assert not cloud.nodes
 
 
 def test_a_galaxy_tarball(maker, newcomer):

@@ -95,6 +95,24 @@ def test_a_bug_is_not_retried_and_a_lost_network_deletes_nothing(customer, cloud
     assert cloud.changes() == changes
 
 
+def test_an_on_demand_pod_that_somebody_deleted_stays_deleted(customer, cloud):
+    cloud.add("my-tpu", "v4-8")
+    customer.start(STUBBORN, "--recover", "1")
+    cloud.preempt("my-tpu", admitted_after=999)
+    cloud.nodes.clear()
+    assert "somebody deleted my-tpu" in customer.podplay("recover", code=3).err
+    assert not cloud.nodes
+
+
+def test_down_after_collects_earlier_runs_too(customer, cloud):
+    cloud.add("my-tpu", "v4-8")
+    earlier = customer.start("print('never followed')")
+    eventually(lambda: not cloud.workers("my-tpu")[0].processes())
+    customer.run("", "--down-after")
+    assert not cloud.nodes
+    assert (customer.repo / "podplay-logs" / earlier / "attempt-1/worker-0.log").read_text() == "never followed\n"
+
+
 def test_maintenance_with_ranks_that_exit_0_and_a_shutdown_on_a_pod_that_stays(customer, cloud):
     node, gate = cloud.add("my-tpu", "v4-8"), customer.folder / "gate"
     node["healthDescription"] = f"The TPU had a maintenance event at {now()}"

@@ -192,6 +192,17 @@ def test_a_private_repository_needs_its_secret(team, plane):
     server.shutdown()
 
 
+def test_lfs_files_arrive_and_uvs_variables_stay_in_the_secret(team, plane):
+    team.git("lfs", "install", "--local")
+    team.git("lfs", "track", "*.bin")
+    team.write("weights.bin", "heavy")
+    push(team, "print(open('weights.bin').read())")
+    own = {"podplay_uv_env": {"UV_INDEX_TEAM_PASSWORD": "hunter2"}, "podplay_post_install": "env | grep ^UV_INDEX_TEAM"}
+    assert team.podplay("run", "job.py", "-e", json.dumps(own)).out == "[w0-1] heavy\n"
+    for kind in (f"/apis/batch/v1/namespaces/{team.namespace}/jobs", f"/api/v1/namespaces/{team.namespace}/configmaps"):
+        assert "hunter2" not in json.dumps(plane.call("GET", kind))
+
+
 def test_what_is_refused(team):
     push(team, "")
     assert "unsaved edits" in team.run("print(1)", code=2).err
