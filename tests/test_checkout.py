@@ -83,6 +83,16 @@ def test_what_a_job_wrote_over_the_code_is_set_aside(user, pod):
     assert sorted(path.read_text() for path in aside.glob("*/*")) == ["changed", "result"]
 
 
+def test_output_in_a_folder_that_becomes_a_link_is_set_aside(user, pod):
+    user.write("results/deep/kept.txt", "ours")
+    user.run("open('results/deep/kept.txt', 'a').write('!')\nopen('results/checkpoint', 'w').write('weights')")
+    shutil.rmtree(user.repo / "results")
+    (user.repo / "results").symlink_to("/nowhere")
+    assert "moved aside" in user.run("import os; assert os.path.islink('results')").err
+    (aside,) = (tree_of(pod[2], user).parent / "displaced").glob("*/results")
+    assert [(aside / name).read_text() for name in ("checkpoint", "deep/kept.txt")] == ["weights", "ours!"]
+
+
 def test_a_damaged_checkout_is_repaired(user, pod):
     user.write("data.txt", "sound")
     user.run(SHOW)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from . import files, shell
@@ -155,7 +156,6 @@ def _at_risk(top: str, tree: str) -> list[str]:
     _git(top, "update-index", "-q", "--refresh")
     edited = _git(top, "diff-files", "--name-only", "-z").split("\0")[:-1]
     ours = set(_git(top, "ls-files", "-z").split("\0"))
-    our_folders = {name[:at] for name in ours for at, letter in enumerate(name) if letter == "/"}
     risky = {name for name in edited if os.path.lexists(os.path.join(top, name))}
     for entry in _git(top, "ls-tree", "-r", "-t", "-z", tree).split("\0")[:-1]:
         details, _, name = entry.partition("\t")
@@ -164,11 +164,20 @@ def _at_risk(top: str, tree: str) -> list[str]:
             continue
         _, kind, blob = details.split()
         if os.path.isdir(path) and not os.path.islink(path):
-            if kind == "blob" and name not in our_folders:
+            if kind == "blob" and not ours.issuperset(_files_below(top, name)):
                 risky.add(name)
         elif _blob_id(path) != blob:
             risky.add(name)
-    return sorted(name for name in risky if os.path.dirname(name) not in risky)
+    return sorted(name for name in risky if not any(name[:at] in risky for at, c in enumerate(name) if c == "/"))
+
+
+def _files_below(top: str, name: str) -> Iterator[str]:
+    path = os.path.join(top, name)
+    if os.path.islink(path) or not os.path.isdir(path):
+        yield name
+    else:
+        for child in files.names_in(path):
+            yield from _files_below(top, f"{name}/{child}")
 
 
 def _blob_id(path: str) -> str:
