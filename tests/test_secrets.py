@@ -1,4 +1,5 @@
 import contextlib
+import json
 import os
 from pathlib import Path
 
@@ -68,3 +69,10 @@ def test_a_bad_env_file_names_the_line_and_not_its_content(user):
     message = user.run("", "--env-file", "keys.env", code=2).err
     assert "Line 3 of keys.env" in message
     assert "hunter2" not in message
+
+
+def test_a_secret_of_the_wrong_type_is_not_shown(user):
+    for value in ({"KEY": {"private_key": "hunter2"}}, [{"KEY": "hunter2"}]):
+        refusal = user.run("", "-e", json.dumps({"podplay_secrets": value}), code=2).err
+        assert "podplay_secrets needs text" in refusal
+        assert "hunter2" not in refusal

@@ -73,10 +73,18 @@ def words(value: Any) -> list[str]:
         raise ValueError(f"cannot be read as arguments: {error}") from None
 
 
+def _unshown_text(value: Any, what: str) -> str:
+    try:
+        return text(value)
+    except ValueError:
+        raise ValueError(f"needs text as {what}. Put it in quotes") from None
+
+
 def pairs(value: Any) -> dict[str, str]:
+    """The values may be secrets, so no complaint shows one."""
     if isinstance(value, Mapping):
-        return {text(key): text(item) for key, item in value.items()}
-    split = [item.partition("=") for item in texts(value)]
+        return {text(key): _unshown_text(item, f"the value of {key}") for key, item in value.items()}
+    split = [_unshown_text(item, "an item").partition("=") for item in items(value)]
     if not all(sign for _, sign, _ in split):
         raise ValueError("must be a mapping, or a list of NAME=VALUE")
     return {key: item for key, _, item in split}
