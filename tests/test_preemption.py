@@ -95,6 +95,18 @@ def test_a_bug_is_not_retried_and_a_lost_network_deletes_nothing(customer, cloud
     assert cloud.changes() == changes
 
 
+def test_a_live_run_is_not_written_off_while_a_worker_is_out_of_reach(customer, cloud):
+    node, gate = cloud.add("my-tpu"), customer.folder / "gate"
+    customer.start(GATED, "--", gate)
+    node["health"] = "UNHEALTHY_MAINTENANCE"
+    cloud.workers("my-tpu")[1].stop()
+    assert customer.status(code=4)["state"] == "running"
+    del node["health"]
+    cloud.workers("my-tpu")[1].start()
+    gate.touch()
+    customer.podplay("wait")
+
+
 def test_an_on_demand_pod_that_somebody_deleted_stays_deleted(customer, cloud):
     cloud.add("my-tpu", "v4-8")
     customer.start(STUBBORN, "--recover", "1")

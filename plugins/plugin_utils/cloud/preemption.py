@@ -6,7 +6,6 @@ import datetime
 import re
 import time
 
-from ...module_utils.records import LIVE_STATES
 from ...module_utils.wire import Json
 from .. import report
 from ..errors import PodplayError
@@ -58,11 +57,9 @@ def await_reason(job: Json, patience: float) -> str | None:
 
 
 def review(job: Json, status: Json, patience: float) -> Json:
-    """A bug, a cancel or a timeout stands whatever became of the pod."""
+    """A bug, a cancel or a timeout stands whatever became of the pod, and so does a run that is still live."""
     cause = status["cause"] or {}
-    if status["state"] in LIVE_STATES:
-        found = reason(job) if any(worker["state"] == "unreachable" for worker in status["workers"]) else None
-    elif status["state"] == "succeeded":  # trainers that are warned save their state and exit with 0
+    if status["state"] == "succeeded":  # trainers that are warned save their state and exit with 0
         found = reason(job, status["ended"])
     elif status["state"] in ("lost", "failed") and cause.get("kind") in _UNCLEAR:
         recent = status["ended"] is None or time.time() - status["ended"] < _JUST_NOW

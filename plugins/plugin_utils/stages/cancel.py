@@ -19,7 +19,7 @@ def stop(context: Context, run: str) -> Replies:
 def cancel(context: Context) -> Json:
     run = runs.locate(context)
     before = run.status()
-    if before["owner"] != home.owner() and before["state"] in runs.LIVE and not context.settings.force:
+    if before["owner"] != home.owner() and not context.settings.force:
         raise PodplayError(
             f"The run {run.id} belongs to {before['owner']}. To end it anyway, add --force.", Exit.NOT_STARTED
         )
