@@ -132,6 +132,20 @@ def test_with_the_channel_blocked_the_controller_does_the_stopping(user, pod):
     assert "On worker 2: It exited with 7." in result.err
 
 
+def test_a_slow_worker_0_is_not_taken_for_a_firewall(user, pod):
+    source = """
+        import os, sys, time
+        make = os.mkfifo
+        os.mkfifo = lambda *args: (time.sleep(7), make(*args))
+        exec(sys.argv[sys.argv.index("-c") + 1])
+    """
+    python = f"python3 {user.write('../slow.py', source)}"
+    late = pod.write_inventory(
+        "late", each=lambda host: {"ansible_python_interpreter": python} if host is pod[0] else {}
+    )
+    assert "cannot be reached" not in user.run("", "-i", late).err
+
+
 def test_a_timeout_and_a_stall(user):
     assert "limit of 1 s" in user.run(CHECKPOINTING, "--timeout", "1", code=1).err
     source = script("""

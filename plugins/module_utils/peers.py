@@ -18,6 +18,7 @@ from .wire import Json
 
 _LONGEST = 4096
 _GREETING_LIMIT = 5.0
+_WELCOME_LIMIT = 60.0  # the port is open before worker 0 has a supervisor, which a slow SSH link can hold up
 _STRANGERS = 1100
 
 
@@ -75,6 +76,7 @@ class Peers:
             connection = socket.create_connection((address.encode(), port), limit)  # type: ignore[arg-type]
             link = _Link(connection, 0)
             link.send({"token": self._token, "worker": worker})
+            connection.settimeout(_WELCOME_LIMIT)
             if connection.recv(1) != b"\n":
                 return False
         except OSError:
