@@ -61,11 +61,24 @@ def test_os_login(customer, cloud):
     assert cloud.changes() == [("POST", "/v1/users/ada@example.org:importSshPublicKey")]
 
 
+def test_os_login_that_was_turned_on_after_the_first_contact(customer, cloud):
+    cloud.add("my-tpu", "v4-8")
+    who = {"LOGNAME": "ada", "CLOUDSDK_CORE_ACCOUNT": "ada@example.org"}
+    customer.podplay("exec", "-e", "podplay_ssh_timeout=0", "--", "true", code=4, **who)
+    cloud.project_metadata["enable-oslogin"] = "TRUE"
+    cloud.profile_user = getpass.getuser()
+    for _ in range(2):
+        assert customer.podplay("exec", "--", "whoami", **who).out == f"[w0] {getpass.getuser()}\n"
+
+
 def test_the_users_own_ssh_settings_win(customer, cloud):
     key = customer.folder / "key"
     cloud.add("my-tpu", metadata={"ssh-keys": f"{getpass.getuser()}:{keygen(key)}"})
     flags = ["-i", "inventory.tpu.yml", "-u", getpass.getuser(), "--private-key", key, "-e", "podplay_argv=true"]
     customer.playbook("exec", *flags, LOGNAME="ada")
+    for spelling in ("ansible_private_key_file", "ansible_ssh_private_key_file"):
+        customer.write("group_vars/all.yml", f"{spelling}: {key}")
+        customer.podplay("exec", "--", "true")
     assert not cloud.changes()
     assert not (customer.home / ".ssh").exists()
 

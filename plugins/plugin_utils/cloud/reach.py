@@ -57,6 +57,8 @@ def connect(context: Context, cloud: Json, patient: bool) -> None:
             return
         if refused and not authorized and cloud["our_key"] and not cloud["from_metadata"] and not context.pretend:
             _authorize(cloud, context.pod.workers[0].user)
+            del context.state["pod"]  # OS Login may have named another user
+            fleet.workers = context.pod.workers
             authorized = True
             report.say(f"Waiting for {text.workers(refused)} to take the key.")
         elif patient or (refused and authorized):
@@ -73,6 +75,6 @@ def _authorize(cloud: Json, user: str | None) -> None:
     access.require_usable_key()
     api = api_for(cloud)
     if login.uses_os_login(api, api.node(cloud["pod"]["zone"], cloud["pod"]["nodes"][0]["name"]) or {}):
-        login.os_login_user(api, may_change=True)
+        access.remember(cloud["pod"], os_login=True, user=login.os_login_user(api, may_change=True))
     else:
         login.add_to_metadata(api, cloud["pod"], user or access.default_user())

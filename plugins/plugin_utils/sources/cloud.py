@@ -128,7 +128,7 @@ def _listed(pod: Json, options: Json, fetched: Json, cached: bool, supplied: Jso
     if not supplied["remote_user"]:
         defaults["ansible_user"] = (learned or {}).get("user") or access.default_user()
     if not supplied["private_key_file"]:
-        defaults["ansible_ssh_private_key_file"] = str(access.key_file())
+        defaults["ansible_private_key_file"] = str(access.key_file())  # of its two spellings, the one that yields
     about = {
         "pod": pod,
         "options": {key: options[key] for key in ("api_endpoint", "api_timeout")},
