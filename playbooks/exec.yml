@@ -2,6 +2,7 @@
 - name: Run a command on the workers
   hosts: tpu:localhost:all  # see run.yml
   gather_facts: false
+  strategy: linear
   run_once: true
   vars:
     __podplay_group: tpu

@@ -2,6 +2,7 @@
 - name: Run an earlier job again
   hosts: tpu:localhost:all  # see run.yml
   gather_facts: false
+  strategy: linear
   run_once: true
   vars:
     __podplay_group: tpu

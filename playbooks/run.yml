@@ -4,6 +4,7 @@
   # skipping the play, which would pass for success; no host outside the pod is contacted.
   hosts: tpu:localhost:all
   gather_facts: false
+  strategy: linear
   run_once: true
   vars:
     __podplay_group: tpu

@@ -1,5 +1,6 @@
 """The roles in other people's plays."""
 
+import json
 import re
 import sys
 
@@ -45,3 +46,13 @@ def test_the_job_role_alone_on_a_group_of_another_name(user):
     out = user.playbook(play, "-i", inventory).out
     assert "[w0-2] mine" in out
     assert out.count("state succeeded") == 3
+
+
+def test_a_strategy_that_ignores_run_once_never_repeats_a_command(user):
+    count = user.folder / "count"
+    user.podplay("exec", "--", f"echo >> {count}", ANSIBLE_STRATEGY="free")
+    task = {"import_role": {"name": "podplay.tpu.workers", "tasks_from": "exec"}}
+    play = {"hosts": "tpu", "gather_facts": False, "strategy": "free", "tasks": [task]}
+    site = user.write("site.yml", json.dumps([{**play, "vars": {"podplay_argv": f"echo >> {count}"}}]))
+    assert "strategy: linear" in user.playbook(site, code=2).out
+    assert count.read_text() == "\n" * 3

@@ -23,9 +23,11 @@ class ActionModule(ActionBase):
         module, function = args.pop("name").split(".")
         # In a launch the stages share their claims and findings. Elsewhere each role stands alone.
         linked = bool(task_vars.get("__podplay_launch"))
-        context = Context(Play(self._task, task_vars, self._templar), bool(self._task.check_mode))
+        play = Play(self._task, task_vars, self._templar, self._play_context.password)
+        context = Context(play, bool(self._task.check_mode))
         try:
-            context.play.require_parsed()
+            play.require_parsed()
+            play.require_linear()
             if linked:
                 context.resume()
             result = getattr(importlib.import_module(f"{stages.__name__}.{module}"), function)(context, **args)

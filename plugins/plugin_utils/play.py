@@ -29,7 +29,6 @@ _SSH_OPTIONS = (
     "ssh_args",
     "ssh_common_args",
     "ssh_extra_args",
-    "control_path",
 )
 
 
@@ -62,8 +61,9 @@ class HostView:
 
 
 class Play:
-    def __init__(self, task: Any, task_vars: Mapping[str, Any], templar: Any) -> None:
+    def __init__(self, task: Any, task_vars: Mapping[str, Any], templar: Any, password: str | None) -> None:
         self._task = task
+        self._password = password  # from -k or AWX, which is in no variable
         self._templar = templar
         self._manager = task.get_variable_manager()
         self._inventory = self._manager._inventory
@@ -98,6 +98,11 @@ class Play:
     def require_parsed(self) -> None:
         if unparsed := self.first.variables.get("__podplay_inventory_error"):
             raise PodplayError(unparsed[0], Exit(unparsed[1]))
+
+    def require_linear(self) -> None:
+        strategy = str(self._task.get_play().strategy).rpartition(".")[2]
+        if strategy.endswith(("free", "host_pinned")):
+            raise PodplayError(f"The strategy {strategy} ignores run_once. Give this play `strategy: linear`.")
 
     def require_workers(self) -> None:
         """A source that never has any says what can be done instead."""
@@ -135,8 +140,7 @@ class Play:
 
     def connection(self, host: HostView) -> str:
         # The task's own keyword will not do: ansible-core 2.22 overwrites it with the first host's connection.
-        default = "local" if host.name == "localhost" else host.render("connection", self._task._parent.connection)
-        name = host.get("ansible_connection") or default
+        name = host.get("ansible_connection") or host.render("connection", self._task._parent.connection)
         return str(name).removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
 
     def ssh_options(self, host: HostView) -> dict[str, Any]:
@@ -146,7 +150,7 @@ class Play:
         names = {entry["name"] for option in _SSH_OPTIONS for entry in definitions[option].get("vars", [])}
         variables = {name: host.get(name) for name in names if name in host.variables}
         keys = {key: getattr(self._task, key) for key in ("remote_user", "port") if getattr(self._task, key)}
-        options = {}
+        options: dict[str, Any] = {"password": self._password} if self._password else {}
         for option in _SSH_OPTIONS:
             value, origin = constants.config.get_config_value_and_origin(
                 option, plugin_type="connection", plugin_name=self._ssh._load_name, keys=keys, variables=variables
