@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import threading
 
 import pytest
 
@@ -48,6 +49,25 @@ def test_up_run_ls_down(customer, cloud):
     assert not cloud.nodes
     assert (customer.logs() / "worker-1.log").read_text().startswith("up\n")
     assert customer.status(*flags)["state"] == "cancelled"
+
+
+def test_no_run_starts_on_a_pod_that_is_being_deleted(customer, cloud):
+    cloud.add("my-tpu", "v4-8")
+    asked, allowed = threading.Event(), threading.Event()
+
+    def hold_the_deletion(method, path):
+        if method == "DELETE":
+            asked.set()
+            allowed.wait(60)
+
+    cloud.trouble = hold_the_deletion
+    down = customer.background("down", "--pod", "my-tpu", "-y")
+    eventually(asked.is_set)
+    try:
+        assert "`podplay down` of ada@" in customer.run("", code=3).err
+    finally:
+        allowed.set()
+    assert down.wait() == 0
 
 
 def test_zones_are_tried_in_turn_and_a_healthy_pod_is_never_replaced(customer, cloud):

@@ -7,6 +7,9 @@ import subprocess
 
 import pytest
 
+from tests.support.jobs import needs_root
+from tests.support.pods import throwaway_root
+
 AWKWARD = [
     "two words",
     "",
@@ -160,6 +163,23 @@ def test_an_unreachable_worker_starts_nothing(user, pod):
     pod[1].stop()
     assert "Cannot reach worker 1" in user.run("print(1)", code=4).err
     assert not any((host.root / "runs").exists() for host in pod.hosts)
+
+
+def test_workers_that_share_a_folder_are_refused(user, pod):
+    shared = pod.write_inventory("shared", podplay_root=user.folder / "nfs")
+    assert "On workers 1-2: Its podplay_root is the first worker's too" in user.run("", "-i", shared, code=3).err
+    user.run("", "-i", shared, "-e", json.dumps({"podplay_root": f"{user.folder}/nfs/{{{{ inventory_hostname }}}}"}))
+
+
+@needs_root
+def test_a_password_from_ansibles_own_prompt_reaches_ssh(user, new_pod, tmp_path):
+    password = user.write("../password", os.urandom(12).hex())
+    allow = 'echo "root:$(cat "$0")" | chpasswd && exec "$@" -o PasswordAuthentication=yes -o PermitRootLogin=yes'
+    pod = new_pod(1, wrapper=[*throwaway_root(tmp_path), "sh", "-c", allow, password])
+    (pod.folder / "key.pub").unlink()
+    user.inventory = pod.inventory
+    assert "Permission denied" in user.playbook("exec", "-e", "podplay_argv=whoami", code=2).out
+    assert "[w0] root" in user.playbook("exec", "-e", "podplay_argv=whoami", "--connection-password-file", password).out
 
 
 def test_host_keys_are_checked(user, pod):

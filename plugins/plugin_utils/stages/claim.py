@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from ...module_utils.wire import Json
-from .. import report, text
+from .. import home, report, text
 from ..context import Context
 from ..errors import Exit, PodplayError
 from . import plan
@@ -35,6 +35,13 @@ def for_run(context: Context) -> Json:
     return {"finished": False}
 
 
+def for_deletion(context: Context) -> list[Json]:
+    """Keeps new runs off the pod for as long as this context lasts. Returns the claims of those that are on it."""
+    claim = {"run": "`podplay down`", "owner": home.owner(), "chips": None}
+    answers = context.fleet.call("survey.reserve", {"claim": claim, "patience": _PATIENCE}).all()
+    return _holders({number: {"busy": busy} for number, busy in answers.items()})
+
+
 def release(context: Context) -> Json:
     report.say(f"The pod {context.pod.name} {'would then be' if context.pretend else 'is'} set up.")
     return {"finished": True}
@@ -60,7 +67,7 @@ def _ask(context: Context, args: Json) -> dict[int, Json]:
     """The first worker decides between two launches at the same moment, so that one wins and not neither."""
     fleet = context.fleet
     fleet.call("agent.hello", {}, stage="claim").all()
-    answers = fleet.call("survey.ask", args, fleet.workers[:1]).all()
+    answers = fleet.call("survey.ask", {**args, "first": True}, fleet.workers[:1]).all()
     if not _holders(answers):
         answers.update(fleet.call("survey.ask", args, fleet.workers[1:]).all())
     return answers

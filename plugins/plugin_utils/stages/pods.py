@@ -13,7 +13,7 @@ from ..cloud import blueprint, lifecycle, listing, pods, reach, surroundings
 from ..cloud.api import Api
 from ..context import Context
 from ..errors import Exit, PodplayError, suggestion
-from . import attach, cancel, host, uv
+from . import attach, cancel, claim, host, uv
 
 
 def _options(context: Context) -> Json:
@@ -170,14 +170,10 @@ def remove(api: Api, pod: Json) -> None:
 def _save_what_is_there(context: Context, name: str, force: bool) -> None:
     try:
         context.choose(name)
-        held = context.fleet.call("survey.claimed", {}).all()
-        if live := {claim["run"]: claim["owner"] for claims in held.values() for claim in claims}:
+        for holder in claim.for_deletion(context):
             if not force:
-                raise PodplayError(
-                    f"The run {next(iter(live))} of {next(iter(live.values()))} is live.", Exit.NOT_STARTED
-                )
-            for run_id in live:
-                cancel.stop(context, run_id)
+                raise PodplayError(f"The run {holder['run']} of {holder['owner']} is live.", Exit.NOT_STARTED)
+            cancel.stop(context, holder["run"])
         for run in runs.history(context)[0]:
             if holders := [worker for worker in context.pod.workers if run.records.get(worker.number)]:
                 attach.fetch(context, run, holders).all()
@@ -188,8 +184,6 @@ def _save_what_is_there(context: Context, name: str, force: bool) -> None:
             code = error.code if isinstance(error, PodplayError) else Exit.NOT_STARTED
             raise PodplayError(f"{error}\nThe pod was not deleted. --force deletes it anyway.", code) from None
         report.warn(f"Not everything was collected: {error}")
-    finally:
-        context.close()
 
 
 def _everything(context: Context, options: Json) -> tuple[list[Json], list[str]]:
