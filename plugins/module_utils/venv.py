@@ -60,12 +60,13 @@ class _Uv:
             raise Refusal(str(error).replace(self.top, ".").replace(self.env, "the environment")) from None
 
     def create(self, python: str | None) -> str:
-        """Makes the environment anew, and returns its Python's exact version."""
+        """Makes the environment anew, and returns its Python's exact version as uv would be asked for it."""
         import shutil
 
         shutil.rmtree(self.env, ignore_errors=True)
         self("venv", "-q", "--no-project", *(["--python", python] if python else []), self.env)
-        return shell.run([os.path.join(self.env, "bin", "python"), "-V"]).split()[1]
+        about = shell.run([os.path.join(self.env, "bin", "python"), "-VV"])
+        return about.split()[1] + "t" * ("free-threading" in about)
 
     def selection(self) -> list[str]:
         extras = [f"--extra={name}" for name in self.packages["extras"]]

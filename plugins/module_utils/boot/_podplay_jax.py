@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import json
 import os
 import signal
@@ -42,8 +43,6 @@ def adapt(boot: Any, jax: Any) -> None:
 
 
 def _with_peers(initialize: Any, join: dict[str, Any]) -> Any:
-    import inspect
-
     signature = inspect.signature(initialize)
 
     @functools.wraps(initialize)
@@ -68,7 +67,9 @@ def _free_local_address() -> str:
 
 def _join_unasked(distributed: Any) -> None:
     handler = signal.getsignal(signal.SIGTERM)
-    distributed.initialize()
+    # On a TPU this script would have no barrier at its exit, so a process that ends late must not run into a limit.
+    patient = "shutdown_timeout_seconds" in inspect.signature(distributed.initialize).parameters
+    distributed.initialize(**({"shutdown_timeout_seconds": 30 * 86400} if patient else {}))
     # initialize() takes SIGTERM for itself. On a TPU this script would have kept it.
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, handler)
