@@ -1,10 +1,11 @@
 """cancel, status, wait, rerun, logs and collect."""
 
+import filecmp
 import json
 import shutil
 import subprocess
 
-from tests.support.jobs import CHECKPOINTING, GATED, STUBBORN, script
+from tests.support.jobs import CHECKPOINTING, GATED, STUBBORN, needs_root, script
 from tests.support.pods import alive, eventually
 from tests.support.user import User
 
@@ -167,3 +168,27 @@ def test_collect_is_exact_incremental_and_partial_when_it_must_be(user, pod):
         assert (here / "output/latest").read_bytes() == (host.attempt(run) / "output/latest").read_bytes()
         assert (here / f"tpu_logs/tpu_driver.{number}").read_text() == "driver"
         assert json.loads((here / "record.json").read_text()) == host.record(run)
+
+
+@needs_root
+def test_a_full_disk_on_the_controller_costs_the_copies_but_not_the_verdict(user):
+    user.write(
+        "job.py",
+        script("open(os.environ['PODPLAY_OUTPUT'] + '/big', 'wb').write(bytes(300_000))\nprint('x' * 300_000)"),
+    )
+    small = ["unshare", "--mount", "sh", "-c", 'mkdir -p "$0" && mount -t tmpfs -o size=100k small "$0" && exec "$@"']
+    where = ["-i", user.inventory, "--logs-dir", user.folder / "small"]
+    result = user.shell(*small, where[-1], "podplay", "run", "job.py", *where)
+    assert "Only part of the run was collected" in result.err
+    assert "succeeded" in result.err
+    assert "No space left" in user.shell(*small, where[-1], "podplay", "collect", *where, code=1).err
+    assert "cannot write to job.py/logs" in user.podplay("run", "job.py", "--logs-dir", "job.py/logs", code=2).err
+
+
+def test_two_collectors_at_once_both_get_every_byte(user, pod):
+    run = user.start(
+        script("open(os.environ['PODPLAY_OUTPUT'] + '/big', 'wb').write(os.urandom(60_000_000 * (me == 0)))")
+    )
+    pod.until_over(run)
+    assert [each.wait() for each in [user.background("collect") for _ in range(2)]] == [0, 0]
+    assert filecmp.cmp(user.logs() / "worker-0/output/big", pod[0].attempt(run) / "output/big", shallow=False)

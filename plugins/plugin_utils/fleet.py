@@ -46,6 +46,11 @@ class Replies(NamedTuple):
         lines = [text.fold(self.refusals), unreachable_text(self.unreachable)]
         return PodplayError("\n".join(filter(None, lines)), Exit.UNREACHABLE if self.unreachable else code)
 
+    def refusing(self, more: dict[int, str]) -> Replies:
+        """With these workers counted as failed, whatever they replied."""
+        values = {number: value for number, value in self.values.items() if number not in more}
+        return Replies(values, {**self.refusals, **more}, self.unreachable)
+
     def all(self, code: Exit = Exit.NOT_STARTED) -> dict[int, Any]:
         if problem := self.problem(code):
             raise problem

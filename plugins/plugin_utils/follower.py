@@ -14,11 +14,21 @@ from .context import Context
 from .fleet import Replies
 from .lines import Screen
 from .pod import Worker
+from .receiver import cannot_write
 from .runs import LIVE, Run
 
 _LAST_CHANCE = 5.0  # for a worker to come back, once the others have ended
 _ASKING = 5.0  # between questions to the cloud, while no worker answers
+_REPEATING = 2.0  # between orders to stop, while a worker has not heard
 _LOG_NAME = re.compile(r"worker-([0-9]+)(\.[0-9]+)?\.log")
+
+
+def _write_at(path: Path, data: bytes, offset: int) -> None:
+    """At its own offset, so that two followers of one run agree and never leave a gap."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as log:
+        if offset <= log.seek(0, os.SEEK_END):
+            log.seek(offset)
+            log.write(data)
 
 
 class Follower:
@@ -34,9 +44,11 @@ class Follower:
         self._ended: float | None = None
         self._missing: set[int] = set()
         self._order: Json | None = None
-        self._ordered = False
+        self._unstopped: list[Worker] = []
+        self._ordered = float("-inf")
         self._whole = True
         self.timed_out = False
+        self.unsaved: dict[int, str] = {}  # why a worker's log could not be written here
 
     def skip_what_is_here(self) -> None:
         assert self._folder
@@ -74,8 +86,10 @@ class Follower:
             self._absorb(replies)
             if self._order is None:
                 break
-            fleet.call("runs.stop", {"run": job["run"], "reason": self._order, "wait": False})
-            self._order, self._ordered = None, True
+            for worker in self._unstopped:  # one whose stream was slow to break off is not down
+                fleet.down.pop(worker.number, None)
+            fleet.call("runs.stop", {"run": job["run"], "reason": self._order, "wait": False}, self._unstopped)
+            self._order, self._ordered = None, time.monotonic()
         if self._screen:
             self._screen.close()
         return replies
@@ -89,14 +103,13 @@ class Follower:
         self._offsets.setdefault(worker.number, {})[log] = offset + len(data)
         if data:
             self._printed = time.monotonic()
-        if self._folder and _LOG_NAME.fullmatch(log):
-            # Written at its own offset, so that two followers of one run agree and never leave a gap.
-            fd = os.open(self._folder / log, os.O_WRONLY | os.O_CREAT, 0o644)
+        if self._folder and _LOG_NAME.fullmatch(log) and worker.number not in self.unsaved:
             try:
-                if offset <= os.fstat(fd).st_size:
-                    os.pwrite(fd, data, offset)
-            finally:
-                os.close(fd)
+                _write_at(self._folder / log, data, offset)
+            except OSError as error:
+                if not self.unsaved:
+                    report.warn(f"Logs are no longer saved. {cannot_write(self._folder, error)}")
+                self.unsaved[worker.number] = cannot_write(self._folder, error)
         if self._screen:
             self._screen.feed(log, data)
 
@@ -120,7 +133,9 @@ class Follower:
         records = {n: record for n, record in self._run.records.items() if record and n not in self._run.unreachable}
         if any(record["state"] in LIVE for record in records.values()):
             self._heard = now
-            self._order = None if self._ordered else self._stop_for_them(records, now)
+            going = {n for n, record in records.items() if record["state"] in LIVE and not record["stop"]}
+            self._unstopped = [worker for worker in self._context.fleet.workers if worker.number in going]
+            self._order = self._stop_for_them(records, now) if going and now > self._ordered + _REPEATING else None
         if now > self._deadline and self._run.status()["state"] in (*LIVE, "lost"):
             self.timed_out = True
             return True

@@ -50,7 +50,7 @@ def watch(context: Context, run: Run, shown: bool) -> tuple[Run, Json]:
         follower = Follower(context, run, screen, run.make_folder(context))
         if not shown:
             follower.skip_what_is_here()
-        streamed = follower.stream(follow=True, timeout=context.settings.wait_timeout)
+        streamed = follower.stream(follow=True, timeout=context.settings.wait_timeout).refusing(follower.unsaved)
         if follower.timed_out:
             raise still_running(context, run.status())
         gathered = _gather(context, run, None)
@@ -63,9 +63,12 @@ def settle(context: Context, run: Run, patience: float = 0) -> Json:
     status = run.status()
     if run.job["cloud"] and not run.settled():
         status = preemption.review(run.job, status, patience)
-    run.keep(status)
-    if run.folder(context).is_dir():
-        files.write_json(str(run.folder(context) / "status.json"), status)
+    try:
+        run.keep(status)
+        if run.folder(context).is_dir():
+            files.write_json(str(run.folder(context) / "status.json"), status)
+    except OSError as error:
+        report.warn(f"The run's status could not be saved on this machine: {error.strerror}.")
     return status
 
 
@@ -93,7 +96,7 @@ def _gather(context: Context, run: Run, workers: list[Worker] | None) -> Replies
     args = {"run": run.id, "attempt": run.job["attempt"]}
     replies = context.fleet.call(
         "transfer.collect", lambda worker: {**args, "known": receiver.known(worker)}, workers, on_part=receiver.on_part
-    )
+    ).refusing(receiver.failures)
     context.changed |= receiver.files > 0
     if problem := replies.problem():
         report.warn(f"Only part of the run was collected.\n{problem}")
@@ -104,9 +107,9 @@ def fetch(context: Context, run: Run, workers: list[Worker] | None = None) -> Re
     """Brings the local copy up to date. The replies show the workers for which that failed."""
     follower = Follower(context, run, None, run.make_folder(context))
     follower.skip_what_is_here()
-    logs = follower.stream(follow=False, workers=workers)
+    logs = follower.stream(follow=False, workers=workers).refusing(follower.unsaved)
     rest = _gather(context, run, workers)
-    return Replies(rest.values, {**logs.refusals, **rest.refusals}, {**logs.unreachable, **rest.unreachable})
+    return rest._replace(unreachable={**logs.unreachable, **rest.unreachable}).refusing(logs.refusals)
 
 
 def collect(context: Context) -> Json:

@@ -53,7 +53,7 @@ def execute(context: Context) -> Json:
     if settings.json:
         report.result([{**each, "output": kept[each["worker"]].decode(errors="replace")} for each in results])
     failed = {number: f"exit code {code}" for number, code in replies.values.items() if code}
-    replies._replace(refusals={**replies.refusals, **failed}).all(Exit.FAILED)
+    replies.refusing(failed).all(Exit.FAILED)
     return {"workers": results}
 
 

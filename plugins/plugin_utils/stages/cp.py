@@ -30,9 +30,8 @@ def copy(context: Context) -> Json:
     elif all(remote):
         receiver = Receiver(lambda worker: Path(destination).expanduser() / f"worker-{worker.number}")
         paths = [source[1:] for source in sources]
-        context.fleet.call("transfer.send", {"paths": paths}, workers, stage="cp", on_part=receiver.on_part).all(
-            Exit.FAILED
-        )
+        replies = context.fleet.call("transfer.send", {"paths": paths}, workers, stage="cp", on_part=receiver.on_part)
+        replies.refusing(receiver.failures).all(Exit.FAILED)
         report.say(f"Copied {text.size(receiver.bytes)} from {where} into {destination}, a folder for each.")
     else:
         _upload(

@@ -10,6 +10,7 @@ from .. import home, report, secret_values, tasks, text
 from ..context import Context
 from ..errors import Exit, PodplayError
 from ..pod import Worker
+from ..receiver import cannot_write
 from . import claim, plan, venv
 
 
@@ -22,6 +23,8 @@ def launch(context: Context) -> Json:
     if context.pretend:
         report.say(f"start: would run {job['entry']['name']}")
         return {"run": "", "detached": True, "finished": True}
+    if not settings.detach and job["attempt"] == 1:
+        _make_logs_dir(Path(settings.logs_dir).expanduser())
     placed = tasks.describe(context, job)
     own: dict[int, list[Json]] = {}
     for task in placed:
@@ -44,6 +47,13 @@ def launch(context: Context) -> Json:
         else:
             report.output(job["run"])
     return {"run": job["run"], "detached": settings.detach, "finished": settings.detach}
+
+
+def _make_logs_dir(place: Path) -> None:
+    try:
+        home.make_ignored(place)
+    except OSError as error:
+        raise PodplayError(cannot_write(place, error)) from None
 
 
 def _explain_recovery(run: str, detached: bool) -> None:
