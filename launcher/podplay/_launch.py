@@ -51,22 +51,24 @@ def _inventories(given: dict[str, Any], scratch: Path) -> list[str]:
     return [str(scratch / "flags.tpu.yml")]
 
 
-def _arguments(given: dict[str, Any], scratch: Path) -> list[str]:
+def _arguments(given: dict[str, Any], inventories: list[str], scratch: Path) -> list[str]:
     variables = {f"podplay_{name}": _literal(value) for name, value in given.items() if name not in LAUNCHER}
     if "podplay_env" in variables:
         variables["__podplay_flag_env"] = variables.pop("podplay_env")
     variables["__podplay_flags"] = {name: FLAGS[name].spellings.split()[-1] for name in given if name in FLAGS}
     (scratch / "flags.json").write_text(json.dumps(variables))
-    arguments = [f"--inventory={name}" for name in _inventories(given, scratch)]
+    arguments = [f"--inventory={name}" for name in inventories]
     arguments += [f"--extra-vars={value}" for value in [*given.get("extra_vars", []), f"@{scratch}/flags.json"]]
     return arguments + [
         f"--{key.replace('_', '-')}={given[key]}" for key in ("limit", "vault_password_file") if key in given
     ]
 
 
-def _environment(channel: Path) -> dict[str, str]:
+def _environment(channel: Path, inventories: list[str]) -> dict[str, str]:
     others = os.environ.get("ANSIBLE_COLLECTIONS_PATH", "~/.ansible/collections:/usr/share/ansible/collections")
+    only_ours = all(name.endswith(".tpu.yml") for name in inventories)  # then no other plugin has to be loaded
     return {
+        **({"ANSIBLE_INVENTORY_ENABLED": "podplay.tpu.workers"} if only_ours else {}),
         "PODPLAY_CHANNEL": str(channel),
         "ANSIBLE_COLLECTIONS_PATH": f"{_collections()}:{others}",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
@@ -99,6 +101,7 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         Screen(Path(name, "channel")) as screen,
     ):
         scratch = Path(name)
+        inventories = _inventories(given, scratch)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: screen.interrupted.set())
         over = threading.Event()
@@ -122,9 +125,9 @@ def launch(verb: str, given: dict[str, Any]) -> int:
             project_dir=os.getcwd(),
             ident="run",
             playbook=f"podplay.tpu.{verb}",
-            cmdline=shlex.join(_arguments(given, scratch)),
+            cmdline=shlex.join(_arguments(given, inventories, scratch)),
             verbosity=given.get("verbose"),
-            envvars=_environment(scratch / "channel"),
+            envvars=_environment(scratch / "channel", inventories),
             settings={"pexpect_timeout": 0.1, "suppress_output_file": True},
             suppress_env_files=True,
             quiet=True,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import gc
 import inspect
 import itertools
@@ -10,13 +11,31 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from ._flags import COMMON, FLAGS, Flag
 from ._verbs import VERBS, Verb
 
 
-class _Command(TyperCommand):
+def _unconverted(parameter: Any, ctx: Any, value: Any) -> Any:
+    return parameter.callback(ctx, parameter, value) if parameter.callback else value
+
+
+class _Quick:
+    """Our values are all text or switches, and Typer would take 0.2 s to load what converts others."""
+
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            parameter.process_value = functools.partial(_unconverted, parameter)
+        return parameters
+
+
+class _Group(_Quick, TyperGroup):
+    pass
+
+
+class _Command(_Quick, TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return f"[OPTIONS] {VERBS[str(self.name)].usage}".split()
 
@@ -33,7 +52,7 @@ def _parameter(name: str, flag: Flag) -> inspect.Parameter:
 
 
 def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list[str]) -> dict[str, Any]:
-    given = {name: value for name, value in flags.items() if value not in (None, False, [])}
+    given = {name: value for name, value in flags.items() if value not in (None, False, [], ())}
     if empty := [name for name, value in given.items() if value == ""]:
         raise typer.BadParameter(f"{FLAGS[empty[0]].spellings.split()[-1]} needs a value, and got an empty one.")
     if verb.first and words and not given.keys() & {verb.first, "module", "command"}:
@@ -105,6 +124,7 @@ def main() -> None:
     cut = argv.index("--") if "--" in argv else len(argv)
     app = typer.Typer(
         callback=_top,
+        cls=_Group,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
