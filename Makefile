@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := "$(BIN)/python" -m pip --quiet --disable-pip-version-check
 WHEELS := .tools/wheels
-NEWEST ?= python3.13
+CONDA = @command -v micromamba >/dev/null || { echo "This needs micromamba on PATH." >&2; exit 1; }; \
+	micromamba create -q -y -c conda-forge -p
 PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=faketime ip=iproute2 \
 	unshare=util-linux mkfs.ext4=e2fsprogs /usr/bin/python3=python3
 DEPENDS := pyproject.toml constraints.txt
@@ -23,16 +24,16 @@ test-extra: .venv/.extra $(WHEELS)/.complete .tools/kubernetes/bin/kube-apiserve
 	tools/install-debian $(PROGRAMS) podman=podman runc=runc catatonit=catatonit openssl=openssl
 	"$(BIN)/python" -m pytest -n 3 --dist loadfile tests/extra $(ARGS)
 
-# constraints.txt has the oldest ansible-core that we support. This takes the newest: make test-versions NEWEST=python3.13
-test-versions: $(WHEELS)/.complete
-	$(NEWEST) -m venv .tools/newest
-	.tools/newest/bin/pip install --quiet --upgrade ansible-core -e '.[test]'
-	.tools/newest/bin/pip download --quiet --dest $(WHEELS) . jax hatchling editables
+# `make test` has the oldest ansible-core that we support. This repeats it with the newest Ansible and JAX, and then with
+# workers that have the oldest Python and so an old JAX.
+test-versions: .tools/newest/.complete .tools/oldest/.complete
+	tools/install-debian $(PROGRAMS)
 	.tools/newest/bin/python -m pytest -n 3 --ignore tests/extra $(ARGS)
+	PODPLAY_TEST_WORKER_PYTHON="$(CURDIR)/.tools/oldest/bin/python" "$(BIN)/python" -m pytest -n 3 --ignore tests/extra $(ARGS)
 
-bench faults: .venv/.dev $(WHEELS)/.complete
+bench faults: .tools/bench/.complete $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS) nft=nftables
-	"$(BIN)/python" -m benchmarks.$(subst bench,speed,$@) $(ARGS)
+	.tools/bench/bin/python -m benchmarks.$(subst bench,speed,$@) $(ARGS)
 
 lint: .venv/.dev
 	"$(BIN)/ruff" check .
@@ -65,5 +66,22 @@ $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 	touch $@
 
 .tools/kubernetes/bin/kube-apiserver:
-	@command -v micromamba >/dev/null || { echo "The Kubernetes tests need micromamba on PATH." >&2; exit 1; }
-	micromamba create -q -y -p "$(CURDIR)/.tools/kubernetes" -c conda-forge kubernetes-server=1.34 kubernetes-client=1.34 etcd
+	$(CONDA) "$(CURDIR)/.tools/kubernetes" kubernetes-server=1.34 kubernetes-client=1.34 etcd
+
+.tools/newest/.complete: $(DEPENDS) constraints-newest.txt $(WHEELS)/.complete
+	$(CONDA) "$(CURDIR)/.tools/newest-python" 'python=3.14.*=*_cp314'
+	.tools/newest-python/bin/python -m venv $(@D)
+	$(@D)/bin/python -m pip --quiet install -c constraints-newest.txt -e '.[test]'
+	$(@D)/bin/python -m pip --quiet download -c constraints-newest.txt --dest $(WHEELS) . jax hatchling editables
+	touch $@
+
+.tools/oldest/.complete: $(WHEELS)/.complete
+	$(CONDA) "$(CURDIR)/$(@D)" python=3.9 pip
+	$(@D)/bin/python -m pip --quiet download --dest $(WHEELS) jax==0.4.30 pyyaml hatchling editables
+	touch $@
+
+# Without the optional packages, some of which Google's client would import if it found them.
+.tools/bench/.complete: $(DEPENDS)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip --quiet install -c constraints.txt -e '.[jax]' pytest uv
+	touch $@

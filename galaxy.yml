@@ -16,7 +16,7 @@ build_ignore:
   - Makefile
   - ansible.cfg
   - benchmarks
-  - constraints.txt
+  - constraints*.txt
   - dist
   - examples
   - group_vars
