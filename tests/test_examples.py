@@ -1,7 +1,9 @@
 """Real JAX, on the practice pod and over SSH."""
 
+import os
 import re
 import shutil
+import sys
 
 from tests.support.user import ROOT
 
@@ -15,6 +17,7 @@ def test_the_main_command_and_the_examples_on_the_practice_pod(user):
     for path in ours:
         (shutil.copytree if path.is_dir() else shutil.copy)(path, user.repo / path.name)
     user.inventory = None
+    user.write("group_vars/tpu.yml", f"podplay_python: {os.path.realpath(sys.executable)}")  # and so its JAX
     out = user.playbook("playbooks/run.yml", "-e", "script=pmap.py").out
     assert "No TPU is used" in out
     assert [line for line in out.splitlines() if line.startswith("[")] == [

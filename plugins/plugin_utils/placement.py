@@ -58,6 +58,8 @@ def _platform_env(hosts: Hosts, chips: int | None) -> dict[str, str]:
     if hosts.platform == "gpu":
         return {}
     env = {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1"}
+    # From JAX 0.12, CPU collectives hang between programs whose source paths differ, as the practice pod's do.
+    env["JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX"] = ".*/"
     if hosts.shape and chips:
         env["JAX_NUM_CPU_DEVICES"] = str(chips * hosts.shape.generation.devices_per_chip)
     return env
