@@ -233,8 +233,10 @@ class _Call:
         tries = self._tries[number] = 1 if session.ready else self._tries.get(number, 0) + 1
         if not session.ready and tries < 3 and _PASSING.search(reason):
             self._due[number] = (time.monotonic() + 0.3 * tries, worker)
-        elif not session.ready and reason.startswith(("Cannot write", "sudo:")):
+        elif not session.ready and reason.startswith("Cannot write"):
             self._replies.refusals[number] = reason
+        elif not session.ready and reason.startswith("sudo:"):
+            self._replies.refusals[number] = f"{reason}. The role host needs passwordless sudo, or podplay_host=false."
         else:
             self._replies.unreachable[number] = self._fleet.down[number] = reason
             if self._persist:

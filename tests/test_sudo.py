@@ -1,0 +1,52 @@
+"""A login as on a Cloud TPU VM: an ordinary user with passwordless sudo, in a throw-away root."""
+
+import subprocess
+
+import pytest
+
+from tests.support.jobs import needs_root
+from tests.support.pods import Pod, throwaway_root
+from tests.support.user import User
+
+pytestmark = needs_root
+
+ACCOUNT = """
+    useradd -m -d /var/ada -p '*' -s /bin/bash ada
+    install -o ada "$0" /var/ada/keys
+    printf 'Defaults !fqdn\\nada ALL=(ALL) NOPASSWD: ALL\\n' > /etc/sudoers.d/ada
+    mkdir /run/chips && touch /run/chips/accel0
+    exec "$@" -o AuthorizedKeysFile=/var/ada/keys
+"""
+
+
+@pytest.fixture
+def vm(tmp_path, base_env):
+    # The login cannot enter the test's folders, so it gets the system's Python and none of the test's packages.
+    env = {name: value for name, value in base_env.items() if name not in ("UV_CONFIG_FILE", "UV_CACHE_DIR")}
+    wrapper = [*throwaway_root(tmp_path), "sh", "-ec", ACCOUNT, tmp_path / "pod/key.pub"]
+    pod = Pod(tmp_path / "pod", 1, {**env, "HOME": "/var/ada", "PATH": "/usr/bin:/bin"}, wrapper)
+    yield pod
+    pod.close()
+
+
+def test_setting_up_running_and_freeing_through_sudo(vm, tmp_path, base_env):
+    chips = {"podplay_devices": "/run/chips/accel*", "podplay_lock_file": "/run/chips/lock"}
+    places = {"podplay_driver_logs": "/run/tpu_logs", "podplay_claim_dir": "/var/tmp/claims"}
+    user = User(tmp_path / "ada", base_env, vm.write_inventory("vm", ansible_user="ada", **chips, **places))
+    user.podplay("setup", "--host")
+    assert (tmp_path / "layers/var/lib/systemd/linger/ada").exists()
+    assert not [path for path in (tmp_path / "layers/var/ada").rglob("*") if path.lstat().st_uid == 0]
+    assert user.run("import getpass; print(getpass.getuser())").out == "[w0] ada\n"
+
+    inside = ["nsenter", f"--target={vm[0].server.pid}", "--mount", "sh", "-c"]
+    hold = "exec 3</run/chips/accel0 4>/run/chips/lock; echo; exec sleep 120"
+    with subprocess.Popen([*inside, hold], stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        assert f"pid {holder.pid} of root holds" in user.run("", code=3).err
+        assert "Removed a libtpu lock" in user.podplay("free", "--force").err
+        assert holder.wait() == -15
+    unreadable = "import os; os.open(os.environ['PODPLAY_OUTPUT'] + '/locked', os.O_CREAT, 0)"
+    assert "output/locked. Change their owner or mode" in user.run(unreadable).err
+
+    subprocess.run([*inside, "rm /etc/sudoers.d/ada"], check=True)
+    assert "passwordless sudo" in user.podplay("setup", "--host", code=3).err
