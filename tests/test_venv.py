@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.user import WHEELS, make_wheel
 
-SHOW = "import importlib.metadata as m; print(sorted(f'{d.name}={d.version}' for d in m.distributions()))"
+SHOW = "import importlib.metadata as m; print(sorted(d.metadata['Name'] + '=' + d.version for d in m.distributions()))"
 PROJECT = """
     [project]
     name = "app"
