@@ -1,6 +1,7 @@
 """A run stops itself, with no controller attached, and says why."""
 
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -46,7 +47,7 @@ def test_real_jax_an_exception_an_exit_and_a_cancel(examples, pod):
 
     run = examples.start(JAX, "--", "pass")
     pod.until_all_print(run, "up")
-    examples.podplay("cancel", "--grace", "1")
+    assert "KILL follows its grace" in examples.podplay("cancel", "--grace", "5").err
     assert not any(host.processes() for host in pod.hosts)
     assert "SIGTERM caught" in pod[0].log(run)
     examples.podplay("wait", code=5)
@@ -162,6 +163,12 @@ def test_a_timeout_and_a_stall(user):
     assert "Worker 1 has a different stack" in result.err
     assert "in read_data" in result.err
     assert "in collective" in (user.logs() / "worker-0.log").read_text()
+
+
+def test_a_stall_with_no_odd_one_out_shows_each_stack(user):
+    source = script("if me == 0:\n    time.sleep(600)\nif me == 1:\n    time.sleep(600)\ntime.sleep(600)")
+    report = user.run(source, "--stall-timeout", "2", code=1).err
+    assert re.findall(r"On worker (\d):\n.*line (\d)", report) == [("0", "4"), ("1", "6"), ("2", "7")]
 
 
 def test_the_supervisor_is_small_and_ignores_strangers(user, pod):

@@ -119,6 +119,7 @@ def test_multiprocessing_and_tracebacks_are_as_under_python(user):
         (["src/train.py", "--timeout", "soon"], "--timeout must be a time such as 90"),
         (["src/train.py", "-e", "podplay_timeout=soon"], "podplay_timeout must be a time"),
         (["src/train.py", "--", "x" * 100_001], "100 kB"),
+        (["python", "src/train.py"], "without `python`"),
         ([], "nothing to run"),
     ],
 )
@@ -205,3 +206,10 @@ def test_a_terminal_shows_stages_live_and_a_pipe_plain_lines(user):
 
 def test_a_scripts_own_flag_is_pointed_to_the_separator(user):
     assert "put it after `--`" in user.run("", "--steps", "3", code=2).err
+    assert "put it after `--`" in user.podplay("exec", "ls", "-la", code=2).err
+
+
+def test_a_misspelt_variable_is_pointed_out(user):
+    said = user.run("", "--dry-run", "-e", "podplay_stall_timout=5 podplay_our_own_note=x").err
+    assert "podplay_stall_timout has no effect. Did you mean podplay_stall_timeout?" in said
+    assert said.count("Warning") == 1

@@ -32,6 +32,9 @@ def test_one_failure_does_not_stop_independent_processes(user):
     )
     assert "[w0 t0,2-3] through" in result.out
     assert "On worker 0, task 1: AssertionError" in result.err
+    assert "Tasks that ended with 0: 0,2-3." in result.err
+    rows = [row.split() for row in user.podplay("status", *LOCAL, "v4-8").out.splitlines()]
+    assert [row[2] for row in rows if row and row[-1].endswith(".log") and row[0].isdigit()] == ["0", "1", "0", "0"]
 
 
 def test_runs_of_different_commits_share_a_host_by_chip(user, new_pod, hold):  # noqa: F811

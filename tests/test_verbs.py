@@ -50,6 +50,8 @@ def test_a_busy_pod_is_refused_and_only_ones_own_run_is_replaced(user, pod):
     history = user.status("--all")
     assert [(each["run"], each["state"]) for each in history[1:]] == [(second, "cancelled"), (first, "cancelled")]
     assert user.status()["run"] == second
+    assert user.status(first[-6:])["run"] == first
+    assert "part of only one" in user.podplay("status", "2", code=2).err
 
 
 def test_of_two_launches_at_once_exactly_one_starts(user, pod):

@@ -104,7 +104,8 @@ def _verbs() -> str:
         f"<!-- {_NOTE} launcher/podplay/_verbs.py and _flags.py. -->",
         "",
         "`podplay VERB` runs the playbook `podplay.tpu.VERB`, which takes each flag as its variable. `RUN` is a run's id",
-        "(`podplay_run`), by default your latest. `podplay --install-completion` sets up your shell. Every verb takes:",
+        "(`podplay_run`), by default your latest; on the machine that launched it, its start or end will do.",
+        "`podplay --install-completion` sets up your shell. Every verb takes:",
         "",
         *_flag_table(COMMON),
     ]

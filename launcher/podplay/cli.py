@@ -113,7 +113,8 @@ def _point_at_separator(argv: list[str]) -> None:
     }
     for before, word in itertools.pairwise(argv):
         is_value = before in known and known[before].value
-        if word.startswith("--") and word.partition("=")[0] not in (*known, "--help") and not is_value:
+        option = word.partition("=")[0] if word.startswith("--") else word[:2]
+        if word.startswith("-") and option not in (*known, "--help", "-h") and not is_value:
             print(f"If {word} is for your own program, put it after `--`.", file=sys.stderr)
             return
 

@@ -62,9 +62,13 @@ def new_run_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 256):02x}{os.urandom(2).hex()}"
 
 
-def check_run_id(run: str) -> str:
+def full_run_id(run: str) -> str:
+    """A run that this controller knows may be named by the start or the end of its id."""
+    fitting = [known for known in runs() if known.startswith(run) or known.endswith(run)]
+    if len(fitting) == 1:
+        return fitting[0]
     if not re.fullmatch(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}", run):
-        raise PodplayError(f"'{run}' is not a run's id. `podplay status --all` lists the runs.")
+        raise PodplayError(f"'{run}' is not a run's id, or a part of only one. `podplay status --all` lists the runs.")
     return run
 
 

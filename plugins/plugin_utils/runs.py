@@ -110,8 +110,9 @@ def _assemble(replies: Replies, remembered: list[Json]) -> list[Run]:
 
 def locate(context: Context, run: str | None = None) -> Run:
     """The run that was named, or the owner's latest."""
-    run = run or context.settings.run
-    launched = (home.recall(home.check_run_id(run)) or {}).get("job") if run else None
+    if not run and context.settings.run:
+        run = home.full_run_id(context.settings.run)
+    launched = (home.recall(run) or {}).get("job") if run else None
     if launched and launched["cloud"] and not context.wanted and "pod" not in context.state:
         context.choose(launched["pod"])
     replies = _ask(context, run)

@@ -15,6 +15,7 @@ from .errors import Exit
 
 _TRACEBACK = "Traceback (most recent call last):"
 _LAST_LINES = 25
+_STACKS_SHOWN = 3
 
 
 class _Failure(NamedTuple):
@@ -218,8 +219,9 @@ def _stall(known: dict[int, Json], limit: float) -> Json:
     counts = Counter(shape for _, shape, _ in shapes).most_common()
     remedy = "Every task's stack is in its log. If the job was only quiet, raise --stall-timeout."
     if len(counts) < 2 or counts[0][1] == counts[-1][1]:
-        summary += " No task's stack stands out."
-        return _cause(None, "stall", summary, remedy, detail=text.harmless(stacks[0][1]) if stacks else "")
+        alike = {shape: [each for each in shapes if each[1] == shape] for shape, _ in counts[:_STACKS_SHOWN] if shape}
+        detail = "\n".join(f"On {text.workers(each[0] for each in some)}:\n{some[0][2]}" for some in alike.values())
+        return _cause(None, "stall", f"{summary} No task's stack stands out.", remedy, detail=text.harmless(detail))
     worker, _, stack = next(each for each in shapes if each[1] == counts[-1][0])
     how = "has a different stack from the others" if stack else "gave no stack, unlike the others"
     return _cause(worker, "stall", f"{summary} Worker {worker} {how}.", remedy, detail=text.harmless(stack))
@@ -246,6 +248,9 @@ def explain(status: Json) -> str:
             lines.append(f"The same happened on {text.workers(cause['alike'])}.")
         if len(cause.get("failed_tasks", [])) > 1 + len(cause.get("alike", [])):
             lines.append(f"Tasks that failed: {text.ranges(cause['failed_tasks'])}.")
+        if len(tasks := [task for worker in status["workers"] for task in worker["tasks"]]) > len(status["workers"]):
+            fine = [task["task"] for task in tasks if task["exit_code"] == 0]
+            lines.append(f"Tasks that ended with 0: {text.ranges(fine)}." if fine and "task" in cause else "")
         if cause["echoes"] and cause["worker"] is not None:
             lines.append(f"The errors on {text.workers(cause['echoes'])} are only echoes of this.")
         whole = f"`podplay logs {status['run']} -w {cause['worker']}` shows the whole log." if where else ""

@@ -38,6 +38,8 @@ def _find(snapshot: Snapshot, name: str, folders: list[str], noun: str) -> str:
                 raise PodplayError(f"git ignores {name}, so it would not be sent. Add it to git, or use --include.")
             commit = snapshot.code["commit"][:12]
             raise PodplayError(f"{name} is not in the commit {commit}. Commit it, or run without --commit.")
+    if noun == "script" and name in ("python", "python3", "uv", "bash"):
+        raise PodplayError(f"Name the script without `{name}`, or give the whole line with --command.")
     if Path(name).is_file() or not inside:
         place = top or snapshot.code["origin"]
         raise PodplayError(f"{name} is outside the repository {place}. Move it in, or give its repository with --repo.")

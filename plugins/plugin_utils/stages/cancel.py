@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from ...module_utils.wire import Json
 from .. import home, report, runs
 from ..context import Context
@@ -9,11 +11,25 @@ from ..errors import Exit, PodplayError
 from ..fleet import Replies
 from . import attach
 
+_QUIET_WAIT = 3.0
+
 
 def stop(context: Context, run: str) -> Replies:
     """Returns once the run's processes are gone. Without --grace, the grace is the one that the run started with."""
     reason = {"kind": "cancel", "grace": context.settings.grace, "by": home.owner()}
-    return context.fleet.call("runs.stop", {"run": run, "reason": reason, "wait": True}, stage="cancel")
+    explain_at = time.monotonic() + _QUIET_WAIT
+
+    def explain_the_wait(replies: Replies) -> bool:
+        nonlocal explain_at
+        if time.monotonic() > explain_at:
+            explain_at = float("inf")
+            report.say(
+                "The job has had TERM, which JAX often ignores. KILL follows its grace, or `podplay cancel --grace 0`."
+            )
+        return False
+
+    args = {"run": run, "reason": reason, "wait": True}
+    return context.fleet.call("runs.stop", args, stage="cancel", until=explain_the_wait)
 
 
 def cancel(context: Context) -> Json:
@@ -35,6 +51,10 @@ def cancel(context: Context) -> Json:
         report.result(status)
     if problem := replies.problem(Exit.FAILED):
         raise PodplayError(f"The run {run.id} may still have processes.\n{problem}", problem.code)
-    ended = "is cancelled" if context.changed else f"had already ended ({status['state']})"
+    ended = (
+        "is cancelled; `podplay collect` fetches its logs"
+        if context.changed
+        else f"had already ended ({status['state']})"
+    )
     report.through("cancel", len(replies.values), f"the run {run.id} {ended}")
     return {"status": status}

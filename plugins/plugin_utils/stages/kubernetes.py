@@ -96,7 +96,7 @@ def _create(cluster: Cluster, objects: list[Json]) -> None:
 def _locate(context: Context) -> tuple[Cluster, str]:
     cluster = Cluster(_options(context))
     if context.settings.run:
-        return cluster, home.check_run_id(context.settings.run)
+        return cluster, home.full_run_id(context.settings.run)
     for job in map(state.summary, cluster.jobs()):
         if job["owner"] == home.owner():
             return cluster, job["run"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import shlex
 import time
@@ -18,6 +19,7 @@ from ..settings import Settings, table
 
 _MOST_BYTES = 100_000
 _DEFAULT_GRACE = 30.0
+_RESULTS = {"checkout", "venv", "started", "result", "state", "cause", "exit_code"}  # what our roles publish
 
 
 def job(context: Context) -> Json:
@@ -41,6 +43,7 @@ def pin(context: Context, platform: str) -> tuple[snapshot.Snapshot, Json]:
     settings = context.settings
     for setting in table():
         getattr(settings, setting.name)
+    _warn_of_typos(context)
     secrets = secret_values.gather(context.host)
     env = {**settings.env, **_flag_env(context)}
     withheld = [Path(settings.env_file).expanduser().resolve()] if settings.env_file else []
@@ -75,6 +78,15 @@ def pin(context: Context, platform: str) -> tuple[snapshot.Snapshot, Json]:
             "independent": settings.independent,
         },
     }
+
+
+def _warn_of_typos(context: Context) -> None:
+    """Only of near misses: a site may have variables of its own with our prefix."""
+    known = {setting.name for setting in table()}
+    for name in context.host.variables:
+        if name.startswith("podplay_") and (short := name.removeprefix("podplay_")) not in known | _RESULTS:
+            for meant in difflib.get_close_matches(short, known, n=1, cutoff=0.8):
+                report.warn(f"The variable {name} has no effect. Did you mean podplay_{meant}?")
 
 
 def identity(context: Context) -> Json:
@@ -173,5 +185,6 @@ def show(context: Context, placed: list[Json]) -> list[Json]:
         announce(context)
         what = job(context)["entry"]
         line = shlex.join(what["argv"] if what["kind"] == "command" else ["python", *what["argv"]])
-        report.say(f"Would run `{line}` in the folder {what['folder']}. Nothing was started.")
+        where = "the repository's root" if what["folder"] == "." else f"{what['folder']}/"
+        report.say(f"Would run `{line}` in {where}, and started nothing.")
     return shown

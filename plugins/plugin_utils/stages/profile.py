@@ -21,7 +21,9 @@ def capture(context: Context) -> Json:
     settings = context.settings
     xprof = shutil.which("xprof", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")]))
     if settings.view and not xprof:
-        raise PodplayError("--view needs XProf. Install podplay with its extra `xprof`.")
+        raise PodplayError(
+            "--view needs XProf. Install podplay with its extra: `uv tool install '.[xprof]'` in its clone."
+        )
     run = runs.locate(context)
     live = run.status()["state"] in runs.LIVE
     if context.has_workers() and not context.pretend:
@@ -46,7 +48,9 @@ def capture(context: Context) -> Json:
         settings.view
         and report.send(handover={"argv": [xprof, "--logdir", str(folder), "--port", str(settings.view_port)]})
     ):
-        report.say(f"Traces: {', '.join(sessions)}. Open them with `xprof --logdir {os.path.relpath(folder)}`.")
+        report.say(
+            f"Traces: {', '.join(sessions)}. Open them with `podplay profile --view --seconds 0`, or give XProf this folder."
+        )
     return {"path": str(folder), "sessions": sessions}
 
 

@@ -32,7 +32,8 @@ def prune(context: Context) -> Json:
     elif not context.pretend:
         if not settings.yes:
             report.confirm(
-                f"Delete these {total}, with the runs' logs and output?", "add --yes, or -e podplay_yes=true"
+                f"Delete these {total}? Logs and output that `podplay collect` has not fetched are then lost.",
+                "add --yes, or -e podplay_yes=true",
             )
         args = {"age": settings.older_than, "owner": home.owner()}
         replies = context.fleet.call(

@@ -59,6 +59,9 @@ def _render(status: Json) -> str:
         processes = text.ranges(task["process"] for task in worker["tasks"] if task["process"] is not None)
         rows.append((worker["worker"], worker["state"], worker["exit_code"], processes))
     parts = [_summary([status]), text.table(("WORKER", "STATE", "EXIT", "JAX PROCESS"), rows)]
+    if any(len(worker["tasks"]) > 1 for worker in status["workers"]):
+        tasks = [(t["task"], w["worker"], t["exit_code"], t["log"]) for w in status["workers"] for t in w["tasks"]]
+        parts.append(text.table(("TASK", "WORKER", "EXIT", "LOG"), tasks))
     return "\n\n".join(parts + ([verdict.explain(status)] if status["cause"] else []))
 
 
