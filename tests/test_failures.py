@@ -133,6 +133,22 @@ def test_with_the_channel_blocked_the_controller_does_the_stopping(user, pod):
     assert "On worker 2: It exited with 7." in result.err
 
 
+def test_with_the_channel_blocked_a_worker_that_was_out_of_reach_is_stopped_when_it_is_back(user, pod):
+    cut_off = {"ansible_python_interpreter": "unshare --net --map-current-user python3"}
+    blocked = pod.write_inventory("blocked", each=lambda host: cut_off if host is pod[2] else {})
+    gate = user.folder / "gate"
+    user.write("job.py", f"{GATED}assert me != 2\n{STUBBORN}")
+    follower = user.background("run", "job.py", "-i", blocked, "-e", "podplay_failure_grace=8", "--", gate)
+    eventually(lambda: "] up" in follower.output.read_text())
+    pod[1].stop()
+    eventually(lambda: "worker 1 dropped" in follower.output.read_text())
+    gate.touch()
+    eventually(lambda: pod[0].record(user.logs().parent.name)["stop"])
+    pod[1].start()
+    assert follower.wait(90) == 1
+    assert pod[1].record(user.logs().parent.name)["state"] == "failed"
+
+
 def test_a_slow_worker_0_is_not_taken_for_a_firewall(user, pod):
     source = """
         import os, sys, time

@@ -18,6 +18,8 @@ from ._verbs import VERBS, Verb
 
 
 def _unconverted(parameter: Any, ctx: Any, value: Any) -> Any:
+    if value is None and (parameter.multiple or parameter.nargs == -1):
+        return ()
     return parameter.callback(ctx, parameter, value) if parameter.callback else value
 
 
