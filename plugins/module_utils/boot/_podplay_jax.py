@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import json
 import os
 import signal
@@ -12,6 +11,8 @@ import threading
 import time
 from typing import Any
 
+_EXIT_PATIENCE = 20 * 86400
+
 
 def adapt(boot: Any, jax: Any) -> None:
     bridge: Any = sys.modules["jax._src.xla_bridge"]
@@ -19,7 +20,8 @@ def adapt(boot: Any, jax: Any) -> None:
     join = boot.config.get("join")
     if join:
         jax.distributed.initialize = distributed.initialize = _with_peers(distributed.initialize, join)
-        _bind_gloo(join["host"])
+        # Gloo would listen wherever the host's name resolves to, which is often an address that no peer can reach.
+        _preset("make_gloo_tcp_collectives", hostname=join["host"])
     open_backends = bridge.backends
     opened = False
     opening = threading.RLock()
@@ -43,6 +45,8 @@ def adapt(boot: Any, jax: Any) -> None:
 
 
 def _with_peers(initialize: Any, join: dict[str, Any]) -> Any:
+    import inspect
+
     signature = inspect.signature(initialize)
 
     @functools.wraps(initialize)
@@ -68,19 +72,20 @@ def _free_local_address() -> str:
 def _join_unasked(distributed: Any) -> None:
     handler = signal.getsignal(signal.SIGTERM)
     # On a TPU this script would have no barrier at its exit, so a process that ends late must not run into a limit.
-    patient = "shutdown_timeout_seconds" in inspect.signature(distributed.initialize).parameters
-    distributed.initialize(**({"shutdown_timeout_seconds": 30 * 86400} if patient else {}))
+    for side in ("service", "client"):
+        _preset(f"get_distributed_runtime_{side}", shutdown_timeout=_EXIT_PATIENCE)
+    distributed.initialize()
     # initialize() takes SIGTERM for itself. On a TPU this script would have kept it.
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, handler)
 
 
-def _bind_gloo(host: str) -> None:
-    """Gloo would listen wherever the host's name resolves to, which is often an address that no peer can reach."""
+def _preset(function: str, **fixed: Any) -> None:
+    """Gives a function of jaxlib arguments that JAX has no setting for."""
     for name in ("jaxlib._jax", "jaxlib.xla_extension"):
         module: Any = sys.modules.get(name)
-        if hasattr(module, "make_gloo_tcp_collectives"):
-            module.make_gloo_tcp_collectives = functools.partial(module.make_gloo_tcp_collectives, hostname=host)
+        if real := getattr(module, function, None):
+            setattr(module, function, lambda *args, real=real, **kwargs: real(*args, **{**kwargs, **fixed}))
             return
 
 
