@@ -41,7 +41,7 @@ VERBS = {
     ),
     "wait": Verb(
         "Wait for a run, collect it and end with its verdict.",
-        "wait_timeout logs_dir json",
+        "wait_timeout down_after logs_dir json",
         ("wait", "wait --timeout 2h"),
         "[RUN]",
         "run",
@@ -132,7 +132,7 @@ VERBS = {
     ),
     "prune": Verb(
         "Show the old runs and environments on the workers, and delete them.",
-        "older_than worker yes json dry_run",
+        "older_than worker yes force json dry_run",
         ("prune --dry-run", "prune --older-than 1d -y"),
     ),
 }

@@ -6,15 +6,13 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from . import files, procs, records
+from . import evidence, files, procs, records
 from .files import Refusal
 from .records import Attempt
 from .wire import Json
 
 if TYPE_CHECKING:
     from .agent import Agent
-
-_EXCERPT = 16384
 
 
 def latest_attempt(agent: Agent, run: str) -> Attempt | None:
@@ -36,28 +34,6 @@ def current_record(attempt: Attempt) -> Json | None:
     return record
 
 
-def _read(path: str, start: int, end: int) -> str:
-    try:
-        with open(path, "rb") as file:
-            file.seek(start)
-            return file.read(max(0, end - start)).decode(errors="replace")
-    except OSError:
-        return ""
-
-
-def with_evidence(attempt: Attempt, record: Json | None) -> Json | None:
-    """Adds to a bad end's record what each task printed last."""
-    if record and record["state"] in ("failed", "lost", "preempted"):
-        for task in record["tasks"]:
-            log = attempt.path(task["log"])
-            size = os.path.getsize(log) if os.path.exists(log) else 0
-            end = task.get("failed_offset", size)
-            task["excerpt"] = _read(log, max(0, end - _EXCERPT), end)
-            if "stack_offset" in task:
-                task["stack"] = _read(log, task["stack_offset"], task["stack_offset"] + 4 * _EXCERPT)
-    return record
-
-
 def find(agent: Agent, run: str | None, owner: str | None, history: bool) -> list[Json]:
     """One run, or the owner's latest, or with `history` everyone's."""
     found = []
@@ -68,7 +44,7 @@ def find(agent: Agent, run: str | None, owner: str | None, history: bool) -> lis
         job = attempt.job()
         if not (run or history or (job and job["owner"] == owner)):
             continue
-        record = with_evidence(attempt, current_record(attempt))
+        record = evidence.with_evidence(attempt, current_record(attempt))
         found.append({"run": name, "attempt": attempt.number, "job": job, "record": record})
         if not history:
             break

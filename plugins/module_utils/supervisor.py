@@ -122,17 +122,9 @@ class Supervisor:
                 self._stop({"worker": None, "time": time.time(), **message["stop"]})
             for task in self._tasks:
                 if task.entry["task"] == message.get("task"):
-                    self._on_bootstrap(task, message)
-
-    def _on_bootstrap(self, task: Task, message: Json) -> None:
-        if "interpreter" in message:
-            task.interpreters.append(message["interpreter"])
-            return
-        task.entry.update({key: message[key] for key in ("process", "peer", "backend", "profiling") if key in message})
-        if "failure" in message:
-            task.fail(message["failure"])
-            self._judge(task)
-        self._attempt.save(self._record)
+                    task.hear(message)
+                    self._judge(task)
+                    self._attempt.save(self._record)
 
     def _on_peer(self, worker: int, message: Json | None) -> None:
         if message is None:

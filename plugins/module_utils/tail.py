@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import files, records, runs, wire
+from . import evidence, files, records, runs, wire
 from .agent import Agent
 from .records import Attempt
 from .wire import Json
@@ -56,7 +56,7 @@ def stream(
                 if not _send_news(agent, place, name, offsets):
                     return None
         if not follow or not (record["state"] in records.LIVE_STATES if record else place.alive()):
-            return {"record": runs.with_evidence(place, record)}
+            return {"record": evidence.with_evidence(place, record)}
         if agent.interrupted(_POLL):
             return None
 

@@ -77,6 +77,14 @@ class Task:
         except OSError:  # the job goes on, and the record says how much is missing
             self.entry["log_bytes_lost"] = self.entry.get("log_bytes_lost", 0) + len(data)
 
+    def hear(self, message: Json) -> None:
+        """Takes in what the bootstrap reports from inside one of the task's interpreters."""
+        if "interpreter" in message:
+            self.interpreters.append(message["interpreter"])
+        self.entry.update({key: message[key] for key in ("process", "peer", "backend", "profiling") if key in message})
+        if "failure" in message:
+            self.fail(message["failure"])
+
     def fail(self, how: str) -> None:
         """Notes this task's first sign of failure, and how far its log had come."""
         if "failure" not in self.entry:
