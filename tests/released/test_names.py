@@ -1,0 +1,91 @@
+"""Every released name is still there."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from tests.released.interface import RELEASED, check_options, documented, flags
+from tests.support.user import ROOT
+
+# An inventory plugin is the first of a user's own code to see the extra variables.
+PROBE = """
+import json, os
+from ansible.plugins.inventory import BaseInventoryPlugin
+from ansible.utils.vars import load_extra_vars
+
+class InventoryModule(BaseInventoryPlugin):
+    def parse(self, inventory, loader, path, cache=True):
+        with open("seen.json", "w") as file:
+            json.dump(load_extra_vars(loader), file)
+        os._exit(1)
+"""
+
+
+def test_verbs_and_flags(reader):
+    assert {"--version", "--install-completion", "--show-completion", "-h", "--help"} <= flags(reader, "").keys()
+    for verb, own in RELEASED["verbs"].items():
+        released = {**RELEASED["every_verb"], **own["flags"]}
+        spellings = {word: "value" in flag for words, flag in released.items() for word in words.split()}
+        assert not spellings.items() - flags(reader, verb).items(), verb
+
+
+@pytest.mark.parametrize(
+    "verb", ["run", "status", "logs", "wait", "profile", "up", "down", "doctor", "setup", "ssh", "cp", "prune"]
+)
+def test_flags_and_arguments_set_their_variables(reader, verb):
+    """Between them, these verbs have every flag."""
+    released = RELEASED["verbs"][verb]
+    argv, expected = [], {}
+    for number, (words, flag) in enumerate({**RELEASED["every_verb"], **released["flags"]}.items()):
+        if "sets" not in flag:
+            continue
+        values = [f"{number}", f"{number}0"] if flag.get("value") == "many" else [f"{number}"]
+        spelling = words.split()[-1]
+        argv += [word for value in values for word in (spelling, value)] if "value" in flag else [spelling]
+        expected[flag["sets"]] = {"many": values, "one": values[0], None: True}[flag.get("value")]
+    if "first" in released and released["first"] not in expected:
+        argv.append("first")
+        expected[released["first"]] = "first"
+    if "rest" in released:
+        argv += ["--", "a", "--b"]
+        expected[released["rest"]] = ["a", "--b"]
+    reader.write("plugins/probe.py", PROBE)
+    inventory = reader.write("probe.yml", "plugin: probe")
+    result = reader.podplay(verb, "-i", inventory, *argv, code=2, ANSIBLE_INVENTORY_PLUGINS=f"{reader.repo}/plugins")
+    assert (reader.repo / "seen.json").exists(), result
+    seen = json.loads((reader.repo / "seen.json").read_text())
+    assert {name: seen.get(name) for name in expected} == expected
+
+
+def test_playbooks(reader):
+    names = [f"podplay.tpu.{name}" for name in RELEASED["playbooks"]]
+    assert reader.shell("ansible-playbook", "--syntax-check", "-i", "localhost,", *names).out.count("playbook:") == 19
+
+
+def test_roles_with_their_entry_points_variables_and_defaults(reader):
+    found = documented(reader, "role", *RELEASED["roles"])
+    for name, role in RELEASED["roles"].items():
+        for entry in role["entry_points"]:
+            assert (ROOT / "roles" / name / "tasks" / f"{entry}.yml").is_file()
+        variables = {each: was for group in role["takes"] for each, was in RELEASED["variables"][group].items()}
+        check_options(variables, found[name]["entry_points"]["main"]["options"], f"the role {name}")
+    for name, variables in RELEASED["variables"].items():
+        defaults = yaml.safe_load((ROOT / "roles" / name / "defaults/main.yml").read_text())
+        released = {each: was["default"] for each, was in variables.items() if "default" in was}
+        assert {each: defaults.get(each) for each in released} == released
+
+
+def test_module_and_inventory_options(reader):
+    for kind in ("module", "inventory"):
+        found = documented(reader, kind, *RELEASED[kind])
+        for name, options in RELEASED[kind].items():
+            check_options(options, found[name]["doc"]["options"], name)
+
+
+def test_cause_kinds_and_exit_codes_are_still_documented():
+    first_cells = " ".join(re.findall(r"(?m)^\| ([^|]+) \|", (ROOT / "docs/failures.md").read_text()))
+    assert not {*RELEASED["cause_kinds"], *map(str, RELEASED["exit_codes"].values())} - {
+        *re.findall(r"\w+", first_cells)
+    }
