@@ -56,6 +56,8 @@ def receive(agent: Agent, destination: str, names: list[str]) -> None:
     import tarfile
     import tempfile
 
+    from . import unpacking
+
     target = at_home(agent, destination)
     inside = os.path.isdir(target) or target.endswith("/") or len(names) > 1
     folder = target if inside else os.path.dirname(target)
@@ -64,9 +66,6 @@ def receive(agent: Agent, destination: str, names: list[str]) -> None:
         upload.writelines(agent.upload())
         upload.seek(0)
         with tarfile.open(fileobj=upload) as archive:
-            archive.extraction_filter = lambda member, path: member  # they are the user's own files
-            for member in archive:
-                if not inside:
-                    member.name = os.path.basename(target) + member.name[len(names[0]) :]
-                member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
-                archive.extract(member, folder)
+            unpacking.unpack(
+                archive, lambda name: os.path.join(folder, name) if inside else target + name[len(names[0]) :]
+            )

@@ -7,6 +7,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from ...module_utils import transfer
 from ...module_utils.wire import Json
 from .. import report, text
 from ..context import Context
@@ -47,7 +48,9 @@ def _upload(context: Context, sources: list[Path], destination: str, workers: li
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "upload.tar")
         with tarfile.open(path, "w") as archive:
-            for source in sources:
+            for source in dict.fromkeys(sources):
                 archive.add(source.resolve(), source.name)
+            if clash := transfer.clash((member.name, member.isdir()) for member in archive.getmembers()):
+                raise PodplayError(clash)
         args = {"destination": destination, "names": [source.name for source in sources]}
         context.fleet.call("chores.receive", args, workers, stage="cp", upload=lambda _: path).all(Exit.FAILED)
