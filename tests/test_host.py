@@ -65,6 +65,7 @@ def test_the_role_converges_and_is_truthful_in_check_mode(user, new_pod, tmp_pat
     ) as upgrades:
         upgrades.stdout.readline()
         assert "changed=1" in user.playbook(play).out
+    assert (tmp_path / "layers/etc/security").exists()
     assert inside(
         host, "dpkg-query -W podplay-hello; stat -c %a /run/tpu_logs; ls /var/lib/systemd/linger"
     ).split() == ["podplay-hello", "1", "1777", "root"]
@@ -101,3 +102,29 @@ def test_up_and_recover_apply_it_on_cloud_workers(customer, cloud):
     eventually(lambda: cloud.node("my-tpu")["state"] == "PREEMPTED")
     customer.podplay("recover")
     assert prepared()
+
+
+def test_a_mount_that_is_refused_leaves_no_line_in_fstab(user, new_pod, tmp_path):
+    pod = new_pod(1, wrapper=throwaway_root(tmp_path))
+    host, good, blank = pod[0], tmp_path / "good.img", tmp_path / "blank.img"
+    inside(host, f"truncate -s 20M {good} {blank}; mkdir /run/full; touch /run/full/mine")
+    before = inside(host, "touch /etc/fstab; cat /etc/fstab").splitlines()
+    play = user.write("site.yml", json.dumps([{"hosts": "tpu", "gather_facts": False, "roles": ["podplay.tpu.host"]}]))
+    first = {"path": "/run/good", "disk": str(good), "options": "loop", "format": True}
+
+    def refusal(mount, *args):
+        mounts = [first, {"path": "/run/bad", "disk": str(blank), "options": "loop", **mount}]
+        user.inventory = pod.write_inventory("host", podplay_mounts=mounts, podplay_driver_logs="/run/tpu_logs")
+        return user.playbook(play, *args, code=2).out
+
+    for mount, why in (
+        ({"path": "/run/full", "format": True}, "is not empty"),
+        ({}, "has no file system"),
+        ({"disk": "not-attached", "options": ""}, "could not be mounted"),
+        ({"format": True, "options": "loop,no-such-option"}, "could not be mounted"),
+    ):
+        assert why in refusal(mount)
+        added = inside(host, "cat /etc/fstab").splitlines()[len(before) :]
+        assert [line.split()[1] for line in added] == ["/run/good"]
+    assert "is not empty" in refusal({"path": "/run/full"}, "--check")
+    assert "/run/good twice" in refusal({"path": "/run/good/"})

@@ -57,12 +57,18 @@ def apply(
     missing = apt.missing(packages) + mounting.lacking_helpers(mounts)
     if changes.needed("packages", missing):
         apt.install(missing)
-    table = mounting.fstab(files.read_text("/etc/fstab"), mounts)
-    changes.file("mounts", "/etc/fstab", table)
-    for mount in mounts:
-        if changes.needed("mounts", not mounting.is_mounted(mount["path"])):
-            mounting.mount(mount, user)
+    _mounts(changes, mounts, user)
     return changes.made
+
+
+def _mounts(changes: Changes, mounts: list[Json], user: str) -> None:
+    """A line goes into fstab only once its mount has worked, or the next boot would do what was refused."""
+    for count, mount in enumerate(mounts, 1):
+        if not mounting.is_mounted(mount["path"]):
+            mounting.check(mount)
+            if changes.needed("mounts", True):
+                mounting.mount(mount, user)
+        changes.file("mounts", "/etc/fstab", mounting.fstab(files.read_text("/etc/fstab"), mounts[:count]))
 
 
 def _systemd(*args: str) -> None:

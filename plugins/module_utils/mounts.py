@@ -26,7 +26,8 @@ def _device(mount: Json) -> str:
     return str(mount["source"] if "/" in mount["source"] else f"/dev/disk/by-id/google-{mount['source']}")
 
 
-def _line(mount: Json) -> str:
+def _fields(mount: Json) -> tuple[str, str, str]:
+    """Its source, type and options."""
     if mount["kind"] == "bucket":
         source, _, folder = mount["source"].rstrip("/").partition("/")
         kind, options = "gcsfuse", "rw,_netdev,allow_other,implicit_dirs,file_mode=666,dir_mode=777"
@@ -35,9 +36,12 @@ def _line(mount: Json) -> str:
         source, kind, options = mount["source"], "nfs", "_netdev,hard"
     else:
         source, kind, options = _device(mount), "auto", "defaults"
-    return (
-        f"{source} {_escaped(mount['path'])} {kind} {','.join(filter(None, [options, 'nofail', mount['options']]))} 0 0"
-    )
+    return source, kind, ",".join(filter(None, [options, "nofail", mount["options"]]))
+
+
+def _line(mount: Json) -> str:
+    source, kind, options = _fields(mount)
+    return f"{source} {_escaped(mount['path'])} {kind} {options} 0 0"
 
 
 def fstab(present: str, mounts: list[Json]) -> str:
@@ -69,24 +73,33 @@ def shared_paths() -> list[str]:
     return sorted({row[1].replace("\\040", " ") for row in rows})
 
 
-def mount(wanted: Json, user: str) -> None:
-    path = wanted["path"]
-    os.makedirs(path, exist_ok=True)
-    if os.listdir(path):
-        raise Refusal(
-            f"{path} is not empty, and a mount would hide what is in it. Move that away, or choose another path."
-        )
-    blank = (
+def _is_blank(wanted: Json) -> bool:
+    return (
         wanted["kind"] == "disk"
         and os.path.exists(_device(wanted))
         and shell.attempt(["blkid", "-p", _device(wanted)]).returncode == 2
     )
-    if blank and not wanted["format"]:
+
+
+def check(wanted: Json) -> None:
+    path = wanted["path"]
+    if os.path.exists(path) and os.listdir(path):
+        raise Refusal(
+            f"{path} is not empty, and a mount would hide what is in it. Move that away, or choose another path."
+        )
+    if not wanted["format"] and _is_blank(wanted):
         raise Refusal(f"The disk {_device(wanted)} has no file system. `format: true` gives a blank disk one.")
-    if blank:
+
+
+def mount(wanted: Json, user: str) -> None:
+    path = wanted["path"]
+    os.makedirs(path, exist_ok=True)
+    if fresh := wanted["format"] and _is_blank(wanted):
         shell.run(["mkfs.ext4", "-q", "-m", "0", _device(wanted)])
-    shell.run(["mount", path])
-    if not is_mounted(path):  # with nofail, mount says nothing of a device that is not there
-        raise Refusal(f"{wanted['source']} could not be mounted at {path}. Check that it exists and is attached.")
-    if blank:
+    source, kind, options = _fields(wanted)
+    said = shell.attempt(["mount", "-t", kind, "-o", options, "--source", source, "--target", path]).stderr
+    if not is_mounted(path):  # with nofail, mount exits 0 for a device that is not there
+        advice = "Check its options, and that it exists and is attached."
+        raise Refusal(f"{wanted['source']} could not be mounted at {path}. {advice}\n{said[-2000:]}".strip())
+    if fresh:
         shutil.chown(path, user)

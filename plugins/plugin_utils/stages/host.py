@@ -42,6 +42,14 @@ def _mount(written: Json) -> Json:
     }
 
 
+def _mounts(written: list[Json]) -> list[Json]:
+    mounts = [_mount(each) for each in written]
+    paths = [mount["path"] for mount in mounts]
+    if repeated := [path for path in paths if paths.count(path) > 1]:
+        raise PodplayError(f"podplay_mounts has the path {repeated[0]} twice. Give each mount its own.")
+    return mounts
+
+
 def apply(context: Context) -> Json:
     pod, settings = context.pod, context.settings
     if pod.practice:
@@ -55,7 +63,7 @@ def apply(context: Context) -> Json:
         "open_files": settings.open_files,
         "driver_logs": settings.driver_logs,
         "packages": settings.apt,
-        "mounts": [_mount(each) for each in settings.mounts],
+        "mounts": _mounts(settings.mounts),
         "pretend": context.pretend,
     }
     users = context.fleet.call("agent.hello", {}).all()
