@@ -28,7 +28,7 @@ def test_molecule_shows_each_role_converging_idempotent_and_truthful_in_check_mo
     assert all(list(host.root.glob("projects/*/slot-0/envs/*/lib/*/site-packages/tiny")) for host in pod.hosts)
 
 
-def test_the_job_role_alone_on_a_group_of_another_name(user):
+def test_the_job_role_alone_on_a_group_of_another_name(user, pod):
     user.write("job.py", "print('mine')")
     inventory = user.write("own.json", user.inventory.read_text().replace('"tpu"', '"trainers"'))
     play = user.write(
@@ -42,7 +42,10 @@ def test_the_job_role_alone_on_a_group_of_another_name(user):
             - debug: {msg: "state {{ podplay_result.status.state }}"}
         """,
     )
-    assert "would run job.py" in user.playbook(play, "-i", inventory, "--check", code=None).out
+    checked = user.playbook(play, "-i", inventory, "--check").out
+    assert "would run job.py" in checked
+    assert checked.count("state skipped") == 3
+    assert not any((host.root / "runs").exists() for host in pod.hosts)
     out = user.playbook(play, "-i", inventory).out
     assert "[w0-2] mine" in out
     assert out.count("state succeeded") == 3

@@ -13,6 +13,6 @@
   run_once: true
 
 - name: Stay with the run
-  ansible.builtin.include_tasks: follow.yml
+  ansible.builtin.include_tasks: "{{ 'follow.yml' if podplay_started.run else 'skipped.yml' }}"
   run_once: true
-  when: not podplay_started.detached
+  when: not (podplay_started.run and podplay_started.detached)
