@@ -9,6 +9,10 @@ from tests.test_chips import as_tpu, hold  # noqa: F401
 LOCAL = ["--local", "--accelerator-type"]
 
 
+def on_practice_workers(user):
+    return list(user.home.glob(".local/state/podplay/practice/*/*"))
+
+
 def test_split_processes_really_run_as_one_job_or_as_a_sweep(examples):
     assert examples.podplay("run", *LOCAL, "v3-8", "--chips-per-process", "2", "hello.py").out == "[w0 t0] 8\n"
     assert sorted(path.name for path in examples.logs().glob("*.log")) == ["worker-0.0.log", "worker-0.1.log"]
@@ -21,7 +25,7 @@ def test_a_dry_run_shows_a_real_pods_variables_and_starts_nothing(user):
     tasks = user.run("", *LOCAL, "v4-32", "--chips-per-process", "1", "--dry-run", "--json").json()["tasks"]
     assert [(task["worker"], task["task"]) for task in tasks] == [(number // 4, number) for number in range(16)]
     assert (tasks[6]["env"]["TPU_PROCESS_BOUNDS"], tasks[6]["env"]["TPU_VISIBLE_CHIPS"]) == ("2,2,4", "2")
-    assert not list(user.home.glob(".local/state/podplay/practice/*/*"))
+    assert not on_practice_workers(user)
     assert "can be 1, 2, 4" in user.run("", *LOCAL, "v4-8", "--chips-per-process", "3", code=2).err
 
 
@@ -31,6 +35,7 @@ def test_one_failure_does_not_stop_independent_processes(user):
         source, *LOCAL, "v4-8", "--chips-per-process", "1", "--independent", "-e", "podplay_failure_grace=0", code=1
     )
     assert "[w0 t0,2-3] through" in result.out
+    assert on_practice_workers(user)
     assert "On worker 0, task 1: AssertionError" in result.err
     assert "Tasks that ended with 0: 0,2-3." in result.err
     rows = [row.split() for row in user.podplay("status", *LOCAL, "v4-8").out.splitlines()]

@@ -35,7 +35,9 @@ def test_setting_up_running_and_freeing_through_sudo(vm, tmp_path, base_env):
     user = User(tmp_path / "ada", base_env, vm.write_inventory("vm", ansible_user="ada", **chips, **places))
     user.podplay("setup", "--host")
     assert (tmp_path / "layers/var/lib/systemd/linger/ada").exists()
-    assert not [path for path in (tmp_path / "layers/var/ada").rglob("*") if path.lstat().st_uid == 0]
+    home = tmp_path / "layers/var/ada"
+    assert (home / ".podplay").is_dir()
+    assert not [path for path in home.rglob("*") if path.lstat().st_uid == 0]
     assert user.run("import getpass; print(getpass.getuser())").out == "[w0] ada\n"
 
     inside = ["nsenter", f"--target={vm[0].server.pid}", "--mount", "sh", "-c"]

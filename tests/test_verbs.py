@@ -16,6 +16,7 @@ def test_cancel_gives_grace_ends_every_descendant_and_no_bystander(user, pod):
     pod.until_all_print(run, "up")
     pod.until_all_print(run, "pid")
     escaped = [int(host.log(run).partition("pid ")[2].split()[0]) for host in pod.hosts]
+    assert all(map(alive, escaped))
     with subprocess.Popen(["sleep", "600"]) as bystander:
         user.playbook("cancel")
         assert bystander.poll() is None
