@@ -48,7 +48,7 @@ class _Link:
     def __init__(self, connection: socket.socket, worker: int | None) -> None:
         self.connection = connection
         self.worker = worker
-        self.heard = time.monotonic()
+        self.opened = time.monotonic()
         self.buffer = b""
 
     def send(self, message: Json) -> None:
@@ -89,11 +89,16 @@ class Peers:
             if link.worker is not None:
                 link.send(message)
 
-    def expire(self, limit: float) -> None:
+    def drop_strangers(self) -> None:
         now = time.monotonic()
         for link in list(self._links):
-            if now - link.heard > (_GREETING_LIMIT if link.worker is None else limit):
+            if link.worker is None and now - link.opened > _GREETING_LIMIT:
                 self._drop(link)
+
+    def unlink(self, worker: int) -> None:
+        for link in list(self._links):
+            if link.worker == worker:
+                self._remove(link)
 
     def close(self) -> None:
         for connection in [link.connection for link in self._links] + ([self._listener] if self._listener else []):
@@ -114,10 +119,13 @@ class Peers:
         if len(strangers) > _STRANGERS:
             self._drop(strangers[0])
 
-    def _drop(self, link: _Link) -> None:
+    def _remove(self, link: _Link) -> None:
         self._links.remove(link)
         self._selector.unregister(link.connection)
         link.connection.close()
+
+    def _drop(self, link: _Link) -> None:
+        self._remove(link)
         if link.worker is not None:
             self._deliver(link.worker, None)
 
@@ -125,7 +133,7 @@ class Peers:
         if link not in self._links:
             return
         try:
-            data = link.connection.recv(_LONGEST)
+            data = link.connection.recv(16 * _LONGEST)  # after a pause, a stop may lie behind many beats
         except BlockingIOError:
             return
         except OSError:
@@ -136,7 +144,6 @@ class Peers:
                 if not self._admit(link, message or {}):
                     return self._drop(link)
             elif message is not None:
-                link.heard = time.monotonic()
                 self._deliver(link.worker, message)
         if not data or len(link.buffer) > _LONGEST:
             self._drop(link)
@@ -144,7 +151,7 @@ class Peers:
     def _admit(self, link: _Link, greeting: Json) -> bool:
         if not (_same(greeting.get("token"), self._token) and isinstance(greeting.get("worker"), int)):
             return False
-        link.worker, link.heard = greeting["worker"], time.monotonic()
+        link.worker = greeting["worker"]
         with contextlib.suppress(OSError):
             link.connection.sendall(b"\n")
         return True
