@@ -1,15 +1,18 @@
 """Serves one controller's requests, one at a time, for as long as its connection lasts.
 
 A request names a function of this package as "module.function". The function gets the agent and the request's
-arguments, may emit parts, and returns the reply.
+arguments, may emit parts, and returns the reply. Until then a thread sends signs of life, by which the controller tells
+a long call from a frozen worker.
 """
 
 from __future__ import annotations
 
+import _thread
 import importlib
 import os
 import pwd
 import select
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 # A controller that went to sleep closes nothing. Silence for this long ends the agent, and with it its claim.
 SILENCE_LIMIT = 180.0
+_PULSE = 2.0
 
 
 class Agent:
@@ -36,6 +40,8 @@ class Agent:
         self._output = output
         self._decoder = wire.Decoder()
         self._uploading = False
+        self._awaited = False
+        self._sending = _thread.allocate_lock()
 
     def path(self, *names: str) -> str:
         return os.path.join(self.root, *names)
@@ -62,7 +68,9 @@ class Agent:
     def answer(self) -> None:
         request = self._receive()[0]
         if "call" not in request:  # a sign of life
+            self._awaited = False
             return
+        self._awaited = True
         self._uploading = request.get("upload", False)
         module, function = request["call"].split(".")
         try:
@@ -78,13 +86,26 @@ class Agent:
             reply = {"error": "podplay's agent failed:\n" + traceback.format_exc()}
         for _ in self.upload():
             pass
+        self._awaited = False
         self._send(reply)
+
+    def pulse(self) -> None:
+        """Nothing follows a reply, as an idle connection may pass to another process, which must meet no half frame.
+
+        A fork leaves this thread behind, and the lock is of no use to a child.
+        """
+        while True:
+            time.sleep(_PULSE)
+            with self._sending:
+                if self._awaited:
+                    self._write(wire.encode({}))
 
     def _receive(self) -> tuple[Json, bytes]:
         while True:
             frame = self._decoder.pop()
             if frame:
                 return frame
+            self._awaited |= self._decoder.waiting  # a long request is on its way
             try:
                 data = os.read(0, wire.CHUNK) if select.select([0], [], [], SILENCE_LIMIT)[0] else b""
             except OSError:
@@ -94,7 +115,11 @@ class Agent:
             self._decoder.feed(data)
 
     def _send(self, message: Json, blob: bytes = b"") -> None:
-        view = memoryview(wire.encode(message, blob))
+        with self._sending:
+            self._write(wire.encode(message, blob))
+
+    def _write(self, frame: bytes) -> None:
+        view = memoryview(frame)
         try:
             while view:
                 view = view[os.write(self._output, view) :]
@@ -114,5 +139,6 @@ def serve(config: Json) -> None:
     output = os.dup(1)
     os.dup2(2, 1)
     agent = Agent(config, output)
+    _thread.start_new_thread(agent.pulse, ())  # threading would cost every connection an import
     while True:
         agent.answer()

@@ -10,10 +10,13 @@ import contextlib
 import fcntl
 import json
 import os
+import time
 from collections.abc import Iterator
 
 from . import files
 from .wire import Json
+
+_LOCK_LIMIT = 15.0
 
 
 class Claim:
@@ -22,11 +25,25 @@ class Claim:
         self.info = info
 
 
+def _try_lock(fd: int) -> bool:
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
 @contextlib.contextmanager
 def _exclusive(folder: str) -> Iterator[None]:
     fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
-        fcntl.flock(fd, fcntl.LOCK_EX)
+        deadline = time.monotonic() + _LOCK_LIMIT
+        while not _try_lock(fd):
+            if time.monotonic() > deadline:
+                raise files.Refusal(
+                    f"A process that seems frozen keeps {folder} locked. `podplay exec -- lslocks` shows which. End it."
+                )
+            time.sleep(0.005)
         yield
     finally:
         os.close(fd)

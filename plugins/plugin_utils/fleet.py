@@ -20,6 +20,8 @@ from .session import Closed, Session
 
 _AT_ONCE = 64  # connections being opened
 _PING = 20.0
+_SILENCE = 20.0  # an agent at work gives a sign of life every two seconds
+_LOGIN = 10.0  # from ssh's connection to the agent's greeting
 _PASSING = re.compile(r"kex_exchange_identification|Connection reset by|banner exchange|mux_client|read from master")
 _SSH_ADVICE = (
     (
@@ -31,6 +33,8 @@ _SSH_ADVICE = (
     ("not found", "Install Python 3.9 or newer, or set ansible_python_interpreter."),
     ("[40", "The IAP tunnel failed. It needs roles/iap.tunnelResourceAccessor and port 22 open to 35.235.240.0/20."),
     ("timed out", "Check that it is up and that a firewall lets SSH through."),
+    ("no login in", "It may be frozen or overloaded. If it is only slow to let you in, raise ansible_ssh_timeout."),
+    ("no sign of life", "It may be frozen or overloaded, or the network may be down."),
     ("Connection refused", "Check that it is up and runs an SSH server."),
 )
 
@@ -68,6 +72,12 @@ def unreachable_text(reasons: dict[int, str]) -> str:
     )
 
 
+def _greeting_limit(worker: Worker) -> float:
+    """ssh keeps the first ConnectTimeout that it meets."""
+    given = re.search(r"ConnectTimeout[= ]([0-9]+)", " ".join(worker.ssh or ()), re.IGNORECASE)
+    return max(_SILENCE, int(given[1]) + _LOGIN if given else 0)
+
+
 def raise_file_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = max(soft, 8 * MOST_WORKERS)
@@ -100,6 +110,7 @@ class Fleet:
         """Calls a function of the workers' code on each worker.
 
         A request is sent once. Only with `persist` is it sent again, over a new connection, until `until` is true.
+        A call may take any time, but a worker that gives no sign of life meanwhile is unreachable.
         """
         chosen = list(self.workers if workers is None else workers)
         with selectors.DefaultSelector() as selector:
@@ -140,6 +151,8 @@ class _Call:
         self._busy: dict[int, Worker] = {}
         self._tries: dict[int, int] = {}
         self._greeting: set[int] = set()
+        self._silence: dict[int, float] = {}
+        self._checked = time.monotonic()
 
     def run(self, workers: list[Worker], stage: str | None, until: Callable[[Replies], bool] | None) -> Replies:
         for worker in workers:
@@ -176,6 +189,7 @@ class _Call:
                 continue
             del self._due[number]
             self._busy[number] = worker
+            self._silence.setdefault(number, 0.0)  # a second try at a login gets no new time
             if session:
                 self._ask(worker, session)
             else:
@@ -208,9 +222,14 @@ class _Call:
 
     def _read(self, worker: Worker, session: Session) -> None:
         frames = session.read()
+        self._silence[worker.number] = 0.0
         if session.ready and worker.number in self._greeting:
+            if not self._persist:  # many logins at once slow each other down, so all may go on while some get through
+                self._silence.update(dict.fromkeys(self._greeting, 0.0))
             self._ask(worker, session)
         for message, blob in frames:
+            if not message:  # a sign of life
+                continue
             if "part" in message:
                 assert self._on_part
                 self._on_part(worker, message["part"], blob)
@@ -239,18 +258,26 @@ class _Call:
             self._replies.refusals[number] = f"{reason}. The role host needs passwordless sudo, or podplay_host=false."
         else:
             self._replies.unreachable[number] = self._fleet.down[number] = reason
+            del self._silence[number]
             if self._persist:
                 self._due[number] = (time.monotonic() + min(5.0, 0.25 * 2**tries), worker)
 
     def _keep_alive(self) -> None:
         if os.getppid() != self._fleet.parent:
             raise SystemExit(Exit.INTERRUPTED)  # Ansible was killed, and we must not carry on behind the user's back
-        for number, session in list(self._fleet.sessions.items()):
-            try:
-                session.check_patience()
-            except Closed as closed:
-                self._lose(self._busy[number], session, str(closed))
+        self._lose_the_silent()
         self._fleet.ping(self._busy)
+
+    def _lose_the_silent(self) -> None:
+        # Only while we listen: this process may have been suspended, or held up by whatever reads its output.
+        now = time.monotonic()
+        listened, self._checked = min(now - self._checked, 1.0), now
+        for number, worker in list(self._busy.items()):
+            session = self._fleet.sessions[number]
+            self._silence[number] += listened
+            limit = _SILENCE if session.ready else _greeting_limit(worker)
+            if self._silence[number] > limit:
+                self._lose(worker, session, f"no {'sign of life' if session.ready else 'login'} in {limit:.0f} s")
 
     def _interrupt(self) -> None:
         """Ends the call. Workers that answer within a moment keep their sessions."""

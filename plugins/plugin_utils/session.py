@@ -14,6 +14,7 @@ import subprocess
 import tempfile
 import time
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -24,7 +25,6 @@ from . import ssh
 from .pod import Worker
 
 _WORKER_CODE = Path(wire.__file__).parent
-_GREETING_LIMIT = 90.0
 
 
 @functools.cache
@@ -35,6 +35,11 @@ def _sources() -> dict[str, bytes]:
 @functools.cache
 def _version() -> str:
     return hashlib.sha256(b"\0".join(_sources().values())).hexdigest()[:16]
+
+
+@functools.cache
+def _checksums() -> dict[str, int]:
+    return {f"podplay_worker/{name}": zlib.crc32(source) for name, source in _sources().items()}
 
 
 @functools.cache
@@ -55,7 +60,7 @@ class Session:
         self.connection = connection
         self.complaints = complaints
         self.ready = ready
-        self.last_sent = self.opened = time.monotonic()
+        self.last_sent = time.monotonic()
         self._decoder = wire.Decoder()
         self._greeting = b""
         self._unsent = memoryview(b"")
@@ -87,7 +92,7 @@ class Session:
             except OSError as error:
                 complaints.write(f"Cannot start {argv[0]}: {error.strerror}".encode())
         session = cls(ours, complaints, ready=False)
-        config = {**worker.config, "version": _version(), "traceless": traceless}
+        config = {**worker.config, "version": _version(), "checksums": _checksums(), "traceless": traceless}
         session._enqueue(loader + json.dumps(config).encode() + b"\n")
         return session
 
@@ -133,10 +138,6 @@ class Session:
             return []
         self._decoder.feed(data)
         return list(iter(self._decoder.pop, None))
-
-    def check_patience(self) -> None:
-        if not self.ready and time.monotonic() - self.opened > _GREETING_LIMIT:
-            raise Closed(f"no answer in {_GREETING_LIMIT:.0f} s")
 
     def _greet(self, data: bytes) -> None:
         self._greeting = self._greeting[-64:] + data
