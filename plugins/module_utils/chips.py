@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 
-from . import claims, files, holders, runs, shell, survey
+from . import claims, files, holders, procs, runs, shell, survey
 from .agent import Agent
 from .wire import Json
 
@@ -74,8 +74,8 @@ def look(agent: Agent, chips: list[int] | None) -> Json:
 
 def _signal(holder: Json, number: int) -> bool:
     """Signals the very process that was seen, not a later one with its pid. False if it is gone."""
-    fields = files.read_text(f"/proc/{holder['pid']}/stat").rpartition(")")[2].split()
-    if not fields or int(fields[19]) != holder["born"] or (fields[0] == "Z" and fields[17] == "1"):
+    process = procs.look_up(holder["pid"])
+    if not process or process.born != holder["born"]:
         return False
     try:
         os.kill(holder["pid"], number)

@@ -19,6 +19,8 @@ from .records import Attempt
 from .supervisor import Supervisor
 from .wire import Json
 
+_ANSWER_LIMIT = 90.0  # more than a supervisor spends on joining worker 0's
+
 
 def _fork(work: Callable[[], object]) -> int:
     pid = os.fork()
@@ -55,7 +57,16 @@ def detach(
     os.waitpid(_fork(leave_session), 0)
     os.close(complaints)
     theirs.close()
+    ours.settimeout(_ANSWER_LIMIT)
     return ours
+
+
+def _outlive(supervisor: int, wake_after: float) -> None:
+    """Wakes a stopped supervisor once the other workers have given it up, so that it frees its chips."""
+    signal.signal(signal.SIGALRM, lambda *_: procs.send([supervisor], signal.SIGCONT))
+    while os.WIFSTOPPED(os.waitpid(supervisor, os.WUNTRACED)[1]):
+        signal.setitimer(signal.ITIMER_REAL, min(wake_after, 86400))
+    signal.signal(signal.SIGALRM, signal.SIG_IGN)
 
 
 def _guard(
@@ -65,7 +76,7 @@ def _guard(
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     procs.prctl(procs.PR_SET_CHILD_SUBREAPER, 1)
-    procs.prctl(procs.PR_SET_NAME, b"podplay-guard")
+    procs.prctl(procs.PR_SET_NAME, procs.GUARD_NAME.encode())
     signal.signal(signal.SIGHUP, lambda *_: None)
     watched, lifeline = os.pipe()
     record["guard_pid"] = os.getpid()
@@ -73,7 +84,7 @@ def _guard(
     def supervise() -> None:
         os.close(lifeline)
         procs.prctl(procs.PR_SET_CHILD_SUBREAPER, 1)
-        procs.prctl(procs.PR_SET_NAME, b"podplay-run")
+        procs.prctl(procs.PR_SET_NAME, procs.SUPERVISOR_NAME.encode())
         record["supervisor_pid"] = os.getpid()
         Supervisor(order, attempt, record, agent).run(control, watched, listener)
 
@@ -82,7 +93,7 @@ def _guard(
     agent.close()
     if listener:
         listener.close()
-    os.waitpid(supervisor, 0)
+    _outlive(supervisor, wake_after=2 * order["heartbeat_timeout"])
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     last = attempt.record() or record
     unfinished = last["state"] in records.LIVE_STATES

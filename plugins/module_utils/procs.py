@@ -8,11 +8,33 @@ import signal
 import sys
 import time
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from . import files
 
 LINUX = sys.platform == "linux"
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
+GUARD_NAME, SUPERVISOR_NAME = "podplay-guard", "podplay-run"
+
+
+class Process(NamedTuple):
+    pid: int
+    born: int
+    parent: int
+    name: str
+    stopped: bool
+
+    def send(self, number: int) -> None:
+        """Signals this very process, and never a later one with its pid."""
+        try:
+            handle = os.pidfd_open(self.pid)
+        except (OSError, AttributeError):  # it has gone, or the system is too old to hold it fast
+            handle = None
+        with contextlib.suppress(OSError):
+            if (now := look_up(self.pid)) and now.born == self.born:
+                os.kill(self.pid, number) if handle is None else signal.pidfd_send_signal(handle, number)
+        if handle is not None:
+            os.close(handle)
 
 
 def prctl(option: int, value: int | bytes) -> None:
@@ -30,6 +52,20 @@ def _pids() -> list[int]:
     return [int(name) for name in files.names_in("/proc") if name.isdigit()]
 
 
+def look_up(pid: int) -> Process | None:
+    """None if it no longer runs, or if there is no /proc."""
+    head, _, tail = files.read_text(f"/proc/{pid}/stat").rpartition(")")
+    fields = tail.split()
+    # A zombie with threads left has not yet let go of its files.
+    if not fields or (fields[0] == "Z" and int(fields[17]) <= 1):
+        return None
+    return Process(pid, int(fields[19]), int(fields[1]), head.partition("(")[2], fields[0] in "Tt")
+
+
+def everything() -> list[Process]:
+    return list(filter(None, map(look_up, _pids())))
+
+
 def _parents() -> dict[int, int]:
     """The parent of every process that still runs."""
     if not LINUX:
@@ -38,13 +74,7 @@ def _parents() -> dict[int, int]:
         with subprocess.Popen(["ps", "-axo", "pid=,ppid=,stat="], stdout=subprocess.PIPE, text=True) as ps:
             rows = [line.split() for line in ps.communicate()[0].splitlines()]
         return {int(pid): int(parent) for pid, parent, state in rows if state[0] != "Z" and int(pid) != ps.pid}
-    parents = {}
-    for pid in _pids():
-        fields = files.read_text(f"/proc/{pid}/stat").rpartition(")")[2].split()
-        # A zombie with threads left has not yet let go of its files.
-        if fields and (fields[0] != "Z" or int(fields[17]) > 1):
-            parents[pid] = int(fields[1])
-    return parents
+    return {process.pid: process.parent for process in everything()}
 
 
 def descendants() -> list[int]:

@@ -11,6 +11,7 @@ from . import files
 from .wire import Json
 
 FORMAT = 1
+USUAL_GRACE = 30.0  # for a run whose own cannot be read
 LIVE_STATES = ("starting", "running", "stopping")
 
 # Why a run was stopped, and the state that this leaves it in.
@@ -42,7 +43,7 @@ class Attempt:
 
     def job(self) -> Json | None:
         job = files.read_json(self.path("job.json"))
-        return job if job and "run" in job else None
+        return job if job and {"run", "attempt", "owner"} <= job.keys() else None
 
     def record(self) -> Json | None:
         record = files.read_json(self.path("record.json"))
@@ -62,6 +63,19 @@ class Attempt:
 
     def alive(self) -> bool:
         return self.tell(None)
+
+    def ends_within(self, limit: float) -> bool:
+        deadline = time.monotonic() + limit
+        while self.alive():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
+
+    def is_blank(self) -> bool:
+        """Whether the start has left nothing here but an empty frame."""
+        names = {name for name in files.names_in(self.folder) if not name.endswith(".tmp")}
+        return names <= {"output", "control"} and not files.names_in(self.output)
 
     def reserve_space(self) -> None:
         with open(self.path("record.spare"), "wb") as file:

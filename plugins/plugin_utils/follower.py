@@ -15,11 +15,12 @@ from .fleet import Replies
 from .lines import Screen
 from .pod import Worker
 from .receiver import cannot_write
-from .runs import LIVE, Run
+from .runs import LIVE, Run, frozen_text
 
 _LAST_CHANCE = 5.0  # for a worker to come back, once the others have ended
 _ASKING = 5.0  # between questions to the cloud, while no worker answers
 _REPEATING = 2.0  # between orders to stop, while a worker has not heard
+_OVERDUE = 3.0  # for a stop to reach every worker over the channel
 _LOG_NAME = re.compile(r"worker-([0-9]+)(\.[0-9]+)?\.log")
 
 
@@ -45,6 +46,9 @@ class Follower:
         self._missing: set[int] = set()
         self._order: Json | None = None
         self._unstopped: list[Worker] = []
+        self._to_wake: list[Worker] = []
+        self._frozen: set[int] = set()
+        self._stop_seen = float("inf")
         self._ordered = float("-inf")
         self._whole = True
         self.timed_out = False
@@ -84,12 +88,14 @@ class Follower:
             until = self._enough if follow else None
             replies = fleet.call("tail.stream", args, workers, on_part=self._on_part, until=until, persist=follow)
             self._absorb(replies)
-            if self._order is None:
+            if not (self._order or self._to_wake):
                 break
-            for worker in self._unstopped:  # one whose stream was slow to break off is not down
+            for worker in self._unstopped + self._to_wake:  # one whose stream was slow to break off is not down
                 fleet.down.pop(worker.number, None)
-            fleet.call("runs.stop", {"run": job["run"], "reason": self._order, "wait": False}, self._unstopped)
-            self._order, self._ordered = None, time.monotonic()
+            if self._order:
+                fleet.call("runs.stop", {"run": job["run"], "reason": self._order, "wait": False}, self._unstopped)
+            fleet.call("runs.wake", {"run": job["run"]}, self._to_wake)
+            self._order, self._to_wake, self._ordered = None, [], time.monotonic()
         if self._screen:
             self._screen.close()
         return replies
@@ -136,10 +142,21 @@ class Follower:
             going = {n for n, record in records.items() if record["state"] in LIVE and not record["stop"]}
             self._unstopped = [worker for worker in self._context.fleet.workers if worker.number in going]
             self._order = self._stop_for_them(records, now) if going and now > self._ordered + _REPEATING else None
+            self._see_to_the_frozen(records, now)
         if now > self._deadline and self._run.status()["state"] in (*LIVE, "lost"):
             self.timed_out = True
             return True
-        return self._order is not None or self._given_up(records, replies, now)
+        return bool(self._order or self._to_wake) or self._given_up(records, replies, now)
+
+    def _see_to_the_frozen(self, records: dict[int, Json], now: float) -> None:
+        """A stopped supervisor is woken once the run is ending. It then learns the rest from its channel."""
+        frozen = set(self._run.frozen)
+        if frozen - self._frozen:
+            report.warn(frozen_text(self._run))
+        self._frozen = frozen
+        ending = any(record["stop"] or "ended" in record for record in records.values())
+        if ending and self._whole and now > self._ordered + _REPEATING:
+            self._to_wake = [worker for worker in self._context.fleet.workers if worker.number in frozen]
 
     def _tell_of_connections(self, missing: set[int]) -> None:
         if gone := missing - self._missing:
@@ -166,10 +183,15 @@ class Follower:
     def _stop_for_them(self, records: dict[int, Json], now: float) -> Json | None:
         """Where the supervisors cannot reach each other, the reason to stop that one of them would have passed on."""
         limits = self._run.job["limits"]
-        if not self._whole or all(record.get("linked", True) for record in records.values()):
+        if not self._whole:
             return None
-        stop: Json | None = next((record["stop"] for record in records.values() if record["stop"]), None)
-        if stop and (not limits["independent"] or stop["kind"] == "cancel"):
+        stop = self._run.common_stop()
+        if all(record.get("linked", True) for record in records.values()):
+            if not stop or stop["kind"] == "lost":  # of which each worker is the best judge
+                return None
+            self._stop_seen = min(self._stop_seen, now)
+            return {"grace": limits["failure_grace"], **stop} if now > self._stop_seen + _OVERDUE else None
+        if stop:
             return {"grace": limits["failure_grace"], **stop}
         if limits["stall_timeout"] and not self._missing and now - self._printed > limits["stall_timeout"]:
             return {"kind": "stall", "grace": limits["failure_grace"], "limit": limits["stall_timeout"]}

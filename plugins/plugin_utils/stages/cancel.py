@@ -14,9 +14,10 @@ from . import attach
 _QUIET_WAIT = 3.0
 
 
-def stop(context: Context, run: str) -> Replies:
+def stop(context: Context, run: str, usual_grace: float | None = None) -> Replies:
     """Returns once the run's processes are gone. Without --grace, the grace is the one that the run started with."""
-    reason = {"kind": "cancel", "grace": context.settings.grace, "by": home.owner()}
+    grace = usual_grace if context.settings.grace is None else context.settings.grace
+    reason = {"kind": "cancel", "grace": grace, "by": home.owner()}
     explain_at = time.monotonic() + _QUIET_WAIT
 
     def explain_the_wait(replies: Replies) -> bool:
@@ -36,25 +37,29 @@ def cancel(context: Context) -> Json:
     run = runs.locate(context)
     before = run.status()
     if before["owner"] != home.owner() and not context.settings.force:
-        raise PodplayError(
-            f"The run {run.id} belongs to {before['owner']}. To end it anyway, add --force.", Exit.NOT_STARTED
-        )
+        whose = "may be anyone's, as its job.json cannot be read" if run.damaged else f"belongs to {before['owner']}"
+        raise PodplayError(f"The run {run.id} {whose}. To end it anyway, add --force.", Exit.NOT_STARTED)
     if context.pretend:
         report.say(f"The run {run.id} is {before['state']}. A dry run cancels nothing.")
         return {"status": before}
     if home.recall(run.id):
         home.remember(run.id, cancelled=True)  # also keeps `recover` from bringing it back
-    replies = stop(context, run.id) if context.has_workers() else Replies({}, {}, {})
+    replies = stop(context, run.id, run.job["limits"]["grace"]) if context.has_workers() else Replies({}, {}, {})
     status = attach.settle(context, runs.locate(context, run.id))
-    context.changed = before["state"] in runs.LIVE
+    context.changed = any(replies.values.values())
     if context.settings.json:
         report.result(status)
     if problem := replies.problem(Exit.FAILED):
         raise PodplayError(f"The run {run.id} may still have processes.\n{problem}", problem.code)
-    ended = (
-        "is cancelled; `podplay collect` fetches its logs"
-        if context.changed
-        else f"had already ended ({status['state']})"
-    )
+    if status["state"] in runs.LIVE:
+        raise PodplayError(
+            f"The run {run.id} is still {status['state']}. Run `podplay cancel {run.id}` again.", Exit.FAILED
+        )
+    if not context.changed:
+        ended = f"had already ended ({status['state']})"
+    elif status["state"] == "cancelled":
+        ended = "is cancelled; `podplay collect` fetches its logs"
+    else:
+        ended = f"had already ended ({status['state']}); what was left of it is gone"
     report.through("cancel", len(replies.values), f"the run {run.id} {ended}")
     return {"status": status}

@@ -69,7 +69,9 @@ def _state(found: Json) -> tuple[str, str]:
         return "busy", "they are held by a live run, or by what no run of yours left. --force ends it."
     if found["claims"]:
         claim = found["claims"][0]
-        return "busy", f"the run {claim['run']} of {claim['owner']} has claimed them. `podplay cancel` ends it."
+        command = f"podplay cancel {claim['run']}{'' if claim['owner'] == home.owner() else ' --force'}"
+        remedy = f"`{command}` ends it." if claim["run"][:1].isdigit() else "Wait until it has finished."
+        return "busy", f"the run {claim['run']} of {claim['owner']} has claimed them. {remedy}"
     if found["lock"] in _LOCK_TROUBLE:
         return "busy", _LOCK_TROUBLE[found["lock"]] + "."
     if not found["complete"] or found["lock"] == "unknown":

@@ -19,6 +19,8 @@ def show(context: Context) -> Json:
     run = runs.locate(context)
     status = attach.settle(context, run)
     print_status(context, status)
+    if run.frozen:
+        report.warn(runs.frozen_text(run))
     # The exit code is about the asking, not about the run: `wait` gives that.
     if status["state"] != "preempted" and any(worker["state"] == "unreachable" for worker in status["workers"]):
         raise PodplayError(unreachable_text(run.unreachable), Exit.UNREACHABLE)
@@ -27,7 +29,7 @@ def show(context: Context) -> Json:
 
 def _lasted(status: Json) -> str:
     end = status["ended"] or (time.time() if status["state"] in runs.LIVE else None)
-    return text.age(end - status["created"]) if end else ""
+    return text.age(end - status["created"]) if end and status["created"] else ""
 
 
 def _summary(statuses: list[Json]) -> str:
