@@ -57,8 +57,8 @@ def test_real_jax_an_exception_an_exit_and_a_cancel(examples, pod):
     ("failure", "kind", "summary"),
     [
         ("os.kill(os.getpid(), signal.SIGSEGV)", "signal", "It was killed by SIGSEGV."),
-        ("raise SystemExit('no data')", "exit", "It exited with an error."),
-        ("sys.excepthook = lambda *a: print('pretty'); raise OSError", "exception", "pretty"),
+        ("raise SystemExit('no data')", "exit", "no data"),
+        ("sys.excepthook = lambda *a: print('pretty'); raise OSError", "exception", "OSError"),
         ("open('/dev/full', 'wb', 0).write(b'x')", "disk_full", "OSError: [Errno 28] No space left on device"),
     ],
 )

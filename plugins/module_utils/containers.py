@@ -10,12 +10,16 @@ import subprocess
 from typing import TYPE_CHECKING
 
 from . import mounts, shell
+from .boot._podplay_line import HOOKS
 from .files import Refusal
 from .records import Attempt
 from .wire import Json
 
 if TYPE_CHECKING:
     from .agent import Agent
+
+# An image for a shell line need not have a Python.
+_LINE_STARTER = 'command -v python3 >/dev/null && exec python3 -I -B "$0" sh "$@"; exec sh "$@"'
 
 
 def _engine(agent: Agent) -> list[str]:
@@ -71,8 +75,11 @@ def order(
     logs = [path for path in [agent.config["driver_logs"]] if path and os.path.isdir(path)]
     argv += [f"--volume={path}:{path}" for path in [*folders, attempt.folder, *logs, *mounts.shared_paths()]]
     env = {**env, "PYTHONPATH": ":".join(filter(None, [folders[-1], env.get("PYTHONPATH", image["pythonpath"])]))}
+    command = ["python3", *entry["argv"]]
+    if entry["kind"] == "command":
+        env[HOOKS] = folders[-1]
+        command = ["sh", "-c", _LINE_STARTER, os.path.join(folders[-1], "_podplay_container.py"), *entry["argv"][1:]]
     argv += [f"--env={key}" if key in job["secrets"] else f"--env={key}={value}" for key, value in env.items()]
-    command = ["sh", *entry["argv"][1:]] if entry["kind"] == "command" else ["python3", *entry["argv"]]
     return {
         "argv": [*argv, *image["args"], f"--entrypoint={command[0]}", image["id"], *command[1:]],
         "env": {**os.environ, **{key: env[key] for key in job["secrets"]}, "PODPLAY_OUTPUT": attempt.output},

@@ -12,21 +12,25 @@ import os
 import select
 import shutil
 import signal
+import site
 import subprocess
 import sys
 import time
 from urllib.parse import urlsplit
 
-from . import claims, files, shell, tree, venv
+from . import claims, files, shell, shell_lines, tree, venv
 from .agent import Agent
+from .boot import _podplay_line
 from .files import Refusal
 from .kube_barrier import Barrier
 from .masking import Masker
+from .reports import Reports
 from .wire import Json
 
 CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
 UV_ENV = "_PODPLAY_UV_ENV"  # in the Secret, as an index's address can hold a password
 BARRIER_PORT, COORDINATOR_PORT = 8479, 8482
+_MESSAGE_LIMIT = 4096
 
 
 def _git_access(url: str) -> dict[str, str]:
@@ -89,7 +93,7 @@ def _environment(agent: Agent, job: Json) -> str:
 def _start(agent: Agent, job: Json, worker: int, env: str | None) -> subprocess.Popen[bytes]:
     entry, count, address = job["entry"], job["worker_count"], os.environ["PODPLAY_POD_IP"]
     boot: Json = {"task": worker, "control": f"{WORK}/control", "stack_signal": int(signal.SIGUSR2)}
-    boot.update(whole_task=entry["kind"] != "command", needs_chips=job["needs_chips"])
+    boot.update(line=shell_lines.of(job), needs_chips=job["needs_chips"])
     if job["platform"] != "tpu":  # on TPUs, GKE gives JAX its peers
         coordinator = {"address": f"{job['leader']}:{COORDINATOR_PORT}", "bind": f"{address}:{COORDINATOR_PORT}"}
         boot["join"] = {**coordinator, "count": count, "id": worker, "host": address, "implicit": count > 1}
@@ -103,8 +107,12 @@ def _start(agent: Agent, job: Json, worker: int, env: str | None) -> subprocess.
     if env:
         variables.update(VIRTUAL_ENV=env, PATH=f"{env}/bin:{variables['PATH']}")
     argv = [f"{env}/bin/python" if env else sys.executable, *entry["argv"]]
-    if entry["kind"] == "command":
-        argv = [shutil.which("bash") or "sh", *entry["argv"][1:]]
+    if boot["line"]:
+        sites = venv.site_folders(env) if env else site.getsitepackages()
+        if problem := _podplay_line.plant_in_image(sites, entry["argv"][2], boot):
+            raise Refusal(problem)
+        variables[_podplay_line.HOOKS] = hooks
+        argv = _podplay_line.shell_argv(shutil.which("bash") or "sh", entry["argv"], boot["line"])
     cwd = os.path.join(tree.folder(agent, job["code"]), entry["folder"])
     return subprocess.Popen(
         argv, cwd=cwd, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
@@ -115,25 +123,27 @@ def _supervise(process: subprocess.Popen[bytes], job: Json, control: int, barrie
     """Passes the job's output on without its secrets, and ends it soon after it or any other pod has failed."""
     assert process.stdout
     end: Json = {}
-    pipe, masker = process.stdout.fileno(), Masker(os.fsencode(os.environ[name]) for name in job["secrets"])
+    secrets = [os.fsencode(os.environ[name]) for name in job["secrets"]]
+    pipe, masker, reports = process.stdout.fileno(), Masker(secrets), Reports(end, secrets, shell_lines.of(job))
+    line = _podplay_line.Line(process.pid) if job["entry"]["kind"] == "command" else None
     deadline = float("inf")
 
     def terminate(*_: object) -> None:
         end["stopped"] = True
-        with contextlib.suppress(OSError):
-            (os.killpg if job["entry"]["kind"] == "command" else os.kill)(process.pid, signal.SIGTERM)
+        (line or process).terminate()
 
     signal.signal(signal.SIGTERM, terminate)
     while True:
-        ended = process.poll() is not None
+        ended = process.poll() is not None and not (line and line.winding_down())
         ready = select.select([pipe, control], [], [], 0 if ended else 0.1)[0]
         data = os.read(pipe, 1 << 16) if pipe in ready else b""
         sys.stdout.buffer.write(masker.feed(data) if data or not ended else masker.flush())
         sys.stdout.buffer.flush()
-        for line in os.read(control, 1 << 16).splitlines() if control in ready else []:
-            end.update({key: value for key, value in json.loads(line).items() if key in ("failure", "process")})
+        for message in os.read(control, 1 << 16).splitlines() if control in ready else []:
+            if how := reports.hear(json.loads(message)):
+                end.setdefault("failure", how)
         if ended and process.returncode and deadline == float("inf"):
-            end.setdefault("failure", "signal" if process.returncode < 0 else "exit")
+            end.setdefault("failure", reports.ended(process.returncode))
         if deadline == float("inf") and ("failure" in end or barrier.another_failed()):
             deadline = time.monotonic() + job["limits"]["failure_grace"]
             if "failure" in end:
@@ -144,7 +154,7 @@ def _supervise(process: subprocess.Popen[bytes], job: Json, control: int, barrie
         if ended and not data:
             return {"failed_at": time.time(), "after_stop": True, **end, "exit_code": process.returncode}
         if time.monotonic() > deadline:
-            process.kill()
+            (line or process).kill()
         if not data and pipe in ready:
             time.sleep(0.05)
 
@@ -162,6 +172,14 @@ def _run(agent: Agent, job: Json) -> Json:
     return end
 
 
+def _message(end: Json) -> str:
+    """Kubernetes cuts a longer message, and masking can have made the error longer."""
+    while len(text := json.dumps(end)) > _MESSAGE_LIMIT and "error" in end:
+        longest = max(("text", "frames", "origin"), key=lambda key: len(end["error"].get(key, "")))
+        end["error"][longest] = end["error"][longest][: len(end["error"][longest]) // 2]
+    return text
+
+
 def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # process 1 has no default handler
     job, agent = files.read_json(f"{CODE}/job.json") or {}, Agent({"root": WORK}, 1)
@@ -171,7 +189,7 @@ def main() -> int:
         print(error, file=sys.stderr)
         end = {"setup": str(error)[-1500:], "exit_code": 1}
     with contextlib.suppress(OSError), open(MESSAGE, "w") as file:
-        json.dump(end, file)
+        file.write(_message(end))
     # A job that was told to stop is no success, even if it saved its state and exited with 0.
     code: int = end["exit_code"]
     return 128 - code if code < 0 else code or int("stopped" in end or "failure" in end)

@@ -8,7 +8,7 @@ import os
 import signal
 import time
 
-from . import files, guard, procs, records, tree, uv, venv
+from . import files, guard, procs, records, shell_lines, tree, uv, venv
 from .agent import Agent
 from .files import Refusal
 from .records import Attempt
@@ -24,8 +24,9 @@ def _task_order(agent: Agent, job: Json, task: Json, attempt: Attempt, secrets: 
     cwd = os.path.normpath(os.path.join(top, entry["folder"]))
     own = {**task["env"], **secrets, "PODPLAY_OUTPUT": attempt.output}
     boot = {**task["boot"], "task": task["task"], "control": attempt.control, "stack_signal": _STACK_SIGNAL}
-    own["_PODPLAY_BOOT"] = json.dumps({**boot, "whole_task": entry["kind"] != "command"})
-    order = {"cwd": cwd, "shell": entry["kind"] == "command", "stack_signal": _STACK_SIGNAL}
+    line = shell_lines.of(job)
+    own["_PODPLAY_BOOT"] = json.dumps({**boot, "line": line})
+    order = {"cwd": cwd, "shell": bool(line), "line": line, "stack_signal": _STACK_SIGNAL}
     if job["image"]:
         from . import containers
 
@@ -36,7 +37,13 @@ def _task_order(agent: Agent, job: Json, task: Json, attempt: Attempt, secrets: 
     tools = os.path.dirname(uv.binary(agent, **job["uv"]))
     variables["PATH"] = os.pathsep.join([os.path.join(env, "bin"), variables.get("PATH", os.defpath), tools])
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [BOOT, variables.get("PYTHONPATH")]))
-    python = [] if entry["kind"] == "command" else [os.path.join(env, "bin", "python")]
+    if line:
+        from .boot import _podplay_line
+
+        _podplay_line.plant(venv.site_folders(env))
+        variables[_podplay_line.HOOKS] = BOOT
+        return {**order, "argv": _podplay_line.shell_argv("bash", entry["argv"], line), "env": variables}
+    python = [os.path.join(env, "bin", "python")]
     if entry["kind"] == "builtin":
         python.append(os.path.join(BOOT, f"_podplay_{entry['name']}.py"))
     return {**order, "argv": python + entry["argv"], "env": variables}

@@ -7,11 +7,16 @@ import os
 import signal
 import subprocess
 import time
+from typing import TYPE_CHECKING
 
 from . import procs, wire
 from .masking import Masker
 from .records import Attempt
+from .reports import Reports
 from .wire import Json
+
+if TYPE_CHECKING:
+    from .boot._podplay_line import Line
 
 
 class Task:
@@ -19,7 +24,8 @@ class Task:
         self.order = order
         self.entry = entry  # this task's part of the record
         self.pipe: int | None = None
-        self.interpreters: list[int] = []
+        self._reports = Reports(entry, secrets, order.get("line"))
+        self._line: Line | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._masker = Masker(secrets)
         self._log = os.open(attempt.path(entry["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
@@ -32,7 +38,10 @@ class Task:
 
     @property
     def running(self) -> bool:
-        return self._process is not None and self._process.returncode is None
+        if self._process is None:
+            return False
+        # TERM ends a line's shell at once, while its Python is still saving.
+        return self._process.returncode is None or bool(self._line and self._line.winding_down())
 
     def start(self) -> None:
         self.pipe, writer = os.pipe()
@@ -49,6 +58,10 @@ class Task:
                 preexec_fn=_tie_to_supervisor,
             )
             self.entry["pid"] = self._process.pid
+            if self.order["shell"] and not self.order.get("container"):
+                from .boot._podplay_line import Line
+
+                self._line = Line(self._process.pid)
         except OSError as error:
             self._write(f"Cannot start {self.order['argv'][0]}: {error.strerror}\n".encode())
             self.entry["exit_code"] = 127
@@ -79,11 +92,8 @@ class Task:
 
     def hear(self, message: Json) -> None:
         """Takes in what the bootstrap reports from inside one of the task's interpreters."""
-        if "interpreter" in message:
-            self.interpreters.append(message["interpreter"])
-        self.entry.update({key: message[key] for key in ("process", "peer", "backend", "profiling") if key in message})
-        if "failure" in message:
-            self.fail(message["failure"])
+        if how := self._reports.hear(message):
+            self.fail(how)
 
     def fail(self, how: str) -> None:
         """Notes this task's first sign of failure, and how far its log had come."""
@@ -98,7 +108,7 @@ class Task:
         assert self._process
         code = self._process.returncode = self.entry["exit_code"] = os.waitstatus_to_exitcode(status)
         if code and not {-code, code - 128} & self._signals:
-            self.fail("signal" if code < 0 else "exit")
+            self.fail(self._reports.ended(code))
         if code == -signal.SIGKILL and signal.SIGKILL not in self._signals:
             self.entry["out_of_memory"] = _killed_for_memory(self._process.pid)
 
@@ -111,10 +121,9 @@ class Task:
                 from . import containers
 
                 return containers.send(self.order["container"], number)
-            with contextlib.suppress(OSError):
-                # A shell does not pass signals on. A script gets them alone, as its data loaders must outlive its
-                # checkpoint.
-                (os.killpg if self.order["shell"] else os.kill)(self.pid, number)
+            if self._line:
+                return self._line.kill() if number == signal.SIGKILL else self._line.terminate()
+            procs.send([self.pid], number)  # to the script alone, as its data loaders must outlive its checkpoint
 
     def dump_stacks(self) -> None:
         self.pump()
@@ -124,7 +133,7 @@ class Task:
 
             containers.send(self.order["container"], self.order["stack_signal"])
         else:
-            procs.send(set(self.interpreters) & set(procs.descendants()), self.order["stack_signal"])
+            procs.send(set(self._reports.interpreters) & set(procs.descendants()), self.order["stack_signal"])
 
 
 def _tie_to_supervisor() -> None:

@@ -21,10 +21,13 @@ def folder(agent: Agent, code: Json, packages: Json) -> str:
     return os.path.join(tree.slot_folder(agent, code), "envs", packages["name"])
 
 
+def site_folders(env: str) -> list[str]:
+    return [f"{env}/lib/{python}/site-packages" for python in files.names_in(f"{env}/lib")]
+
+
 def installed(env: str) -> list[str]:
     """Each distribution in an environment, as NAME-VERSION."""
-    lib = os.path.join(env, "lib")
-    names = [name for python in files.names_in(lib) for name in files.names_in(f"{lib}/{python}/site-packages")]
+    names = [name for site in site_folders(env) for name in files.names_in(site)]
     return [name[: -len(".dist-info")] for name in names if name.endswith(".dist-info")]
 
 

@@ -16,7 +16,7 @@ class Signature(NamedTuple):
         return self.kind in ("never_met", "echo")
 
 
-# The first match counts, so roots stand before echoes.
+# The first match counts, so roots stand before echoes. An echo's words must be ones that no script would use itself.
 SIGNATURES = (
     Signature(
         "tpu_held",
@@ -26,12 +26,13 @@ SIGNATURES = (
     ),
     Signature(
         "hbm",
-        r"Ran out of memory in memory space hbm|RESOURCE_EXHAUSTED: Error allocating device buffer",
+        r"Ran out of memory (in memory space hbm|on HBM)|RESOURCE_EXHAUSTED: Error allocating device buffer"
+        r"|CompileTimeHbmOom|Runtime(Buffer|Program)AllocationFailure|Attempting to reserve \d",
         "The program does not fit in the chips' memory. Use a smaller batch, shard more, or rematerialise.",
     ),
     Signature(
         "vmem",
-        r"Ran out of memory in memory space [vs]mem",
+        r"Ran out of memory in memory space [vs]mem|CompileTimeScopedVmemOom",
         "A kernel does not fit in the chip's fast memory. Give it smaller blocks.",
     ),
     Signature(
@@ -53,6 +54,11 @@ SIGNATURES = (
         "packages",
         r"^ModuleNotFoundError",
         "Add the package to the project's dependencies. If it is your own file, check that git does not ignore it.",
+    ),
+    Signature(
+        "packages",
+        r"podplay: JAX .*cannot be given its peers",
+        "This JAX does not fit this podplay. Upgrade podplay, or depend on an older JAX.",
     ),
     Signature(
         "image",
@@ -82,16 +88,18 @@ SIGNATURES = (
     Signature(
         "never_met",
         r"Failed to establish SliceBuilder grpc channel|CoordinationService/RegisterTask|PjRT_Client_Connect"
-        r"|Wait_for_all_tasks_to_register|TPU backend initialization is taking more than",
+        r"|Wait_for_all_tasks_to_register",
         "The workers never met. Check that each one starts JAX, and with `podplay doctor` that they reach each other.",
     ),
     Signature(
         "echo",
         r"JAX distributed service detected fatal errors|Polled an error from coordination service|PollForError"
-        r"|tasks are unhealthy|heartbeat timeout\. This indicates|Failed to send RPC to coordination service"
-        r"|Barrier timed out|Shutdown barrier has failed|Failed to meet rendezvous|program continuator has halted"
+        r"|tasks are unhealthy \(stopped|heartbeat timeout\. This indicates|Failed to send RPC to coordination service"
+        r"|DEADLINE_EXCEEDED: Barrier timed out|Shutdown barrier has failed"
+        r"|Failed to meet rendezvous|program continuator has halted"
         r"|Terminating the libtpu controller process|SLICE_FAILURE_(SW_INJECT_ERROR|WORKER_UNAVAILABLE)"
-        r"|\*\*\* SIGTERM received|Socket closed|Gloo .*(failed|error)|gloo/transport",
+        r"|\*\*\* SIGTERM received|UNAVAILABLE: [\s\S]*(coordination_service|CoordinationService)"
+        r"|[A-Z_]{7}: .*Gloo .*(failed|error)|gloo/transport",
         "",
     ),
     Signature(
@@ -102,10 +110,15 @@ SIGNATURES = (
 )
 
 
-def match(text: str) -> tuple[Signature, str] | None:
-    """The first signature in a text, and the line that has it."""
-    for signature in SIGNATURES:
-        if found := re.search(signature.pattern, text, re.MULTILINE):
-            start = text.rfind("\n", 0, found.start()) + 1
-            return signature, text[start:].partition("\n")[0].strip()
-    return None
+# A job can recover from these, so they are never its fatal error.
+_WARNINGS = r"TPU backend initialization is taking more than|A Google TPU may be present on this machine"
+
+
+def match(text: str) -> Signature | None:
+    """What a fatal error means."""
+    return next((each for each in SIGNATURES if re.search(each.pattern, text, re.MULTILINE)), None)
+
+
+def notable(line: str) -> bool:
+    """Whether a line of a log is worth showing as a hint."""
+    return bool(match(line) or re.search(_WARNINGS, line))

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import re
-import signal
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ..module_utils.records import LIVE_STATES, STATE_AFTER
 from ..module_utils.wire import Json
-from . import signatures, text
+from . import fatal, text
 from .errors import Exit
+from .explanation import explain
 
-_TRACEBACK = "Traceback (most recent call last):"
-_LAST_LINES = 25
+__all__ = ["exit_code", "explain", "judge"]
+
 _STACKS_SHOWN = 3
-
-
-class _Failure(NamedTuple):
-    worker: int
-    task: Json
-    kind: str
-    summary: str
-    detail: str
-    remedy: str
-    echo: bool
 
 
 def judge(job: Json, records: Mapping[int, Json | None], unreachable: Mapping[int, str]) -> Json:
@@ -79,6 +68,8 @@ def _worker(number: int, record: Json | None, unreachable: bool) -> Json:
     worker = {"worker": number, "state": record["state"], "exit_code": code, "tasks": tasks}
     if lost := sum(task.get("log_bytes_lost", 0) for task in record["tasks"]):
         worker["log_bytes_lost"] = lost
+    if passed := [task["passed_over"] for task in record["tasks"] if "passed_over" in task]:
+        worker["passed_over"] = text.harmless(passed[0])
     return worker
 
 
@@ -92,7 +83,7 @@ def _diagnose(known: dict[int, Json], stops: list[Json], workers: list[Json]) ->
     if asked := _asked_for(first, known):
         return STATE_AFTER[first["kind"]], asked
     failures = [
-        _read(number, task) for number, record in known.items() for task in record["tasks"] if "failure" in task
+        fatal.read(number, task) for number, record in known.items() for task in record["tasks"] if "failure" in task
     ]
     failures.sort(key=lambda failure: (failure.task["task"] != first.get("task"), failure.task["failed_at"]))
     roots = [failure for failure in failures if not failure.echo]
@@ -110,6 +101,7 @@ def _diagnose(known: dict[int, Json], stops: list[Json], workers: list[Json]) ->
         details = {
             "task": root.task["task"],
             "detail": root.detail,
+            "hints": root.hints,
             "echoes": echoes,
             "alike": alike,
             "failed_tasks": failed,
@@ -156,44 +148,10 @@ def _loss(known: dict[int, Json], stops: list[Json], workers: list[Json]) -> tup
     return None
 
 
-def _read(worker: int, task: Json) -> _Failure:
-    excerpt = text.harmless(task.get("excerpt", "")).replace("\r", "\n").rstrip()
-    detail = "\n".join(excerpt.splitlines()[-_LAST_LINES:])
-    kind, code = task["failure"], task["exit_code"]
-    if kind == "cpu":
-        remedy = "Do not set JAX_PLATFORMS in the script. To compute on the CPU, say --env JAX_PLATFORMS=cpu."
-        return _Failure(worker, task, "cpu_fallback", "JAX fell back to the CPU.", detail, remedy, False)
-    summary = f"It exited with {code}." if code and code > 0 else "It exited with an error."
-    remedy, evidence = "", detail
-    if kind == "signal":
-        summary = f"It was killed by {_signal_name(-code)}."
-        if task.get("out_of_memory"):
-            evidence = "invoked oom-killer"
-        elif code == -signal.SIGKILL:
-            remedy = "If nobody killed it, the worker may have run out of memory: see `podplay exec -- sudo dmesg`."
-    elif (at := excerpt.rfind(_TRACEBACK)) >= 0 and (kind == "exception" or _TRACEBACK in detail):
-        rows = excerpt[at:].splitlines()
-        start = next((n for n, row in enumerate(rows) if n and re.match(r"[A-Za-z_][\w.]*(:|$)", row)), len(rows) - 1)
-        summary, evidence = rows[start], "\n".join(rows)
-        detail = "\n".join(rows if len(rows) <= 60 else [rows[0], "  ...", *rows[-58:]])
-    elif kind == "exception":
-        summary = detail.rpartition("\n")[2] or "It raised an exception."
-    found = signatures.match(evidence)
-    if found and not (found[0].echo and code == -signal.SIGKILL and kind == "signal"):
-        signature, line = found
-        summary = summary if kind == "exception" or task.get("out_of_memory") else line
-        return _Failure(worker, task, signature.kind, summary[:500], detail, signature.remedy, signature.echo)
-    return _Failure(worker, task, kind, summary[:500], detail, remedy, False)
-
-
-def _signal_name(number: int) -> str:
-    return next((each.name for each in signal.Signals if each == number), f"signal {number}")
-
-
-def _unknown(known: dict[int, Json], failures: list[_Failure], echoes: list[int]) -> Json:
+def _unknown(known: dict[int, Json], failures: list[fatal.Failure], echoes: list[int]) -> Json:
     # An echo names processes as JAX's coordination service numbers them.
     processes = {task.get("peer"): number for number, record in known.items() for task in record["tasks"]}
-    named = {int(task) for failure in failures for task in re.findall(r"replica:0/task:(\d+)", failure.detail)}
+    named = {peer for failure in failures for peer in failure.missing}
     suspects = sorted({processes[task] for task in named if task in processes}) or sorted(set(known) - set(echoes))
     never_met = next((failure for failure in failures if failure.kind == "never_met"), None)
     summary = "The workers never met, and why is unknown." if never_met else "The cause is unknown."
@@ -225,36 +183,3 @@ def _stall(known: dict[int, Json], limit: float) -> Json:
     worker, _, stack = next(each for each in shapes if each[1] == counts[-1][0])
     how = "has a different stack from the others" if stack else "gave no stack, unlike the others"
     return _cause(worker, "stall", f"{summary} Worker {worker} {how}.", remedy, detail=text.harmless(stack))
-
-
-def explain(status: Json) -> str:
-    """The few lines that end a run."""
-    cause = status["cause"]
-    verb = {"failed": "failed", "succeeded": "succeeded"}.get(status["state"], f"was {status['state']}")
-    if status["state"] in LIVE_STATES:
-        verb = f"is {status['state']}"
-    lines = [f"The run {status['run']} {verb}."]
-    if cause:
-        where = (
-            ""
-            if cause["worker"] is None or cause["kind"] in ("stall", "unreachable")
-            else f"On worker {cause['worker']}"
-        )
-        if where and len(status["workers"][cause["worker"]]["tasks"]) > 1 and "task" in cause:
-            where += f", task {cause['task']}"
-        lines.append(f"{where}: {cause['summary']}" if where else cause["summary"])
-        lines += [f"    {row[:400]}" for row in cause["detail"].splitlines()]
-        if cause.get("alike"):
-            lines.append(f"The same happened on {text.workers(cause['alike'])}.")
-        if len(cause.get("failed_tasks", [])) > 1 + len(cause.get("alike", [])):
-            lines.append(f"Tasks that failed: {text.ranges(cause['failed_tasks'])}.")
-        if len(tasks := [task for worker in status["workers"] for task in worker["tasks"]]) > len(status["workers"]):
-            fine = [task["task"] for task in tasks if task["exit_code"] == 0]
-            lines.append(f"Tasks that ended with 0: {text.ranges(fine)}." if fine and "task" in cause else "")
-        if cause["echoes"] and cause["worker"] is not None:
-            lines.append(f"The errors on {text.workers(cause['echoes'])} are only echoes of this.")
-        whole = f"`podplay logs {status['run']} -w {cause['worker']}` shows the whole log." if where else ""
-        lines.append(cause["remedy"] or whole)
-    if short := [worker["worker"] for worker in status["workers"] if worker.get("log_bytes_lost")]:
-        lines.append(f"The disk was full on {text.workers(short)}, so part of the log is missing.")
-    return "\n".join(filter(None, lines))

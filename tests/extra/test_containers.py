@@ -99,6 +99,16 @@ def test_a_failure_or_a_killed_supervisor_leaves_no_container(user, hosts):
     assert none_left(hosts)
 
 
+def test_a_shell_line_has_its_bootstrap_and_its_grace(user, hosts):
+    user.write("job.py", f"import sys\nprint('_podplay_boot' in sys.modules)\n{CHECKPOINTING}")
+    line = "PYTHONPATH=. python3 job.py; echo next"
+    run = user.podplay("run", "-d", "--command", line, "--image", user.image).out.strip()
+    hosts.until_all_print(run, "up")
+    user.podplay("cancel")
+    assert [host.log(run) for host in hosts.hosts] == ["True\nup\nsaved\n"] * 2
+    assert none_left(hosts)
+
+
 def test_workers_with_different_images_are_refused(user, hosts, files):
     podman(hosts[1], "import", "--change", f"CMD {json.dumps(['other'])}", files, IMAGE)
     assert "not the same image everywhere" in user.run("", "--image", IMAGE, code=3).err

@@ -3,7 +3,7 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils import verdict
 
 JOB = {"run": "r", "attempt": 1, "worker_count": 3, "code": {"commit": "c"}, "pod": "p", "owner": "o", "created": 0}
 JOB["entry"] = {"name": "train.py"}
-ECHO = "The following tasks are unhealthy (stopped sending heartbeats):\n/job:jax_worker/replica:0/task:0"
+ECHO = "F0101 10:00:00.1 7 a.h] The following tasks are unhealthy (stopped sending heartbeats):\n/job:jax_worker/replica:0/task:0"
 
 
 def record(worker, stop=None, state="failed", code=-9, text=None, how="exception", at=1, late=False, **more):
@@ -31,6 +31,15 @@ def began(worker):
         ),
         ("RuntimeError: TPU initialization failed: open(/dev/vfio/2): Device or resource busy", "tpu_held"),
         ("E: RESOURCE_EXHAUSTED: XLA:TPU compile permanent error. Ran out of memory in memory space hbm", "hbm"),
+        ("E: RESOURCE_EXHAUSTED: Ran out of memory on HBM, the total memory required is 40G", "hbm"),
+        ("E: RESOURCE_EXHAUSTED: E1000: CompileTimeHbmOom", "hbm"),
+        ("E: RESOURCE_EXHAUSTED: E0100: RuntimeBufferAllocationFailure", "hbm"),
+        ("E: RESOURCE_EXHAUSTED: E0101: RuntimeProgramAllocationFailure", "hbm"),
+        ("E: RESOURCE_EXHAUSTED: Error loading program: Attempting to reserve 29.33G at the bottom of memory", "hbm"),
+        ("E: RESOURCE_EXHAUSTED: E1001: CompileTimeScopedVmemOom", "vmem"),
+        ("ConnectionError: Socket closed", "exception"),
+        ('grpc.RpcError: UNAVAILABLE: {grpc_message:"Socket closed"}', "exception"),
+        ("TimeoutError: Barrier timed out", "exception"),
         ("E: Ran out of memory in memory space vmem", "vmem"),
         ("MemoryError", "host_memory"),
         ("OSError: [Errno 28] No space left on device", "disk_full"),
@@ -85,3 +94,56 @@ def test_a_missing_or_unreachable_worker_is_never_success():
     assert verdict.exit_code(judge(*fine)) == 0
     assert verdict.exit_code(judge(*fine[:2])) == 1
     assert verdict.exit_code(judge(*fine, unreachable=[2])) == 4
+
+
+def alone(**how):
+    status = judge(record(0, began(1)), record(1, began(1), **how), record(2, began(1)))
+    return status["cause"], verdict.explain(status)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "UserWarning: TPU backend initialization is taking more than 60.0 seconds.",
+        "retrying after DEADLINE_EXCEEDED: Barrier timed out.",
+        "cache not written: No space left on device",
+    ],
+)
+@pytest.mark.parametrize(
+    ("how", "code", "summary"),
+    [
+        ("signal", -11, "It was killed by SIGSEGV."),
+        ("signal", -6, "It was killed by SIGABRT."),
+        ("exit", 3, "It exited with 3."),
+        ("exit", 139, "It exited with 139, as after SIGSEGV."),
+    ],
+)
+def test_an_earlier_line_is_only_a_hint(earlier, how, code, summary):
+    cause, words = alone(text=earlier, how=how, code=code)
+    assert (cause["worker"], cause["kind"], cause["summary"], cause["hints"]) == (1, how, summary, [earlier])
+    assert f"perhaps no cause: {earlier}" in words
+
+
+def test_what_native_code_says_as_it_dies_is_its_fatal_error():
+    words = "E0101 10:00:00.1 7 server.cc:9] Failed to add port to server\n*** SIGSEGV received ***\n    @ 0x1 main"
+    assert alone(text=words, how="signal", code=-11)[0]["kind"] == "port"
+    assert alone(text=f"{words}\nstep 9", how="signal", code=-11)[0]["kind"] == "signal"
+    assert alone(text=ECHO, how="exit", code=134)[0]["kind"] == "unknown"
+
+
+def test_without_a_report_a_traceback_explains_an_exit_only_if_it_ends_the_log():
+    trace = "Traceback (most recent call last):\n  File x\nModuleNotFoundError: No module named 'fast'"
+    assert alone(text=trace, how="exit", code=1)[0]["kind"] == "packages"
+    cause, _ = alone(text=f"{trace}\nloss is NaN", how="exit", code=1)
+    assert (cause["kind"], cause["summary"]) == ("exit", "It exited with 1.")
+    assert cause["detail"].endswith("loss is NaN")
+
+
+@pytest.mark.parametrize("name", ["{}", "/job:jax_worker/replica:0/task:{}"])
+def test_a_barrier_names_those_that_did_not_come(name):
+    text = (
+        "jax.errors.JaxRuntimeError: DEADLINE_EXCEEDED: Barrier timed out. Id: ready::0.\n"
+        "# of tasks that reached the barrier: 2/3.\n"
+        f"The first task at the barrier: {name.format(2)}. Some timed out task names:\n{name.format(0)}\n\n\nRPC: x"
+    )
+    assert alone(text=text)[0]["suspects"] == [2]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import faulthandler
+import functools
 import importlib
 import io
 import os
@@ -13,11 +14,13 @@ from json import dumps, loads
 
 TYPE_CHECKING = False  # importing typing would slow the start of every job
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any, NoReturn
 
 config: dict[str, Any] = {}
 _pid = os.getpid()
 _exit_code = 0
+_output = 0  # the inode that standard output began as
 
 
 def in_main_process() -> bool:
@@ -28,8 +31,12 @@ def report(**message: object) -> None:
     if in_main_process():
         with contextlib.suppress(OSError):
             fd = os.open(config["control"], os.O_WRONLY | os.O_NONBLOCK)
-            os.write(fd, dumps({"task": config["task"], **message}).encode() + b"\n")
-            os.close(fd)
+            try:
+                os.write(fd, dumps({"task": config["task"], **message}).encode() + b"\n")
+                if "error" in message:
+                    load("error").wait_until_read(fd)
+            finally:
+                os.close(fd)
 
 
 def flush() -> None:
@@ -38,31 +45,85 @@ def flush() -> None:
             stream.flush()
 
 
-def failing(how: str, code: int) -> None:
+def say(text: str) -> None:
+    with contextlib.suppress(Exception):
+        print(f"podplay: {text}", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def optional(loss: str) -> Iterator[None]:
+    """Around a hook that the job can do without."""
+    try:
+        yield
+    except Exception as error:
+        say(f"{loss}, as a hook does not fit ({error}). The job goes on.")
+
+
+def refuse(text: str, how: str = "exception") -> NoReturn:
+    """Ends a run whose result would be wrong, even if the script or its shell line would carry on."""
+    error = RuntimeError(f"podplay: {text}")
+    say(text)
+    flush()
+    report(failure=how, error=load("error").describe(1, error, None))
+    raise error
+
+
+def failing(how: str, code: int, error: BaseException | None = None, message: str | None = None) -> None:
     global _exit_code
     if not in_main_process():
         return
     _exit_code = code
     flush()
-    if config["whole_task"]:  # in a shell line, the shell decides what a failure means
-        report(failure=how)
-    # JAX's exit hook is a barrier, which would hold up the script's own hooks.
-    barrier = getattr(sys.modules.get("jax._src.api"), "clean_up", None)
-    if barrier:
-        atexit.unregister(barrier)
+    with optional("This failure is known only once the process has ended"):
+        described = load("error").describe(code, error, message)
+        line = config.get("line")
+        if line and _lost_reader(how, error):
+            pass  # as with `| head`
+        elif not line or load("line").fails_with_me(line["plain"]):
+            report(failure=how, error=described)
+        else:
+            report(how=how, error=described)
+            _leave_within(line["patience"])
+    if "jax" in sys.modules:
+        # JAX's exit hook is a barrier, which would hold up the script's own hooks.
+        with optional("This process may wait for its peers as it ends"):
+            atexit.unregister(load("jax_private").get("exit_barrier"))
+
+
+def _lost_reader(how: str, error: BaseException | None) -> bool:
+    import select
+
+    if how == "exception" and not isinstance(error, BrokenPipeError):
+        return False
+    output = select.poll()
+    output.register(1, select.POLLERR)
+    # Python's manual has a script answer a broken pipe by pointing its output at /dev/null.
+    return bool(output.poll(0)) or os.fstat(1).st_ino != _output
+
+
+def _leave_within(seconds: float) -> None:
+    """The shell cannot decide what a failure means while a thread keeps the failed process alive."""
+    import signal
+
+    with contextlib.suppress(ValueError):  # off the main thread, the alarm itself ends the process
+        signal.signal(signal.SIGALRM, lambda *_: _leave_now())
+    signal.setitimer(signal.ITIMER_REAL, max(seconds, 1))
 
 
 def _leave() -> None:
     """The last exit hook. Tearing down JAX's client would wait for the peers too."""
-    state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
-    if _exit_code and in_main_process() and getattr(state, "client", None):
-        import gc
+    if _exit_code and in_main_process() and "jax" in sys.modules and load("jax_private").joined():
+        _leave_now()
 
-        for thing in gc.get_objects():  # what Python's own exit would have flushed
-            if type(thing) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-                with contextlib.suppress(Exception):
-                    thing.flush()
-        os._exit(_exit_code)
+
+def _leave_now() -> None:
+    import gc
+
+    for thing in gc.get_objects():  # what Python's own exit would have flushed
+        if type(thing) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(Exception):
+                thing.flush()
+    os._exit(_exit_code)
 
 
 def _watch_exit() -> None:
@@ -79,11 +140,13 @@ def _watch_exit() -> None:
     def code(error: SystemExit) -> object:
         value = slot.__get__(error)
         if sys._getframe().f_back is None and value is not None:
+            message = None
             if not isinstance(value, int):
-                print(value, file=sys.stderr)  # as Python would next, but in time for the report
-                value = 1
+                message, value = str(value), 1
+                print(message, file=sys.stderr)  # as Python would next, but in time for the report
             if value % 256:
-                failing("exit", value % 256)
+                # Hydra and others catch an exception, print it and exit.
+                failing("exit", value % 256, error.__context__, message)
         return value
 
     members["code"] = property(code, slot.__set__)
@@ -103,37 +166,52 @@ def _watch_exceptions() -> None:
     def check() -> None:
         # pytest and debuggers set last_value too, but not with a traceback that reaches the outermost frame.
         traceback: Any = getattr(sys, "last_traceback", None)
-        outermost = traceback and traceback.tb_frame.f_code.co_name in ("<module>", "_run_module_as_main")
-        if outermost and not _exit_code and traceback.tb_frame.f_back is None:
-            failing("exception", 1)
+        error = getattr(sys, "last_value", None)
+        if traceback:
+            frame = traceback.tb_frame
+            uncaught = frame.f_code.co_name in ("<module>", "_run_module_as_main") and frame.f_back is None
+        else:  # the script itself did not compile
+            uncaught = isinstance(error, SyntaxError) and error.filename == os.path.abspath(sys.argv[0])
+        if uncaught and not _exit_code:
+            failing("exception", 1, error)
 
     threading._register_atexit(check)  # type: ignore[attr-defined]
 
 
 def install(text: str) -> None:
+    global _output
     config.update(loads(text))
+    with contextlib.suppress(OSError):
+        _output = os.fstat(1).st_ino
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # one write for each line: live, and whole among C++'s output
     os.environ.setdefault("PYTHONUNBUFFERED", "1")
     atexit.register(_leave)
-    faulthandler.register(config["stack_signal"], all_threads=True)
-    report(interpreter=_pid)
-    for watch in (_watch_exceptions, _watch_exit):
-        with contextlib.suppress(ImportError, AttributeError):  # the exit code then tells, later
-            watch()
+    with optional("A stall will show no stack"):
+        faulthandler.register(config["stack_signal"], all_threads=True)
+        report(interpreter=_pid)
+    with optional("An exception is known only once the process has ended"):
+        _watch_exceptions()
+    if os.environ.get("PODPLAY_EXIT_HOOK") != "0":
+        with optional("sys.exit is known only once the process has ended"):
+            _watch_exit()
     after_import = importlib.import_module("_podplay_imports").AfterImport
     boot = sys.modules[__name__]
-    if not config["whole_task"] and os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
+    if config.get("line") and os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
         config["needs_chips"] = False  # a step of a shell line that is meant for the CPU
-    after_import("jax", lambda jax: _adapter("_podplay_jax")(boot, jax))
-    after_import("torch_xla._internal.pjrt", lambda pjrt: _adapter("_podplay_torch_xla")(boot, pjrt))
+    after_import("jax", lambda jax: load("jax").adapt(boot, jax))
+    after_import("torch_xla", lambda package: load("torch_xla").check(boot, package))
+    after_import("torch_xla._internal.pjrt", lambda pjrt: load("torch_xla").adapt(boot, pjrt))
 
 
-def _adapter(name: str) -> Any:
-    """Loaded only when it is needed, by which time this folder is off sys.path."""
+@functools.lru_cache(maxsize=None)  # noqa: UP033 (an image may have Python 3.8)
+def load(part: str) -> Any:
+    """A part is loaded only when it is needed, by which time this folder is off sys.path."""
     from importlib.util import module_from_spec, spec_from_file_location
 
-    spec: Any = spec_from_file_location(name, os.path.join(os.path.dirname(__file__), f"{name}.py"))
+    spec: Any = spec_from_file_location(
+        f"_podplay_{part}", os.path.join(os.path.dirname(__file__), f"_podplay_{part}.py")
+    )
     module = module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module.adapt
+    return module

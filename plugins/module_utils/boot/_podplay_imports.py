@@ -28,7 +28,8 @@ class AfterImport:
 
             def execute_then_call(module: Any) -> None:
                 execute(module)
-                self._then(module)
+                if module.__name__ == name:  # one loader can serve many modules
+                    self._then(module)
 
             spec.loader.exec_module = execute_then_call
         return spec

@@ -2,52 +2,76 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
 import signal
-import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 _EXIT_PATIENCE = 20 * 86400
 
 
 def adapt(boot: Any, jax: Any) -> None:
-    bridge: Any = sys.modules["jax._src.xla_bridge"]
-    distributed: Any = sys.modules["jax._src.distributed"]
-    join = boot.config.get("join")
+    private, join = boot.load("jax_private"), boot.config.get("join")
     if join:
-        jax.distributed.initialize = distributed.initialize = _with_peers(distributed.initialize, join)
+        with _hook(boot, jax, join["count"] > 1, "jax.distributed.initialize() gets no arguments from podplay"):
+            jax.distributed.initialize = _with_peers(jax.distributed.initialize, join)
+            if private.has("initialize"):
+                private.replace("initialize", jax.distributed.initialize)
+            boot.report(peer=join["id"])
         # Gloo would listen wherever the host's name resolves to, which is often an address that no peer can reach.
-        _preset("make_gloo_tcp_collectives", hostname=join["host"])
-    open_backends = bridge.backends
+        _preset(boot, "make_gloo", join["host"], "Collectives on the CPU may use an address that no peer can reach")
+    implicit = bool(join and join["implicit"])
+    alone = "JAX's process index, a fall back to the CPU and requests to profile go unnoticed"
+    with _hook(boot, jax, implicit and join["count"] > 1, alone):
+        private.replace("open_backends", _watched(boot, jax, private.get("open_backends"), implicit))
+
+
+@contextlib.contextmanager
+def _hook(boot: Any, jax: Any, needed: bool, loss: str) -> Iterator[None]:
+    if not needed:
+        with boot.optional(loss):
+            yield
+        return
+    try:
+        yield
+    except Exception as error:
+        boot.refuse(
+            f"JAX {getattr(jax, '__version__', '')} cannot be given its peers ({error}), "
+            "so each process would compute alone."
+        )
+
+
+def _watched(boot: Any, jax: Any, open_backends: Any, implicit: bool) -> Any:
     opened = False
     opening = threading.RLock()
 
     @functools.wraps(open_backends)
-    def backends() -> Any:
+    def backends(*args: Any, **kwargs: Any) -> Any:
         nonlocal opened
         if opened or not boot.in_main_process():
-            return open_backends()
+            return open_backends(*args, **kwargs)
         with opening:
-            if join and join["implicit"] and distributed.global_state.client is None:
-                _join_unasked(distributed)
-            found = open_backends()
+            if implicit and not boot.load("jax_private").joined():
+                _join_unasked(boot, jax)
+            found = open_backends(*args, **kwargs)
             if not opened:
                 opened = True
-                # Not jax.default_backend(): we are inside its cache, which newer JAX refuses to enter twice.
-                _announce(boot, jax, bridge._get_backend_uncached())
+                _announce(boot, jax)
         return found
 
-    bridge.backends = backends
+    return backends
 
 
 def _with_peers(initialize: Any, join: dict[str, Any]) -> Any:
     import inspect
 
     signature = inspect.signature(initialize)
+    signature.bind_partial(coordinator_address=None, num_processes=None, process_id=None)  # raises if one is gone
 
     @functools.wraps(initialize)
     def with_peers(*args: Any, **kwargs: Any) -> None:
@@ -69,38 +93,46 @@ def _free_local_address() -> str:
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
-def _join_unasked(distributed: Any) -> None:
+def _join_unasked(boot: Any, jax: Any) -> None:
     handler = signal.getsignal(signal.SIGTERM)
     # On a TPU this script would have no barrier at its exit, so a process that ends late must not run into a limit.
-    for side in ("service", "client"):
-        _preset(f"get_distributed_runtime_{side}", shutdown_timeout=_EXIT_PATIENCE)
-    distributed.initialize()
+    for name in ("make_service", "make_client"):
+        _preset(boot, name, _EXIT_PATIENCE, "A process that ends minutes after the others may fail")
+    jax.distributed.initialize()
     # initialize() takes SIGTERM for itself. On a TPU this script would have kept it.
     if handler is not None and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, handler)
 
 
-def _preset(function: str, **fixed: Any) -> None:
-    """Gives a function of jaxlib arguments that JAX has no setting for."""
-    for name in ("jaxlib._jax", "jaxlib.xla_extension"):
-        module: Any = sys.modules.get(name)
-        if real := getattr(module, function, None):
-            setattr(module, function, lambda *args, real=real, **kwargs: real(*args, **{**kwargs, **fixed}))
-            return
+def _preset(boot: Any, name: str, value: object, loss: str) -> None:
+    """Gives a function of jaxlib an argument that JAX has no setting for."""
+    private = boot.load("jax_private")
+
+    def preset(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return real(*args, **{**kwargs, private.ARGUMENTS[name]: value})
+        except TypeError:
+            boot.say(f"{loss}, as jaxlib no longer takes `{private.ARGUMENTS[name]}`. The job goes on.")
+            return real(*args, **kwargs)
+
+    with boot.optional(loss):
+        real = private.get(name)
+        private.replace(name, preset)
 
 
-def _announce(boot: Any, jax: Any, client: Any) -> None:
-    backend = client.platform
-    # The coordination service knows a process by its own number, which on a TPU is not the process index.
-    peer = sys.modules["jax._src.distributed"].global_state.process_id
-    boot.report(process=client.process_index(), peer=peer, backend=backend)
+def _announce(boot: Any, jax: Any) -> None:
+    private, backend = boot.load("jax_private"), None
+    with boot.optional("JAX's process index and a fall back to the CPU go unnoticed"):
+        client = private.get("default_backend")()
+        backend = client.platform
+        boot.report(process=client.process_index(), backend=backend)
+    with boot.optional("An error that names this process cannot be traced to its worker"):
+        # The coordination service knows a process by its own number, which on a TPU is not the process index.
+        boot.report(peer=private.get("peer"))
     if boot.config.get("profile"):
         threading.Thread(target=_serve_profiles, args=(boot, jax), name="podplay-profile", daemon=True).start()
     if backend == "cpu" and boot.config.get("needs_chips"):
-        print("podplay: JAX fell back to the CPU.", file=sys.stderr)
-        boot.flush()
-        boot.report(failure="cpu")
-        raise RuntimeError("podplay: JAX fell back to the CPU.")
+        boot.refuse("JAX fell back to the CPU.", "cpu")
 
 
 def _serve_profiles(boot: Any, jax: Any) -> None:

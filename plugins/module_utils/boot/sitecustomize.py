@@ -1,4 +1,4 @@
-"""Python imports this before the job's own code, because the supervisor puts this folder on PYTHONPATH.
+"""Python imports this before the job's own code, because the supervisor puts this folder on its path.
 
 The script is still run by Python itself, so `__main__`, `sys.argv` and tracebacks are untouched. This module takes
 itself off the path and out of the environment, which leaves child processes as they would be without podplay.
@@ -12,6 +12,7 @@ import sys
 def _boot() -> None:
     here = os.path.dirname(__file__)
     config = os.environ.pop("_PODPLAY_BOOT", None)
+    os.environ.pop("_PODPLAY_HOOKS", None)
     if config:
         importlib.import_module("_podplay_boot").install(config)
     sys.path[:] = [entry for entry in sys.path if entry != here]

@@ -22,14 +22,20 @@ _MODULES = (
     "kube_barrier",
     "kube_entry",
     "masking",
+    "reports",
     "shell",
+    "shell_lines",
     "tree",
     "uv",
     "venv",
     "wire",
 )
-_BOOT = ("sitecustomize", "_podplay_boot", "_podplay_imports", "_podplay_jax", "_podplay_torch_xla")
-_SOURCES = [*(f"{name}.py" for name in _MODULES), *(f"boot/{name}.py" for name in _BOOT)]
+_BOOT = ("boot", "error", "imports", "jax", "jax_private", "line", "torch_xla")
+_SOURCES = [
+    *(f"{name}.py" for name in _MODULES),
+    "boot/sitecustomize.py",
+    *(f"boot/_podplay_{name}.py" for name in _BOOT),
+]
 
 
 def name_of(run: str) -> str:

@@ -1,0 +1,94 @@
+"""The hooks fit the installed JAX, and one that does not fit harms nobody."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils import launch
+
+from tests.support.tasks import Job, with_our_packages
+
+
+@pytest.fixture
+def job(tmp_path, base_env):
+    with contextlib.closing(Job(tmp_path, base_env)) as made:
+        yield made
+
+
+ALONE = {"address": None, "bind": None, "count": 1, "id": 0, "host": "127.0.0.1", "implicit": True}
+
+
+def test_every_private_name_fits_the_installed_jax(job):
+    source = """
+        import atexit, sys
+        hooks, register = [], atexit.register
+        atexit.register = lambda hook, *args, **kwargs: (hooks.append(hook), register(hook, *args, **kwargs))[1]
+        import jax
+        private = sys.modules["_podplay_boot"].load("jax_private")
+        for name in private.NAMES:
+            private.get(name)
+        assert private.get("exit_barrier") in hooks
+        called = set()
+        for name in private.ARGUMENTS:
+            def spy(*args, name=name, real=private.get(name), **kwargs):
+                called.add(name)
+                return real(*args, **kwargs)
+            private.replace(name, spy)
+        assert not private.joined()
+        jax.numpy.ones(1).block_until_ready()
+        assert private.joined() and private.get("client")
+        assert called == set(private.ARGUMENTS), called
+    """
+    job.run(source, env=with_our_packages(), join=ALONE)
+    assert job.entry["exit_code"] == 0, job.log
+    assert "podplay:" not in job.log
+    assert (job.entry["process"], job.entry["backend"]) == (0, "cpu")
+
+
+def test_jaxs_private_names_stand_in_one_module():
+    naming = [path.name for path in Path(launch.BOOT).glob("*.py") if re.search(r"\b_src\b|jaxlib\.", path.read_text())]
+    assert naming == ["_podplay_jax_private.py"]
+
+
+def rearranged_jax(job):
+    job.write("jax/__init__.py", "from . import distributed\n__version__ = '9.0'")
+    job.write(
+        "jax/distributed.py",
+        "def initialize(coordinator_address=0, num_processes=0, process_id=0): print(num_processes)",
+    )
+
+
+def test_a_jax_that_finds_its_own_peers_runs_without_the_hooks(job):
+    rearranged_jax(job)
+    assert job.run("import jax\nprint('ran')").cause is None
+    assert re.fullmatch(r"podplay: JAX's process index.*jax\._src\.xla_bridge.*The job goes on.\nran\n", job.log)
+
+
+def test_peers_are_given_by_the_public_call_alone(job):
+    rearranged_jax(job)
+    job.run("import jax\njax.distributed.initialize()\nexit(3)", join={**ALONE, "count": 2, "implicit": False})
+    assert "2" in job.log.splitlines()
+    assert job.cause == ("exit", "It exited with 3.")
+
+
+def test_a_jax_that_would_compute_alone_is_refused_even_if_the_line_forgives(job):
+    rearranged_jax(job)
+    kind, summary = job.run("import jax\nprint('ran')", "python job.py || true", join={**ALONE, "count": 2}).cause
+    assert kind == "packages"
+    assert "JAX 9.0 cannot be given its peers" in summary
+    assert "ran" not in job.log.splitlines()
+
+
+@pytest.mark.parametrize("module", ["pjrt", "renamed"])
+def test_a_rearranged_torch_xla_runs_and_is_told_what_it_lost(job, module):
+    job.write("torch_xla/__init__.py", f"from ._internal import {module}")
+    job.write(f"torch_xla/_internal/{module}.py", "")
+    assert job.run("import torch_xla\nprint('ran')").cause is None
+    assert re.fullmatch(r"podplay: .* may stay hidden.*\nran\n", job.log)
+
+
+def test_the_exit_hook_can_be_turned_off(job):
+    source = "import sys\nprint(type(SystemExit.code).__name__, type(sys.exit).__name__)\nsys.exit(3)"
+    assert job.run(source, env={"PODPLAY_EXIT_HOOK": "0"}).log == "member_descriptor builtin_function_or_method\n"
+    assert job.cause == ("exit", "It exited with 3.")
