@@ -16,6 +16,42 @@ WRITING = script("""
     open(os.environ["PODPLAY_OUTPUT"] + "/result", "w").write(f"of {me}")
 """)
 
+ERRORS = {
+    "tpu_held": "RuntimeError: Unable to initialize backend 'tpu': ABORTED: The TPU is already in use by process with pid 7",
+    "hbm": "RuntimeError: RESOURCE_EXHAUSTED: Ran out of memory in memory space hbm",
+    "vmem": "RuntimeError: RESOURCE_EXHAUSTED: Ran out of memory in memory space vmem",
+    "host_memory": "MemoryError",
+    "disk_full": "OSError: [Errno 28] No space left on device",
+    "packages": "ModuleNotFoundError: No module named 'flax'",
+    "image": "RuntimeError: Unable to initialize backend 'tpu': Failed to get global TPU topology",
+    "no_tpu": "RuntimeError: Unable to initialize backend 'tpu': No device found",
+    "host_limits": "OSError: [Errno 24] Too many open files",
+    "port": "RuntimeError: UNKNOWN: Failed to add port to server",
+    "diverged": "RuntimeError: INTERNAL: An unexpected peer shows up in the launch group",
+    "chip_fault": "RuntimeError: INTERNAL: SLICE_FAILURE_CHIP_DRIVER_ERROR",
+    "never_met": "RuntimeError: DEADLINE_EXCEEDED: /tensorflow.CoordinationService/RegisterTask",
+}
+STOPS = ("timeout", "stall", "undone", "supervisor", "reboot", "lost")
+
+
+def check_cause_kinds(user, pod, failed):
+    """Gives copies of a failed run's records other ends, which one command then judges."""
+    runs = {f"20200101-000000-{number:06}": kind for number, kind in enumerate([*ERRORS, *STOPS])}
+    for run, kind in runs.items():
+        for number, host in enumerate(pod.hosts):
+            place, record = host.attempt(run), host.record(failed)
+            place.mkdir(parents=True)
+            (task,) = record["tasks"]
+            log = host.log(failed).replace("KeyError: 'mine'", ERRORS.get(kind, ""))
+            if kind in STOPS:
+                record["stop"].update(kind=kind, limit=1)
+            elif number == 1:
+                task["failed_offset"] = len(log.encode())
+            (place / task["log"]).write_text(log)
+            (place / "record.json").write_text(json.dumps(record).replace(failed, run))
+            (place / "job.json").write_text((host.attempt(failed) / "job.json").read_text().replace(failed, run))
+    assert {each["run"]: each["cause"]["kind"] for each in user.status("--all") if each["run"] in runs} == runs
+
 
 def test_ended_runs_open_and_a_live_one_is_followed_and_cancelled(release, reader, new_pod, base_env):
     pod, user = new_pod(2), reader
@@ -60,6 +96,7 @@ def test_ended_runs_open_and_a_live_one_is_followed_and_cancelled(release, reade
     assert all("saved" in host.log(live) for host in pod.hosts)
     user.podplay("wait", code=EXIT["cancelled"])
 
+    check_cause_kinds(user, pod, failed)
     assert "[w1] KeyError: 'mine'" in user.podplay("logs", failed).out
     # Another machine has nothing but the workers' records.
     second = User(user.folder / "second", base_env, pod.inventory)
