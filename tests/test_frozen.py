@@ -164,3 +164,16 @@ def test_an_emptied_job_file_never_makes_a_verb_pick_the_run_before(user, pod):
     assert not any(host.processes() for host in pod.hosts)
     assert all("saved" in host.log(run) for host in pod.hosts)
     user.podplay("wait", run, code=5, **elsewhere)
+
+
+def test_a_cancel_that_misses_a_worker_does_not_say_cancelled(user, pod):
+    run = user.start(STUBBORN)
+    pod.until_all_print(run, "up")
+    frozen = freeze(pod[1], run)
+    pod[1].stop()
+    result = user.podplay("cancel", "--grace", "0", "--json", code=4)
+    assert result.json()["state"] == "stopping"
+    assert "may still have processes" in result.err
+    pod[1].start()
+    assert "is cancelled" in user.podplay("cancel", "--grace", "0").err
+    assert not any(map(alive, frozen))

@@ -47,9 +47,12 @@ def cancel(context: Context) -> Json:
     replies = stop(context, run.id, run.job["limits"]["grace"]) if context.has_workers() else Replies({}, {}, {})
     status = attach.settle(context, runs.locate(context, run.id))
     context.changed = any(replies.values.values())
+    problem = replies.problem(Exit.FAILED)
+    if problem and status["state"] == "cancelled":  # on the workers that answered
+        status = {**status, "state": "stopping", "cause": None, "ended": None}
     if context.settings.json:
         report.result(status)
-    if problem := replies.problem(Exit.FAILED):
+    if problem:
         raise PodplayError(f"The run {run.id} may still have processes.\n{problem}", problem.code)
     if status["state"] in runs.LIVE:
         raise PodplayError(
