@@ -11,6 +11,8 @@ import threading
 
 import pytest
 import yaml
+from ansible_collections.podplay.tpu.plugins.plugin_utils.kube.cluster import Cluster
+from ansible_collections.podplay.tpu.plugins.plugin_utils.stages import kubernetes
 
 from tests.support.jobs import CHECKPOINTING, script
 from tests.support.kubelet import MISSING_IMAGE, Kubelet
@@ -155,6 +157,25 @@ def test_what_keeps_pods_from_starting_is_reported_while_waiting(team, options, 
     eventually(lambda: reason in run.output.read_text())
     team.podplay("cancel")
     assert run.wait() == 5
+
+
+def test_the_cluster_ends_a_job_whose_controller_was_killed_during_the_launch(team, plane, monkeypatch):
+    class Killed(BaseException):
+        pass
+
+    def die(*_):
+        raise Killed
+
+    push(team, "")
+    objects = team.podplay("run", "job.py", "--dry-run", "--json").json()["items"]
+    cluster = Cluster({"kubeconfig": str(plane.kubeconfig), "context": "test", "namespace": team.namespace})
+    monkeypatch.setattr(cluster, "patch_job", die)
+    monkeypatch.setattr(kubernetes, "_UNFINISHED", 1)
+    with pytest.raises(Killed):
+        kubernetes._create(cluster, objects)
+    assert "Its launch was interrupted" in team.podplay("wait", "--timeout", "60", code=3).err
+    assert not plane.call("GET", f"/api/v1/namespaces/{team.namespace}/pods")["items"]
+    assert "does not apply" in team.podplay("wait", "--down-after", code=2).err
 
 
 def test_a_private_repository_needs_its_secret(team, plane):

@@ -67,8 +67,8 @@ class Cluster:
         }
         return self._json(methods[manifest["kind"]], self.namespace, manifest, field_validation="Strict")
 
-    def patch_job(self, name: str, patch: Json) -> None:
-        self._json(self._batch.patch_namespaced_job, name, self.namespace, patch)
+    def patch_job(self, name: str, patch: Json) -> Json:
+        return self._json(self._batch.patch_namespaced_job, name, self.namespace, patch)
 
     def delete_job(self, name: str) -> None:
         self._json(self._batch.delete_namespaced_job, name, self.namespace, propagation_policy="Background")

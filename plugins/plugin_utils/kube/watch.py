@@ -16,10 +16,30 @@ from ..errors import Exit, PodplayError
 from ..lines import Screen
 from . import state
 from .cluster import Cluster
-from .manifests import name_of
+from .manifests import CANCELLED_BY, name_of
 
 _POLL = 0.5
 _EVENTS = 5.0
+
+
+def has_failed(job: Json) -> bool:
+    conditions = job["status"].get("conditions", [])
+    return any(each["type"] in ("Failed", "FailureTarget") and each["status"] == "True" for each in conditions)
+
+
+def _never_launched(job: Json) -> Json:
+    """The status of a Job that reached its deadline while it still waited for the rest of its launch."""
+    conditions = [{**each, "reason": None} for each in job["status"]["conditions"]]  # it is not the run's --timeout
+    status = state.status({**job, "status": {"conditions": conditions}}, {}, {})
+    cause: Json = {
+        "worker": None,
+        "kind": "setup",
+        "summary": "Its launch was interrupted.",
+        "detail": "",
+        "remedy": "Nothing was started. Run again.",
+        "echoes": [],
+    }
+    return {**status, "state": "failed", "cause": cause}
 
 
 class Watch:
@@ -45,6 +65,9 @@ class Watch:
             raise PodplayError(
                 f"The namespace {self.cluster.namespace} has no run {self.run}. See `podplay status --all`."
             )
+        job = jobs[0]
+        if job["spec"]["parallelism"] == 0 and has_failed(job) and CANCELLED_BY not in job["metadata"]["annotations"]:
+            return _never_launched(job)
         present = self.cluster.pods(self.run)
         self._present = set(present)
         # How a pod ended is worth keeping once it has been deleted.
@@ -55,7 +78,7 @@ class Watch:
                     self._excerpts[worker] = b"".join(self.cluster.log(pod, False, 200))[-16384:].decode(
                         errors="replace"
                     )
-        return state.status(jobs[0], self.pods, self._excerpts)
+        return state.status(job, self.pods, self._excerpts)
 
     def obstacles(self) -> dict[int, str]:
         return {worker: why for worker, pod in self.pods.items() if (why := state.obstacle(pod))}

@@ -18,11 +18,13 @@ from ..context import Context
 from ..errors import Exit, PodplayError
 from ..kube import machines, manifests, state
 from ..kube.cluster import Cluster
-from ..kube.watch import Watch
+from ..kube.watch import Watch, has_failed
 from ..lines import Screen
 from . import attach, kube_plan
 from . import logs as ssh_logs
 from . import status as ssh_status
+
+_UNFINISHED = 120  # seconds after which the cluster gives up a Job whose launch was never completed
 
 
 class _Dumper(yaml.SafeDumper):
@@ -79,14 +81,20 @@ def run(context: Context) -> Json:
 
 
 def _create(cluster: Cluster, objects: list[Json]) -> None:
-    """The Job owns the rest, so that they go with it, and makes no pod before they are all there."""
+    """The Job owns the rest, so that they go with it, and makes no pod before they are all there.
+
+    It is not held by `suspend`, which stops the clock: should we be killed, its deadline has to end it.
+    """
     job, *rest = objects
-    made = cluster.create({**job, "spec": {**job["spec"], "suspend": True}})["metadata"]
+    held = {"parallelism": 0, "activeDeadlineSeconds": _UNFINISHED}
+    made = cluster.create({**job, "spec": {**job["spec"], **held}})["metadata"]
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": made["name"], "uid": made["uid"]}
     try:
         for each in rest:
             cluster.create({**each, "metadata": {**each["metadata"], "ownerReferences": [owner]}})
-        cluster.patch_job(made["name"], {"spec": {"suspend": False}})
+        released = cluster.patch_job(made["name"], {"spec": {key: job["spec"].get(key) for key in held}})
+        if has_failed(released):
+            raise PodplayError(f"The launch took over {_UNFINISHED} s and was given up. Run again.", Exit.NOT_STARTED)
     except PodplayError:
         with contextlib.suppress(PodplayError):
             cluster.delete_job(made["name"])
@@ -120,6 +128,8 @@ def _verdict(context: Context, cluster: Cluster, run: str, screen: Screen | None
 
 
 def wait(context: Context) -> Json:
+    if context.settings.down_after:
+        raise PodplayError("--down-after does not apply on Kubernetes.")
     return _verdict(context, *_locate(context), None)
 
 
