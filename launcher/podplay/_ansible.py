@@ -1,12 +1,39 @@
 """ansible-playbook, with the garbage collector slowed down. Its start-up makes many objects that all stay alive."""
 
+import contextlib
 import gc
+import locale
+import os
 import sys
+from collections.abc import Iterator
+
+
+def _is_utf8(name: str) -> bool:
+    try:
+        locale.setlocale(locale.LC_ALL, name)
+        return (locale.getlocale()[1] or "").lower() in ("utf-8", "utf8")
+    except (locale.Error, ValueError):
+        return False
+
+
+@contextlib.contextmanager
+def _utf8_locale() -> Iterator[None]:
+    """Ansible loads only under a UTF-8 locale that is installed. What it starts later gets the user's own again."""
+    own = os.environ.get("LC_ALL")
+    if usable := next(filter(_is_utf8, ("", "C.UTF-8", "en_US.UTF-8")), None):
+        os.environ["LC_ALL"] = usable
+    yield
+    if own is None:
+        os.environ.pop("LC_ALL", None)
+    else:
+        os.environ["LC_ALL"] = own
+
 
 if __name__ == "__main__":
     gc.set_threshold(200_000, 20, 20)
     sys.argv[0] = "ansible-playbook"
-    from ansible.cli.playbook import main
+    with _utf8_locale():
+        from ansible.cli.playbook import main
 
     try:
         main()

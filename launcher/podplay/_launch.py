@@ -101,6 +101,8 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         Screen(Path(name, "channel")) as screen,
     ):
         scratch = Path(name)
+        if given.get("down_after") and not given.get("dry_run"):
+            screen.expect_deletion()
         inventories = _inventories(given, scratch)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: screen.interrupted.set())
@@ -117,6 +119,8 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         def run() -> None:
             try:
                 runner.run()
+            except Exception as error:
+                screen.fail(error)
             finally:
                 over.set()
 
@@ -138,16 +142,18 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         _discard(Path(runner.config.artifact_dir, "command"))
         threading.Thread(target=run, daemon=True).start()
         over.wait()
-    if screen.interrupted.is_set() and screen.exit_code is None:
+    code = screen.exit_code
+    if code is None and screen.interrupted.is_set():
         screen.say_interrupted(verb)
-        return Exit.INTERRUPTED
-    if screen.exit_code is None and not (recap.get("ok") and not recap.get("failures")):
-        screen.show_ansible_failure()
-        return Exit.USAGE
+        code = Exit.INTERRUPTED
+    elif code is None and not (recap.get("ok") and not recap.get("failures")):
+        code = screen.show_ansible_failure()
+    if code:
+        screen.say_what_bills(code)
     if screen.handover:  # an interactive program takes over the terminal
         os.chdir(screen.handover.get("cwd", "."))
         os.execvp(screen.handover["argv"][0], screen.handover["argv"])
-    return screen.exit_code or 0
+    return code or 0
 
 
 def _as_under_ansible_playbook(config: Any) -> None:
@@ -155,4 +161,4 @@ def _as_under_ansible_playbook(config: Any) -> None:
     if "ANSIBLE_HOST_KEY_CHECKING" not in os.environ:
         config.env.pop("ANSIBLE_HOST_KEY_CHECKING", None)
     # Our own Ansible, which `uv tool install` does not put on PATH.
-    config.command[:1] = [sys.executable, "-P", "-m", "podplay._ansible"]
+    config.command[:1] = [sys.executable, "-P", "-X", "utf8", "-m", "podplay._ansible"]

@@ -5,11 +5,18 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import socket
 import sys
 import threading
 from pathlib import Path
 from typing import Any, Self
+
+from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import OUR_FAULT, Exit, explained
+
+# How Ansible and Python say that a program broke, as opposed to refusing its input.
+_CRASH = re.compile(r"Unexpected Exception|worker was found in a dead state|^Traceback \(most recent", re.MULTILINE)
+_UNCONFIRMED = "--down-after deleted nothing. If the pod is up, it is still billing, and `podplay down` deletes it."
 
 
 class _Plain:
@@ -64,6 +71,10 @@ class Screen:
         self.handover: dict[str, Any] | None = None
         self.interrupted = threading.Event()
         self._run: str | None = None
+        self._recovering = False
+        self._billing: str | None = None
+        self._errors: set[str] = set()
+        self._crashed = False
         self._ansible: list[str] = []
         self._view = _Terminal() if sys.stderr.isatty() else _Plain()
         self._lock = threading.Lock()
@@ -99,8 +110,20 @@ class Screen:
         with client, client.makefile("rb") as lines:
             for line in lines:
                 if line.endswith(b"\n") and not self.interrupted.is_set():
-                    with self._lock:
-                        self._show(json.loads(line), client)
+                    try:
+                        with self._lock:
+                            self._show(json.loads(line), client)
+                    except ConnectionError:  # the task that asked a question is gone
+                        return
+                    except Exception as error:
+                        self.fail(error)
+
+    def fail(self, error: Exception) -> None:
+        """For an exception in one of the launcher's threads. It ends the command."""
+        problem = explained(error)
+        self.exit_code = self.exit_code or problem.code
+        self.interrupted.set()
+        self._view.line(str(problem), "red")
 
     def _show(self, message: dict[str, Any], client: socket.socket) -> None:
         match message:
@@ -116,13 +139,18 @@ class Screen:
                 self._view.line(text)
             case {"warning": text}:
                 self._view.line(f"Warning: {text}", "yellow")
-            case {"error": text, "exit": code} if self.exit_code is None:
+            case {"error": text, "exit": code} if text not in self._errors:
+                self._errors.add(text)
                 self._view.line(text, "red")
-                self.exit_code = code
+                self.exit_code = self.exit_code or code
+            case {"billing": text}:
+                self._billing = text
             case {"question": text}:
                 client.sendall(b"y" if self._ask(text) else b"n")
             case {"run": run}:
-                self._run = run
+                self._run, self._recovering = run, False
+            case {"recovering": run}:
+                self._run, self._recovering = run, True
             case {"handover": program}:
                 self.handover = program
 
@@ -144,17 +172,36 @@ class Screen:
 
     def ansible_said(self, event: dict[str, Any], shown: bool) -> None:
         text = event.get("stdout", "").replace("\r", "")
+        said = event.get("event") in ("verbose", "error", "warning", "runner_on_failed") and text.strip()
+        self._crashed |= bool(said and _CRASH.search(text))
         if shown and text:
             with self._lock:
                 self._view.line(text)
-        elif event.get("event") in ("verbose", "error", "warning", "runner_on_failed") and text.strip():
+        elif said:
             self._ansible.append(text)
 
-    def show_ansible_failure(self) -> None:
+    def show_ansible_failure(self) -> Exit:
+        if self._crashed:
+            self._view.line("\n".join([*self._ansible, OUR_FAULT]), "red")
+            return Exit.FAILED
         self._view.line("\n".join(["Ansible stopped. Check the inventory and variables.", *self._ansible]), "red")
+        return Exit.USAGE
+
+    def expect_deletion(self) -> None:
+        self._billing = _UNCONFIRMED
+
+    def say_what_bills(self, code: int) -> None:
+        """For a command that ended before it could delete its pod, or say why not."""
+        if self._billing and not (self._billing == _UNCONFIRMED and code == Exit.USAGE):
+            self._view.line(f"Warning: {self._billing}", "yellow")
 
     def say_interrupted(self, verb: str) -> None:
-        if self._run:
+        if self._recovering:
+            self._view.line(
+                f"Interrupted, and the run is not back. `podplay recover {self._run}` takes it up again. "
+                "`podplay ls` shows whether its pod is up and billing."
+            )
+        elif self._run:
             self._view.line(f"Detached. The run {self._run} goes on: see `podplay logs -f` and `podplay cancel`.")
         elif verb in ("run", "rerun"):
             self._view.line("Interrupted. `podplay status` shows whether anything had started.")

@@ -122,6 +122,8 @@ def _point_at_separator(argv: list[str]) -> None:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() != "utf-8":  # arguments and paths must mean the same bytes here as in Ansible
+        os.execv(sys.executable, [sys.executable, "-P", "-X", "utf8", "-m", "podplay", *sys.argv[1:]])
     gc.set_threshold(200_000, 20, 20)  # see _ansible.py
     argv = sys.argv[1:]
     cut = argv.index("--") if "--" in argv else len(argv)
@@ -138,4 +140,11 @@ def main() -> None:
         # Building every verb's options would double the start-up time. Completion comes with no arguments.
         _add(app, name, verb, argv[cut + 1 :], wanted=not argv or argv[0] == name)
     _point_at_separator(argv[:cut])
-    app(argv[:cut], prog_name="podplay")
+    try:
+        app(argv[:cut], prog_name="podplay")
+    except Exception as error:
+        from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import explained
+
+        problem = explained(error)
+        print(problem, file=sys.stderr)
+        sys.exit(problem.code)

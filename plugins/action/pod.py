@@ -46,9 +46,10 @@ class ActionModule(CloudAction):
             found = lifecycle.locate(api, options["zones"], args["name"])
             if found and surroundings.is_own(found.pod):
                 raise PodplayError(f"This machine is a worker of {args['name']}. Delete it from another one.")
-            if found and not pretend:
-                blueprint.forget(api.project, found.pod["zone"], args["name"])
-                lifecycle.delete(api, found.pod["zone"], args["name"], args["wait_timeout"])
+            if found and pretend:
+                lifecycle.require_unchanged(api, found.pod)
+            elif found:
+                lifecycle.delete(api, found.pod, args["wait_timeout"], for_good=True)
             outcome = {"changed": bool(found), "before": found.pod if found else None, "pod": None}
         before, after = (
             {key: pod[key] for key in _SHOWN} if pod else {} for pod in (outcome["before"], outcome["pod"])

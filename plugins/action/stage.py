@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from ..plugin_utils import report, stages
 from ..plugin_utils.context import Context
-from ..plugin_utils.errors import Exit, PodplayError
+from ..plugin_utils.errors import explained
 from ..plugin_utils.play import Play
 
 
@@ -23,9 +23,10 @@ class ActionModule(ActionBase):
         module, function = args.pop("name").split(".")
         # In a launch the stages share their claims and findings. Elsewhere each role stands alone.
         linked = bool(task_vars.get("__podplay_launch"))
-        play = Play(self._task, task_vars, self._templar, self._play_context.password)
-        context = Context(play, bool(self._task.check_mode))
+        context = None
         try:
+            play = Play(self._task, task_vars, self._templar, self._play_context.password)
+            context = Context(play, bool(self._task.check_mode))
             play.require_parsed()
             play.require_linear()
             if linked:
@@ -35,10 +36,14 @@ class ActionModule(ActionBase):
                 context.suspend()
             else:
                 context.close()
-        except (PodplayError, OSError) as error:
-            context.close()
-            problem = (
-                error if isinstance(error, PodplayError) else PodplayError(f"On the controller: {error}", Exit.FAILED)
-            )
-            return {"failed": True, "msg": report.failure(problem), "exit_code": int(problem.code)}
+        except Exception as error:
+            problem = explained(error)
+            message = report.failure(problem)
+            if context:
+                context.close()
+                if context.to_delete:
+                    from ..plugin_utils.stages import down_after
+
+                    down_after.give_up(context)
+            return {"failed": True, "msg": message, "exit_code": int(problem.code)}
         return {"changed": context.changed, **result}

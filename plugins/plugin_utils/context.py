@@ -22,6 +22,7 @@ class Context:
         self.play = play
         self.state: Json = {}
         self.changed = False
+        self.to_delete: Json | None = None  # the cloud pod that --down-after still has to delete
         self._check_mode = check_mode
         self._wanted: str | None = None
         self._booting = False
@@ -58,6 +59,7 @@ class Context:
     def _build_pod(self) -> Pod:
         if self.play.cloud.get("cached"):
             self.play.refresh()  # the pod may have been made again since, at other addresses
+            self._host = None
         return build(self.play, *find_hosts(self.play, self.wanted))
 
     def has_workers(self) -> bool:
@@ -97,12 +99,12 @@ class Context:
     def resume(self) -> None:
         raise_file_limit()
         if kept := keeper.take():
-            self.state, sessions = kept
+            (self.state, self.to_delete), sessions = kept
             if sessions:
                 self.fleet.sessions = sessions
 
     def suspend(self) -> None:
-        keeper.leave(self.state, self._fleet.sessions if self._fleet else {})
+        keeper.leave((self.state, self.to_delete), self._fleet.sessions if self._fleet else {})
 
     def close(self) -> None:
         if self._fleet:

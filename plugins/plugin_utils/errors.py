@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import traceback
 from collections.abc import Iterable
 from enum import IntEnum
+
+OUR_FAULT = "This is podplay's fault, not yours. Please report it, with the lines above."
 
 
 class Exit(IntEnum):
@@ -25,6 +28,19 @@ class PodplayError(Exception):
     def __init__(self, message: str, code: Exit = Exit.USAGE) -> None:
         super().__init__(message)
         self.code = code
+
+
+def explained(error: Exception) -> PodplayError:
+    """Any exception as what the user is told. One that nothing expected is a bug of ours."""
+    from ansible.errors import AnsibleError
+
+    if isinstance(error, PodplayError):
+        return error
+    if isinstance(error, AnsibleError):  # it could not read something that the user wrote
+        return PodplayError(str(error))
+    if isinstance(error, OSError):
+        return PodplayError(f"On the controller: {error}", Exit.FAILED)
+    return PodplayError("".join(traceback.format_exception(error)) + OUR_FAULT, Exit.FAILED)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

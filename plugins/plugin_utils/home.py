@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import functools
 import getpass
 import os
@@ -73,7 +74,10 @@ def full_run_id(run: str) -> str:
 
 
 def remember(run: str, **parts: object) -> None:
-    files.write_json(str(folder("runs", run) / "run.json"), {"format": 1, **(recall(run) or {}), **parts})
+    place = folder("runs", run)
+    with (place / "run.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # or what another command adds meanwhile would be lost
+        files.write_json(str(place / "run.json"), {"format": 1, **(recall(run) or {}), **parts})
 
 
 def recall(run: str) -> Json | None:

@@ -88,6 +88,18 @@ class Emulator:
         self.nodes[project, zone, name].update(fields)
         return self.nodes[project, zone, name]
 
+    def add_queue(self, name, nodes):
+        """A queued resource as other tools make them: its nodes have names of their own, and are no slices."""
+        key, node = (PROJECT, ZONE, name), {"acceleratorType": "v4-8", "runtimeVersion": "tpu-ubuntu2204-base"}
+        self.queues[key] = {
+            "name": "projects/{}/locations/{}/queuedResources/{}".format(*key),
+            "tpu": {"nodeSpec": [{"nodeId": each, "node": node} for each in nodes]},
+            "state": {"state": "ACTIVE"},
+            "createTime": now(),
+        }
+        for each in nodes:
+            self.add(each, "v4-8", queuedResource=f"projects/{NUMBER}/locations/{ZONE}/queuedResources/{name}")
+
     def node(self, name):
         return next(node for key, node in self.nodes.items() if key[2] == name)
 

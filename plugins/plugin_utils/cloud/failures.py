@@ -15,6 +15,10 @@ class Conflict(PodplayError):
     pass
 
 
+class Changed(PodplayError):
+    """The pod is no longer the one that was to be deleted."""
+
+
 class NoRoom(PodplayError):
     """No capacity or quota. Another zone may have some."""
 

@@ -94,7 +94,10 @@ def ensure(api: Api, zones: list[str], name: str, design: Callable[[str], Json],
     elif found:
         design(zones[0])  # a bad request is refused before anything is deleted
         report.say(f"{name} is {found.pod['state']}, so it is being replaced.")
-        delete(api, found.pod["zone"], name, limit)
+        try:
+            delete(api, found.pod, limit)
+        except failures.Changed:  # another controller was quicker
+            return ensure(api, zones, name, design, limit)
     for zone in untried:
         try:
             _create(api, zone, name, design(zone), waiting)
@@ -104,7 +107,8 @@ def ensure(api: Api, zones: list[str], name: str, design: Callable[[str], Json],
             if zone != untried[-1]:
                 report.say(f"{zone} has no room, so the next zone is tried.")
             if (left := listing.find(api, zone, name)) and not is_usable(left):
-                delete(api, zone, name, limit)
+                with contextlib.suppress(failures.Changed):
+                    delete(api, left.pod, limit)
     raise failures.NoRoom("\n".join(shortages), Exit.NOT_STARTED)
 
 
@@ -134,7 +138,10 @@ def _until_ready(api: Api, zone: str, name: str, waiting: Waiting) -> Found:
                 return found
             if state in pods.DEAD:
                 error = (found.resource or {}).get("state", {}).get("failed_data", {}).get("error")
-                delete(api, zone, name, None)
+                try:
+                    delete(api, found.pod, None)
+                except failures.Changed:
+                    continue
                 reason = api.failure(error) if error else f"{name} became {state} before it was ready."
                 raise failures.NoRoom(str(reason), Exit.NOT_STARTED)
             if state == "STOPPED":
@@ -142,23 +149,51 @@ def _until_ready(api: Api, zone: str, name: str, waiting: Waiting) -> Found:
             waiting.pause(state)
 
 
-def delete(api: Api, zone: str, name: str, limit: float | None) -> None:
-    """Returns once neither a node nor a queued resource is left."""
-    waiting = Waiting(name, limit)
+def require_unchanged(api: Api, pod: Json) -> Found | None:
+    """Raises unless deleting the pod now would delete what was seen, and no more."""
+    found = listing.again(api, pod)
+    if found is None:
+        return None
+    name, was, state = pod["name"], pod["state"], found.pod["state"]
+    if not pods.is_same(pod, found.pod):
+        raise failures.Changed(f"The pod {name} has been made again meanwhile, so it was left.", Exit.NOT_STARTED)
+    if state != was and (state == "READY" or (was in (*pods.DEAD, *_GOING) and is_usable(found))):
+        raise failures.Changed(f"The pod {name} was {was} and is {state} now, so it was left.", Exit.NOT_STARTED)
+    if found.pod["slices"] > pod["slices"]:
+        queue, nodes = found.pod["queued_resource"], ", ".join(pods.slice_names(found.resource or {}))
+        raise PodplayError(
+            f"{name} is one node of the queued resource {queue}, which can only be deleted with all of {nodes}. "
+            f"`podplay down --pod {queue}` does that.",
+            Exit.NOT_STARTED,
+        )
+    return found
+
+
+def delete(api: Api, pod: Json, limit: float | None, for_good: bool = False) -> None:
+    """Returns once neither a node nor a queued resource is left of the pod that was seen."""
+    waiting, checked = Waiting(pod["name"], limit), False
     while True:
         with waiting.asking():
-            found = listing.find(api, zone, name)
-            if found is None:
+            found = listing.again(api, pod) if checked else require_unchanged(api, pod)
+            checked = True
+            if for_good:
+                blueprint.forget(pod["project"], pod["zone"], pod["name"])
+                for_good = False
+            if found is None or not pods.is_same(pod, found.pod):
                 return
             if found.pod["state"] in (*_GOING, "PROVISIONING"):  # the API refuses to delete these
                 waiting.pause(found.pod["state"])
-                continue
-            try:
-                queue = found.pod["queued_resource"] if found.resource else None
-                operation = api.delete_queued_resource(zone, queue) if queue else api.delete_node(zone, name)
-                waiting.for_operation(api, operation, "DELETING")
-            except (failures.Missing, failures.Conflict):
-                waiting.pause("busy with another change")
+            else:
+                _ask_to_delete(api, found, waiting)
+
+
+def _ask_to_delete(api: Api, found: Found, waiting: Waiting) -> None:
+    zone, queue = found.pod["zone"], found.pod["queued_resource"] if found.resource else None
+    try:
+        operation = api.delete_queued_resource(zone, queue) if queue else api.delete_node(zone, found.pod["name"])
+        waiting.for_operation(api, operation, "DELETING")
+    except (failures.Missing, failures.Conflict):
+        waiting.pause("busy with another change")
 
 
 def present(api: Api, zones: list[str], name: str, request: Json, limit: float | None, pretend: bool) -> Json:

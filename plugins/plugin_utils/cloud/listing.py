@@ -65,8 +65,18 @@ def find(api: Api, zone: str, name: str) -> Found | None:
     resource = api.queued_resource(zone, queue) if queue else None
     if node and node.get("multislice_node"):
         raise PodplayError(f"{name} is one slice of the pod {queue}. Use that name.")
-    if not node and not resource:
-        return None
-    others = (api.node(zone, each) for each in pods.slice_names(resource or {}) if each)
-    nodes = [node] if node else list(filter(None, others))
+    if node:  # its queued resource may hold other nodes, which are pods of their own
+        alone = len(pods.slice_names(resource or {})) <= 1
+        return Found(pods.describe(api.project, [node], resource if alone else None), [node], resource)
+    return _whole(api, zone, resource) if resource else None
+
+
+def again(api: Api, pod: Json) -> Found | None:
+    """What has the place of a pod that was seen. A queued resource need not be named after its node."""
+    resource = api.queued_resource(pod["zone"], pod["queued_resource"]) if pod["queued_resource"] else None
+    return _whole(api, pod["zone"], resource) if resource else find(api, pod["zone"], pod["name"])
+
+
+def _whole(api: Api, zone: str, resource: Json) -> Found:
+    nodes = [node for name in pods.slice_names(resource) if name and (node := api.node(zone, name))]
     return Found(pods.describe(api.project, nodes, resource), nodes, resource)

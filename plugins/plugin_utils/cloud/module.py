@@ -7,7 +7,7 @@ from typing import Any
 from ansible.plugins.action import ActionBase
 
 from ...module_utils.wire import Json
-from ..errors import PodplayError
+from ..errors import explained
 from ..sources import cloud
 
 
@@ -31,5 +31,6 @@ class CloudAction(ActionBase):
             return self.perform(
                 args, cloud.complete({**args, "projects": [args["project"]] if args["project"] else []})
             )
-        except PodplayError as error:
-            return {"failed": True, "msg": str(error), "exit_code": int(error.code)}
+        except Exception as error:
+            problem = explained(error)
+            return {"failed": True, "msg": str(problem), "exit_code": int(problem.code)}

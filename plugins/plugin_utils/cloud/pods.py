@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import re
 from collections.abc import Iterable
 
@@ -102,6 +103,16 @@ def describe(project: str, nodes: list[Json], resource: Json | None) -> Json:
         "queued_resource": queue,
         "nodes": [_slice(node) for node in nodes],
     }
+
+
+def is_same(seen: Json, now: Json) -> bool:
+    """Whether a pod is the one that was seen, and not a later one of its name."""
+    if seen["nodes"] and now["nodes"]:
+        return bool({node["id"] for node in seen["nodes"]} & {node["id"] for node in now["nodes"]})
+    if not (seen["created"] and now["created"]):
+        return bool(seen["created"] == now["created"])
+    # An inventory has a node's time, and its queued resource is older.
+    return datetime.datetime.fromisoformat(now["created"]) <= datetime.datetime.fromisoformat(seen["created"])
 
 
 def gather(project: str, nodes: Iterable[Json], resources: Iterable[Json]) -> list[Json]:

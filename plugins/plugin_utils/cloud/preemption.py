@@ -66,9 +66,11 @@ def review(job: Json, status: Json, patience: float) -> Json:
         found = await_reason(job, patience) if recent or status["state"] == "lost" else reason(job, status["ended"])
     else:
         found = None
-    if not found:
-        return status
-    cause = {
+    return preempted(job, status, found) if found else status
+
+
+def preempted(job: Json, status: Json, found: str) -> Json:
+    cause: Json = {
         "worker": None,
         "kind": "preempted",
         "summary": f"The pod {job['pod']} {found}.",

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 from ...module_utils.wire import Json
 from .. import report, text
 from ..errors import Exit, PodplayError
-from . import access
+from . import access, pods
 
 if TYPE_CHECKING:
     from ..context import Context
     from .api import Api
+
+_ASKING = 5.0  # between questions to the cloud, while a worker does not answer
 
 
 def api_for(cloud: Json) -> Api:
@@ -50,7 +52,7 @@ def connect(context: Context, cloud: Json, patient: bool) -> None:
     """Adds the user's key if it is refused, and waits until every worker takes it. A new pod needs patience as it boots."""
     fleet = context.fleet
     deadline = time.monotonic() + context.settings.ssh_timeout
-    authorized = False
+    authorized, asked = False, time.monotonic()
     while failed := fleet.call("agent.hello", {}).unreachable:
         refused = [number for number, reason in failed.items() if "Permission denied" in reason]
         if any("Host key verification failed" in reason for reason in failed.values()) or time.monotonic() > deadline:
@@ -64,9 +66,27 @@ def connect(context: Context, cloud: Json, patient: bool) -> None:
         elif patient or (refused and authorized):
             report.progress("ssh", len(fleet.workers) - len(failed), len(fleet.workers))
             time.sleep(1)
+            if time.monotonic() > asked + _ASKING:
+                _require_up(cloud)
+                asked = time.monotonic()
         else:
             return
         fleet.down.clear()
+
+
+def _require_up(cloud: Json) -> None:
+    from . import listing
+
+    pod = cloud["pod"]
+    try:
+        found = listing.again(api_for(cloud), pod)
+    except PodplayError:
+        return
+    if not found or found.pod["state"] in pods.DEAD or not pods.is_same(pod, found.pod):
+        raise PodplayError(
+            f"The pod {pod['name']} went away before its workers answered. `podplay up` makes it again.",
+            Exit.UNREACHABLE,
+        )
 
 
 def _authorize(cloud: Json, user: str | None) -> None:

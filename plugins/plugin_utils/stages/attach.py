@@ -17,28 +17,38 @@ from ..lines import Screen
 from ..pod import Worker
 from ..receiver import Receiver
 from ..runs import Run
+from . import down_after
 
 
 def follow(context: Context, run: str) -> Json:
     """Shows a run that was just started, collects it, and returns its verdict."""
     job = context.state.get("job")
-    current, status = watch(context, Run(job, {}, {}) if job else runs.locate(context, run), shown=True)
-    while status["state"] == "preempted" and current.job["attempt"] <= (current.job["recover"] or 0):
-        from . import recover
+    current = Run(job, {}, {}) if job else runs.locate(context, run)
+    status = None
+    while status is None:
+        down_after.promise(context, current.id)
+        current, status = watch(context, current, shown=True)
+        if status["state"] == "preempted" and current.job["attempt"] <= (current.job["recover"] or 0):
+            from . import recover
 
-        report.say(verdict.explain({**status, "cause": {**status["cause"], "remedy": "Recovering it."}}))
-        current, status = watch(context, recover.bring_back(context, current, status), shown=True)
-    result = conclude(context, current.folder(context), status)
-    if context.settings.down_after:
-        from . import pods
-
-        pods.down_after(context)
-    return result
+            report.say(verdict.explain({**status, "cause": {**status["cause"], "remedy": "Recovering it."}}))
+            current, status = recover.bring_back(context, current, status)
+    return _finish(context, current, status)
 
 
 def wait(context: Context) -> Json:
-    run, status = watch(context, runs.locate(context), shown=False)
-    return conclude(context, run.folder(context), status)
+    run = runs.locate(context)
+    if context.settings.down_after:
+        report.send(billing=None)
+        down_after.require_possible(context, run)
+        down_after.promise(context, run.id)
+    return _finish(context, *watch(context, run, shown=False))
+
+
+def _finish(context: Context, run: Run, status: Json) -> Json:
+    result = conclude(context, run.folder(context), status)
+    down_after.carry_out(context, run, status)
+    return result
 
 
 def watch(context: Context, run: Run, shown: bool) -> tuple[Run, Json]:

@@ -8,7 +8,7 @@ from ...module_utils.wire import Json
 from .. import home, report, text
 from ..context import Context
 from ..errors import Exit, PodplayError
-from . import plan
+from . import down_after, plan
 
 _PATIENCE = 1.5  # the workers of a run that has just ended do not all let go in the same instant
 
@@ -27,6 +27,8 @@ def for_setup(context: Context) -> Json:
 
 
 def for_run(context: Context) -> Json:
+    if not _recovering(context):
+        down_after.promise(context)
     tasks = plan.for_run(context)
     if context.settings.dry_run:
         return {"tasks": plan.show(context, tasks), "finished": True}
@@ -35,10 +37,11 @@ def for_run(context: Context) -> Json:
     return {"finished": False}
 
 
-def for_deletion(context: Context) -> list[Json]:
+def for_deletion(context: Context, force: bool) -> list[Json]:
     """Keeps new runs off the pod for as long as this context lasts. Returns the claims of those that are on it."""
     claim = {"run": "`podplay down`", "owner": home.owner(), "chips": None}
-    answers = context.fleet.call("survey.reserve", {"claim": claim, "patience": _PATIENCE}).all()
+    replies = context.fleet.call("survey.reserve", {"claim": claim, "patience": _PATIENCE})
+    answers = replies.values if force else replies.all()
     return _holders({number: {"busy": busy} for number, busy in answers.items()})
 
 
@@ -47,13 +50,22 @@ def release(context: Context) -> Json:
     return {"finished": True}
 
 
+def _recovering(context: Context) -> bool:
+    return bool(context.state.get("job", {}).get("attempt", 1) > 1)
+
+
+def _replacing(context: Context) -> bool:
+    """--replace was said of what held the pod at the launch, not of whatever a recovery finds there."""
+    return context.settings.replace and not _recovering(context)
+
+
 def _survey(context: Context) -> dict[int, Json]:
     job = plan.job(context)
     wanted = {"uv": job["uv"], "code": job["code"], **({} if job["image"] else {"packages": job["packages"]})}
     claim = {"run": job["run"], "owner": job["owner"], "chips": job["split"]["chips"]}
     args = {"claim": claim, "take": not context.pretend, "wanted": wanted, "patience": _PATIENCE}
-    answers = _ask(context, {**args, "patience": 0} if context.settings.replace else args)
-    if context.settings.replace and (holders := _holders(answers)):
+    answers = _ask(context, {**args, "patience": 0} if _replacing(context) else args)
+    if _replacing(context) and (holders := _holders(answers)):
         _replace(context, holders, job["owner"])
         answers = _ask(context, args)
     if holders := _holders(answers):
@@ -96,7 +108,9 @@ def _busy(context: Context, holders: list[Json], owner: str) -> str:
             f"The pod {context.pod.name} is busy: the run {holder['run']} of {holder['owner']}{chips}, for {since}."
         )
     mine = all(holder["owner"] == owner for holder in holders)
-    if context.settings.replace and (mine or context.settings.force):
+    if _recovering(context):
+        remedy = "A recovery ends no other run. Once the pod is free, `podplay recover` tries again."
+    elif context.settings.replace and (mine or context.settings.force):
         remedy = "It is still being set up, or runs as another Unix user. Wait, or see `podplay free`."
     else:
         remedy = f"See `podplay wait` and `podplay cancel`, or end it with --replace{'' if mine else ' --force'}."

@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 from ...module_utils.wire import Json
-from .. import report, runs, text, values
-from ..cloud import blueprint, lifecycle, listing, pods, reach, surroundings
+from .. import report, text, values
+from ..cloud import failures, lifecycle, listing, pods, surroundings
 from ..cloud.api import Api
 from ..context import Context
 from ..errors import Exit, PodplayError, suggestion
-from . import attach, cancel, claim, host, uv
+from . import host, saving, uv
 
 
 def _options(context: Context) -> Json:
@@ -137,53 +137,25 @@ def down(context: Context) -> Json:
     elif doomed:
         if not settings.yes:
             report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
-        for pod in doomed:
-            if pod["state"] == "READY":
-                _save_what_is_there(context, pod["name"], settings.force)
-            remove(Api(pod["project"], options), pod)
+        doomed = [pod for pod in doomed if _delete(context, Api(pod["project"], options), pod)]
+        context.changed = bool(doomed)
     elif settings.dead:
         report.say("No pod is dead.")
     return {"deleted": [pod["name"] for pod in doomed]}
 
 
-def down_after(context: Context) -> None:
-    if not context.state.get("collected") or not context.pod.cloud:
-        report.warn(
-            "The pod was not deleted, because not all of the run was collected. See `podplay collect` and `down`."
-        )
-        return
-    cloud = context.pod.cloud
+def _delete(context: Context, api: Api, pod: Json) -> bool:
     try:
-        _save_what_is_there(context, cloud["pod"]["name"], force=False)
-    except PodplayError as error:
-        report.warn(str(error).replace("--force", "`podplay down --force`"))
-    else:
-        remove(reach.api_for(cloud), cloud["pod"])
-
-
-def remove(api: Api, pod: Json) -> None:
-    blueprint.forget(pod["project"], pod["zone"], pod["name"])
-    lifecycle.delete(api, pod["zone"], pod["name"], None)
+        lifecycle.require_unchanged(api, pod)  # the question may have stood for hours
+        saving.before_deletion(context, pod, context.settings.force)
+        lifecycle.delete(api, pod, None, for_good=True)
+    except failures.Changed as change:
+        if not context.settings.dead:
+            raise PodplayError(f"{change} See `podplay ls`, and repeat the command.", change.code) from None
+        report.say(str(change))
+        return False
     report.say(f"The pod {pod['name']} is deleted.")
-
-
-def _save_what_is_there(context: Context, name: str, force: bool) -> None:
-    try:
-        context.choose(name)
-        for holder in claim.for_deletion(context):
-            if not force:
-                raise PodplayError(f"The run {holder['run']} of {holder['owner']} is live.", Exit.NOT_STARTED)
-            cancel.stop(context, holder["run"])
-        for run in runs.history(context)[0]:
-            if holders := [worker for worker in context.pod.workers if run.records.get(worker.number)]:
-                attach.fetch(context, run, holders).all()
-                attach.settle(context, run)
-                report.say(f"Collected the run {run.id} into {run.folder(context)}.")
-    except (PodplayError, OSError) as error:
-        if not force:
-            code = error.code if isinstance(error, PodplayError) else Exit.NOT_STARTED
-            raise PodplayError(f"{error}\nThe pod was not deleted. --force deletes it anyway.", code) from None
-        report.warn(f"Not everything was collected: {error}")
+    return True
 
 
 def _everything(context: Context, options: Json) -> tuple[list[Json], list[str]]:

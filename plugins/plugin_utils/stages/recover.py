@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 
 from ...module_utils.wire import Json
-from .. import home, report, runs, secret_values
+from .. import cancellation, home, report, runs, secret_values, text, verdict
 from ..cloud import blueprint, failures, lifecycle, listing, preemption
 from ..cloud.api import Api
 from ..context import Context
 from ..errors import Exit, PodplayError
 from ..runs import Run
-from . import attach, plan, pods, start
+from . import attach, cancel, claim, down_after, plan, pods, saving, start, venv
 
 
 @contextlib.contextmanager
@@ -38,7 +38,7 @@ def once(context: Context) -> Json:
         if (
             context.has_workers()
             and not context.pretend
-            and (holders := [w for w in context.pod.workers if run.records.get(w.number)])
+            and (holders := [w for w in context.pod.workers if w.number in run.records])
         ):
             attach.fetch(context, run, holders)  # what is not here when the pod goes is lost
         status = attach.settle(context, run)
@@ -60,7 +60,9 @@ def once(context: Context) -> Json:
         if context.pretend:
             context.changed = True
             return _outcome(context, run, status, f"The run {run.id} was preempted, and would be recovered.")
-        run = _repair(context, run, status)
+        run, failed = _repair(context, run, status, allowed or 0, patient=False)
+    if failed:
+        raise PodplayError(verdict.explain(failed), Exit.PREEMPTED)
     again = runs.locate(context, run.id)
     return _outcome(context, again, again.status(), f"The run {run.id} is on its attempt {run.job['attempt']}.")
 
@@ -76,51 +78,113 @@ def _overtaken(run: Run) -> bool:
     return bool((home.recall(run.id) or {}).get("job", run.job)["attempt"] > run.job["attempt"])
 
 
-def bring_back(context: Context, run: Run, status: Json) -> Run:
+def bring_back(context: Context, run: Run, status: Json) -> tuple[Run, Json | None]:
     """For a controller that is following the run, beside which a scheduled `recover` may be at work."""
     with _turn(run.id, wait=True):
         if _overtaken(run):
             context.start_over(run.job["pod"])
-            return runs.locate(context, run.id)
-        deadline = time.monotonic() + (context.settings.up_timeout or float("inf"))
-        pause = 5.0
+            return runs.locate(context, run.id), None
+        return _repair(context, run, status, run.job["recover"], patient=True)
+
+
+def _repair(context: Context, run: Run, status: Json, allowed: int, patient: bool) -> tuple[Run, Json | None]:
+    """The next attempt that starts. Or, with its status, the last allowed one, if that was preempted before it could."""
+    if cancellation.asked(run.id):
+        raise _cancelled(run)
+    secret_values.gather(context.host, run.job["secrets"])
+    report.send(recovering=run.id)
+    try:
+        if run.job["cloud"]:
+            with cancellation.watched(run.id):
+                _save_what_is_left(context, run.job, status)
         while True:
-            try:
-                return _repair(context, run, status)
-            except failures.NoRoom as error:  # the usual state of a zone just after a preemption
-                if time.monotonic() + pause > deadline:
-                    raise PodplayError(f"{error}\n`podplay recover` tries again.", Exit.PREEMPTED) from None
-                report.say(f"{error} Trying again in {pause:g} s.")
-                time.sleep(pause)
-                pause = min(300.0, 2 * pause)
+            run, failed = _next_attempt(context, run.job, patient)
+            if not failed or run.job["attempt"] > allowed:
+                return run, failed
+            report.say(f"{failed['cause']['summary']} That used a recovery before the run could start. Trying again.")
+    except cancellation.Cancelled:
+        if cloud := run.job["cloud"]:
+            context.to_delete = None
+            pod = {**cloud, "name": run.job["pod"], "queued_resource": None}
+            down_after.tell_what_is_left({"pod": pod, "options": cloud["options"]})
+            report.say("A pod that was asked for this very moment may still come up. `podplay ls` shows it.")
+        raise _cancelled(run) from None
 
 
-def _repair(context: Context, run: Run, status: Json) -> Run:
-    job = run.job
-    if (home.recall(run.id) or {}).get("cancelled"):
+def _cancelled(run: Run) -> PodplayError:
+    return PodplayError(
+        f"The run {run.id} was cancelled, so it is not recovered. `podplay rerun` repeats it.", Exit.CANCELLED
+    )
+
+
+def _save_what_is_left(context: Context, job: Json, status: Json) -> None:
+    """A worker that is gone cannot be helped. One that still answers is not deleted with something unsaved."""
+    refusals = saving.everything(context).refusals if context.has_workers() else {}
+    if status["cause"]["kind"] == "shutdown":  # a host that is going down can still look READY
+        preemption.await_reason(job, context.settings.preemption_wait)
+    cloud = job["cloud"]
+    if refusals and not lifecycle.is_usable(
+        listing.find(Api(cloud["project"], cloud["options"]), cloud["zone"], job["pod"])
+    ):
         raise PodplayError(
-            f"The run {run.id} was cancelled, so it is not recovered. `podplay rerun` repeats it.", Exit.CANCELLED
+            f"{text.fold(refusals)}\nSo the pod {job['pod']} was not replaced. `podplay recover` tries again.",
+            Exit.PREEMPTED,
         )
-    secret_values.gather(context.host, job["secrets"])
+
+
+def _next_attempt(context: Context, last: Json, patient: bool) -> tuple[Run, Json | None]:
+    job = {**last, "attempt": last["attempt"] + 1}
     context.close()
-    if job["cloud"]:
-        if status["cause"]["kind"] == "shutdown":  # a host that is going down can still look READY
-            preemption.await_reason(job, context.settings.preemption_wait)
-        _make_pod_again(context, job)
-        pods.prepare(context, job["pod"])
-    else:
-        context.choose(job["pod"])
-    context.state["job"] = {
-        **job,
-        "attempt": job["attempt"] + 1,
-        "created": time.time(),
-        "cloud": plan.whereabouts(context),
-    }
-    start.launch(context)
-    return Run(context.state["job"], {}, {})
+    if last["cloud"]:
+        with cancellation.watched(job["run"]):
+            pod = _await_pod(context, last) if patient else _make_pod_again(context, last)
+        job["cloud"] = {**last["cloud"], "nodes": {node["name"]: node["id"] for node in pod["nodes"]}}
+    job["created"] = time.time()
+    try:
+        _start(context, job)
+    except PodplayError as error:
+        patience = context.settings.preemption_wait if error.code == Exit.UNREACHABLE else 0
+        with cancellation.watched(job["run"]):
+            reason = job["cloud"] and preemption.await_reason(job, patience)
+        if not reason:
+            raise
+        run = Run(job, {}, dict.fromkeys(range(job["worker_count"]), reason))
+        status = preemption.preempted(job, run.status(), reason)
+        run.keep(status)
+        return run, status
+    return Run(job, {}, {}), None
 
 
-def _make_pod_again(context: Context, job: Json) -> None:
+def _start(context: Context, job: Json) -> None:
+    with cancellation.watched(job["run"]):
+        if job["cloud"]:
+            pods.prepare(context, job["pod"])
+        else:
+            context.choose(job["pod"])
+        job.update(created=time.time(), cloud=plan.whereabouts(context))
+        context.state["job"] = job
+        claim.for_run(context)
+        venv.sync(context)
+    start.launch(context)  # brief, and not to be broken off halfway
+    if cancellation.asked(job["run"]):  # too late to prevent the start, and perhaps too early to find it
+        cancel.stop(context, job["run"])
+
+
+def _await_pod(context: Context, job: Json) -> Json:
+    deadline = time.monotonic() + (context.settings.up_timeout or float("inf"))
+    pause = 5.0
+    while True:
+        try:
+            return _make_pod_again(context, job)
+        except failures.NoRoom as error:  # the usual state of a zone just after a preemption
+            if time.monotonic() + pause > deadline:
+                raise PodplayError(f"{error}\n`podplay recover` tries again.", Exit.PREEMPTED) from None
+            report.say(f"{error} Trying again in {pause:g} s.")
+            time.sleep(pause)
+            pause = min(300.0, 2 * pause)
+
+
+def _make_pod_again(context: Context, job: Json) -> Json:
     """Only what the API itself calls dead is deleted."""
     cloud = job["cloud"]
     design = blueprint.load(cloud["project"], cloud["zone"], job["pod"])
@@ -139,4 +203,4 @@ def _make_pod_again(context: Context, job: Json) -> None:
             Exit.NOT_STARTED,
         )
     home.remember(job["run"], replacing=job["attempt"])
-    lifecycle.ensure(api, [cloud["zone"]], job["pod"], lambda zone: design, context.settings.up_timeout)
+    return lifecycle.ensure(api, [cloud["zone"]], job["pod"], lambda zone: design, context.settings.up_timeout).pod

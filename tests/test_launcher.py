@@ -1,0 +1,59 @@
+"""The launcher in odd surroundings, and when podplay itself is at fault."""
+
+import pytest
+
+from tests.support.emulator import Refused
+
+TEXT = "größe 数据 🙂"
+
+# Loaded by every Python of the controller. It breaks one of our modules as that is loaded.
+BREAKER = """
+    import os, sys
+
+    def hook(event, args):
+        if event == "exec" and getattr(args[0], "co_filename", "").endswith(os.environ["BROKEN"]):
+            if os.environ.get("FATAL"):
+                os._exit(9)
+            raise KeyError("a bug")
+
+    sys.addaudithook(hook)
+"""
+
+
+@pytest.mark.parametrize(
+    "env",
+    [{"LC_ALL": "C", "PYTHONUTF8": "0"}, {"LANG": "xx_XX.UTF-8", "LC_TIME": "de_XX.ISO-8859-1"}],
+    ids=["C", "absent"],
+)
+def test_any_locale_will_do_and_text_is_unchanged(user, env):
+    user.write("größe.py", "import os, sys; print(sys.argv[1], os.environ['NOTE'], '→', os.environ.get('LC_ALL'))")
+    one = ["--local", "--accelerator-type", "v4-8"]
+    result = user.podplay("run", "größe.py", *one, "--env", f"NOTE={TEXT}", "--", TEXT, **env)
+    assert result.out == f"[w0] {TEXT} {TEXT} → {env.get('LC_ALL')}\n"
+
+
+@pytest.mark.parametrize(
+    ("broken", "fatal", "shown"),
+    [
+        ("stages/status.py", "", "KeyError: 'a bug'"),
+        ("stages/status.py", "1", "dead state"),
+        ("podplay/_launch.py", "", "KeyError: 'a bug'"),
+    ],
+)
+def test_a_bug_of_ours_is_not_the_users(user, broken, fatal, shown):
+    hooks = user.write("../hooks/sitecustomize.py", BREAKER).parent
+    said = user.podplay("status", code=1, PYTHONPATH=str(hooks), BROKEN=broken, FATAL=fatal).err
+    assert shown in said
+    assert "podplay's fault" in said
+
+
+def test_doctor_asks_the_cloud_whatever_is_cached(customer, cloud):
+    cache = f"cache: true\ncache_plugin: jsonfile\ncache_connection: {customer.folder}/cache"
+    customer.write("inventory.tpu.yml", f"plugin: podplay.tpu.workers\n{cache}")
+    cloud.real_workers = False
+    cloud.add("my-tpu", "v4-8")
+    customer.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--list")
+    cloud.trouble = lambda method, path: Refused(403, "No longer allowed")
+    result = customer.podplay("doctor", code=3)
+    assert "No longer allowed" in result.err
+    assert "accepted" not in result.out
