@@ -50,9 +50,10 @@ def test_a_bug_of_ours_is_not_the_users(user, broken, fatal, shown):
 def test_doctor_asks_the_cloud_whatever_is_cached(customer, cloud):
     cache = f"cache: true\ncache_plugin: jsonfile\ncache_connection: {customer.folder}/cache"
     customer.write("inventory.tpu.yml", f"plugin: podplay.tpu.workers\n{cache}")
-    cloud.real_workers = False
-    cloud.add("my-tpu", "v4-8")
     customer.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--list")
+    cloud.add("my-tpu", "v4-8")
+    customer.write("group_vars/pod_my_tpu.yml", "podplay_min_disk: 1000000000")
+    assert "Failed: disk" in customer.podplay("doctor", code=1).err
     cloud.trouble = lambda method, path: Refused(403, "No longer allowed")
     result = customer.podplay("doctor", code=3)
     assert "No longer allowed" in result.err

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ...module_utils.wire import Json
 from .. import report
 from ..cloud import pods, reach, surroundings
 from ..context import Context
 from ..errors import PodplayError
-from ..runs import Run
+
+if TYPE_CHECKING:
+    from ..runs import Run
 
 
 def promise(context: Context, run: str | None = None) -> None:
