@@ -9,7 +9,6 @@ import time
 import pytest
 from ansible_collections.podplay.tpu.plugins.plugin_utils import cancellation, home
 
-from tests.support.emulator import ZONE
 from tests.support.jobs import script
 from tests.support.pods import eventually, send
 
@@ -59,14 +58,14 @@ def preempted_run(customer, cloud, *args):
     return run, hold
 
 
-def test_cancel_while_there_is_no_capacity(customer, cloud):
+def test_cancel_while_the_pod_is_being_created(customer, cloud):
     run, _ = preempted_run(customer, cloud, "--recover", "3")
-    cloud.full_zones = {ZONE}
+    cloud.create_delay = 600
     cloud.preempt("my-tpu")
-    eventually(lambda: "Trying again in" in run.output.read_text(), 200)
+    eventually(lambda: "is CREATING" in run.output.read_text(), 200)
     customer.podplay("cancel")
     assert run.wait(200) == 5, run.output.read_text()
-    assert not cloud.nodes
+    assert "is billing once it is up. `podplay down --pod my-tpu`" in run.output.read_text()
 
 
 def test_a_second_preemption_uses_a_recovery_and_a_cancel_during_set_up_starts_nothing(customer, cloud):

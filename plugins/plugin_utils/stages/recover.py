@@ -32,6 +32,8 @@ def _turn(run: str, wait: bool) -> Iterator[bool]:
 def once(context: Context) -> Json:
     """One check, and one repair if the run was preempted."""
     run = runs.locate(context)
+    if _overtaken(run) and (home.recall(run.id) or {}).get("status"):  # by an attempt that never reached the workers
+        run = runs.locate(context, run.id)
     with _turn(run.id, wait=False) as ours:
         if not ours or _overtaken(run):
             return _outcome(context, run, run.status(), f"The run {run.id} is being recovered by another process.")
