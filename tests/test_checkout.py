@@ -103,6 +103,19 @@ def test_a_damaged_checkout_is_repaired(user, pod):
     assert shown(user.run(SHOW + " # edited")) == "sound"
 
 
+def test_damage_in_the_store_that_shows_only_on_a_worker_heals(user, pod):
+    user.write("big.txt", "".join(hashlib.sha256(bytes(n)).hexdigest() for n in range(3000)))
+    user.write("data.txt", "sound")
+    user.run(SHOW)
+    (pack,) = user.home.glob(".local/state/podplay/code/*.git/objects/pack/*.pack")
+    pack.chmod(0o600)
+    with pack.open("r+b") as file:
+        file.seek(50_000)
+        file.write(bytes(100))
+    shutil.rmtree(tree_of(pod[1], user))
+    assert shown(user.run(SHOW)) == "sound"
+
+
 @pytest.fixture
 def with_submodule(user):
     library = user.folder / "library"

@@ -1,12 +1,13 @@
-"""Finds and deletes old runs and environments."""
+"""Finds and deletes old runs, environments and snapshots. Never a checkout, where jobs write, nor through a link."""
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import time
 
-from . import claims, files, runs, survey
+from . import claims, files, runs, snapshots, survey, tree
 from .agent import Agent
 from .files import Refusal
 from .wire import Json
@@ -16,38 +17,83 @@ def _size(path: str) -> int:
     return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(path) for name in names)
 
 
-def _old(agent: Agent, age: float) -> list[tuple[str, str]]:
-    """Runs that have ended and environments that no run has used for that long. Never a checkout, where jobs write."""
+def _folders(agent: Agent, pattern: str) -> list[str]:
+    paths = filter(os.path.isdir, glob.glob(os.path.join(glob.escape(agent.root), pattern)))
+    return sorted(os.path.relpath(path, agent.root) for path in paths)
+
+
+def _look(agent: Agent, age: float, owner: str, force: bool) -> Json:
+    """What is `old`, what is old but `spared`, the runs that have `ended`, and the trees that are still `needed`."""
     cutoff = time.time() - age
-    found = []
+    found: list[Json] = []
+    spared: list[Json] = []
+    ended: list[str] = []
+    needed: set[str] = set()
+
+    def offer(item: Json) -> bool:
+        if tree.behind_link(agent.root, item["path"] + "/"):
+            spared.append({**item, "why": "link"})
+        elif item["kind"] == "run" and item["owner"] != owner and not force:
+            spared.append({**item, "why": "owner"})
+        else:
+            found.append(item)
+            return True
+        return False
+
     for run in files.names_in(agent.path("runs")):
         attempt = runs.latest_attempt(agent, run)
-        if attempt and not os.path.exists(attempt.unfinished) and os.path.getmtime(attempt.folder) < cutoff:
-            found.append(("run", f"runs/{run}"))
-    if not claims.live(survey.claim_folder(agent)) or agent.claim:
-        import glob
+        if attempt is None:
+            continue
+        job = attempt.job() or {}
+        if not os.path.exists(attempt.unfinished):
+            ended.append(run)
+            item = {"kind": "run", "path": f"runs/{run}", "owner": job.get("owner", "unknown")}
+            if os.lstat(attempt.folder).st_mtime < cutoff and offer(item):
+                continue
+        if "code" in job:
+            needed.update((job["code"]["tree"], job["code"]["commit_tree"]))
+    checkouts = _folders(agent, "projects/*/slot-*/tree")
+    needed.update(name for path in checkouts for name in snapshots.current(agent.path(path)))
+    if agent.claim or not claims.live(survey.claim_folder(agent)):
+        for path in _folders(agent, "projects/*/slot-*/envs/*"):
+            if os.lstat(agent.path(path)).st_mtime < cutoff:
+                offer({"kind": "environment", "path": path, "owner": None})
+        for path in checkouts:
+            used = snapshots.last_used(agent.path(path))
+            if trees := [name for name, moment in used.items() if moment < cutoff and name not in needed]:
+                offer({"kind": "snapshots", "path": f"{path}/{tree.REFS}", "owner": None, "trees": trees})
+    return {"old": found, "spared": spared, "ended": ended, "needed": sorted(needed)}
 
-        environments = glob.glob(os.path.join(glob.escape(agent.root), "projects/*/slot-*/envs/*"))
-        found += [
-            ("environment", os.path.relpath(path, agent.root))
-            for path in environments
-            if os.path.getmtime(path) < cutoff
-        ]
-    return found
+
+def _checkout(agent: Agent, item: Json) -> str:
+    return agent.path(item["path"][: -len(tree.REFS) - 1])
 
 
-def old(agent: Agent, age: float) -> list[Json]:
-    return [{"kind": kind, "path": path, "bytes": _size(agent.path(path))} for kind, path in _old(agent, age)]
+def old(agent: Agent, age: float, owner: str, force: bool) -> Json:
+    answer = _look(agent, age, owner, force)
+    for item in answer["old"]:
+        trees = item.pop("trees", None)
+        item["bytes"] = snapshots.size(_checkout(agent, item), trees) if trees else _size(agent.path(item["path"]))
+    return answer
 
 
-def prune(agent: Agent, age: float, paths: list[str], owner: str) -> None:
-    """Removes what was shown, if it is still old. The claim keeps a launch from using an environment meanwhile."""
+def prune(agent: Agent, age: float, paths: list[str], owner: str, force: bool) -> None:
+    """Removes what was shown, if it is still old. The claim keeps a launch from using any of it meanwhile."""
     taken = claims.take(
         survey.claim_folder(agent), {"run": "prune", "owner": owner, "chips": None, "since": time.time()}
     )
     agent.claim = None if isinstance(taken, list) else taken
-    still = {path for _, path in _old(agent, age)}
-    for path in still.intersection(paths):
-        shutil.rmtree(agent.path(path))
-    if set(paths) - still:
-        raise Refusal("A run has started meanwhile, so the environments were kept.")
+    still = [item for item in _look(agent, age, owner, force)["old"] if item["path"] in paths]
+    problems = []
+    for item in still:  # snapshots come last, as their new pack needs room
+        if item["kind"] != "snapshots":
+            shutil.rmtree(agent.path(item["path"]))
+            continue
+        try:
+            snapshots.drop(_checkout(agent, item), item["trees"])
+        except Refusal as error:
+            problems.append(f"The old snapshots in {_checkout(agent, item)} still take up room: {error}")
+    if len(still) < len(paths):
+        problems.append("A run has started meanwhile, so the environments and snapshots were kept.")
+    if problems:
+        raise Refusal("\n".join(problems))

@@ -6,6 +6,7 @@ of our own, so that HEAD and git's index can show the pinned commit to a job tha
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ from .wire import Json
 if TYPE_CHECKING:
     from .agent import Agent
 
+REFS = ".git/refs/podplay"  # one for each snapshot
+MOST_PACKS = 30  # each new snapshot adds one, and git opens them all
 _OFFERED = 32  # how many recent snapshots a worker offers as a base for the next
 
 
@@ -30,7 +33,7 @@ def folder(agent: Agent, code: Json) -> str:
     return os.path.join(slot_folder(agent, code), "tree")
 
 
-def _git(top: str, *args: str, own_index: bool = True, data: bytes = b"") -> str:
+def git(top: str, *args: str, own_index: bool = True, data: bytes = b"") -> str:
     env = {key: value for key, value in os.environ.items() if key not in ("GIT_INDEX_FILE", "GIT_WORK_TREE")}
     env.update(GIT_DIR=os.path.join(top, ".git"), GIT_TERMINAL_PROMPT="0")
     if own_index:
@@ -39,36 +42,55 @@ def _git(top: str, *args: str, own_index: bool = True, data: bytes = b"") -> str
     return shell.run(["git", *settings, *args], cwd=top, env=env, data=data)
 
 
-def _record(top: str) -> Json:
+def record(top: str) -> Json:
     return files.read_json(os.path.join(top, ".git", "podplay.json")) or {}
+
+
+def save(top: str, state: Json) -> None:
+    files.write_json(os.path.join(top, ".git", "podplay.json"), state)
+
+
+def behind_link(top: str, name: str) -> bool:
+    """Whether the way from `top` to `name` passes through a link."""
+    return any(os.path.islink(os.path.join(top, name[:at])) for at, c in enumerate(name) if c == "/")
 
 
 def holds(agent: Agent, code: Json) -> bool:
     top = folder(agent, code)
     head = files.read_text(os.path.join(top, ".git", "HEAD")).strip()
-    return bool(_record(top).get("tree") == code["tree"] and head == code["commit"])
+    return bool(record(top).get("tree") == code["tree"] and head == code["commit"])
 
 
 def state(agent: Agent, code: Json) -> Json:
     top = folder(agent, code)
     if holds(agent, code):
         try:
-            if not _git(top, "diff-files", "--name-only"):
+            if not git(top, "diff-files", "--name-only"):
                 return {"current": True, "path": top}
         except Refusal:
             pass
-    bases = _record(top).get("recent", [])
+    bases = record(top).get("recent", [])
     kept = [code["tree"], code["commit_tree"]]
-    bases += [name for name in kept if os.path.exists(os.path.join(top, ".git", "refs", "podplay", name))]
+    bases += [name for name in kept if os.path.exists(os.path.join(top, REFS, name))]
     return {"current": False, "path": top, "has": sorted(set(bases))}
 
 
-def _prepare(top: str) -> None:
+def _unlink_links(path: str) -> None:
+    """We make none in the repository, and git would write through them."""
+    if os.path.islink(path):
+        os.unlink(path)
+    for folder, folders, names in os.walk(path):
+        for link in filter(os.path.islink, (os.path.join(folder, name) for name in folders + names)):
+            os.unlink(link)
+
+
+def prepare(top: str) -> None:
     os.makedirs(top, exist_ok=True)
+    _unlink_links(os.path.join(top, ".git"))
     git_dir = os.path.join(top, ".git")
     if not os.path.exists(os.path.join(git_dir, "info", "attributes")):
-        _git(top, "init", "-q", "--template=")
-        _git(top, "config", "core.bare", "false")
+        git(top, "init", "-q", "--template=")
+        git(top, "config", "core.bare", "false")
         os.makedirs(os.path.join(git_dir, "info"), exist_ok=True)
         with open(os.path.join(git_dir, "info", "attributes"), "w") as file:
             file.write("* -text -filter -ident -working-tree-encoding\n")
@@ -82,9 +104,9 @@ def fetch(agent: Agent, code: Json, url: str, commit: str) -> str:
     """Fetches a commit from the origin, and returns its tree."""
     agent.held_claim()
     top = folder(agent, code)
-    _prepare(top)
-    _git(top, "fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", url, commit)
-    return _git(top, "rev-parse", f"{commit}^{{tree}}").strip()
+    prepare(top)
+    git(top, "fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", url, commit)
+    return git(top, "rev-parse", f"{commit}^{{tree}}").strip()
 
 
 def check_out(agent: Agent, code: Json, afresh: bool) -> str | None:
@@ -94,17 +116,17 @@ def check_out(agent: Agent, code: Json, afresh: bool) -> str | None:
     agent.held_claim()
     top = folder(agent, code)
     git_dir = os.path.join(top, ".git")
-    if afresh and os.path.isdir(git_dir):
+    if afresh and os.path.isdir(git_dir) and not os.path.islink(git_dir):
         _discard_objects(top)
-    _prepare(top)
-    recent = _record(top).get("recent", [])
-    files.write_json(os.path.join(git_dir, "podplay.json"), {"recent": recent})
+    prepare(top)
+    recent = record(top).get("recent", [])
+    save(top, {"recent": recent})
     pack = os.path.join(git_dir, "objects", "pack", f"pack-{os.urandom(20).hex()}.pack")
     try:
         with open(pack, "wb") as file:
             file.writelines(agent.upload())
         if os.path.getsize(pack):
-            _git(top, "index-pack", pack)
+            git(top, "index-pack", pack)
     finally:
         if not os.path.exists(pack[: -len("pack")] + "idx"):
             files.remove(pack)
@@ -114,17 +136,20 @@ def check_out(agent: Agent, code: Json, afresh: bool) -> str | None:
         displaced = displaced or os.path.join(slot_folder(agent, code), "displaced", f"{time.time():.3f}")
         os.makedirs(os.path.dirname(os.path.join(displaced, name)), exist_ok=True)
         shutil.move(os.path.join(top, name), os.path.join(displaced, name))
-    _git(top, "read-tree", "--reset", "-u", code["tree"])
-    _git(top, "read-tree", code["commit_tree"], own_index=False)
-    _git(top, "hash-object", "-t", "commit", "-w", "--literally", "--stdin", data=code["object"].encode("latin-1"))
+    git(top, "read-tree", "--reset", "-u", code["tree"])
+    git(top, "read-tree", code["commit_tree"], own_index=False)
+    git(top, "hash-object", "-t", "commit", "-w", "--literally", "--stdin", data=code["object"].encode("latin-1"))
     _write(os.path.join(git_dir, "shallow"), code["commit"], "a")
     _write(os.path.join(git_dir, "HEAD"), code["commit"], "w")
-    os.makedirs(os.path.join(git_dir, "refs", "podplay"), exist_ok=True)
+    os.makedirs(os.path.join(top, REFS), exist_ok=True)
     trees = [code["tree"], code["commit_tree"]]
     for name in trees:
-        _write(os.path.join(git_dir, "refs", "podplay", name), name, "w")
+        _write(os.path.join(top, REFS, name), name, "w")
     recent = list(dict.fromkeys(trees + recent))[:_OFFERED]
-    files.write_json(os.path.join(git_dir, "podplay.json"), {"tree": code["tree"], "recent": recent})
+    save(top, {"tree": code["tree"], "trees": trees, "recent": recent})
+    if sum(name.endswith(".pack") for name in files.names_in(os.path.dirname(pack))) > MOST_PACKS:
+        with contextlib.suppress(Refusal):  # the checkout is sound without it
+            git(top, "repack", "-a", "-d", "-k", "-q", "-n", own_index=False)
     return displaced
 
 
@@ -142,25 +167,25 @@ def _discard_objects(top: str) -> None:
     if os.path.exists(index):
         os.replace(index, kept)
     shutil.rmtree(git_dir)
-    _prepare(top)
+    prepare(top)
     if os.path.exists(kept):
         os.replace(kept, index)
         try:
-            _git(top, "ls-files")
+            git(top, "ls-files")
         except Refusal:
             files.remove(index)
 
 
 def _at_risk(top: str, tree: str) -> list[str]:
     """What a job wrote that the checkout would overwrite: edits to our files, and its own where ours now go."""
-    _git(top, "update-index", "-q", "--refresh")
-    edited = _git(top, "diff-files", "--name-only", "-z").split("\0")[:-1]
-    ours = set(_git(top, "ls-files", "-z").split("\0"))
-    risky = {name for name in edited if os.path.lexists(os.path.join(top, name))}
-    for entry in _git(top, "ls-tree", "-r", "-t", "-z", tree).split("\0")[:-1]:
+    git(top, "update-index", "-q", "--refresh")
+    edited = git(top, "diff-files", "--name-only", "-z").split("\0")[:-1]
+    ours = set(git(top, "ls-files", "-z").split("\0"))
+    risky = {name for name in edited if _is_there(top, name)}
+    for entry in git(top, "ls-tree", "-r", "-t", "-z", tree).split("\0")[:-1]:
         details, _, name = entry.partition("\t")
         path = os.path.join(top, name)
-        if name in ours or not os.path.lexists(path):
+        if name in ours or not _is_there(top, name):
             continue
         _, kind, blob = details.split()
         if os.path.isdir(path) and not os.path.islink(path):
@@ -169,6 +194,11 @@ def _at_risk(top: str, tree: str) -> list[str]:
         elif _blob_id(path) != blob:
             risky.add(name)
     return sorted(name for name in risky if not any(name[:at] in risky for at, c in enumerate(name) if c == "/"))
+
+
+def _is_there(top: str, name: str) -> bool:
+    """What lies behind a link is not in the checkout: git replaces the link, and leaves that alone."""
+    return not behind_link(top, name) and os.path.lexists(os.path.join(top, name))
 
 
 def _files_below(top: str, name: str) -> Iterator[str]:
@@ -180,12 +210,14 @@ def _files_below(top: str, name: str) -> Iterator[str]:
             yield from _files_below(top, f"{name}/{child}")
 
 
-def _blob_id(path: str) -> str:
+def _blob_id(path: str) -> str | None:
     import hashlib
 
     if os.path.islink(path):
         target = os.fsencode(os.readlink(path))
         return hashlib.sha1(b"blob %d\0%s" % (len(target), target)).hexdigest()
+    if not os.path.isfile(path):  # reading a FIFO would never end
+        return None
     digest = hashlib.sha1(b"blob %d\0" % os.path.getsize(path))
     with open(path, "rb") as file:
         while chunk := file.read(1 << 20):

@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 
 from ..errors import Exit, PodplayError
-from .git import Entry, GitError, Repo, Store, git
+from .git import GitError, Repo, remote
+from .store import Entry, Store
 
 _POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\nsize ([0-9]+)\n")
 
@@ -28,25 +29,20 @@ def pointers(store: Store, entries: dict[str, Entry]) -> dict[str, tuple[str, in
 
 
 def content(store: Store, repo: Repo, url: str | None, name: str, pointer: Entry, oid: str, size: int) -> Entry:
-    note = store.place / "lfs" / oid
-    if not note.exists():
+    identity = store.recall(f"lfs {oid}").get("id")
+    if not identity:
         path = repo.common / "lfs" / "objects" / oid[:2] / oid[2:4] / oid
         if not path.exists():
             _download(repo, url, name, store.read(pointer), path)
-        note.parent.mkdir(exist_ok=True)
-        staging = note.with_suffix(f".{os.getpid()}")
-        staging.write_text(store.add_file(path).id)
-        staging.replace(note)
-    return Entry(pointer.mode, note.read_text(), size)
+        identity = store.add_files(path.resolve().parent, [path.resolve().name]).popitem()[1].id
+        store.remember(f"lfs {oid}", {"id": identity})
+    return Entry(pointer.mode, identity, size)
 
 
 def _download(repo: Repo, url: str | None, name: str, pointer: bytes, path: Path) -> None:
-    remote = (
-        {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "remote.origin.url", "GIT_CONFIG_VALUE_0": url} if url else {}
-    )
     try:
         with open(os.devnull, "wb") as nowhere:
-            git(repo.place, "lfs", "smudge", "--", name, data=pointer, env=remote, into=nowhere)
+            remote(repo.place, url or "", "lfs", "smudge", "--", name, data=pointer, into=nowhere)
         reason = ""
     except GitError as error:
         reason = f"\n{error}"

@@ -28,7 +28,7 @@ def _at(folder: str, name: str) -> str:
 
 
 def _text(snapshot: Snapshot, path: str) -> str:
-    data = snapshot.store.read(snapshot.entries[path]) if path in snapshot.entries else b""
+    data = snapshot.read(path) if path in snapshot.entries else b""
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     return data.decode(encoding, errors="replace").replace("\r\n", "\n")
 

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import glob
-import hashlib
 import os
 import posixpath
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.wire import Json
-from .. import text
 from ..errors import PodplayError, suggestion
-from . import lfs
-from .git import Entry, GitError, Repo, Store, git, line, maybe, mirror, without_credentials
+from . import converted, lfs, project
+from .git import GitError, Repo, git, line, maybe, mirror, without_credentials
+from .staging import SUBMODULE, check_size, stage
+from .store import Entry, Store
 
-MOST_BYTES = 500_000_000
-_SUBMODULE = "160000"
+_taken: dict[str, Callable[[], Snapshot]] = {}  # how to take each of this process's snapshots again
 
 
 class Snapshot(NamedTuple):
@@ -29,39 +29,71 @@ class Snapshot(NamedTuple):
     entries: dict[str, Entry]
     code: Json  # as a run's record has it
 
+    def read(self, name: str) -> bytes:
+        try:
+            return self.store.read(self.entries[name])
+        except GitError:
+            restore(self.code)
+            return self.store.read(self.entries[name])
+
 
 class _Pinned(NamedTuple):
     commit: str
+    object: bytes
     tree: str
-    entries: dict[str, Entry]
+    stored: dict[str, Entry]  # the tree's own
+    entries: dict[str, Entry]  # what the job gets
 
 
 def take(where: str | None, revision: str | None, include: list[str], withheld: list[Path]) -> Snapshot:
     """`withheld` names files of secrets, which stay behind."""
     repo, url = _open(where, revision)
-    identity = without_credentials(url or str(repo.place))
-    name = re.sub(r"[^\w.-]", "_", identity.rstrip("/").removesuffix(".git").rpartition("/")[2], flags=re.ASCII)
-    project = f"{name[:40].lstrip('.-') or 'project'}-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
-    store = Store(project)
+    origin = without_credentials(url) if url else None
     head = repo.resolve(revision or "HEAD")
     if head is None and (revision or not repo.top):
         head = _remote_branch(repo, revision or "HEAD")
-    as_seen = repo.top and not revision
-    pinned = _as_seen(store, repo, url, head, withheld) if as_seen else _at_commit(store, repo, url, str(head))
-    entries = {**pinned.entries, **_included(store, repo, include, withheld)}
-    _check_size({name: entry.size for name, entry in entries.items()})
-    tree = pinned.tree if entries == store.entries(pinned.tree) else store.write_tree(entries)
-    store.keep([tree, pinned.tree])
-    code = {
-        "project": project,
-        "origin": without_credentials(url) if url else None,
-        "commit": pinned.commit,
-        "base": head,
-        "object": store.run("cat-file", "commit", pinned.commit).decode("latin-1"),
-        "commit_tree": pinned.tree,
-        "tree": tree,
-    }
-    return Snapshot(repo, store, entries, code)
+    name = project.name(repo, origin, head)
+    store = Store(name)
+    secret = {path.resolve() for path in withheld}
+    hidden = {str(path.relative_to(repo.top)) for path in secret if repo.top and path.is_relative_to(repo.top)}
+
+    def pin() -> Snapshot:
+        as_seen = repo.top and not revision
+        pinned = (
+            _as_seen(store, repo, url, head, hidden) if as_seen else _at_commit(store, repo, url, str(head), hidden)
+        )
+        entries = {**pinned.entries, **_included(store, repo, include, secret)}
+        check_size({name: entry.size for name, entry in entries.items()})
+        tree = pinned.tree if entries == pinned.stored else store.write_tree(entries)
+        store.keep([tree, pinned.tree])
+        code = {
+            "project": name,
+            "origin": origin,
+            "commit": pinned.commit,
+            "base": head,
+            "object": pinned.object.decode("latin-1"),
+            "commit_tree": pinned.tree,
+            "tree": tree,
+        }
+        return Snapshot(repo, store, entries, code)
+
+    with store.locked():
+        try:
+            snapshot = pin()
+        except GitError:
+            store.heal()
+            snapshot = pin()
+    _taken[snapshot.code["tree"]] = functools.partial(take, where, revision, include, withheld)
+    return snapshot
+
+
+def restore(code: Json) -> None:
+    """Mends the store. What it then lacks of a snapshot that was taken for this launch comes from the repository."""
+    store = Store(code["project"])
+    with store.locked():
+        store.heal()
+    if code["tree"] in _taken:
+        _taken[code["tree"]]()
 
 
 def _open(where: str | None, revision: str | None) -> tuple[Repo, str | None]:
@@ -87,87 +119,75 @@ def _remote_branch(repo: Repo, revision: str) -> str:
     raise PodplayError(f"The repository has no commit, tag or branch '{revision}', or more than one.{hint}")
 
 
-def _check_size(sizes: Mapping[str, int]) -> None:
-    if (total := sum(sizes.values())) > MOST_BYTES:
-        largest = ", ".join(
-            f"{name} ({text.size(sizes[name])})" for name in sorted(sizes, key=sizes.__getitem__)[:-6:-1]
-        )
-        raise PodplayError(
-            f"The code is {text.size(total)}, and the limit is 500 MB. The largest files: {largest}. "
-            "Have git ignore data, and keep it in a bucket."
-        )
-
-
-def _at_commit(store: Store, repo: Repo, url: str | None, commit: str) -> _Pinned:
+def _at_commit(store: Store, repo: Repo, url: str | None, commit: str, hidden: set[str]) -> _Pinned:
     store.borrow(repo)
     tree = line(repo.place, "rev-parse", f"{commit}^{{tree}}")
-    return _Pinned(commit, tree, _flatten(store, repo, url, store.entries(tree), {}))
+    stored = store.entries(tree)
+    if hidden & stored.keys():
+        stored = {name: entry for name, entry in stored.items() if name not in hidden}
+        tree = store.write_tree(stored)
+    check_size({name: entry.size for name, entry in stored.items()})
+    entries = {**stored, **converted.checked_out(store, repo, tree, stored, list(stored))}
+    return _Pinned(*_commit_of(store, tree, commit), tree, stored, _flatten(store, repo, url, entries, {}, hidden))
 
 
-def _as_seen(store: Store, repo: Repo, url: str | None, head: str | None, withheld: list[Path]) -> _Pinned:
+def _as_seen(store: Store, repo: Repo, url: str | None, head: str | None, hidden: set[str]) -> _Pinned:
     top = repo.place
     store.borrow(repo)
-    hidden = [str(path.relative_to(top)) for path in withheld if path.is_relative_to(top)]
+    inner: dict[str, _Pinned] = {}
     with tempfile.TemporaryDirectory() as scratch:
         env = store.env(GIT_INDEX_FILE=f"{scratch}/index")
         if (repo.git_dir / "index").exists():
             shutil.copy2(repo.git_dir / "index", env["GIT_INDEX_FILE"])
-        _stage(top, env, hidden)
+        seen, repositories = stage(top, env, hidden)
+        for name, staged in repositories.items():
+            module = Repo.at(top / name)
+            if module.top != top / name:
+                raise PodplayError(f"{top / name}/.git is not a sound repository. Mend or remove it.")
+            inner[name] = _as_seen(store, module, module.origin(), module.resolve("HEAD"), _below(name, hidden))
+            if inner[name].commit != staged:
+                git(top, "update-index", "--add", "--cacheinfo", SUBMODULE, inner[name].commit, name, env=env)
         tree = line(top, "write-tree", env=env)
-        entries = store.entries(tree)
-        inner: dict[str, _Pinned] = {}
-        for name, entry in entries.items():
-            if entry.mode == _SUBMODULE and (top / name / ".git").exists():
-                module = Repo.at(top / name)
-                inner[name] = _as_seen(store, module, module.origin(), module.resolve("HEAD"), withheld)
-                if inner[name].commit != entry.id:
-                    git(top, "update-index", "--cacheinfo", _SUBMODULE, inner[name].commit, name, env=env)
-                    tree = line(top, "write-tree", env=env)
-    return _Pinned(_commit_of(store, tree, head), tree, _flatten(store, repo, url, entries, inner))
+    stored = store.entries(tree)
+    differing = {name: seen[name] for name in converted.differing(top, stored, seen)}
+    check_size({name: info.st_size for name, info in differing.items()})
+    entries = {
+        **stored,
+        **converted.on_disk(store, top, stored, differing),
+        **converted.checked_out(store, repo, tree, stored, [name for name in stored if name not in seen]),
+    }
+    return _Pinned(*_commit_of(store, tree, head), tree, stored, _flatten(store, repo, url, entries, inner, hidden))
 
 
-def _stage(top: Path, env: dict[str, str], hidden: list[str]) -> None:
-    """What `git add -A` would stage, measured before any of it is read."""
-    rows = line(top, "ls-files", "-z", "-v", env=env).split("\0")[:-1]
-    if assumed := [row[2:] for row in rows if row[0].islower()]:
-        git(top, "update-index", "-z", "--no-assume-unchanged", "--stdin", data=_joined(assumed), env=env)
-    listed = line(top, "ls-files", "-z", "--others", "--modified", "--exclude-standard", env=env).split("\0")[:-1]
-    changed = [name for name in dict.fromkeys(listed) if name not in hidden]
-    _check_size({name: (top / name).lstat().st_size for name in changed if os.path.lexists(top / name)})
-    if changed:
-        names = _joined([name.rstrip("/") for name in changed])
-        git(top, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", data=names, env=env)
-    if hidden:
-        git(top, "update-index", "-z", "--force-remove", "--stdin", data=_joined(hidden), env=env)
+def _below(folder: str, names: set[str]) -> set[str]:
+    return {name.removeprefix(f"{folder}/") for name in names if name.startswith(f"{folder}/")}
 
 
-def _joined(names: list[str]) -> bytes:
-    return os.fsencode("".join(f"{name}\0" for name in names))
-
-
-def _commit_of(store: Store, tree: str, head: str | None) -> str:
-    """HEAD if it has this tree, else a commit on top of it. The same edits always give the same commit."""
+def _commit_of(store: Store, tree: str, head: str | None) -> tuple[str, bytes]:
+    """HEAD if it has this tree, else a commit on top of it, with its text. The same edits give the same commit."""
     parent = store.run("cat-file", "commit", head) if head else b""
     if head and parent.startswith(f"tree {tree}\n".encode()):
-        return head
+        return head, parent
     moment = re.search(rb"^committer .*> ([0-9]+) ", parent, re.MULTILINE)
     person = f"podplay <podplay@localhost> {int(moment[1]) if moment else 0} +0000"
     lines = [f"tree {tree}", *([f"parent {head}"] if head else []), f"author {person}", f"committer {person}"]
-    body = "\n".join([*lines, "", "The tree with its unsaved edits", ""])
-    return store.run("hash-object", "-t", "commit", "-w", "--stdin", data=body.encode()).decode().strip()
+    body = "\n".join([*lines, "", "The tree with its unsaved edits", ""]).encode()
+    return store.run("hash-object", "-t", "commit", "--stdin", data=body).decode().strip(), body
 
 
 def _flatten(
-    store: Store, repo: Repo, url: str | None, entries: dict[str, Entry], inner: dict[str, _Pinned]
+    store: Store, repo: Repo, url: str | None, entries: dict[str, Entry], inner: dict[str, _Pinned], hidden: set[str]
 ) -> dict[str, Entry]:
-    flat = {name: entry for name, entry in entries.items() if entry.mode != _SUBMODULE}
+    flat = {name: entry for name, entry in entries.items() if entry.mode != SUBMODULE}
     pointers = lfs.pointers(store, flat)
-    _check_size({name: size for name, (_, size) in pointers.items()})
+    check_size({name: size for name, (_, size) in pointers.items()})
     for name, (oid, size) in pointers.items():
         flat[name] = lfs.content(store, repo, url, name, flat[name], oid, size)
     for name, entry in entries.items():
-        if entry.mode == _SUBMODULE:
-            pinned = inner.get(name) or _at_commit(store, *_submodule(store, repo, url, entries, name), entry.id)
+        if entry.mode == SUBMODULE:
+            pinned = inner.get(name) or _at_commit(
+                store, *_submodule(store, repo, url, entries, name), entry.id, _below(name, hidden)
+            )
             flat.update({f"{name}/{below}": file for below, file in pinned.entries.items()})
     return flat
 
@@ -193,7 +213,7 @@ def _submodule(
     raise PodplayError(f"The commit {commit[:12]} of the submodule {path} cannot be found. Run `git submodule update`.")
 
 
-def _included(store: Store, repo: Repo, patterns: list[str], withheld: list[Path]) -> dict[str, Entry]:
+def _included(store: Store, repo: Repo, patterns: list[str], secret: set[Path]) -> dict[str, Entry]:
     if not patterns:
         return {}
     top = repo.top
@@ -209,9 +229,10 @@ def _included(store: Store, repo: Repo, patterns: list[str], withheld: list[Path
         for place in places:
             paths += place.rglob("*") if place.is_dir() and not place.is_symlink() else [place]
     files = {str(path.relative_to(top)): path for path in paths if path.is_symlink() or path.is_file()}
-    files = {name: path for name, path in files.items() if path not in withheld and ".git" not in name.split("/")}
-    _check_size({name: path.lstat().st_size for name, path in files.items()})
-    return {name: store.add_file(path) for name, path in files.items()}
+    files = {name: path for name, path in files.items() if path.is_symlink() or path.resolve() not in secret}
+    files = {name: path for name, path in files.items() if ".git" not in name.split("/")}
+    check_size({name: path.lstat().st_size for name, path in files.items()})
+    return store.add_files(top, files)
 
 
 def _matches(pattern: str, base: Path) -> list[str]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import tempfile
 from pathlib import Path
 
 from ...module_utils.wire import Json
 from .. import report, text
-from ..code.git import Store
+from ..code import snapshot
+from ..code.git import GitError
+from ..code.store import Store
 from ..context import Context
 from ..errors import Exit, PodplayError
 from ..fleet import Replies
@@ -37,7 +40,8 @@ def _update(context: Context) -> bool:
     sent = 0
     if behind:
         replies, sent = _send(context, code, behind, held, afresh=False)
-        if replies.refusals and not replies.unreachable:  # most likely a damaged repository
+        if replies.refusals and not replies.unreachable:  # most likely a damaged repository, theirs or ours
+            snapshot.restore(code)
             damaged = [worker for worker in behind if worker.number in replies.refusals]
             again, more = _send(context, code, damaged, {number: set() for number in replies.refusals}, afresh=True)
             replies, sent = again._replace(values={**replies.values, **again.values}), sent + more
@@ -64,19 +68,23 @@ def _send(
     store, trees = Store(code["project"]), sorted({code["tree"], code["commit_tree"]})
     with tempfile.TemporaryDirectory() as scratch:
 
+        def write(bases: frozenset[str], path: Path) -> bool:
+            with store.locked(), contextlib.suppress(GitError):
+                if all(map(store.has, trees)):
+                    store.pack(trees, bases, path)
+                    return True
+            return False
+
         @functools.cache
         def pack(bases: frozenset[str]) -> Path:
             path = Path(scratch, str(pack.cache_info().misses))
             if bases.issuperset(trees):
                 path.touch()
-            elif all(map(store.has, trees)):
+            elif not write(bases, path):
+                snapshot.restore(code)
+                if not all(map(store.has, trees)):
+                    raise PodplayError(_gone(code), Exit.NOT_STARTED)
                 store.pack(trees, bases, path)
-            else:
-                raise PodplayError(
-                    f"A worker lacks the snapshot {code['commit'][:12]}, and so does this controller. "
-                    "Repeat the run from the controller that launched it.",
-                    Exit.NOT_STARTED,
-                )
             return path
 
         packs = {worker.number: pack(frozenset(held[worker.number])) for worker in workers}
@@ -85,3 +93,11 @@ def _send(
             "tree.check_out", args, workers, stage="checkout", upload=lambda w: packs[w.number]
         )
         return replies, sum(path.stat().st_size for path in packs.values())
+
+
+def _gone(code: Json) -> str:
+    commit = f"--commit {code['base'][:12]}" if code["commit"] == code["base"] else "the code as it is now"
+    return (
+        f"A worker lacks the snapshot {code['commit'][:12]}, and so does this controller: it was pruned or damaged, "
+        f"or taken elsewhere. Repeat the run from a controller that still has it, or use `podplay run` with {commit}."
+    )

@@ -6,9 +6,10 @@ import datetime
 import time
 
 from ...module_utils.wire import Json
-from .. import accelerators, home, placement, tasks
-from ..code import git, lfs
+from .. import accelerators, home, placement, report, tasks
+from ..code import converted, git, lfs
 from ..code.snapshot import Snapshot
+from ..code.store import Entry
 from ..context import Context
 from ..errors import PodplayError
 from ..kube.machines import Machine
@@ -32,13 +33,24 @@ def _require_pushed(pinned: Snapshot) -> None:
     if repo.top is None:
         return
     url = repo.origin() or ""
-    tips = [row.split()[0] for row in git.line(repo.place, "ls-remote", "--", url).splitlines()]
+    listing = git.remote(repo.place, url, "ls-remote", "--", code["origin"])
+    tips = [row.split()[0].decode() for row in listing.splitlines()]
     revisions = "\n".join([code["commit"], *(f"^{tip}" for tip in tips)]).encode()
     unpushed = git.line(repo.place, "rev-list", "-1", "--ignore-missing", "--stdin", data=revisions)
     # The remote may have moved on past what was fetched here.
     if unpushed and not git.mirror(url, code["commit"]).resolve(code["commit"]):
         raise PodplayError(
             f"{code['origin']} lacks the commit {code['commit'][:12]}, and pods fetch from there. Push it."
+        )
+
+
+def _warn_of_filters(pinned: Snapshot, stored: dict[str, Entry]) -> None:
+    differing = [name for name, entry in stored.items() if pinned.entries.get(name, entry) != entry]
+    found = converted.attributes(pinned.repo.place, differing) if differing else {}
+    if filtered := [name for name, attributes in found.items() if attributes.get("filter", "lfs") != "lfs"]:
+        report.warn(
+            f"Pods do not have your git filters, so they get these files as git stores them: {', '.join(filtered[:5])}"
+            f"{' and more' if filtered[5:] else ''}."
         )
 
 
@@ -49,7 +61,11 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
             raise PodplayError(f"--{name.replace('_', '-')} does not apply on Kubernetes. Drop it.")
     plan.require_entry(settings)
     pinned, job = plan.pin(context, machine.platform)
+    if settings.commit:  # pods fetch it whole, with any file of secrets that was committed
+        pinned.code["commit"] = pinned.code["base"]
     _require_pushed(pinned)
+    stored = pinned.store.entries(job["code"]["commit_tree"])
+    _warn_of_filters(pinned, stored)
     job.update(run=home.new_run_id(), attempt=1, owner=home.owner(), created=time.time(), uv=plan.tool(settings))
     job.update(pod=options["namespace"] or "kubernetes", platform=machine.platform, worker_count=machine.nodes)
     shape = (
@@ -68,6 +84,6 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
     hashes = [*settings.uv_sha256.values(), *(sha256 for _, sha256 in uv.WHEELS.values())]
     job.update(
         has_uv_env=bool(settings.uv_env),
-        lfs=bool(lfs.pointers(pinned.store, pinned.store.entries(job["code"]["commit_tree"]))),
+        lfs=bool(lfs.pointers(pinned.store, stored)),
     )
     return {**job, "env": task["env"], "needs_chips": task["boot"]["needs_chips"], "uv_hashes": hashes}

@@ -1,0 +1,105 @@
+"""The true bytes of files that git stores in another form: by a filter, line ends, `ident` or an encoding."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ...module_utils import files
+from .git import GitError, Repo, git, joined, line
+from .store import Entry, Store
+
+_REWRITING = {"filter", "ident", "working-tree-encoding"}
+_SETTLED = 2.0  # on the coarsest file systems, a file may change within this time and keep its times
+
+
+def attributes(where: Path, names: Iterable[str], env: Mapping[str, str] | None = None) -> dict[str, dict[str, str]]:
+    """Those that are set, of the files that have any."""
+    answer = line(
+        where, "check-attr", "-z", "--all", "--stdin", data=joined(names), env={**(env or {}), "GIT_FLUSH": "0"}
+    )
+    fields = answer.split("\0")[:-1]
+    found: dict[str, dict[str, str]] = {}
+    for name, attribute, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+        if value != "unset":
+            found.setdefault(name, {})[attribute] = value
+    return found
+
+
+def differing(top: Path, entries: Mapping[str, Entry], seen: Mapping[str, os.stat_result]) -> list[str]:
+    """The files on disk that may not be what git stores. Other line ends always show in the size."""
+    plain = [name for name, info in seen.items() if stat.S_ISREG(info.st_mode) and _is_file(entries.get(name))]
+    rewritten = {name for name, found in attributes(top, plain).items() if _REWRITING & found.keys()}
+    return [name for name in plain if name in rewritten or seen[name].st_size != entries[name].size]
+
+
+def on_disk(
+    store: Store, top: Path, entries: Mapping[str, Entry], seen: Mapping[str, os.stat_result]
+) -> dict[str, Entry]:
+    """These files as they are. One that has not changed since the last time is not read."""
+    subject, settled = f"on disk {top}", time.time() - _SETTLED
+    known = store.recall(subject)
+    keys = {name: f"{name} {it.st_ino} {it.st_size} {it.st_mtime_ns} {it.st_ctime_ns}" for name, it in seen.items()}
+    added = store.add_files(top, [name for name, key in keys.items() if key not in known])
+    ids = {name: added[name].id if name in added else known[key] for name, key in keys.items()}
+    if added:
+        store.remember(subject, {keys[name]: ids[name] for name in seen if seen[name].st_ctime < settled})
+    return {name: Entry(entries[name].mode, ids[name], seen[name].st_size) for name in seen}
+
+
+def checked_out(
+    store: Store, repo: Repo, tree: str, entries: Mapping[str, Entry], names: list[str]
+) -> dict[str, Entry]:
+    """What a checkout of the tree would write for those of `names` that it converts. LFS files are left to `lfs`."""
+    names = [name for name in names if _is_file(entries[name])]
+    if not names:
+        return {}
+    config = dict(row.partition("\n")[::2] for row in line(repo.place, "config", "-z", "--list").split("\0"))
+    shared = config.get("core.attributesfile") or f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/attributes"
+    rules = [files.read_text(os.path.expanduser(path)) for path in (shared, f"{repo.common}/info/attributes")]
+    index = repo.git_dir / "index"  # unlocking an encrypted repository rewrites it
+    state = [tree, names, config, rules, index.exists() and index.stat().st_mtime_ns]
+    subject, key = f"checked out {repo.place}", hashlib.sha256(ascii(state).encode()).hexdigest()
+    if (known := store.recall(subject).get(key)) is not None:
+        return {name: Entry(*entry) for name, entry in known.items()}
+    all_text = (
+        config.get("core.autocrlf", "false").lower() not in ("false", "input") or config.get("core.eol") == "crlf"
+    )
+    written = _check_out(store, repo, tree, entries, names, all_text)
+    store.remember(subject, {key: written})
+    return written
+
+
+def _check_out(
+    store: Store, repo: Repo, tree: str, entries: Mapping[str, Entry], names: list[str], all_text: bool
+) -> dict[str, Entry]:
+    with tempfile.TemporaryDirectory() as scratch:
+        top = Path(scratch, "tree")
+        top.mkdir()
+        env = store.env(GIT_DIR=str(repo.git_dir), GIT_WORK_TREE=str(top), GIT_INDEX_FILE=f"{scratch}/index")
+        git(top, "read-tree", "--no-sparse-checkout", "--no-recurse-submodules", tree, env=env)
+        found = attributes(top, entries, env)
+        filters = {name: each["filter"] for name, each in found.items() if "filter" in each}
+        marked = {name for name, each in found.items() if _REWRITING & each.keys() or each.get("eol") == "crlf"}
+        wanted = [name for name in names if (all_text or name in marked) and filters.get(name) != "lfs"]
+        if not wanted:
+            return {}
+        # A filter may be a script of the repository, so the files that need none come first.
+        first = [name for name in entries if name not in filters] if filters.keys() & wanted else []
+        try:
+            git(top, "checkout-index", "-z", "--stdin", data=joined(dict.fromkeys(first + wanted)), env=env)
+        except GitError as error:
+            raise GitError(
+                f"git cannot check out this commit. Mend or unlock its filter, or run without --commit.\n{error}",
+                error.code,
+            ) from None
+        return {name: new._replace(mode=entries[name].mode) for name, new in store.add_files(top, wanted).items()}
+
+
+def _is_file(entry: Entry | None) -> bool:
+    return entry is not None and entry.mode.startswith("100")

@@ -1,0 +1,93 @@
+"""Does to a copy of the user's index what `git add -A` would, if git had been told to overlook nothing."""
+
+from __future__ import annotations
+
+import functools
+import os
+import stat
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import text
+from ..errors import PodplayError
+from .git import git, joined, line, maybe
+
+MOST_BYTES = 500_000_000
+SUBMODULE = "160000"
+
+
+class Staged(NamedTuple):
+    seen: dict[str, os.stat_result]  # what is on disk: all but what a sparse checkout leaves out
+    repositories: dict[str, str | None]  # those inside this one, which are left to the caller, and their staged commits
+
+
+def check_size(sizes: Mapping[str, int]) -> None:
+    if (total := sum(sizes.values())) > MOST_BYTES:
+        largest = ", ".join(
+            f"{name} ({text.size(sizes[name])})" for name in sorted(sizes, key=sizes.__getitem__)[:-6:-1]
+        )
+        raise PodplayError(
+            f"The code is {text.size(total)}, and the limit is 500 MB. The largest files: {largest}. "
+            "Have git ignore data, and keep it in a bucket."
+        )
+
+
+def stage(top: Path, env: dict[str, str], hidden: Collection[str]) -> Staged:
+    """Everything is measured before any of it is read."""
+
+    def update(names: Collection[str], *options: str) -> None:
+        if names:
+            git(top, "update-index", "-z", *options, "--stdin", data=joined(names), env=env)
+
+    @functools.cache
+    def is_sparse() -> bool:
+        return maybe(top, "config", "--bool", "core.sparseCheckout") == "true"
+
+    @functools.cache
+    def is_folder(name: str) -> bool:
+        return not name or (is_folder(name.rpartition("/")[0]) and not os.path.islink(f"{top}/{name}"))
+
+    def look(name: str) -> os.stat_result | None:
+        try:
+            return os.lstat(f"{top}/{name}") if is_folder(name.rpartition("/")[0]) else None
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise PodplayError(f"Cannot read {top}/{name}: {error.strerror}. Check its folder's permissions.") from None
+
+    seen: dict[str, os.stat_result] = {}
+    repositories: dict[str, str | None] = {}
+    gone, assumed, skipped = [], [], []
+    for row in line(top, "ls-files", "-z", "-v", "--stage", env=env).split("\0")[:-1]:
+        details, _, name = row.partition("\t")
+        tag, mode, identity, conflict = details.split()
+        info = look(name)
+        if info is None and tag in "Ss" and name not in hidden and is_sparse():
+            continue
+        if info is None or name in hidden or not _can_be(mode, info):
+            gone.append(name)
+            continue
+        seen[name] = info
+        if stat.S_ISDIR(info.st_mode) and (top / name / ".git").exists():
+            repositories[name] = identity if conflict == "0" else None
+        if tag.islower():
+            assumed.append(name)
+        if tag in "Ss":
+            skipped.append(name)
+    update(gone, "--force-remove")
+    update(assumed, "--no-assume-unchanged")
+    update(skipped, "--no-skip-worktree")
+    listed = line(top, "ls-files", "-z", "--others", "--modified", "--exclude-standard", env=env).split("\0")[:-1]
+    repositories.update({name[:-1]: None for name in listed if name.endswith("/")})
+    wanted = [name for name in listed if name not in hidden and name.rstrip("/") not in repositories]
+    changed = {name: info for name in wanted if (info := look(name))}
+    check_size({name: info.st_size for name, info in changed.items()})
+    update(changed, "--add", "--remove", "--replace")
+    return Staged({**seen, **changed}, repositories)
+
+
+def _can_be(mode: str, info: os.stat_result) -> bool:
+    return (
+        stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode) or (stat.S_ISDIR(info.st_mode) and mode == SUBMODULE)
+    )
