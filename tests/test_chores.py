@@ -72,6 +72,8 @@ def test_prune_shows_first_and_spares_what_is_in_use(user, new_pod):
     assert (shown.count("runs/"), "kB" in shown, "envs/" in shown) == (1, True, False)
     user.podplay("prune", "--older-than", "0", "-y")
     assert [path.name for path in pod[0].root.glob("runs/*")] == [live]
+    (mark,) = user.home.glob(".local/state/podplay/code/*.git/kept/*")
+    assert mark.name == json.loads((pod[0].root / "runs" / live / "attempt-1/job.json").read_text())["code"]["tree"]
     user.podplay("cancel")
     user.podplay("prune", "--older-than", "0", "-y")
     assert not list(pod[0].root.glob("projects/*/*/envs/*"))

@@ -30,7 +30,10 @@ def test_old_snapshots_go_on_both_sides_but_not_a_colleagues_run_nor_what_is_beh
     pruned = user.podplay("prune", "-y", PODPLAY_USER="ada")
     rows = [row.split() for row in pruned.out.splitlines()]
     assert sorted(row[1] for row in rows if row[-1] == "ada") == [f"runs/{ids['old']}", f"runs/{ids['current']}"]
-    assert sorted((row[2][:3], row[4]) for row in rows if row[0] == "snapshots") == [("300", "0"), ("300", "controller")]
+    assert sorted((row[2][:3], row[4]) for row in rows if row[0] == "snapshots") == [
+        ("300", "0"),
+        ("300", "controller"),
+    ]
     assert "Left alone: 1 old run of bob. --force" in pruned.err
     assert "follows no link" in pruned.err
     assert (elsewhere / "envs/data").is_dir()

@@ -178,6 +178,26 @@ def test_skip_worktree_and_sparse_checkouts(ada):
     assert (sparse.code["commit"], contents(sparse)["far/a.key"]) == (head, b"old")
 
 
+def test_a_partial_clone_that_lacks_files_is_explained(ada):
+    ada.write("far/a", "1")
+    ada.commit()
+    ada.git("config", "uploadpack.allowFilter", "true")
+    ada.git("clone", "-q", "--filter=blob:none", "--sparse", f"file://{ada.repo}", "../partial")
+    with pytest.raises(PodplayError, match=r"far/a\. In a partial clone"):
+        take(where=ada.folder / "partial")
+
+
+def test_pods_are_said_to_get_filtered_files_as_stored(ada, monkeypatch):
+    encrypt(ada, "*.bat eol=crlf\n*.key")
+    ada.write("a.key", "clear")
+    ada.write("b.bat", "x\n")
+    ada.commit()
+    taken, warnings = take("HEAD"), []
+    monkeypatch.setattr(kube_plan.report, "warn", warnings.append)
+    kube_plan._warn_of_filters(taken, taken.store.entries(taken.code["commit_tree"]))
+    assert [warning.partition(": ")[2] for warning in warnings] == ["a.key."]
+
+
 def test_files_that_became_folders_and_repositories_with_no_commit(ada):
     for name in ("config", "vendored"):
         ada.write(name, "file")

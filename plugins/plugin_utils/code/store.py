@@ -70,7 +70,11 @@ class Store:
             details, _, name = row.partition("\t")
             mode, _, identity, size = details.split()
             if size == "BAD":
-                raise GitError(f"git cannot read its copy of {name}. See `git fsck`.", Exit.NOT_STARTED)
+                raise GitError(
+                    f"git has no sound copy of {name}. In a partial clone, fetch every file with "
+                    "`git sparse-checkout disable` or a full clone. Otherwise see `git fsck`.",
+                    Exit.NOT_STARTED,
+                )
             found[name] = Entry(mode, identity, int(size) if size.isdigit() else 0)
         return found
 
