@@ -124,6 +124,15 @@ def test_the_examples_run_as_real_jax_on_two_pods(team):
     assert team.status()["cause"]["worker"] == result.json()["cause"]["worker"] == 1
 
 
+def test_a_shell_line_fails_behind_a_pipe_and_the_other_pod_saves(team):
+    failing = "if me: time.sleep(2); raise ValueError(os.environ['KEY'] * 9000)"
+    push(team, CHECKPOINTING.replace("time.sleep(600)", f"{failing}\ntime.sleep(600)"))
+    line = "PYTHONPATH=. python job.py | tee log && echo next"
+    cause = team.podplay("run", "--command", line, "--secret", "KEY", "--json", code=1, KEY="qzqx").json()["cause"]
+    assert (cause["worker"], cause["kind"], set(cause["summary"].removeprefix("ValueError: "))) == (1, "exception", {"*"})
+    assert (team.logs() / "worker-0.log").read_text().endswith("up\nsaved\n")
+
+
 def test_cancel_secrets_and_an_image(team, plane):
     push(team, "import os, sys; print(sys.argv[1], os.environ['KEY'], len(os.environ['KEY']))\n" + CHECKPOINTING)
     run = team.podplay(
