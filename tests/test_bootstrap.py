@@ -2,12 +2,13 @@
 
 import contextlib
 import re
+import sys
 from pathlib import Path
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils import launch
 
-from tests.support.tasks import Job, with_our_packages
+from tests.support.tasks import Job
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def test_every_private_name_fits_the_installed_jax(job):
         assert private.joined() and private.get("client")
         assert called == set(private.ARGUMENTS), called
     """
-    job.run(source, env=with_our_packages(), join=ALONE)
+    job.run(source, f"{sys.executable} job.py", env={"JAX_PLATFORMS": "cpu"}, join=ALONE)
     assert job.entry["exit_code"] == 0, job.log
     assert "podplay:" not in job.log
     assert (job.entry["process"], job.entry["backend"]) == (0, "cpu")

@@ -126,6 +126,12 @@ def test_term_reaches_the_python_once_and_alone_and_the_line_goes_no_further(job
     assert "failure" not in job.entry
 
 
+def test_an_error_in_answer_to_term_is_not_one_that_the_line_passed_over(job):
+    job.start(SAVING + BAD, "python job.py; echo next").until(lambda: "up" in job.log).task.send(signal.SIGTERM)
+    assert "ValueError" in job.finish().log
+    assert "went on" not in verdict.explain(job.status)
+
+
 def test_term_reaches_other_programs_and_kill_a_python_that_outlives_its_shell(job):
     source = "import signal, time\nsignal.signal(15, lambda *_: print('no'))\nprint('up')\ntime.sleep(600)"
     job.start(source, "(trap 'echo bye; exit' TERM; echo ready; sleep 600 & wait) & python job.py; echo next")

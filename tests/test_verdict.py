@@ -35,7 +35,7 @@ HANDLED = "import sys, traceback\ntry:\n    import absent\nexcept ImportError:\n
         ("assert 0, '\\nArrays differ\\nat 3'", "exception", "AssertionError: Arrays differ"),
         ("class Odd(Exception):\n    __str__ = None\nraise Odd", "exception", "Odd: <exception str() failed>"),
         ("raise ValueError('\\udcff \\x1b[2Jx')", "exception", "ValueError: \\udcff x"),
-        ("x = (", "exception", "SyntaxError: '(' was never closed (job.py, line 1)"),
+        ("x = = 1", "exception", "SyntaxError: invalid syntax (job.py, line 1)"),
         (
             "import os\nos.dup2(os.open('own.log', os.O_CREAT | 1), 2)\n1 / 0",
             "exception",

@@ -140,7 +140,7 @@ def _supervise(process: subprocess.Popen[bytes], job: Json, control: int, barrie
         sys.stdout.buffer.write(masker.feed(data) if data or not ended else masker.flush())
         sys.stdout.buffer.flush()
         for message in os.read(control, 1 << 16).splitlines() if control in ready else []:
-            if how := reports.hear(json.loads(message)):
+            if how := reports.hear(json.loads(message), stopping="stopped" in end):
                 end.setdefault("failure", how)
         if ended and process.returncode and deadline == float("inf"):
             end.setdefault("failure", reports.ended(process.returncode))

@@ -16,7 +16,7 @@ class Reports:
         self._line = line
         self._undecided: Json | None = None  # the failure of a line's latest Python, which the shell may forgive
 
-    def hear(self, message: Json) -> str | None:
+    def hear(self, message: Json, stopping: bool) -> str | None:
         """Returns how the task has failed, if the message says that it has."""
         if "interpreter" in message:
             self.interpreters.append(message["interpreter"])
@@ -28,7 +28,7 @@ class Reports:
                 self._entry["error"] = error
             elif self._line and self._line["forgives"]:  # so that its traceback is not blamed for what fails next
                 self._undecided = {"how": "exit", "error": {"code": error["code"], "text": ""}}
-            else:
+            elif not stopping:  # by then there is no shell to go on
                 self._undecided = {"how": message["how"], "error": error}
                 self._entry["passed_over"] = error["text"].partition("\n")[0][:200] or f"exit code {error['code']}"
         return message.get("failure")

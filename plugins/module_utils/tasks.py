@@ -92,7 +92,7 @@ class Task:
 
     def hear(self, message: Json) -> None:
         """Takes in what the bootstrap reports from inside one of the task's interpreters."""
-        if how := self._reports.hear(message):
+        if how := self._reports.hear(message, stopping=bool(self._signals)):
             self.fail(how)
 
     def fail(self, how: str) -> None:

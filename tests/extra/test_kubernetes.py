@@ -129,7 +129,11 @@ def test_a_shell_line_fails_behind_a_pipe_and_the_other_pod_saves(team):
     push(team, CHECKPOINTING.replace("time.sleep(600)", f"{failing}\ntime.sleep(600)"))
     line = "PYTHONPATH=. python job.py | tee log && echo next"
     cause = team.podplay("run", "--command", line, "--secret", "KEY", "--json", code=1, KEY="qzqx").json()["cause"]
-    assert (cause["worker"], cause["kind"], set(cause["summary"].removeprefix("ValueError: "))) == (1, "exception", {"*"})
+    assert (cause["worker"], cause["kind"], set(cause["summary"].removeprefix("ValueError: "))) == (
+        1,
+        "exception",
+        {"*"},
+    )
     assert (team.logs() / "worker-0.log").read_text().endswith("up\nsaved\n")
 
 

@@ -3,9 +3,8 @@
 import os
 import select
 import signal
-import sys
+import subprocess
 import textwrap
-import venv
 from json import loads
 from unittest import mock
 
@@ -14,7 +13,7 @@ from ansible_collections.podplay.tpu.plugins.module_utils.records import Attempt
 from ansible_collections.podplay.tpu.plugins.module_utils.tasks import Task
 from ansible_collections.podplay.tpu.plugins.plugin_utils import verdict
 
-from tests.support.pods import eventually
+from tests.support.pods import WORKER_PYTHON, eventually
 from tests.support.user import BIN
 
 JOB = {"run": "r", "attempt": 1, "worker_count": 1, "code": {"commit": "c"}, "pod": "p", "owner": "o", "created": 0}
@@ -25,7 +24,7 @@ class Job:
 
     def __init__(self, folder, base_env):
         self.folder, self._env, self.task = folder, {**base_env, "HOME": str(folder)}, None
-        venv.create(folder / "env", symlinks=True)
+        subprocess.run([WORKER_PYTHON, "-m", "venv", "--without-pip", folder / "env"], check=True)
         self._attempt = Attempt(str(folder), "r", 1)
         os.makedirs(self._attempt.folder)
         os.mkfifo(self._attempt.control)
@@ -97,7 +96,3 @@ class Job:
             self.finish()
             os.close(self.task.pipe)
         os.close(self._control)
-
-
-def with_our_packages():
-    return {"PYTHONPATH": next(path for path in sys.path if path.endswith("site-packages")), "JAX_PLATFORMS": "cpu"}

@@ -35,6 +35,7 @@ def plant(folders: Iterable[str]) -> bool:
             if file.read() == _PATH_FILE:
                 return True
         with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)  # a slim image has none
             with open(path, "w") as file:
                 file.write(_PATH_FILE)
             return True
@@ -135,6 +136,7 @@ class Line:
                 _send(pid, signal.SIGTERM)
 
     def kill(self) -> None:
+        self._asked.clear()  # what KILL cannot end, such as root's process, must not hold up the run
         for pid in [-self._session, *_members(self._session)]:
             _send(pid, signal.SIGKILL)
 
