@@ -23,7 +23,7 @@ def holding(values, paths):
 
 
 def test_secrets_reach_the_job_and_nothing_else(user, pod):
-    secret = {name: f"{name.lower()}-{os.urandom(6).hex()}" for name in NAMES}
+    secret = {name: f"{name.lower()}-f{os.urandom(6).hex()}" for name in NAMES}
     password = user.write("../password", "opening")
     vault = ["--vault-password-file", password]
     locked = {
@@ -76,3 +76,78 @@ def test_a_secret_of_the_wrong_type_is_not_shown(user):
         refusal = user.run("", "-e", json.dumps({"podplay_secrets": value}), code=2).err
         assert "podplay_secrets needs text" in refusal
         assert "hunter2" not in refusal
+
+
+def test_an_env_files_ordinary_values_stay_readable_and_a_plain_credential_is_warned_of(user, pod):
+    key = os.urandom(20).hex()
+    user.write("keys.env", f"STEPS=1000\nDEBUG=true\nMAX_TOKENS=4096\nWANDB={key}\nPIN=7391\nDB_PASSWORD=swordfish\n")
+    source = "import os; print('step 10000 debug', *map(os.getenv, ['DEBUG', 'MAX_TOKENS', 'WANDB', 'PIN']))"
+    given = ["--env-file", "keys.env"]
+    first = user.run(source, *given, "--secret", "PIN", "--env", "HF_TOKEN=abc123def", "--", "--api-key", "x9y8z7w6")
+    assert first.out == "[w0-2] step 10000 debug true 4096 ******** ********\n"
+    assert "HF_TOKEN, --api-key look like a credential, and will be in the run's record" in first.err
+    assert "`--secret DB_PASSWORD`" in first.err
+    assert user.podplay("rerun", *given).out == first.out
+    records = [*pod[1].root.glob("runs/*/*/*.json"), *user.home.glob(".local/state/podplay/runs/*/run.json")]
+    assert {path.name for path in records} == {"job.json", "record.json", "run.json"}
+    assert {path.stat().st_mode & 0o077 for path in records} == {0}
+    assert not holding([key, "swordfish", '"7391"'], records)
+
+
+def test_what_can_be_traced_to_a_vault_is_never_recorded(user, pod):
+    secret = {name: f"{name}-{os.urandom(6).hex()}" for name in ("fact", "included", "looked", "read", "word", "hook")}
+    vault = ["--vault-password-file", user.write("vault-password", "opening")]
+    names = ("fact", "included", "word", "hook")
+    user.write("../site/secret.yml", json.dumps({f"v_{name}": secret[name] for name in names}))
+    files = [user.write(f"../site/{name}", secret[name]) for name in ("looked", "read")]
+    user.shell("ansible-vault", "encrypt", *vault, user.folder / "site/secret.yml", *files)
+    user.write("../site/more.yml", "- set_fact: {included: 'x{{ v_included }}'}")
+    site = user.write(
+        "../site/site.yml",
+        """
+        - hosts: tpu
+          gather_facts: false
+          vars_files: [secret.yml]
+          vars:
+            podplay_script: job.py
+            podplay_script_args: "--steps 1000 --token={{ v_word }}"
+            podplay_post_install: ["true", "test -n {{ v_hook }}"]
+            podplay_env:
+              FACT: "{{ fact }}"
+              INCLUDED: "{{ included }}"
+              LOOKED: "{{ looked }}"
+              READ: "{{ lookup('file', 'read') }}"
+              PLAIN: "{{ plain }}"
+          tasks:
+            - set_fact: {fact: "{{ v_fact | upper }}", looked: "x{{ lookup('unvault', 'looked') }}", plain: in-clear}
+            - include_tasks: more.yml
+            - import_role: {name: podplay.tpu.job}
+        """,
+    )
+    secret["fact"] = secret["fact"].upper()
+    user.write(
+        "job.py",
+        """
+        import os, sys
+        seen = [*map(os.getenv, ["FACT", "INCLUDED", "LOOKED", "READ", "PLAIN"]), *sys.argv[1:]]
+        print(*seen, sum(map(len, seen)), sys.argv[-1].partition("=")[2], os.path.exists("vault-password"))
+        """,
+    )
+    length = sum(len(secret[name]) for name in secret if name != "hook") + len("xxin-clear--steps1000--token=")
+    shown = f"[w0-2] {'******** ' * 4}in-clear --steps 1000 ******** {length} ******** False"
+    assert shown in user.playbook(site, *vault).out
+    job = json.loads((user.logs() / "worker-0/job.json").read_text())
+    assert (job["env"], job["entry"]["argv"][:3]) == ({"PLAIN": "in-clear"}, ["job.py", "--steps", "1000"])
+    workers = [path for host in pod.hosts for path in host.folder.rglob("*") if "envs" not in path.parts]
+    assert not holding(secret.values(), [*user.folder.rglob("*"), *workers])
+    exported = dict.fromkeys(job["secrets"], "value")
+    assert "needs <podplay_post_install[1], from a vault>" in user.podplay("rerun", code=2, **exported).err
+
+
+def test_setup_sends_no_env_file(user, pod):
+    for name in (".env", "keys.txt", "kept.txt"):
+        user.write(name, "A=1")
+    user.podplay("setup", "--env-file", "keys.txt", "--dry-run")
+    user.podplay("setup")
+    tree = max(pod[0].root.glob("projects/*/slot-0"), key=os.path.getmtime) / "tree"
+    assert {path.name for path in tree.iterdir()} == {".git", "kept.txt"}

@@ -99,7 +99,7 @@ VERBS = {
     ),
     "setup": Verb(
         "Install uv, the code and its packages, and start nothing.",
-        f"script {_CODE} image host replace force dry_run",
+        f"script {_CODE} image host env_file replace force dry_run",
         ("setup", "setup train.py --commit main"),
         "[SCRIPT]",
         "script",

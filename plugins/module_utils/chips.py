@@ -65,8 +65,10 @@ def look(agent: Agent, chips: list[int] | None) -> Json:
     seen = _scan(paths + ([lock] if lock and os.path.exists(lock) else []))
     live = claims.live(survey.claim_folder(agent))
     for holder in seen["holders"]:
-        mark = holder.pop("mark")
-        job = (files.read_json(os.path.join(os.path.dirname(mark), "job.json")) if mark else None) or {}
+        attempt = os.path.dirname(holder.pop("mark") or "")
+        # Another Unix user's record is private, but the claim of a live run is not.
+        claimed = next((claim for claim in live if claim["run"] == os.path.basename(os.path.dirname(attempt))), {})
+        job = (files.read_json(os.path.join(attempt, "job.json")) if attempt else None) or claimed
         holder.update(run=job.get("run"), owner=job.get("owner"))
         holder["live"] = any(claim["run"] == holder["run"] for claim in live)
     return {**seen, "lock": _lock_state(lock, seen) if lock else "absent", "claims": claims.rivals(live, chips)}

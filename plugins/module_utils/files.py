@@ -23,11 +23,11 @@ def read_json(path: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def write_json(path: str, value: Json) -> None:
-    """Readers see the old content or the new, never a part."""
+def write_json(path: str, value: Json, mode: int = 0o600) -> None:
+    """Readers see the old content or the new, never a part. Records hold arguments and variables, so they are private."""
     staging = f"{path}.{os.getpid()}.tmp"
     try:
-        with open(staging, "w") as file:
+        with open(os.open(staging, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
             file.write(json.dumps(value))
         os.replace(staging, path)
     except OSError:

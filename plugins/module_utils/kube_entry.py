@@ -18,7 +18,7 @@ import sys
 import time
 from urllib.parse import urlsplit
 
-from . import claims, files, shell, shell_lines, tree, venv
+from . import claims, files, shell, shell_lines, tree, venv, withheld
 from .agent import Agent
 from .boot import _podplay_line
 from .files import Refusal
@@ -29,6 +29,7 @@ from .wire import Json
 
 CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
 UV_ENV = "_PODPLAY_UV_ENV"  # in the Secret, as an index's address can hold a password
+WITHHELD = "_PODPLAY_WITHHELD"  # there too: what the description has markers for
 BARRIER_PORT, COORDINATOR_PORT = 8479, 8482
 _MESSAGE_LIMIT = 4096
 
@@ -123,7 +124,7 @@ def _supervise(process: subprocess.Popen[bytes], job: Json, control: int, barrie
     """Passes the job's output on without its secrets, and ends it soon after it or any other pod has failed."""
     assert process.stdout
     end: Json = {}
-    secrets = [os.fsencode(os.environ[name]) for name in job["secrets"]]
+    secrets = [os.fsencode(mask) for mask in job["masks"]]
     pipe, masker, reports = process.stdout.fileno(), Masker(secrets), Reports(end, secrets, shell_lines.of(job))
     line = _podplay_line.Line(process.pid) if job["entry"]["kind"] == "command" else None
     deadline = float("inf")
@@ -161,6 +162,9 @@ def _supervise(process: subprocess.Popen[bytes], job: Json, control: int, barrie
 
 def _run(agent: Agent, job: Json) -> Json:
     worker = int(os.environ["JOB_COMPLETION_INDEX"])
+    secrets = json.loads(os.environ.pop(WITHHELD, '{"texts": {}, "masks": []}'))
+    masks = secrets["masks"] + [os.environ[name].strip() for name in job["masked"]]
+    job = {**withheld.revealed(job, secrets["texts"]), "masks": masks}
     env = None if job["image"] else _environment(agent, job)
     barrier = Barrier(worker, job["worker_count"], job["leader"], os.environ["PODPLAY_POD_IP"], BARRIER_PORT)
     barrier.meet(json.dumps([job["run"], venv.installed(env) if env else None]))

@@ -8,7 +8,7 @@ import os
 import signal
 import time
 
-from . import files, guard, procs, records, shell_lines, tree, uv, venv
+from . import files, guard, procs, records, shell_lines, tree, uv, venv, withheld
 from .agent import Agent
 from .files import Refusal
 from .records import Attempt
@@ -49,7 +49,7 @@ def _task_order(agent: Agent, job: Json, task: Json, attempt: Attempt, secrets: 
     return {**order, "argv": python + entry["argv"], "env": variables}
 
 
-def prepare(agent: Agent, job: Json, worker: int, tasks: list[Json], channel: Json, secrets: dict[str, str]) -> bool:
+def prepare(agent: Agent, job: Json, worker: int, tasks: list[Json], channel: Json, secrets: Json) -> bool:
     """Leaves a supervisor waiting for `go`. Returns whether it reached worker 0's."""
     claim = agent.held_claim()
     attempt = Attempt(agent.root, job["run"], job["attempt"])
@@ -58,7 +58,8 @@ def prepare(agent: Agent, job: Json, worker: int, tasks: list[Json], channel: Js
     os.mkfifo(attempt.control, 0o600)
     control = os.open(attempt.control, os.O_RDWR)
     try:
-        orders = [_task_order(agent, job, task, attempt, secrets) for task in tasks]
+        whole = withheld.revealed(job, secrets["texts"])
+        orders = [_task_order(agent, whole, task, attempt, secrets["env"]) for task in tasks]
         record = {
             "format": records.FORMAT,
             "run": job["run"],
@@ -75,7 +76,13 @@ def prepare(agent: Agent, job: Json, worker: int, tasks: list[Json], channel: Js
         files.write_json(attempt.path("job.json"), job)
         files.write_json(attempt.path("record.json"), record)
         attempt.reserve_space()
-        order = {**job["limits"], **channel, "worker_count": job["worker_count"], "tasks": orders, "secrets": secrets}
+        order = {
+            **job["limits"],
+            **channel,
+            "worker_count": job["worker_count"],
+            "tasks": orders,
+            "secrets": dict(enumerate(secrets["masks"])),
+        }
         agent.supervisor = guard.detach(order, attempt, record, [control, claim.fd], agent.listener)
     finally:
         os.close(control)

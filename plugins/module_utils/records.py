@@ -78,7 +78,7 @@ class Attempt:
         return names <= {"output", "control"} and not files.names_in(self.output)
 
     def reserve_space(self) -> None:
-        with open(self.path("record.spare"), "wb") as file:
+        with open(os.open(self.path("record.spare"), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(b" " * 32768)
 
     def save(self, record: Json) -> None:

@@ -39,11 +39,12 @@ def group_of(pod: str) -> str:
 class HostView:
     """One host's variables, as a task on that host would see them."""
 
-    def __init__(self, name: str, variables: Mapping[str, Any], templar: Any, extra: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, variables: Mapping[str, Any], templar: Any, task: Any) -> None:
         self.name = name
+        self._task = task
         self.variables = variables
         self._templar = templar.copy_with_new_env(available_variables=variables)
-        self._extra = extra
+        self._extra = extra = task.get_variable_manager().extra_vars
         self.settings = Settings(self._setting, extra.get("__podplay_flags", {}))
 
     def get(self, name: str) -> Any:
@@ -56,8 +57,25 @@ class HostView:
         except AnsibleError as error:
             raise PodplayError(f"The variable {name} cannot be read: {error}") from None
 
+    def variable_of(self, setting: str) -> str:
+        return setting if setting in SHORT_FORMS and setting in self._extra else f"podplay_{setting}"
+
     def _setting(self, name: str) -> Any:
-        return self.get(name if name in SHORT_FORMS and name in self._extra else f"podplay_{name}")
+        return self.get(self.variable_of(name))
+
+    def facts(self) -> Mapping[str, Any]:
+        """What earlier tasks have set or registered."""
+        return self._task.get_variable_manager()._nonpersistent_fact_cache.get(self.name, {})  # type: ignore[no-any-return]
+
+    def fact_templates(self, name: str) -> list[Any]:
+        """What this play's `set_fact` tasks give a variable, as it is written there."""
+        pending, found = list(self._task.get_play().compile()), []
+        for each in pending:
+            if hasattr(each, "block"):
+                pending += [*each.block, *each.rescue, *each.always]
+            elif each.action.rpartition(".")[2] == "set_fact" and name in each.args:
+                found.append(each.args[name])
+        return found
 
 
 class Play:
@@ -70,7 +88,7 @@ class Play:
         self._batch: list[str] = list(task_vars["ansible_play_batch"])
         self._views: dict[str, HostView] = {}
         self._ssh: Any = None
-        self.first = HostView(task_vars["inventory_hostname"], task_vars, templar, self._manager.extra_vars)
+        self.first = HostView(task_vars["inventory_hostname"], task_vars, templar, task)
         # Our playbooks aim at every host, so that no --limit can make them succeed by doing nothing.
         self.group: str | None = task_vars.get("__podplay_group")
 
@@ -136,7 +154,7 @@ class Play:
         variables = self._manager.get_vars(
             play=self._task.get_play(), host=host, task=self._task, _hosts=self._batch, _hosts_all=self._batch
         )
-        return HostView(host.name, variables, self._templar, self._manager.extra_vars)
+        return HostView(host.name, variables, self._templar, self._task)
 
     def connection(self, host: HostView) -> str:
         # The task's own keyword will not do: ansible-core 2.22 overwrites it with the first host's connection.

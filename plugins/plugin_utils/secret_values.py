@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from ansible._internal._datatag._tags import Origin
-from ansible.parsing.vault import VaultHelper
-
-from ..module_utils import files
+from ..module_utils import withheld
+from ..module_utils.wire import Json
+from . import telltales
 from .errors import PodplayError
 from .play import HostView
+from .vault import Tracer
+
+# The settings that are recorded and may well carry a credential.
+_RECORDED = ("script_args", "command", "uv_args", "post_install", "container_args")
+
+
+class Secrets(NamedTuple):
+    env: dict[str, str]
+    named: list[str]  # those of `env` that are masked whatever they look like
+    texts: dict[str, str]  # what the markers in the job's description stand for
+    masks: list[str]
+    settings: dict[str, str | list[str]]  # the settings that have markers, as they are recorded
 
 
 def read_env_file(path: Path) -> dict[str, str]:
@@ -38,47 +46,63 @@ def read_env_file(path: Path) -> dict[str, str]:
     return found
 
 
-@functools.cache
-def _is_vault_file(path: str | None) -> bool:
-    return path is not None and files.read_text(path).startswith("$ANSIBLE_VAULT")
+def gather(host: HostView, job: Json | None = None) -> Secrets:
+    """The secrets that were given now, or for a job that has been described exactly those that it names."""
+    settings, tracer = host.settings, Tracer(host)
+    vaulted = {name: value for name, value in settings.env.items() if tracer.traced("podplay_env", name)}
+    from_file = read_env_file(Path(settings.env_file).expanduser()) if settings.env_file else {}
+    given = {**vaulted, **settings.secrets, **from_file}
+    if job is None:
+        exported = [name for name in settings.secret if name in os.environ or name not in from_file]
+        named = settings.secret
+    else:
+        exported = [
+            name for name in job["secrets"] if name not in given or (name in settings.secret and name in os.environ)
+        ]
+        named = job.get("masked", exported)
+    given.update(_from_environment(exported))
+    env = given if job is None else {name: given[name] for name in job["secrets"]}
+    always = sorted(env.keys() & {*named, *vaulted, *settings.secrets})
+    masks = [value for name, value in env.items() if name in always or telltales.maybe_credential(name, value)]
+    marked, texts = _withhold(host, tracer)
+    if job is not None:
+        if missing := [name for name in job.get("withheld", []) if name not in texts]:
+            raise PodplayError(f"This run needs {missing[0]}. Give that variable again, and the vault's password.")
+        texts = {name: texts[name] for name in job.get("withheld", [])}
+    masks += [text for text in texts.values() if not telltales.is_plain(text)]
+    masks += [each for text in [*vaulted.values(), *texts.values()] for each in tracer.inside(text)]
+    parts = {part.strip() for mask in masks for part in telltales.sensitive_parts(mask)}
+    return Secrets(env, always, texts, sorted(parts), marked)
 
 
-def _from_vault(value: object, variables: Mapping[str, Any], seen: set[str]) -> bool:
-    """Whether a value as written is encrypted, lies in an encrypted file, or is a template that names such a one."""
-    origin = Origin.get_tag(value)
-    if VaultHelper.get_ciphertext(value, with_tags=False) or _is_vault_file(origin.path if origin else None):
-        return True
-    if isinstance(value, (dict, list)):
-        return any(
-            _from_vault(item, variables, seen) for item in (value.values() if isinstance(value, dict) else value)
-        )
-    names = set(re.findall(r"\w+", value)) - seen if isinstance(value, str) and "{" in value else set()
-    seen.update(names)
-    return any(_from_vault(variables[name], variables, seen) for name in names if name in variables)
-
-
-def vaulted_names(host: HostView) -> set[str]:
-    """The entries of podplay_env that came out of Ansible Vault. If that cannot be told entry by entry, all of them."""
-    written = host.variables.get("podplay_env")
-    if isinstance(written, dict):
-        return {str(name) for name, value in written.items() if _from_vault(value, host.variables, set())}
-    return set(host.settings.env) if _from_vault(written, host.variables, set()) else set()
-
-
-def gather(host: HostView, names: list[str] | None = None) -> dict[str, str]:
-    """The secrets that were given now, or for a repeated run exactly those in `names`."""
-    settings = host.settings
-    given = {name: settings.env[name] for name in vaulted_names(host)}
-    given.update(settings.secrets)
-    if settings.env_file:
-        given.update(read_env_file(Path(settings.env_file).expanduser()))
-    wanted = settings.secret if names is None else [name for name in names if name not in given]
-    if any("=" in name for name in wanted):
+def _from_environment(names: list[str]) -> dict[str, str]:
+    if any("=" in name for name in names):
         raise PodplayError("--secret takes a name, not NAME=VALUE. Export the variable, and give only its name.")
-    if missing := [name for name in wanted if name not in os.environ]:
+    if missing := [name for name in names if name not in os.environ]:
         raise PodplayError(
             f"This run needs the secret{'s' * (len(missing) > 1)} {', '.join(missing)}. "
             "Export the value under that name, or give --env-file."
         )
-    given.update({name: os.environ[name] for name in wanted})
-    return given if names is None else {name: given[name] for name in names}
+    return {name: os.environ[name] for name in names}
+
+
+def _withhold(host: HostView, tracer: Tracer) -> tuple[dict[str, str | list[str]], dict[str, str]]:
+    """The settings that owe something to a vault, with markers in those places, and what each marker stands for."""
+    marked: dict[str, str | list[str]] = {}
+    texts = {}
+    for name in _RECORDED:
+        variable, value = host.variable_of(name), getattr(host.settings, name)
+        if not value or not tracer.traced(variable):
+            continue
+        if isinstance(value, str):
+            marked[name] = marker = withheld.marker(f"podplay_{name}", None)
+            texts[marker] = value
+            continue
+        written = host.variables[variable]
+        spelled = written.split() if isinstance(written, str) and "{" in written and not tracer.inside(written) else []
+        marked[name] = words = list(value)
+        for index, word in enumerate(value):
+            if word not in spelled and tracer.traced(variable, index):
+                words[index] = withheld.marker(f"podplay_{name}", index)
+                texts[words[index]] = word
+    return marked, texts

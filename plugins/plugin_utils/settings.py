@@ -54,6 +54,11 @@ class Settings:
         self.lookup = lookup
         self._flags = flags
 
+    def but(self, changes: Mapping[str, Any]) -> Settings:
+        changed = copy.copy(self)
+        changed.__dict__.update(changes)
+        return changed
+
     def called(self, name: str) -> str:
         """A setting's name in a message: its flag if that is how the user gave it."""
         return self._flags.get(name, f"podplay_{name}")
@@ -79,8 +84,10 @@ class Settings:
     config = _maybe("plan", v.text, "A file in the pinned code, passed on as `--config FILE`.")
     project_dir = _maybe("plan", v.exact, "A folder of the repository in which to look for the script.")
     env = Setting[dict[str, str]]("plan", v.pairs, {}, "Variables for the job. They are kept in the run's record.")
-    env_file = _maybe("plan", v.exact, "A file of NAME=VALUE lines on the controller. Every value is a secret.")
-    secret = Setting[list[str]]("plan", v.names, [], "Names of secrets to take from the controller's environment.")
+    env_file = _maybe("plan", v.exact, "A file of NAME=VALUE lines on the controller. No value of it is recorded.")
+    secret = Setting[list[str]](
+        "plan", v.names, [], "Names of secrets to mask, from the controller's environment or the env file."
+    )
     secrets = Setting[dict[str, str]]("plan", v.pairs, {}, "Secrets by name, for values from Ansible Vault.")
     replace = Setting("plan", v.flag, False, "Cancel one's own running job first.")
     force = Setting("plan", v.flag, False, "Also end what belongs to someone else.")

@@ -29,6 +29,7 @@ _MODULES = (
     "uv",
     "venv",
     "wire",
+    "withheld",
 )
 _BOOT = ("boot", "error", "imports", "jax", "jax_private", "line", "torch_xla")
 _SOURCES = [
@@ -71,7 +72,7 @@ def _pod(job: Json, machine: Machine, options: Json) -> Json:
         {"name": "PODPLAY_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         *({"name": key, "value": value} for key, value in machine.env.items()),
     ]
-    if job["secrets"] or job["has_uv_env"]:
+    if job["secrets"] or job["withheld"] or job["has_uv_env"]:
         workload["envFrom"] = [{"secretRef": {"name": name}}]
     items = [{"key": Path(source).name, "path": f"podplay_worker/{source}"} for source in _SOURCES]
     volumes: list[Json] = [

@@ -6,7 +6,7 @@ import datetime
 import time
 
 from ...module_utils.wire import Json
-from .. import accelerators, home, placement, report, tasks
+from .. import accelerators, home, placement, report, secret_values, tasks
 from ..code import converted, git, lfs
 from ..code.snapshot import Snapshot
 from ..code.store import Entry
@@ -82,6 +82,8 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
     )
     job["packages"]["uv_env"] = frozen
     hashes = [*settings.uv_sha256.values(), *(sha256 for _, sha256 in uv.WHEELS.values())]
+    secrets = secret_values.gather(context.host, job)
+    job["masked"] = [name for name, value in secrets.env.items() if value.strip() in secrets.masks]
     job.update(
         has_uv_env=bool(settings.uv_env),
         lfs=bool(lfs.pointers(pinned.store, stored)),

@@ -53,8 +53,10 @@ def run(context: Context) -> Json:
     objects = manifests.build(job, machine, options)
     name = manifests.name_of(job["run"])
     context.changed = True
-    secrets = secret_values.gather(context.host, job["secrets"])
-    secrets.update({kube_entry.UV_ENV: json.dumps(settings.uv_env)} if settings.uv_env else {})
+    gathered = secret_values.gather(context.host, job)
+    secrets = {**gathered.env, **({kube_entry.UV_ENV: json.dumps(settings.uv_env)} if settings.uv_env else {})}
+    if gathered.texts:
+        secrets[kube_entry.WITHHELD] = json.dumps({"texts": gathered.texts, "masks": gathered.masks})
     if context.pretend:
         if secrets:
             report.say(f"No secret is printed. Create the Secret {name} with the keys {', '.join(secrets)}.")

@@ -6,11 +6,10 @@ import difflib
 import re
 import shlex
 import time
-from pathlib import Path
 
-from ...module_utils import records
+from ...module_utils import records, withheld
 from ...module_utils.wire import Json
-from .. import home, report, secret_values, tasks, text, values
+from .. import exposure, home, report, secret_values, tasks, text, values
 from ..cloud import surroundings
 from ..code import entry, packages, snapshot
 from ..context import Context
@@ -45,11 +44,13 @@ def pin(context: Context, platform: str) -> tuple[snapshot.Snapshot, Json]:
         getattr(settings, setting.name)
     _warn_of_typos(context)
     secrets = secret_values.gather(context.host)
-    env = {**settings.env, **_flag_env(context)}
-    withheld = [Path(settings.env_file).expanduser().resolve()] if settings.env_file else []
-    pinned = snapshot.take(settings.repo, settings.commit, settings.include, withheld)
+    settings = settings.but(secrets.settings)
+    env = {name: value for name, value in {**settings.env, **_flag_env(context)}.items() if name not in secrets.env}
+    left_behind = exposure.secret_files(settings, starting=context.state.get("starting", False))
+    pinned = snapshot.take(settings.repo, settings.commit, settings.include, left_behind)
     what = entry.find(pinned, settings)
-    _check_text(what["argv"], {**env, **secrets})
+    _check_text(withheld.revealed(what["argv"], secrets.texts), {**env, **secrets.env})
+    exposure.warn(settings, env, secrets)
     needed = packages.describe(pinned, what, settings, platform)
     if settings.heartbeat_timeout < 1:
         raise PodplayError(f"{settings.called('heartbeat_timeout')} must be 1 s or more.")
@@ -62,8 +63,10 @@ def pin(context: Context, platform: str) -> tuple[snapshot.Snapshot, Json]:
         "image": {"ref": settings.image, "args": settings.container_args} if settings.image else None,
         "framework": settings.framework or needed["framework"],
         "profile": settings.profile,
-        "env": {name: value for name, value in env.items() if name not in secrets},
-        "secrets": sorted(secrets),
+        "env": env,
+        "secrets": sorted(secrets.env),
+        "masked": secrets.named,
+        "withheld": sorted(secrets.texts),
         "split": {
             "chips_per_process": settings.chips_per_process,
             "independent": settings.independent,
@@ -166,6 +169,7 @@ def for_run(context: Context) -> list[Json]:
     settings = context.settings
     if "job" not in context.state:
         require_entry(settings)
+        context.state["starting"] = True
     if settings.down_after and settings.detach:
         raise PodplayError("--down-after needs a controller that sees the run end, so it does not go with --detach.")
     context.pod.require_whole()

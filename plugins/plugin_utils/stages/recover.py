@@ -93,7 +93,7 @@ def _repair(context: Context, run: Run, status: Json, allowed: int, patient: boo
     """The next attempt that starts. Or, with its status, the last allowed one, if that was preempted before it could."""
     if cancellation.asked(run.id):
         raise _cancelled(run)
-    secret_values.gather(context.host, run.job["secrets"])
+    secret_values.gather(context.host, run.job)
     report.send(recovering=run.id)
     try:
         if run.job["cloud"]:

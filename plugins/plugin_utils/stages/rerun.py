@@ -15,7 +15,7 @@ def recall(context: Context) -> Json:
         raise PodplayError(
             f"The run {earlier['run']} has packages for {earlier['platform']} workers. Use `podplay run`."
         )
-    secret_values.gather(context.host, earlier["secrets"])
+    secret_values.gather(context.host, earlier)
     context.state["job"] = {**earlier, **plan.identity(context)}
     report.say(f"Repeating the run {earlier['run']}: {earlier['entry']['name']}")
     return {}

@@ -125,10 +125,11 @@ def _check_packages(installed: dict[int, set[str]], platform: str) -> None:
 
 def _start(context: Context, job: Json, own: dict[int, list[Json]], hub: list[object]) -> None:
     fleet = context.fleet
+    secrets = secret_values.gather(context.host, job)
     shared = {
         "job": job,
         "channel": {"token": os.urandom(16).hex(), "hub": hub},
-        "secrets": secret_values.gather(context.host, job["secrets"]),
+        "secrets": {"env": secrets.env, "texts": secrets.texts, "masks": secrets.masks},
     }
     replies = fleet.call(
         "launch.prepare", lambda worker: {**shared, "worker": worker.number, "tasks": own[worker.number]}

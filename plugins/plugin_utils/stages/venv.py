@@ -6,9 +6,9 @@ import hashlib
 import json
 import re
 
-from ...module_utils import files
+from ...module_utils import files, withheld
 from ...module_utils.wire import Json
-from .. import home, report, text
+from .. import home, report, secret_values, text
 from ..context import Context
 from ..errors import Exit, PodplayError
 from ..fleet import Replies
@@ -43,13 +43,14 @@ def _sync(context: Context) -> bool:
         return True
     note = "in place"
     if behind or not home.path("resolutions", f"{job['resolution']}.json").exists():
+        texts = secret_values.gather(context.host, job).texts if job.get("withheld") else {}
         args = {
             "code": job["code"],
-            "packages": {**job["packages"], "uv_env": context.settings.uv_env},
+            "packages": {**withheld.revealed(job["packages"], texts), "uv_env": context.settings.uv_env},
             "tool": job["uv"],
         }
         report.progress("venv", len(fleet.workers) - len(behind), len(fleet.workers))
-        resolution = _recall(context, job["resolution"]) if job["resolution"] else _resolve(context, args)
+        resolution = _recall(context, job["resolution"]) if job["resolution"] else _resolve(context, args, texts)
         job["resolution"] = resolution["id"]
         files.write_json(str(home.folder("resolutions") / f"{resolution['id']}.json"), resolution)
     if behind:
@@ -58,21 +59,22 @@ def _sync(context: Context) -> bool:
         if replies.refusals and not replies.unreachable and all(map(_PASSING.search, replies.refusals.values())):
             unlucky = [worker for worker in behind if worker.number in replies.refusals]
             replies = fleet.call("venv.install", args, unlucky, stage="venv")
-        _require(replies, "The packages could not be installed.")
+        _require(replies, "The packages could not be installed.", texts)
         note = f"Python {resolution['python']}, installed"
     report.through("venv", len(fleet.workers), note)
     return True
 
 
-def _require(replies: Replies, headline: str) -> dict[int, Json]:
+def _require(replies: Replies, headline: str, texts: dict[str, str]) -> dict[int, Json]:
     if problem := replies.problem():
-        raise PodplayError(f"{headline}\n{problem}", problem.code)
+        unshown = withheld.revealed(str(problem), {text: marker for marker, text in texts.items()})
+        raise PodplayError(f"{headline}\n{unshown}", problem.code)
     return replies.values
 
 
-def _resolve(context: Context, args: Json) -> Json:
+def _resolve(context: Context, args: Json, texts: dict[str, str]) -> Json:
     replies = context.fleet.call("venv.resolve", args, context.fleet.workers[:1])
-    (resolution,) = _require(replies, "The packages could not be resolved.").values()
+    (resolution,) = _require(replies, "The packages could not be resolved.", texts).values()
     digest = hashlib.sha256(json.dumps([args["packages"]["inputs"], resolution], sort_keys=True).encode())
     return {"format": 1, "id": digest.hexdigest()[:16], **resolution}
 

@@ -69,10 +69,10 @@ argument_specs:
         type: raw
         default: {}
       podplay_env_file:
-        description: A file of NAME=VALUE lines on the controller. Every value is a secret.
+        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
         type: raw
       podplay_secret:
-        description: Names of secrets to take from the controller's environment.
+        description: Names of secrets to mask, from the controller's environment or the env file.
         type: raw
         default: []
       podplay_secrets:
