@@ -218,6 +218,10 @@ def test_collect_and_cp_through_the_command(user, pod):
     assert aside.name in said
     assert seen(user.logs() / "worker-1/output") == {"model": {"inner": "second"}, aside.name: "first"}
 
+    shutil.rmtree(user.logs() / "worker-2")
+    (user.logs() / "worker-2").touch()
+    assert user.podplay("collect", "--json", code=1).json()["missing"] == [2]
+
     user.write("a/d/x", "one")
     user.write("b/d/x", "two")
     assert "would both become d/x" in user.podplay("cp", "a/d", "b/d", ":", code=2).err

@@ -139,4 +139,6 @@ def collect(context: Context) -> Json:
     else:
         report.say(f"Collected the run {run.id} from {text.workers(set(replies.values) - set(missing))}.")
         report.output(folder)
+    if replies.refusals:
+        raise PodplayError(f"The copy of the run is incomplete or stale.\n{text.fold(replies.refusals)}", Exit.FAILED)
     return result
