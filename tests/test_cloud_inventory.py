@@ -14,7 +14,9 @@ def no_workers(cloud):
 
 def listed(user, options="", **more):
     user.write("inventory.tpu.yml", f"plugin: podplay.tpu.workers\n{options}")
-    result = user.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--list", **more)
+    # Without this, an inventory that fails is an empty one.
+    strict = {"ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true"}
+    result = user.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--list", **strict, **more)
     plain = lambda value: value.get("__ansible_unsafe", value)  # noqa: E731
     return json.loads(result.out, object_hook=plain), result
 
@@ -56,7 +58,8 @@ def test_hosts_groups_and_variables(customer, cloud):
 
     assert listed(customer, "states: preempted")[0]["tpu"]["hosts"] == ["dead-w0", "dead-w1"]
     assert listed(customer, "states: all\npods: 'str*'")[0]["_meta"]["hostvars"]["strange-w0"]["tpu_state"] == "UNKNOWN"
-    assert "hosts" not in listed(customer, "labels: {team: vision}")[0].get("tpu", {})
+    cloud.add("c", "v4-8", labels={"team": "vision"})
+    assert listed(customer, "labels: {team: vision}")[0]["tpu"]["hosts"] == ["c-w0"]
 
 
 def test_passing_troubles_are_ridden_out(customer, cloud):

@@ -115,14 +115,19 @@ def test_a_shutdown_reaches_every_rank_with_grace_and_is_no_success(user, pod):
 
 
 def test_a_start_that_reaches_only_some_workers_is_undone(user, pod):
+    started = user.folder / "started"
+    source = script("open(sys.argv[1], 'a').write('x')")
     pod[2].root.mkdir(exist_ok=True)
     (pod[2].root / "runs").touch()
     try:
-        assert "undone" in user.run(STUBBORN, code=3).err
+        assert "undone" in user.run(source, "--", started, code=3).err
     finally:
         (pod[2].root / "runs").unlink()
-    assert not any(log.read_text() for host in pod.hosts for log in host.root.glob("runs/*/*/worker-*.log"))
-    user.run("")
+    (run,) = (path.name for path in pod[0].root.glob("runs/*"))
+    assert [host.record(run)["stop"]["kind"] for host in pod.hosts[:2]] == ["undone"] * 2
+    assert not started.exists()
+    user.run(source, "--", started)
+    assert started.read_text() == "xxx"
 
 
 def test_with_the_channel_blocked_the_controller_does_the_stopping(user, pod):
@@ -153,7 +158,7 @@ def test_a_slow_worker_0_is_not_taken_for_a_firewall(user, pod):
     source = """
         import os, sys, time
         make = os.mkfifo
-        os.mkfifo = lambda *args: (time.sleep(7), make(*args))
+        os.mkfifo = lambda *args: (open(__file__ + ".used", "w").close(), time.sleep(7), make(*args))
         exec(sys.argv[sys.argv.index("-c") + 1])
     """
     python = f"python3 {user.write('../slow.py', source)}"
@@ -161,6 +166,7 @@ def test_a_slow_worker_0_is_not_taken_for_a_firewall(user, pod):
         "late", each=lambda host: {"ansible_python_interpreter": python} if host is pod[0] else {}
     )
     assert "cannot be reached" not in user.run("", "-i", late).err
+    assert (user.folder / "slow.py.used").exists()
 
 
 def test_a_timeout_and_a_stall(user):

@@ -14,7 +14,7 @@ from tests.support.user import ROOT
 def started(cloud, run, attempt=1):
     def printed():
         logs = [host.attempt(run, attempt) / f"worker-{n}.log" for n, host in enumerate(cloud.workers("my-tpu"))]
-        return all(log.exists() and "up" in log.read_text() for log in logs)
+        return logs and all(log.exists() and "up" in log.read_text() for log in logs)
 
     eventually(printed)
 

@@ -50,6 +50,7 @@ def test_secrets_reach_the_job_and_nothing_else(user, pod):
     )
     eventually(lambda: "] up" in run.output.read_text() or run.poll() is not None)
     while_running = [*Path("/proc").glob("*/cmdline"), *Path("/tmp").glob("podplay-*/**/*")]
+    assert {path.parts[1] for path in holding([str(gate)], while_running)} == {"proc", "tmp"}
     assert not holding(secret.values(), while_running)
     gate.touch()
     assert run.wait() == 0, run.output.read_text()[-3000:]
@@ -59,9 +60,12 @@ def test_secrets_reach_the_job_and_nothing_else(user, pod):
     assert "needs the secret FROM_ENV" in user.podplay("rerun", *given, code=2).err
     user.podplay("rerun", *given, FROM_ENV=secret["FROM_ENV"])
     workers = [path for host in pod.hosts for path in host.folder.rglob("*") if "envs" not in path.parts]
+    assert holding(['"PLAIN"'], workers)
     assert holding(secret.values(), [*user.folder.rglob("*"), *workers]) == [env_file]
     (store,) = user.home.glob(".local/state/podplay/code/*.git")
-    assert secret["FROM_FILE"] not in user.shell("git", "cat-file", "--batch-all-objects", "--batch", cwd=store).out
+    stored = user.shell("git", "cat-file", "--batch-all-objects", "--batch", cwd=store).out
+    assert GATED in stored
+    assert secret["FROM_FILE"] not in stored
 
 
 def test_a_bad_env_file_names_the_line_and_not_its_content(user):

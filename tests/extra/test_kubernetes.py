@@ -151,9 +151,10 @@ def test_cancel_secrets_and_an_image(team, plane):
     assert [each["run"] for each in team.status("--all")] == [run]
 
     place = f"namespaces/{team.namespace}"
-    assert "hunter2" not in json.dumps(
-        [plane.call("GET", f"/apis/batch/v1/{place}/jobs"), plane.call("GET", f"/api/v1/{place}/configmaps")]
-    )
+    for kind in (f"/apis/batch/v1/{place}/jobs", f"/api/v1/{place}/configmaps"):
+        listed = json.dumps(plane.call("GET", kind))
+        assert run in listed
+        assert "hunter2" not in listed
     assert plane.call("GET", f"/api/v1/{place}/secrets")["items"]
     team.shell(BIN / "kubectl", "delete", "job", "-n", team.namespace, f"podplay-{run}")
     eventually(lambda: not plane.call("GET", f"/api/v1/{place}/secrets")["items"])
@@ -234,7 +235,9 @@ def test_lfs_files_arrive_and_uvs_variables_stay_in_the_secret(team, plane):
     own = {"podplay_uv_env": {"UV_INDEX_TEAM_PASSWORD": "hunter2"}, "podplay_post_install": "env | grep ^UV_INDEX_TEAM"}
     assert team.podplay("run", "job.py", "-e", json.dumps(own)).out == "[w0-1] heavy\n"
     for kind in (f"/apis/batch/v1/namespaces/{team.namespace}/jobs", f"/api/v1/namespaces/{team.namespace}/configmaps"):
-        assert "hunter2" not in json.dumps(plane.call("GET", kind))
+        items = plane.call("GET", kind)["items"]
+        assert items
+        assert "hunter2" not in json.dumps(items)
 
 
 def test_what_is_refused(team):

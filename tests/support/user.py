@@ -84,7 +84,7 @@ class User:
             timeout=400,
         )
         result = Result(done)
-        assert code is None or result.code == code, result
+        assert result.code == code, result
         return result
 
     def git(self, *args, cwd=None):

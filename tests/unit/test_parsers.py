@@ -80,6 +80,10 @@ def test_a_peers_message_is_well_formed_or_dropped(line):
         assert isinstance(message["stop"]["grace"], int)
 
 
+def test_a_peers_stop_is_taken():
+    assert peers.parse(b'{"stop": {"kind": "cancel", "grace": 3}}')["stop"]["grace"] == 3
+
+
 def split(pieces):
     splitter = lines.Splitter()
     return [line for piece in pieces for line in splitter.feed(piece, 0)] + splitter.flush()

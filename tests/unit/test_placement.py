@@ -13,6 +13,10 @@ def hosts(name, platform="tpu", **more):
     return Hosts(platform, [f"h{number}" for number in range(shape.workers)], shape, **more)
 
 
+def bounds(tasks):
+    return {(task.env["TPU_CHIPS_PER_PROCESS_BOUNDS"], task.env["TPU_PROCESS_BOUNDS"]) for task in tasks}
+
+
 def numbers(text):
     return [int(number) for number in text.split(",")]
 
@@ -32,11 +36,7 @@ def numbers(text):
     ],
 )
 def test_the_published_bounds_of_cooperating_processes(name, reported, size, chip_bounds, process_bounds):
-    for task in place(hosts(name, worker_bounds=reported), Split(size)):
-        assert (task.env["TPU_CHIPS_PER_PROCESS_BOUNDS"], task.env["TPU_PROCESS_BOUNDS"]) == (
-            chip_bounds,
-            process_bounds,
-        )
+    assert bounds(place(hosts(name, worker_bounds=reported), Split(size))) == {(chip_bounds, process_bounds)}
 
 
 @pytest.mark.parametrize(
@@ -49,8 +49,7 @@ def test_the_published_bounds_of_cooperating_processes(name, reported, size, chi
     ],
 )
 def test_the_published_bounds_of_processes_that_stand_alone(name, reported, size, chip_bounds):
-    for task in place(hosts(name, worker_bounds=reported), Split(size, independent=True)):
-        assert (task.env["TPU_CHIPS_PER_PROCESS_BOUNDS"], task.env["TPU_PROCESS_BOUNDS"]) == (chip_bounds, "1,1,1")
+    assert bounds(place(hosts(name, worker_bounds=reported), Split(size, independent=True))) == {(chip_bounds, "1,1,1")}
 
 
 def test_one_chip_to_a_process_across_a_pod():

@@ -20,7 +20,7 @@ def test_the_help_has_each_verbs_flags_and_examples(tmp_path):
     user = User(tmp_path, {})
     for name, verb in VERBS.items():
         shown = user.shell(BIN / "podplay", name, "--help").out
-        assert all(FLAGS[flag].spellings.split()[-1] in shown for flag in verb.flags.split())
+        assert all(FLAGS[flag].spellings.split()[-1] in shown.split() for flag in verb.flags.split())
         assert shown.splitlines()[0] == f"Usage: podplay {name} [OPTIONS] {verb.usage}".rstrip()
         assert f"podplay {verb.examples[0]}" in shown
 
