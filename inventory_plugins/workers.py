@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.errors import AnsibleError, AnsibleParserError
+from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 from ansible.utils.vars import load_extra_vars
 
 from ..plugin_utils import report, sources
-from ..plugin_utils.errors import Exit, PodplayError
+from ..plugin_utils.errors import Exit, PodplayError, explained
 from ..plugin_utils.play import group_of
 
 DOCUMENTATION = """
@@ -133,8 +133,9 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         super().parse(inventory, loader, path, cache)
         try:
             listing = self._list(path, load_extra_vars(loader), cache)
-        except (PodplayError, AnsibleError) as error:
-            code = error.code if isinstance(error, PodplayError) else Exit.USAGE
+        except Exception as caught:
+            error = explained(caught)
+            code = error.code
             ours = path.endswith("/flags.tpu.yml")  # the launcher wrote it, from flags
             message = report.failure(
                 PodplayError(str(error) if ours or code != Exit.USAGE else f"{path}: {error}", code)

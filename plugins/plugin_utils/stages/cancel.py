@@ -64,5 +64,7 @@ def cancel(context: Context) -> Json:
         ended = "is cancelled; `podplay collect` fetches its logs"
     else:
         ended = f"had already ended ({status['state']}); what was left of it is gone"
+    if status["state"] == "preempted" and run.job["cloud"]:
+        ended += " and will not be recovered; `podplay ls` shows whether a new pod is billing"
     report.through("cancel", len(replies.values), f"the run {run.id} {ended}")
     return {"status": status}
