@@ -74,6 +74,7 @@ def test_prune_shows_first_and_spares_what_is_in_use(user, new_pod):
     assert [path.name for path in pod[0].root.glob("runs/*")] == [live]
     (mark,) = user.home.glob(".local/state/podplay/code/*.git/kept/*")
     assert mark.name == json.loads((pod[0].root / "runs" / live / "attempt-1/job.json").read_text())["code"]["tree"]
+    assert list(pod[0].root.glob("projects/*/*/envs/*"))
     user.podplay("cancel")
     user.podplay("prune", "--older-than", "0", "-y")
     assert not list(pod[0].root.glob("projects/*/*/envs/*"))
