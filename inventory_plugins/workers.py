@@ -8,9 +8,10 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 from ansible.utils.vars import load_extra_vars
 
-from ..plugin_utils import report, sources
-from ..plugin_utils.errors import Exit, PodplayError, explained
-from ..plugin_utils.play import group_of
+from ..plugin_utils import sources
+from ..plugin_utils.ansible_api.play import group_of
+from ..plugin_utils.model.errors import Exit, PodplayError, explained
+from ..plugin_utils.output import report
 
 DOCUMENTATION = """
 name: workers

@@ -8,9 +8,14 @@ import signal
 import subprocess
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils.cloud import blueprint, failures, lifecycle, listing
-from ansible_collections.podplay.tpu.plugins.plugin_utils.cloud.api import Api
-from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api import (
+    blueprint,
+    failures,
+    lifecycle,
+    listing,
+)
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api.api import Api
 
 from tests.support.emulator import PROJECT, ZONE, Refused
 from tests.support.jobs import GATED, script

@@ -7,7 +7,8 @@ import threading
 import time
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils import cancellation, home
+from ansible_collections.podplay.tpu.plugins.plugin_utils import home
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store import cancellation
 
 from tests.support.jobs import script
 from tests.support.pods import eventually, send

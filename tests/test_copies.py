@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils import chores, transfer
-from ansible_collections.podplay.tpu.plugins.module_utils.files import Refusal
-from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import PodplayError
-from ansible_collections.podplay.tpu.plugins.plugin_utils.receiver import Receiver
+from ansible_collections.podplay.tpu.plugins.module_utils.system.files import Refusal
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.transport.receiver import Receiver
 
 from tests.support.jobs import script
 

@@ -8,9 +8,10 @@ import subprocess
 import types
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import claims, files, procs, runs
-from ansible_collections.podplay.tpu.plugins.plugin_utils import fleet
-from ansible_collections.podplay.tpu.plugins.plugin_utils.pod import Worker
+from ansible_collections.podplay.tpu.plugins.module_utils import claims, procs, runs
+from ansible_collections.podplay.tpu.plugins.module_utils.system import files
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.pod import Worker
+from ansible_collections.podplay.tpu.plugins.plugin_utils.transport import fleet
 
 from tests.support.jobs import CHECKPOINTING, GATED, STUBBORN, needs_root
 from tests.support.pods import WORKER_PYTHON, alive, below, eventually, send

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils import launch, shell_lines
-from ansible_collections.podplay.tpu.plugins.plugin_utils import verdict
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
 
 from tests.support.tasks import Job
 

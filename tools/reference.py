@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ansible_collections.podplay.tpu.plugins.plugin_utils import settings
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import settings
 from podplay._flags import COMMON, FLAGS, LAUNCHER
 from podplay._verbs import VERBS
 
@@ -47,7 +47,9 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _yaml(value: Any) -> str:
-    return f"---\n# {_NOTE} plugin_utils/settings.py.\n" + yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=100)
+    return f"---\n# {_NOTE} plugin_utils/model/settings.py.\n" + yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, width=100
+    )
 
 
 def _option(setting: settings.Setting[Any]) -> dict[str, Any]:
@@ -69,7 +71,7 @@ def _variables() -> str:
     short = ", ".join(f"`{name}`" for name in settings.SHORT_FORMS)
     lines = [
         "# Variables",
-        f"<!-- {_NOTE} plugins/plugin_utils/settings.py. -->",
+        f"<!-- {_NOTE} plugins/plugin_utils/model/settings.py. -->",
         "",
         "Set these in `group_vars`, in a play or with `-e`. The values of a pod's first worker hold for the pod; folders,",
         f"devices and addresses are read for each worker. In extra variables only, {short} are short forms.",

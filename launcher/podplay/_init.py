@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.podplay.tpu.plugins.plugin_utils import errors, starter
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import errors
+from ansible_collections.podplay.tpu.plugins.plugin_utils.verbs import init as starter
 
 
 def init(given: dict[str, Any]) -> int:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import ansible_runner
-from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import Exit
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import Exit
 
 from ._flags import FLAGS, LAUNCHER
 from ._screen import Screen

@@ -12,7 +12,7 @@ import threading
 from pathlib import Path
 from typing import Any, Self
 
-from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import OUR_FAULT, Exit, explained
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import OUR_FAULT, Exit, explained
 
 # How Ansible and Python say that a program broke, as opposed to refusing its input.
 _CRASH = re.compile(r"Unexpected Exception|worker was found in a dead state|^Traceback \(most recent", re.MULTILINE)
@@ -64,7 +64,7 @@ class _Terminal(_Plain):
 
 
 class Screen:
-    """Listens on a socket for the messages of plugin_utils/report.py."""
+    """Listens on a socket for the messages of plugin_utils/output/report.py."""
 
     def __init__(self, address: Path) -> None:
         self.exit_code: int | None = None

@@ -143,7 +143,7 @@ def main() -> None:
     try:
         app(argv[:cut], prog_name="podplay")
     except Exception as error:
-        from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import explained
+        from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import explained
 
         problem = explained(error)
         print(problem, file=sys.stderr)

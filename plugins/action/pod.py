@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ..module_utils.wire import Json
-from ..plugin_utils.cloud import blueprint, lifecycle, listing, surroundings
-from ..plugin_utils.cloud.api import Api
-from ..plugin_utils.cloud.module import CloudAction
-from ..plugin_utils.errors import PodplayError
+from ..module_utils.protocol.wire import Json
+from ..plugin_utils.ansible_api.cloud_action import CloudAction
+from ..plugin_utils.model.errors import PodplayError
+from ..plugin_utils.providers.tpu_api import blueprint, lifecycle, listing, surroundings
+from ..plugin_utils.providers.tpu_api.api import Api
 
 _TEXTS = (
     "accelerator_type",

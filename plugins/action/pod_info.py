@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..module_utils.wire import Json
-from ..plugin_utils.cloud import listing
-from ..plugin_utils.cloud.module import CloudAction
+from ..module_utils.protocol.wire import Json
+from ..plugin_utils.ansible_api.cloud_action import CloudAction
+from ..plugin_utils.providers.tpu_api import listing
 
 
 class ActionModule(CloudAction):

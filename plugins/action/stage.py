@@ -7,10 +7,11 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils import report, stages
+from ..plugin_utils import stages
+from ..plugin_utils.ansible_api.play import Play
 from ..plugin_utils.context import Context
-from ..plugin_utils.errors import explained
-from ..plugin_utils.play import Play
+from ..plugin_utils.model.errors import explained
+from ..plugin_utils.output import report
 
 
 class ActionModule(ActionBase):

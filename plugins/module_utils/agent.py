@@ -16,9 +16,9 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from . import wire
-from .files import Refusal
-from .wire import Json
+from .protocol import wire
+from .protocol.wire import Json
+from .system.files import Refusal
 
 if TYPE_CHECKING:
     import socket

@@ -7,8 +7,9 @@ import os
 import re
 import time
 
-from . import files, shell
-from .files import Refusal
+from . import shell
+from .system import files
+from .system.files import Refusal
 
 _PATIENCE = 900.0
 _LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)")

@@ -10,9 +10,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from . import chips, files, gate, survey, venv
+from . import chips, gate, survey, venv
 from .agent import Agent
-from .wire import Json
+from .protocol.wire import Json
+from .system import files
 
 
 def clock(agent: Agent) -> None:

@@ -10,9 +10,10 @@ import signal
 import sys
 import time
 
-from . import claims, files, holders, procs, runs, shell, survey
+from . import claims, holders, procs, runs, shell, survey
 from .agent import Agent
-from .wire import Json
+from .protocol.wire import Json
+from .system import files
 
 _GOOGLE = "0x1ae0"
 _RELEASE_LAG = 10.0  # a VFIO group can stay busy for a moment after its holder has gone

@@ -9,8 +9,9 @@ import signal
 import subprocess
 import time
 
-from . import shell, wire
+from . import shell
 from .agent import Agent
+from .protocol import wire
 
 
 def at_home(agent: Agent, path: str = "") -> str:

@@ -13,8 +13,8 @@ import os
 import time
 from collections.abc import Iterator
 
-from . import files
-from .wire import Json
+from .protocol.wire import Json
+from .system import files
 
 _LOCK_LIMIT = 15.0
 

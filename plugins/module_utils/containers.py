@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from . import mounts, shell
 from .boot._podplay_line import HOOKS
-from .files import Refusal
+from .protocol.wire import Json
 from .records import Attempt
-from .wire import Json
+from .system.files import Refusal
 
 if TYPE_CHECKING:
     from .agent import Agent

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import NamedTuple, Union
 
-from .records import STATE_AFTER
-from .wire import Json
+from .protocol.states import STATE_AFTER
+from .protocol.wire import Json
 
 _LEFTOVER_GRACE = 2.0
 _STACK_TIME = 1.0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from .protocol.wire import Json
 from .records import Attempt
-from .wire import Json
 
 _EXCERPT = 16384
 

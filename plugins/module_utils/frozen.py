@@ -9,10 +9,11 @@ import os
 import signal
 import time
 
-from . import files, procs
+from . import procs
 from .procs import Process
+from .protocol.wire import Json
 from .records import Attempt
-from .wire import Json
+from .system import files
 
 _KILL_LIMIT = 30.0
 _LAST_WORD = 2.0  # for a supervisor that was only waiting for its tasks

@@ -8,8 +8,8 @@ import socket
 
 from . import shell, survey, tree, venv
 from .agent import Agent
-from .files import Refusal
-from .wire import Json
+from .protocol.wire import Json
+from .system.files import Refusal
 
 
 def bound(address: str, port: int) -> socket.socket:

@@ -14,10 +14,12 @@ import socket
 import time
 from collections.abc import Callable
 
-from . import files, procs, records
+from . import procs, records
+from .protocol.states import LIVE_STATES
+from .protocol.wire import Json
 from .records import Attempt
 from .supervisor import Supervisor
-from .wire import Json
+from .system import files
 
 _ANSWER_LIMIT = 90.0  # more than a supervisor spends on joining worker 0's
 
@@ -96,7 +98,7 @@ def _guard(
     _outlive(supervisor, wake_after=2 * order["heartbeat_timeout"])
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     last = attempt.record() or record
-    unfinished = last["state"] in records.LIVE_STATES
+    unfinished = last["state"] in LIVE_STATES
     if unfinished and last.get("containers"):
         from . import containers
 

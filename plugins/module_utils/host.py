@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 
-from . import apt, files, shell
+from . import apt, shell
 from . import mounts as mounting
 from .agent import Agent
-from .wire import Json
+from .protocol.wire import Json
+from .system import files
 
 _HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
 _NOTE = "# Written by podplay.\n"

@@ -11,7 +11,7 @@ import select
 import socket
 import time
 
-from .files import Refusal
+from .system.files import Refusal
 
 
 class Barrier:

@@ -18,14 +18,16 @@ import sys
 import time
 from urllib.parse import urlsplit
 
-from . import claims, files, shell, shell_lines, tree, venv, withheld
+from . import claims, shell, shell_lines, tree, venv
 from .agent import Agent
 from .boot import _podplay_line
-from .files import Refusal
 from .kube_barrier import Barrier
 from .masking import Masker
+from .protocol import withheld
+from .protocol.wire import Json
 from .reports import Reports
-from .wire import Json
+from .system import files
+from .system.files import Refusal
 
 CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
 UV_ENV = "_PODPLAY_UV_ENV"  # in the Secret, as an index's address can hold a password

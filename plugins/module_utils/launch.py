@@ -8,11 +8,14 @@ import os
 import signal
 import time
 
-from . import files, guard, procs, records, shell_lines, tree, uv, venv, withheld
+from . import guard, procs, shell_lines, tree, uv, venv
 from .agent import Agent
-from .files import Refusal
+from .protocol import withheld
+from .protocol.states import FORMAT
+from .protocol.wire import Json
 from .records import Attempt
-from .wire import Json
+from .system import files
+from .system.files import Refusal
 
 BOOT = os.path.join(os.path.dirname(__file__), "boot")
 _STACK_SIGNAL = int(signal.SIGRTMIN) + 9 if procs.LINUX else int(signal.SIGUSR2)
@@ -61,7 +64,7 @@ def prepare(agent: Agent, job: Json, worker: int, tasks: list[Json], channel: Js
         whole = withheld.revealed(job, secrets["texts"])
         orders = [_task_order(agent, whole, task, attempt, secrets["env"]) for task in tasks]
         record = {
-            "format": records.FORMAT,
+            "format": FORMAT,
             "run": job["run"],
             "attempt": job["attempt"],
             "worker": worker,

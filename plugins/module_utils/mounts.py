@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import shutil
 
-from . import files, shell
-from .files import Refusal
-from .wire import Json
+from . import shell
+from .protocol.wire import Json
+from .system import files
+from .system.files import Refusal
 
 _HELPERS = {"bucket": ("mount.gcsfuse", "gcsfuse"), "nfs": ("mount.nfs", "nfs-common")}
 

@@ -13,8 +13,8 @@ import socket
 import time
 from collections.abc import Callable
 
-from .records import STATE_AFTER
-from .wire import Json
+from .protocol.states import STATE_AFTER
+from .protocol.wire import Json
 
 _LONGEST = 4096
 _GREETING_LIMIT = 5.0

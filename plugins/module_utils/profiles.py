@@ -6,10 +6,11 @@ import json
 import os
 import time
 
-from . import files, runs
+from . import runs
 from .agent import Agent
-from .files import Refusal
 from .records import Attempt
+from .system import files
+from .system.files import Refusal
 
 _WRITING = 600.0
 

@@ -7,10 +7,11 @@ import os
 import shutil
 import time
 
-from . import claims, files, runs, snapshots, survey, tree
+from . import claims, runs, snapshots, survey, tree
 from .agent import Agent
-from .files import Refusal
-from .wire import Json
+from .protocol.wire import Json
+from .system import files
+from .system.files import Refusal
 
 
 def _size(path: str) -> int:

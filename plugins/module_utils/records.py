@@ -7,25 +7,9 @@ import json
 import os
 import time
 
-from . import files
-from .wire import Json
-
-FORMAT = 1
-USUAL_GRACE = 30.0  # for a run whose own cannot be read
-LIVE_STATES = ("starting", "running", "stopping")
-
-# Why a run was stopped, and the state that this leaves it in.
-STATE_AFTER = {
-    "failure": "failed",
-    "timeout": "failed",
-    "stall": "failed",
-    "undone": "failed",
-    "supervisor": "failed",
-    "cancel": "cancelled",
-    "shutdown": "preempted",
-    "reboot": "preempted",
-    "lost": "lost",
-}
+from .protocol.states import LIVE_STATES, STATE_AFTER
+from .protocol.wire import Json
+from .system import files
 
 
 class Attempt:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .masking import Masker
-from .wire import Json
+from .protocol.wire import Json
 
 _FACTS = ("process", "peer", "backend", "profiling")
 

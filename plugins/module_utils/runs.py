@@ -6,10 +6,12 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from . import evidence, files, frozen, procs, records
-from .files import Refusal
+from . import evidence, frozen, procs, records
+from .protocol.states import LIVE_STATES, USUAL_GRACE
+from .protocol.wire import Json
 from .records import Attempt
-from .wire import Json
+from .system import files
+from .system.files import Refusal
 
 if TYPE_CHECKING:
     from .agent import Agent
@@ -30,9 +32,9 @@ def current_record(attempt: Attempt) -> Json | None:
     if record is None:
         return None
     if alive:
-        record = record if record["state"] in records.LIVE_STATES else {**record, "state": "stopping"}
+        record = record if record["state"] in LIVE_STATES else {**record, "state": "stopping"}
         return {**record, "frozen": True} if frozen.is_frozen(attempt, record) else record
-    if record["state"] in records.LIVE_STATES:
+    if record["state"] in LIVE_STATES:
         return records.ended(record, "lost" if record["boot"] == procs.boot_id() else "reboot")
     return record
 
@@ -66,7 +68,7 @@ def stop(agent: Agent, run: str, reason: Json, wait: bool) -> bool:
     if attempt is None:
         return False
     if reason["grace"] is None:
-        reason["grace"] = (attempt.job() or {}).get("limits", {}).get("grace", records.USUAL_GRACE)
+        reason["grace"] = (attempt.job() or {}).get("limits", {}).get("grace", USUAL_GRACE)
     if alive := attempt.tell({"stop": reason}):
         frozen.wake(attempt)
     if not wait:
@@ -85,7 +87,7 @@ def _stop_by_force(attempt: Attempt, reason: Json) -> None:
     if attempt.alive():
         raise Refusal(f"Its supervisor does not answer and cannot be found. End what has {attempt.control} open.")
     record = attempt.record()
-    if record and record["state"] in records.LIVE_STATES:
+    if record and record["state"] in LIVE_STATES:
         stop = record["stop"] or {"worker": None, "time": time.time(), **reason}
         attempt.save({**records.ended({**record, "stop": stop}, stop["kind"]), "ended": time.time()})
 

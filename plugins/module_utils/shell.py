@@ -9,7 +9,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from .files import Refusal
+from .system.files import Refusal
 
 
 def controller_left() -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .wire import Json
+from .protocol.wire import Json
 
 _QUOTED = r"""'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\\[\s\S]|(?<!\S)#.*"""
 _REDIRECTION = r"[<>]&|&>|>\|"

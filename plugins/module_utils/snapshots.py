@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection
 
-from . import files, tree
-from .files import Refusal
+from . import tree
+from .system import files
+from .system.files import Refusal
 
 
 def current(top: str) -> list[str]:

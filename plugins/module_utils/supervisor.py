@@ -11,9 +11,9 @@ import socket
 import time
 
 from . import decisions, peers, procs
+from .protocol.wire import Json
 from .records import Attempt
 from .tasks import Task
-from .wire import Json
 
 _JOIN_LIMIT = 5.0
 

@@ -6,10 +6,11 @@ import os
 import socket
 import time
 
-from . import claims, files, runs, shell, tree, uv, venv
+from . import claims, runs, shell, tree, uv, venv
 from .agent import Agent, hello
-from .files import Refusal
-from .wire import Json
+from .protocol.wire import Json
+from .system import files
+from .system.files import Refusal
 
 
 def claim_folder(agent: Agent) -> str:
@@ -50,7 +51,7 @@ def hardware(agent: Agent, platform: str) -> Json:
     """What a split has to know: the number of GPUs, or how the host's own chips lie."""
     if platform == "gpu":
         return {"gpus": sum(line.startswith("GPU ") for line in shell.run(["nvidia-smi", "-L"]).splitlines())}
-    from . import metadata
+    from .system import metadata
 
     return {"bounds": metadata.tpu_env().get("CHIPS_PER_HOST_BOUNDS")}
 

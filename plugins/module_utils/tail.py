@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 
-from . import evidence, files, records, runs, wire
+from . import evidence, runs
 from .agent import Agent
+from .protocol import wire
+from .protocol.states import LIVE_STATES
+from .protocol.wire import Json
 from .records import Attempt
-from .wire import Json
+from .system import files
 
 _POLL = 0.1
 
@@ -55,7 +58,7 @@ def stream(
                     agent.emit({"log": name, "offset": offsets[name]})
                 if not _send_news(agent, place, name, offsets):
                     return None
-        if not follow or not (record["state"] in records.LIVE_STATES if record else place.alive()):
+        if not follow or not (record["state"] in LIVE_STATES if record else place.alive()):
             return {"record": evidence.with_evidence(place, record)}
         if agent.interrupted(_POLL):
             return None

@@ -9,11 +9,12 @@ import subprocess
 import time
 from typing import TYPE_CHECKING
 
-from . import procs, wire
+from . import procs
 from .masking import Masker
+from .protocol import wire
+from .protocol.wire import Json
 from .records import Attempt
 from .reports import Reports
-from .wire import Json
 
 if TYPE_CHECKING:
     from .boot._podplay_line import Line

@@ -6,9 +6,10 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 
-from . import files, wire
 from .agent import Agent
+from .protocol import wire
 from .records import Attempt
+from .system import files
 
 Known = dict[str, list[int]]  # name -> size and modification time of the controller's copy
 

@@ -12,9 +12,10 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from . import files, shell
-from .files import Refusal
-from .wire import Json
+from . import shell
+from .protocol.wire import Json
+from .system import files
+from .system.files import Refusal
 
 if TYPE_CHECKING:
     from .agent import Agent

@@ -10,7 +10,7 @@ import stat
 import tarfile
 from collections.abc import Callable
 
-from . import files
+from .system import files
 
 _KINDS = {stat.S_IFDIR: "folder", stat.S_IFREG: "file", stat.S_IFLNK: "link"}
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from . import files
-from .files import Refusal
+from .system import files
+from .system.files import Refusal
 
 if TYPE_CHECKING:
     from .agent import Agent

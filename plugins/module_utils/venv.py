@@ -7,9 +7,10 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from . import files, shell, tree, uv
-from .files import Refusal
-from .wire import Json
+from . import shell, tree, uv
+from .protocol.wire import Json
+from .system import files
+from .system.files import Refusal
 
 if TYPE_CHECKING:
     from .agent import Agent

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..module_utils.wire import Json
-from . import keeper
-from .cloud import reach
-from .errors import PodplayError
-from .fleet import Fleet, raise_file_limit
-from .play import HostView, Play
-from .pod import NoWorkers, Pod, build, find_hosts
-from .settings import Settings
+from ..module_utils.protocol.wire import Json
+from .ansible_api.play import HostView, Play
+from .model.errors import PodplayError
+from .model.pod import NoWorkers, Pod, build, find_hosts
+from .model.settings import Settings
+from .providers.tpu_api import reach
+from .transport import keeper
+from .transport.fleet import Fleet, raise_file_limit
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from ..module_utils import files
-from ..module_utils.wire import Json
-from .errors import PodplayError
+from ..module_utils.protocol.wire import Json
+from ..module_utils.system import files
+from .model.errors import PodplayError
 
 
 def path(*names: str) -> Path:

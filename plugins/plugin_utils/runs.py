@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..module_utils import records
-from ..module_utils.wire import Json
-from . import home, text, verdict
+from ..module_utils.protocol.states import FORMAT, LIVE_STATES, USUAL_GRACE
+from ..module_utils.protocol.wire import Json
+from . import home
 from .context import Context
-from .errors import Exit, PodplayError
-from .fleet import Replies, unreachable_text
-from .pod import NoWorkers
+from .model import text, verdict
+from .model.errors import Exit, PodplayError
+from .model.pod import NoWorkers
+from .transport.fleet import Replies, unreachable_text
 
-LIVE = records.LIVE_STATES
+LIVE = LIVE_STATES
 
 
 class Run:
@@ -22,7 +23,7 @@ class Run:
     """
 
     def __init__(self, job: Json, seen: dict[int, Json | None], unreachable: dict[int, str]) -> None:
-        if job.get("format", 1) > records.FORMAT:
+        if job.get("format", 1) > FORMAT:
             raise PodplayError(f"The run {job['run']} was recorded by a newer podplay. Upgrade this one.")
         self.job = job
         self.id: str = job["run"]
@@ -116,7 +117,7 @@ def _stand_in(name: str, attempt: int, seen: dict[int, Json | None], pod: str, w
         "created": min((record["created"] for record in seen.values() if record), default=0.0),
         "code": {"commit": "unknown"},
         "entry": {"kind": "unknown", "name": "(its job.json cannot be read)"},
-        "limits": {"grace": records.USUAL_GRACE, "failure_grace": 0, "stall_timeout": None, "independent": True},
+        "limits": {"grace": USUAL_GRACE, "failure_grace": 0, "stall_timeout": None, "independent": True},
         "cloud": None,
         "profile": None,
         "recover": 0,

@@ -11,7 +11,7 @@ import threading
 
 import pytest
 import yaml
-from ansible_collections.podplay.tpu.plugins.plugin_utils.kube.cluster import Cluster
+from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.kubernetes.cluster import Cluster
 from ansible_collections.podplay.tpu.plugins.plugin_utils.stages import kubernetes
 
 from tests.support.jobs import CHECKPOINTING, script

@@ -11,7 +11,7 @@ from unittest import mock
 from ansible_collections.podplay.tpu.plugins.module_utils import evidence, launch
 from ansible_collections.podplay.tpu.plugins.module_utils.records import Attempt
 from ansible_collections.podplay.tpu.plugins.module_utils.tasks import Task
-from ansible_collections.podplay.tpu.plugins.plugin_utils import verdict
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
 
 from tests.support.pods import WORKER_PYTHON, eventually
 from tests.support.user import BIN

@@ -5,9 +5,12 @@ import json
 import re
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import masking, peers, tail, wire
-from ansible_collections.podplay.tpu.plugins.plugin_utils import accelerators, lines, secret_values, text
-from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.module_utils import masking, peers, tail
+from ansible_collections.podplay.tpu.plugins.module_utils.protocol import wire
+from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import secret_values
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators, text
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.output import lines
 from hypothesis import given
 from hypothesis import strategies as st
 

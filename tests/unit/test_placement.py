@@ -1,9 +1,9 @@
 import math
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils import accelerators
-from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import PodplayError
-from ansible_collections.podplay.tpu.plugins.plugin_utils.placement import Hosts, Split, place
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.placement import Hosts, Split, place
 from hypothesis import given
 from hypothesis import strategies as st
 

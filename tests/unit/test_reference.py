@@ -1,4 +1,4 @@
-from ansible_collections.podplay.tpu.plugins.plugin_utils import settings
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import settings
 from podplay._flags import FLAGS, LAUNCHER
 from podplay._verbs import VERBS
 

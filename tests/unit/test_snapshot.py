@@ -12,7 +12,7 @@ import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils import shell, tree
 from ansible_collections.podplay.tpu.plugins.module_utils.agent import Agent
 from ansible_collections.podplay.tpu.plugins.plugin_utils.code import converted, snapshot
-from ansible_collections.podplay.tpu.plugins.plugin_utils.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.stages import kube_plan
 
 from tests.support.user import User

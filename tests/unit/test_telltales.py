@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils import telltales
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import telltales
 
 RANDOM = "q7Zr2Lm9Xc4Vb1Nn8Kd3Ts6Wy0Pf5Hj2"
 

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils import verdict
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
 
 JOB = {"run": "r", "attempt": 1, "worker_count": 3, "code": {"commit": "c"}, "pod": "p", "owner": "o", "created": 0}
 JOB["entry"] = {"name": "train.py"}

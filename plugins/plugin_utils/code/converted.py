@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ...module_utils import files
+from ...module_utils.system import files
 from .git import GitError, Repo, git, joined, line
 from .store import Entry, Store
 

@@ -6,9 +6,9 @@ import os
 import posixpath
 from pathlib import Path
 
-from ...module_utils.wire import Json
-from ..errors import PodplayError, suggestion
-from ..settings import Settings
+from ...module_utils.protocol.wire import Json
+from ..model.errors import PodplayError, suggestion
+from ..model.settings import Settings
 from .git import maybe
 from .snapshot import Snapshot
 

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 from urllib.parse import unquote
 
 from .. import home
-from ..errors import Exit, PodplayError
+from ..model.errors import Exit, PodplayError
 
 _OF_ANOTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 # printf is built into the shell, so its arguments are in no command line.

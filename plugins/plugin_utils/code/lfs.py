@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import Exit, PodplayError
+from ..model.errors import Exit, PodplayError
 from .git import GitError, Repo, remote
 from .store import Entry, Store
 

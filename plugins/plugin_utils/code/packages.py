@@ -8,9 +8,9 @@ import posixpath
 import re
 import tomllib
 
-from ...module_utils.wire import Json
-from ..errors import PodplayError
-from ..settings import Settings
+from ...module_utils.protocol.wire import Json
+from ..model.errors import PodplayError
+from ..model.settings import Settings
 from .snapshot import Snapshot
 
 _TPU_PYTHON = "3.12"  # the images' own 3.10 silently gets an old JAX

@@ -9,7 +9,7 @@ import hashlib
 import os
 import re
 
-from ...module_utils import files
+from ...module_utils.system import files
 from .. import home
 from .git import Repo
 

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils.wire import Json
-from ..errors import PodplayError, suggestion
+from ...module_utils.protocol.wire import Json
+from ..model.errors import PodplayError, suggestion
 from . import converted, lfs, project
 from .git import GitError, Repo, git, line, maybe, mirror, without_credentials
 from .staging import SUBMODULE, check_size, stage

@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import text
-from ..errors import PodplayError
+from ..model import text
+from ..model.errors import PodplayError
 from .git import git, joined, line, maybe
 
 MOST_BYTES = 500_000_000

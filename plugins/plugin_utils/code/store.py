@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils import files
+from ...module_utils.protocol.wire import Json
+from ...module_utils.system import files
 from ...module_utils.tree import MOST_PACKS
-from ...module_utils.wire import Json
 from .. import home
-from ..errors import Exit
+from ..model.errors import Exit
 from .git import GitError, Repo, git
 
 

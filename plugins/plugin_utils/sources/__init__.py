@@ -6,9 +6,9 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol, cast
 
-from ...module_utils.wire import Json
-from .. import values
-from ..errors import PodplayError, suggestion
+from ...module_utils.protocol.wire import Json
+from ..model import values
+from ..model.errors import PodplayError, suggestion
 
 
 class Listed(NamedTuple):

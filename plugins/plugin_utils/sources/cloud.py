@@ -12,10 +12,10 @@ from ansible import context as command_line
 from ansible.plugins.loader import connection_loader
 from ansible.template import trust_as_template
 
-from ...module_utils.wire import Json
-from .. import report
-from ..cloud import access, surroundings
-from ..errors import PodplayError
+from ...module_utils.protocol.wire import Json
+from ..model.errors import PodplayError
+from ..output import report
+from ..providers.tpu_api import access, surroundings
 from . import Listed, Listing
 
 
@@ -51,7 +51,7 @@ def _own(options: Json) -> Json | None:
 def fetch(options: Json) -> Json:
     if own := _own(options):
         return {"pods": [own], "silent": [], "from_metadata": True}
-    from ..cloud import listing
+    from ..providers.tpu_api import listing
 
     options = complete(options)
     found, silent = listing.everything(options, options["zones"], queued=False)
@@ -98,7 +98,7 @@ def _listed(pod: Json, options: Json, fetched: Json, cached: bool, supplied: Jso
     route = options["connect_with"] or ("internal" if surroundings.is_own(pod) else "auto")
     learned = access.known(pod)
     if route == "iap" and not learned and pod["state"] == "READY":
-        from ..cloud.api import Api
+        from ..providers.tpu_api.api import Api
 
         learned = access.pin(Api(pod["project"], options), pod, iap=True)
     workers = []

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ...module_utils.wire import Json
-from ..kube import machines
+from ...module_utils.protocol.wire import Json
+from ..backends.kubernetes import machines
 from . import Listing
 
 _NO_WORKERS = (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from ...module_utils.wire import Json
-from .. import accelerators
+from ...module_utils.protocol.wire import Json
+from ..model import accelerators
 from . import Listed, Listing
 
 

@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ...module_utils import files
-from ...module_utils.wire import Json
-from .. import report, runs, text, verdict
-from ..cloud import preemption
+from ...module_utils.protocol.wire import Json
+from ...module_utils.system import files
+from .. import runs
+from ..backends.workers.follower import Follower
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import Replies
-from ..follower import Follower
-from ..lines import Screen
-from ..pod import Worker
-from ..receiver import Receiver
+from ..model import text, verdict
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..output import report
+from ..output.lines import Screen
+from ..providers import fate
 from ..runs import Run
+from ..transport.fleet import Replies
+from ..transport.receiver import Receiver
 from . import down_after
 
 
@@ -72,7 +74,7 @@ def settle(context: Context, run: Run, patience: float = 0) -> Json:
     """The run's status, with the cloud's opinion heard, and written down if it is final."""
     status = run.status()
     if run.job["cloud"] and not run.settled():
-        status = preemption.review(run.job, status, patience)
+        status = fate.review(run.job, status, patience)
     try:
         run.keep(status)
         if run.folder(context).is_dir():

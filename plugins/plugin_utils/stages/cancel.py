@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 
-from ...module_utils.wire import Json
-from .. import home, report, runs
+from ...module_utils.protocol.wire import Json
+from .. import home, runs
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import Replies
+from ..model.errors import Exit, PodplayError
+from ..output import report
+from ..transport.fleet import Replies
 from . import attach
 
 _QUIET_WAIT = 3.0

@@ -7,15 +7,16 @@ import functools
 import tempfile
 from pathlib import Path
 
-from ...module_utils.wire import Json
-from .. import report, text
+from ...module_utils.protocol.wire import Json
 from ..code import snapshot
 from ..code.git import GitError
 from ..code.store import Store
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import Replies
-from ..pod import Worker
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..output import report
+from ..transport.fleet import Replies
 from . import claim, plan
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import time
 
-from ...module_utils.wire import Json
-from .. import home, report, text
+from ...module_utils.protocol.wire import Json
+from .. import home
 from ..context import Context
-from ..errors import Exit, PodplayError
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..output import report
 from . import down_after, plan
 
 _PATIENCE = 1.5  # the workers of a run that has just ended do not all let go in the same instant

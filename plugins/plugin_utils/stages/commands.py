@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import shlex
 
-from ...module_utils.wire import Json
-from .. import report, text
+from ...module_utils.protocol.wire import Json
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import Replies
-from ..lines import Screen
-from ..pod import Worker
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..output import report
+from ..output.lines import Screen
+from ..transport.fleet import Replies
 
 _KEPT = 1_000_000  # of each worker's output, for --json
 

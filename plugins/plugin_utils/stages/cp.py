@@ -8,12 +8,13 @@ import tempfile
 from pathlib import Path
 
 from ...module_utils import transfer
-from ...module_utils.wire import Json
-from .. import report, text
+from ...module_utils.protocol.wire import Json
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..pod import Worker
-from ..receiver import Receiver
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..output import report
+from ..transport.receiver import Receiver
 
 
 def copy(context: Context) -> Json:

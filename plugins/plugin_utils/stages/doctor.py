@@ -6,13 +6,14 @@ import time
 from collections import Counter
 from collections.abc import Mapping
 
-from ...module_utils.wire import Json
-from .. import report, text
+from ...module_utils.protocol.wire import Json
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import unreachable_text
-from ..pod import Worker
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..output import report
 from ..runs import Run
+from ..transport.fleet import unreachable_text
 from . import attach, plan, start
 
 _MOST_SKEW = 5.0

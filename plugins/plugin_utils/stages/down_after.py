@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...module_utils.wire import Json
-from .. import report
-from ..cloud import pods, reach, surroundings
+from ...module_utils.protocol.wire import Json
 from ..context import Context
-from ..errors import PodplayError
+from ..model.errors import PodplayError
+from ..output import report
+from ..providers.tpu_api import pods, reach, surroundings
 
 if TYPE_CHECKING:
     from ..runs import Run
@@ -34,7 +34,7 @@ def _still_billing(pod: str, run: str | None = None) -> str:
 
 
 def tell_what_is_left(cloud: Json, run: str | None = None) -> None:
-    from ..cloud import listing
+    from ..providers.tpu_api import listing
 
     pod = cloud["pod"]
     try:
@@ -88,7 +88,7 @@ def carry_out(context: Context, run: Run, status: Json) -> None:
 
 
 def _delete(context: Context, cloud: Json, status: Json) -> None:
-    from ..cloud import lifecycle
+    from ..providers.tpu_api import lifecycle
     from . import saving
 
     pod = cloud["pod"]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from ...module_utils.wire import Json
-from .. import home, report, text
+from ...module_utils.protocol.wire import Json
+from .. import home
 from ..context import Context
-from ..errors import Exit, PodplayError
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..output import report
 
 _LOCK_TROUBLE = {"held": "libtpu's lock is held", "foreign": "another user's libtpu lock could not be removed"}
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 import subprocess
 
-from ...module_utils.wire import Json
-from .. import accelerators, report, text
+from ...module_utils.protocol.wire import Json
 from ..context import Context
-from ..errors import PodplayError, suggestion
-from ..fleet import Fleet, Replies
+from ..model import accelerators, text
+from ..model.errors import PodplayError, suggestion
+from ..output import report
+from ..transport.fleet import Fleet, Replies
 
 _KINDS = ("bucket", "nfs", "disk")
 _MOUNT_KEYS = ("path", "options", "format", *_KINDS)

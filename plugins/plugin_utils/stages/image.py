@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ...module_utils.wire import Json
-from .. import report, text
+from ...module_utils.protocol.wire import Json
 from ..context import Context
-from ..errors import Exit, PodplayError
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..output import report
 from . import plan
 
 

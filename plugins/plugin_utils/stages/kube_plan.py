@@ -5,15 +5,18 @@ from __future__ import annotations
 import datetime
 import time
 
-from ...module_utils.wire import Json
-from .. import accelerators, home, placement, report, secret_values, tasks
+from ...module_utils.protocol.wire import Json
+from .. import home
+from ..ansible_api import secret_values
+from ..backends.kubernetes.machines import Machine
 from ..code import converted, git, lfs
 from ..code.snapshot import Snapshot
 from ..code.store import Entry
 from ..context import Context
-from ..errors import PodplayError
-from ..kube.machines import Machine
-from ..settings import Settings
+from ..model import accelerators, job_tasks, placement
+from ..model.errors import PodplayError
+from ..model.settings import Settings
+from ..output import report
 from . import plan, uv
 
 _NOT_HERE = (
@@ -73,7 +76,7 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
         if options["accelerator_type"] and machine.platform == "cpu"
         else None
     )
-    task = tasks.for_workers(job, placement.Hosts(machine.platform, ["pod"] * machine.nodes, shape))[0]
+    task = job_tasks.for_workers(job, placement.Hosts(machine.platform, ["pod"] * machine.nodes, shape))[0]
     # With no lock each pod resolves for itself. Leaving out whatever is newer than the launch makes them agree.
     frozen = (
         {"UV_EXCLUDE_NEWER": datetime.datetime.now(datetime.UTC).isoformat()}

@@ -11,15 +11,19 @@ from pathlib import Path
 
 import yaml
 
-from ...module_utils import files, kube_entry
-from ...module_utils.wire import Json
-from .. import home, report, runs, secret_values, text
+from ...module_utils import kube_entry
+from ...module_utils.protocol.wire import Json
+from ...module_utils.system import files
+from .. import home, runs
+from ..ansible_api import secret_values
+from ..backends.kubernetes import machines, manifests, state
+from ..backends.kubernetes.cluster import Cluster
+from ..backends.kubernetes.watch import Watch, has_failed
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..kube import machines, manifests, state
-from ..kube.cluster import Cluster
-from ..kube.watch import Watch, has_failed
-from ..lines import Screen
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..output import report
+from ..output.lines import Screen
 from . import attach, kube_plan
 from . import logs as ssh_logs
 from . import status as ssh_status

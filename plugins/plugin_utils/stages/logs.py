@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...module_utils import tail, wire
-from ...module_utils.wire import Json
-from .. import report, runs, text, verdict
+from ...module_utils import tail
+from ...module_utils.protocol import wire
+from ...module_utils.protocol.wire import Json
+from .. import runs
+from ..backends.workers.follower import Follower
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import unreachable_text
-from ..follower import Follower
-from ..lines import Screen
+from ..model import text, verdict
+from ..model.errors import Exit, PodplayError
+from ..output import report
+from ..output.lines import Screen
+from ..transport.fleet import unreachable_text
 
 
 def show(context: Context) -> Json:

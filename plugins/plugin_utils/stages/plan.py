@@ -7,14 +7,19 @@ import re
 import shlex
 import time
 
-from ...module_utils import records, withheld
-from ...module_utils.wire import Json
-from .. import exposure, home, report, secret_values, tasks, text, values
-from ..cloud import surroundings
+from ...module_utils.protocol import withheld
+from ...module_utils.protocol.states import FORMAT
+from ...module_utils.protocol.wire import Json
+from .. import home
+from ..ansible_api import secret_values
 from ..code import entry, packages, snapshot
 from ..context import Context
-from ..errors import PodplayError
-from ..settings import Settings, table
+from ..launch import exposure
+from ..model import job_tasks, text, values
+from ..model.errors import PodplayError
+from ..model.settings import Settings, table
+from ..output import report
+from ..providers.tpu_api import surroundings
 
 _MOST_BYTES = 100_000
 _DEFAULT_GRACE = 30.0
@@ -55,7 +60,7 @@ def pin(context: Context, platform: str) -> tuple[snapshot.Snapshot, Json]:
     if settings.heartbeat_timeout < 1:
         raise PodplayError(f"{settings.called('heartbeat_timeout')} must be 1 s or more.")
     return pinned, {
-        "format": records.FORMAT,
+        "format": FORMAT,
         "code": pinned.code,
         "entry": what,
         "packages": needed,
@@ -176,7 +181,7 @@ def for_run(context: Context) -> list[Json]:
     cloud = context.pod.cloud
     if settings.down_after and (not cloud or surroundings.is_own(cloud["pod"])):
         raise PodplayError("--down-after deletes a Cloud TPU pod, and not the one that it runs on. Drop it here.")
-    return tasks.describe(context, job(context))
+    return job_tasks.describe(context, job(context))
 
 
 def show(context: Context, placed: list[Json]) -> list[Json]:

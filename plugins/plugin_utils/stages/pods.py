@@ -7,12 +7,13 @@ import glob
 import time
 from pathlib import Path
 
-from ...module_utils.wire import Json
-from .. import report, text, values
-from ..cloud import failures, lifecycle, listing, pods, surroundings
-from ..cloud.api import Api
+from ...module_utils.protocol.wire import Json
 from ..context import Context
-from ..errors import Exit, PodplayError, suggestion
+from ..model import text, values
+from ..model.errors import Exit, PodplayError, suggestion
+from ..output import report
+from ..providers.tpu_api import failures, lifecycle, listing, pods, surroundings
+from ..providers.tpu_api.api import Api
 from . import host, saving, uv
 
 

@@ -8,10 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-from ...module_utils.wire import Json
-from .. import report, runs
+from ...module_utils.protocol.wire import Json
+from .. import runs
 from ..context import Context
-from ..errors import Exit, PodplayError
+from ..model.errors import Exit, PodplayError
+from ..output import report
 from . import attach
 
 _SUFFIX = ".xplane.pb"

@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 
 from ...module_utils import snapshots
-from ...module_utils.wire import Json
-from .. import home, report, text
+from ...module_utils.protocol.wire import Json
+from .. import home
 from ..code.git import GitError
 from ..code.store import Store
 from ..context import Context
-from ..errors import Exit
+from ..model import text
+from ..model.errors import Exit
+from ..output import report
 
 
 def prune(context: Context) -> Json:

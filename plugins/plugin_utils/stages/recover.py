@@ -7,13 +7,18 @@ import fcntl
 import time
 from collections.abc import Iterator
 
-from ...module_utils.wire import Json
-from .. import cancellation, home, report, runs, secret_values, text, verdict
-from ..cloud import blueprint, failures, lifecycle, listing, preemption
-from ..cloud.api import Api
+from ...module_utils.protocol.wire import Json
+from .. import home, runs
+from ..ansible_api import secret_values
 from ..context import Context
-from ..errors import Exit, PodplayError
+from ..model import text, verdict
+from ..model.errors import Exit, PodplayError
+from ..output import report
+from ..providers import fate
+from ..providers.tpu_api import blueprint, failures, lifecycle, listing
+from ..providers.tpu_api.api import Api
 from ..runs import Run
+from ..store import cancellation
 from . import attach, cancel, claim, down_after, plan, pods, saving, start, venv
 
 
@@ -123,7 +128,7 @@ def _save_what_is_left(context: Context, job: Json, status: Json) -> None:
     """A worker that is gone cannot be helped. One that still answers is not deleted with something unsaved."""
     refusals = saving.everything(context).refusals if context.has_workers() else {}
     if status["cause"]["kind"] == "shutdown":  # a host that is going down can still look READY
-        preemption.await_reason(job, context.settings.preemption_wait)
+        fate.await_reason(job, context.settings.preemption_wait)
     cloud = job["cloud"]
     if refusals and not lifecycle.is_usable(
         listing.find(Api(cloud["project"], cloud["options"]), cloud["zone"], job["pod"])
@@ -147,11 +152,11 @@ def _next_attempt(context: Context, last: Json, patient: bool) -> tuple[Run, Jso
     except PodplayError as error:
         patience = context.settings.preemption_wait if error.code == Exit.UNREACHABLE else 0
         with cancellation.watched(job["run"]):
-            reason = job["cloud"] and preemption.await_reason(job, patience)
+            reason = job["cloud"] and fate.await_reason(job, patience)
         if not reason:
             raise
         run = Run(job, {}, dict.fromkeys(range(job["worker_count"]), reason))
-        status = preemption.preempted(job, run.status(), reason)
+        status = fate.preempted(job, run.status(), reason)
         run.keep(status)
         return run, status
     return Run(job, {}, {}), None

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from ...module_utils.wire import Json
-from .. import report, runs, secret_values
+from ...module_utils.protocol.wire import Json
+from .. import runs
+from ..ansible_api import secret_values
 from ..context import Context
-from ..errors import PodplayError
+from ..model.errors import PodplayError
+from ..output import report
 from . import plan
 
 

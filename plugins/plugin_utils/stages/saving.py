@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 
-from ...module_utils.wire import Json
-from .. import report, runs
-from ..cloud import pods
+from ...module_utils.protocol.wire import Json
+from .. import runs
 from ..context import Context
-from ..errors import Exit, PodplayError, explained
-from ..fleet import Replies
+from ..model.errors import Exit, PodplayError, explained
+from ..output import report
+from ..providers.tpu_api import pods
 from ..runs import Run
+from ..transport.fleet import Replies
 from . import attach, cancel, claim
 
 # The workers keep their disks, and cannot be asked what is on them.

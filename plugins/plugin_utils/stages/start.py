@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ...module_utils.wire import Json
-from .. import home, report, secret_values, tasks, text
+from ...module_utils.protocol.wire import Json
+from .. import home
+from ..ansible_api import secret_values
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..pod import Worker
-from ..receiver import cannot_write
+from ..model import job_tasks, text
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..output import report
+from ..transport.receiver import cannot_write
 from . import claim, plan, venv
 
 
@@ -25,13 +28,13 @@ def launch(context: Context) -> Json:
         return {"run": "", "detached": True, "finished": True}
     if not settings.detach and job["attempt"] == 1:
         _make_logs_dir(Path(settings.logs_dir).expanduser())
-    placed = tasks.describe(context, job)
+    placed = job_tasks.describe(context, job)
     own: dict[int, list[Json]] = {}
     for task in placed:
         own.setdefault(task["worker"], []).append(task)
     addresses = {number: answer["address"] for number, answer in claim.survey(context).items()}
     gate = _gate(context, job, own)
-    tasks.introduce(placed, job["platform"], addresses, settings.coordinator, gate[settings.coordinator])
+    job_tasks.introduce(placed, job["platform"], addresses, settings.coordinator, gate[settings.coordinator])
     if job["attempt"] == 1:
         home.remember(job["run"], job=job, logs_dir=str(Path(settings.logs_dir).expanduser().absolute()))
     _start(context, job, own, [addresses[0], gate[0].get("hub")])

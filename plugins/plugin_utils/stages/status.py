@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import time
 
-from ...module_utils.wire import Json
-from .. import report, runs, text, verdict
+from ...module_utils.protocol.wire import Json
+from .. import runs
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import unreachable_text
+from ..model import text, verdict
+from ..model.errors import Exit, PodplayError
+from ..output import report
+from ..transport.fleet import unreachable_text
 from . import attach
 
 

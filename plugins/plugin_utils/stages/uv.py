@@ -12,11 +12,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ...module_utils.wire import Json
-from .. import home, report, text
+from ...module_utils.protocol.wire import Json
+from .. import home
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..settings import Settings
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.settings import Settings
+from ..output import report
 from . import plan
 
 # By `uname`: the wheel's platform, and its SHA-256 in the default version.

@@ -6,12 +6,16 @@ import hashlib
 import json
 import re
 
-from ...module_utils import files, withheld
-from ...module_utils.wire import Json
-from .. import home, report, secret_values, text
+from ...module_utils.protocol import withheld
+from ...module_utils.protocol.wire import Json
+from ...module_utils.system import files
+from .. import home
+from ..ansible_api import secret_values
 from ..context import Context
-from ..errors import Exit, PodplayError
-from ..fleet import Replies
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..output import report
+from ..transport.fleet import Replies
 from . import checkout, claim, plan, uv
 
 _PASSING = re.compile(r"network timeout|Request failed after \d+ retries|error sending request")

@@ -1,5 +1,5 @@
 ---
-# Written by `make docs` from plugin_utils/settings.py.
+# Written by `make docs` from plugin_utils/model/settings.py.
 argument_specs:
   main:
     short_description: Prepares the workers' operating system, as root

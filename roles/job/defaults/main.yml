@@ -1,5 +1,5 @@
 ---
-# Written by `make docs` from plugin_utils/settings.py.
+# Written by `make docs` from plugin_utils/model/settings.py.
 podplay_detach: false
 podplay_logs_dir: podplay-logs
 podplay_failure_grace: 5.0

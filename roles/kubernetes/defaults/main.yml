@@ -1,3 +1,3 @@
 ---
-# Written by `make docs` from plugin_utils/settings.py.
+# Written by `make docs` from plugin_utils/model/settings.py.
 {}

@@ -1,5 +1,5 @@
 ---
-# Written by `make docs` from plugin_utils/settings.py.
+# Written by `make docs` from plugin_utils/model/settings.py.
 podplay_platform: tpu
 podplay_root: ~/.podplay
 podplay_lock_file: /tmp/libtpu_lockfile

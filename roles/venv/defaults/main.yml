@@ -1,5 +1,5 @@
 ---
-# Written by `make docs` from plugin_utils/settings.py.
+# Written by `make docs` from plugin_utils/model/settings.py.
 podplay_extra: []
 podplay_group: []
 podplay_uv_args: []

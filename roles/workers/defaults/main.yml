@@ -1,5 +1,5 @@
 ---
-# Written by `make docs` from plugin_utils/settings.py.
+# Written by `make docs` from plugin_utils/model/settings.py.
 podplay_argv: []
 podplay_paths: []
 podplay_forward: []

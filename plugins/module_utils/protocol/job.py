@@ -1,0 +1,148 @@
+"""job.json: all that a run is made from, and no secret. A key that a released version did not write is NotRequired."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+
+class Commit(TypedDict):
+    commit: str
+
+
+class Code(Commit):
+    project: str
+    origin: str | None
+    base: str | None  # HEAD, which is `commit` too unless the tree had edits
+    object: str  # the commit itself, as Latin-1
+    commit_tree: str
+    tree: str  # what the job sees, in which submodules and LFS files are ordinary files
+
+
+class Named(TypedDict):
+    name: str
+
+
+class Entry(Named):
+    kind: str | None  # script, module, command or builtin; None when there is nothing to run
+    script: str | None
+    folder: str
+    argv: list[str]
+
+
+class Packages(TypedDict):
+    kind: str  # lock or resolve
+    folder: str
+    sources: list[str]
+    lines: str
+    python: str | None
+    extras: list[str]
+    groups: list[str]
+    uv_args: list[str]
+    post_install: list[str]
+    omit: list[str]
+    rebuild: list[str]
+    framework: str
+    name: str  # of the environment's folder
+    inputs: str  # a digest of all that shapes it
+
+
+class Resolved(TypedDict):
+    python: str
+    pylock: str | None  # None: the project's own lock holds
+
+
+class Resolution(Resolved):
+    format: int
+    id: str
+
+
+class UvTool(TypedDict):
+    version: str
+    path: str | None
+
+
+class Image(TypedDict):
+    ref: str
+    args: list[str]
+    # These are known once it has been pulled.
+    id: NotRequired[str]
+    digest: NotRequired[str | None]
+    pythonpath: NotRequired[str | None]
+
+
+class Split(TypedDict):
+    chips_per_process: int | None
+    independent: bool
+    chips: list[int] | None
+
+
+class Limits(TypedDict):
+    timeout: float | None
+    stall_timeout: float | None
+    grace: float
+    failure_grace: float
+    heartbeat_timeout: float
+    independent: bool
+
+
+class ApiOptions(TypedDict):
+    api_endpoint: str | None
+    api_timeout: float
+
+
+class Whereabouts(TypedDict):
+    """What tells one incarnation of a cloud pod from the next."""
+
+    project: str
+    zone: str
+    nodes: dict[str, str]  # name -> id
+    options: ApiOptions
+
+
+class Identity(TypedDict):
+    """What is new in every run, a repeated one too."""
+
+    run: str
+    attempt: int
+    owner: str
+    created: float
+    pod: str
+    platform: str
+    worker_count: int
+    uv: UvTool
+    recover: int | None
+    cloud: Whereabouts | None
+
+
+class Work(TypedDict):
+    """What is the same wherever and whenever it runs."""
+
+    format: int
+    code: Code
+    entry: Entry
+    packages: Packages
+    resolution: str | None
+    image: Image | None
+    framework: str
+    profile: bool
+    env: dict[str, str]
+    secrets: list[str]
+    masked: NotRequired[list[str]]  # the secrets that are masked whatever they look like
+    withheld: NotRequired[list[str]]  # the markers that stand for texts from a vault
+    split: Split
+    limits: Limits
+
+
+class Job(Work, Identity):
+    pass
+
+
+class Secrets(TypedDict):
+    """What travels beside a job, and is written nowhere."""
+
+    env: dict[str, str]
+    texts: dict[str, str]  # by their markers
+    masks: list[str]

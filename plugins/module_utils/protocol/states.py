@@ -1,0 +1,18 @@
+"""The states of a run, and the format of its records."""
+
+FORMAT = 1
+USUAL_GRACE = 30.0  # for a run whose own cannot be read
+LIVE_STATES = ("starting", "running", "stopping")
+
+# Why a run was stopped, and the state that this leaves it in.
+STATE_AFTER = {
+    "failure": "failed",
+    "timeout": "failed",
+    "stall": "failed",
+    "undone": "failed",
+    "supervisor": "failed",
+    "cancel": "cancelled",
+    "shutdown": "preempted",
+    "reboot": "preempted",
+    "lost": "lost",
+}

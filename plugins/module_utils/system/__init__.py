@@ -1,0 +1,1 @@
+"""The machine itself: processes, files, chips, apt and mounts."""

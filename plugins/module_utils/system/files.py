@@ -1,0 +1,55 @@
+"""Small file helpers, shared by both sides."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+
+from ..protocol.wire import Json
+
+
+class Refusal(Exception):
+    """A request that cannot be met. The text is for the user."""
+
+
+def read_json(path: str) -> Json | None:
+    """The object in a file, or None if the file is missing or damaged."""
+    try:
+        with open(path, "rb") as file:
+            value = json.load(file)
+    except (OSError, ValueError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def write_json(path: str, value: Json, mode: int = 0o600) -> None:
+    """Readers see the old content or the new, never a part. Records hold arguments and variables, so they are private."""
+    staging = f"{path}.{os.getpid()}.tmp"
+    try:
+        with open(os.open(staging, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
+            file.write(json.dumps(value))
+        os.replace(staging, path)
+    except OSError:
+        remove(staging)
+        raise
+
+
+def read_text(path: str) -> str:
+    try:
+        with open(path, errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)

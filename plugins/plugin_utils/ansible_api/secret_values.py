@@ -1,0 +1,108 @@
+"""Gathers a job's secrets. They travel inside the workers' connections, and only their names are ever recorded."""
+
+from __future__ import annotations
+
+import io
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ...module_utils.protocol import withheld
+from ...module_utils.protocol.wire import Json
+from ..model import telltales
+from ..model.errors import PodplayError
+from .play import HostView
+from .vault import Tracer
+
+# The settings that are recorded and may well carry a credential.
+_RECORDED = ("script_args", "command", "uv_args", "post_install", "container_args")
+
+
+class Secrets(NamedTuple):
+    env: dict[str, str]
+    named: list[str]  # those of `env` that are masked whatever they look like
+    texts: dict[str, str]  # what the markers in the job's description stand for
+    masks: list[str]
+    settings: dict[str, str | list[str]]  # the settings that have markers, as they are recorded
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    from dotenv.parser import parse_stream
+
+    try:
+        data = path.read_bytes()
+        content = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        raise PodplayError(f"Cannot read the env file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise PodplayError(f"The env file {path} is not UTF-8. Save it as UTF-8.") from None
+    found = {}
+    for binding in parse_stream(io.StringIO(content, newline=None)):
+        if binding.error or (binding.key and binding.value is None):  # the line itself may hold a secret
+            blank = len(binding.original.string) - len(binding.original.string.lstrip("\n"))
+            raise PodplayError(f"Line {binding.original.line + blank} of {path} is not NAME=VALUE, or lacks a quote.")
+        if binding.key:
+            found[binding.key] = binding.value or ""
+    return found
+
+
+def gather(host: HostView, job: Json | None = None) -> Secrets:
+    """The secrets that were given now, or for a job that has been described exactly those that it names."""
+    settings, tracer = host.settings, Tracer(host)
+    vaulted = {name: value for name, value in settings.env.items() if tracer.traced("podplay_env", name)}
+    from_file = read_env_file(Path(settings.env_file).expanduser()) if settings.env_file else {}
+    given = {**vaulted, **settings.secrets, **from_file}
+    if job is None:
+        exported = [name for name in settings.secret if name in os.environ or name not in from_file]
+        named = settings.secret
+    else:
+        exported = [
+            name for name in job["secrets"] if name not in given or (name in settings.secret and name in os.environ)
+        ]
+        named = job.get("masked", exported)
+    given.update(_from_environment(exported))
+    env = given if job is None else {name: given[name] for name in job["secrets"]}
+    always = sorted(env.keys() & {*named, *vaulted, *settings.secrets})
+    masks = [value for name, value in env.items() if name in always or telltales.maybe_credential(name, value)]
+    marked, texts = _withhold(host, tracer)
+    if job is not None:
+        if missing := [name for name in job.get("withheld", []) if name not in texts]:
+            raise PodplayError(f"This run needs {missing[0]}. Give that variable again, and the vault's password.")
+        texts = {name: texts[name] for name in job.get("withheld", [])}
+    masks += [text for text in texts.values() if not telltales.is_plain(text)]
+    masks += [each for text in [*vaulted.values(), *texts.values()] for each in tracer.inside(text)]
+    parts = {part.strip() for mask in masks for part in telltales.sensitive_parts(mask)}
+    return Secrets(env, always, texts, sorted(parts), marked)
+
+
+def _from_environment(names: list[str]) -> dict[str, str]:
+    if any("=" in name for name in names):
+        raise PodplayError("--secret takes a name, not NAME=VALUE. Export the variable, and give only its name.")
+    if missing := [name for name in names if name not in os.environ]:
+        raise PodplayError(
+            f"This run needs the secret{'s' * (len(missing) > 1)} {', '.join(missing)}. "
+            "Export the value under that name, or give --env-file."
+        )
+    return {name: os.environ[name] for name in names}
+
+
+def _withhold(host: HostView, tracer: Tracer) -> tuple[dict[str, str | list[str]], dict[str, str]]:
+    """The settings that owe something to a vault, with markers in those places, and what each marker stands for."""
+    marked: dict[str, str | list[str]] = {}
+    texts = {}
+    for name in _RECORDED:
+        variable, value = host.variable_of(name), getattr(host.settings, name)
+        if not value or not tracer.traced(variable):
+            continue
+        if isinstance(value, str):
+            marked[name] = marker = withheld.marker(f"podplay_{name}", None)
+            texts[marker] = value
+            continue
+        written = host.variables[variable]
+        spelled = written.split() if isinstance(written, str) and "{" in written and not tracer.inside(written) else []
+        marked[name] = words = list(value)
+        for index, word in enumerate(value):
+            if word not in spelled and tracer.traced(variable, index):
+                words[index] = withheld.marker(f"podplay_{name}", index)
+                texts[words[index]] = word
+    return marked, texts

@@ -1,0 +1,122 @@
+"""One namespace of a cluster, through the official client. Objects come back as the API's own JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from ....module_utils.protocol.wire import Json
+from ...model.errors import Exit, PodplayError
+from .manifests import RUN_LABEL
+
+_TIMEOUT = 30
+
+
+class Cluster:
+    def __init__(self, options: Json) -> None:
+        try:
+            from kubernetes import client, config
+        except ImportError:
+            raise PodplayError(
+                "Kubernetes needs its Python client. Install podplay with its extra `kubernetes`."
+            ) from None
+        file = os.path.expanduser(options["kubeconfig"]) if options["kubeconfig"] else None
+        try:
+            api = config.new_client_from_config(file, options["context"], persist_config=False)
+            contexts, current = config.list_kube_config_contexts(file)
+        except config.ConfigException as error:
+            raise PodplayError(f"The kubeconfig cannot be used: {error} See `kubectl config get-contexts`.") from None
+        chosen = next(each for each in contexts if each["name"] == (options["context"] or current["name"]))
+        self.namespace: str = options["namespace"] or chosen["context"].get("namespace") or "default"
+        self._core, self._batch = client.CoreV1Api(api), client.BatchV1Api(api)
+
+    def _open(self, method: Any, *args: Any, **kwargs: Any) -> Any:
+        from kubernetes.client.exceptions import ApiException
+        from urllib3.exceptions import HTTPError
+
+        try:
+            return method(*args, **{"_request_timeout": _TIMEOUT, **kwargs}, _preload_content=False)
+        except ApiException as error:
+            try:
+                said = json.loads(error.body or "")["message"]
+            except (TypeError, ValueError, KeyError):
+                said = error.reason
+            remedy = " Check your login, and your role in the namespace." if error.status in (401, 403) else ""
+            code = Exit.NOT_STARTED if 400 <= (error.status or 0) < 429 else Exit.UNREACHABLE
+            raise PodplayError(f"Kubernetes refused: {said.rstrip('.')}.{remedy}", code) from None
+        except ValueError as error:  # the client checks an object before the server does
+            said = " ".join(str(error).split("[type=")[0].split())
+            raise PodplayError(f"Kubernetes would refuse this: {said}. Check pod_patch.", Exit.NOT_STARTED) from None
+        except HTTPError as error:
+            why = type(getattr(error, "reason", error)).__name__
+            raise PodplayError(
+                f"The cluster cannot be reached ({why}). Check the context and network.", Exit.UNREACHABLE
+            ) from None
+
+    def _json(self, method: Any, *args: Any, **kwargs: Any) -> Json:
+        return json.loads(self._open(method, *args, **kwargs).read())  # type: ignore[no-any-return]
+
+    def create(self, manifest: Json) -> Json:
+        methods = {
+            "Job": self._batch.create_namespaced_job,
+            "Service": self._core.create_namespaced_service,
+            "ConfigMap": self._core.create_namespaced_config_map,
+            "Secret": self._core.create_namespaced_secret,
+        }
+        return self._json(methods[manifest["kind"]], self.namespace, manifest, field_validation="Strict")
+
+    def patch_job(self, name: str, patch: Json) -> Json:
+        return self._json(self._batch.patch_namespaced_job, name, self.namespace, patch)
+
+    def delete_job(self, name: str) -> None:
+        self._json(self._batch.delete_namespaced_job, name, self.namespace, propagation_policy="Background")
+
+    def delete_pods(self, run: str, grace: int) -> None:
+        selector = f"{RUN_LABEL}={run}"
+        self._json(
+            self._core.delete_collection_namespaced_pod,
+            self.namespace,
+            label_selector=selector,
+            grace_period_seconds=grace,
+        )
+
+    def jobs(self, run: str | None = None) -> list[Json]:
+        """Newest first."""
+        found = self._json(
+            self._batch.list_namespaced_job, self.namespace, label_selector=RUN_LABEL + (f"={run}" if run else "")
+        )
+        return sorted(found["items"], key=lambda job: job["metadata"]["name"], reverse=True)
+
+    def pods(self, run: str) -> dict[int, Json]:
+        found = self._json(self._core.list_namespaced_pod, self.namespace, label_selector=f"{RUN_LABEL}={run}")["items"]
+        return {int(pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"]): pod for pod in found}
+
+    def warnings(self, name: str) -> list[str]:
+        """What keeps a Job from making its pods, or a pod from mounting its volumes, is only said in events."""
+        selector = f"involvedObject.name={name},type=Warning"
+        events = self._json(self._core.list_namespaced_event, self.namespace, field_selector=selector)["items"]
+        return [
+            f"{each['reason']}: {each['message']}"
+            for each in events
+            if each["reason"] in ("FailedCreate", "FailedMount")
+        ]
+
+    def log(self, pod: Json, follow: bool, last: int | None = None) -> Iterator[bytes]:
+        from urllib3.exceptions import HTTPError
+
+        options = {
+            "follow": follow,
+            "_request_timeout": (_TIMEOUT, 600),
+            **({} if last is None else {"tail_lines": last}),
+        }
+        reply = self._open(
+            self._core.read_namespaced_pod_log, pod["metadata"]["name"], self.namespace, container="job", **options
+        )
+        try:
+            yield from reply.stream(1 << 16)
+        except HTTPError:
+            raise PodplayError("The stream of a log broke.", Exit.UNREACHABLE) from None
+        finally:
+            reply.close()

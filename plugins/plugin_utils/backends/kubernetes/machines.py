@@ -1,0 +1,72 @@
+"""A kind of machine from machines.yml, filled in with the inventory's options."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from ....module_utils.protocol.wire import Json
+from ...model import accelerators
+from ...model.errors import PodplayError, suggestion
+from ...model.pod import MOST_WORKERS
+
+
+class Machine(NamedTuple):
+    platform: str
+    nodes: int
+    pod: Json
+    env: dict[str, str]
+
+
+def _filled(value: Any, options: Json) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(item, options) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_filled(item, options) for item in value]
+    return options[value[1:]] if isinstance(value, str) and value.startswith("$") else value
+
+
+def _slice(options: Json) -> Json:
+    if not options.get("accelerator_type"):
+        raise PodplayError("The machine `tpu` needs an accelerator_type, such as v5e-16.")
+    shape = accelerators.parse(options["accelerator_type"], options.get("topology"))
+    if shape.generation.gke is None:
+        raise PodplayError(f"GKE has no {shape.generation.prefix} TPUs. Use the Cloud TPU API for a {shape.name}.")
+    # GKE offers eight chips as one node, or as two of four.
+    nodes = 2 if shape.chips_per_worker == 8 and options.get("nodes") == 2 else shape.workers
+    if options.get("nodes", nodes) != nodes:
+        raise PodplayError(f"A {shape.name} has {nodes} nodes, not {options['nodes']}. Drop the option `nodes`.")
+    chips = shape.chips // nodes
+    return {"nodes": nodes, "tpu_accelerator": shape.generation.gke, "tpu_topology": shape.topology, "tpu_chips": chips}
+
+
+def choose(options: Json) -> Machine:
+    kinds = yaml.safe_load(Path(__file__).with_name("machines.yml").read_text())
+    name = options["machine"] or "cpu"
+    if name not in kinds:
+        raise PodplayError(f"There is no machine '{name}'. There are: {', '.join(kinds)}.{suggestion(name, kinds)}")
+    kind = kinds[name]
+    given = {**kind["defaults"], **{key: value for key, value in options.items() if value is not None}}
+    if kind["platform"] == "tpu":
+        given.update(_slice(given))
+    if not 1 <= given.setdefault("nodes", 1) <= MOST_WORKERS:
+        raise PodplayError(f"The option 'nodes' must be from 1 to the limit of {MOST_WORKERS}.")
+    env = {key: str(value) for key, value in kind.get("env", {}).items()}
+    return Machine(kind["platform"], given["nodes"], _filled(kind["pod"], given), env)
+
+
+def merged(base: Any, patch: Any) -> Any:
+    """Mappings merge, and null removes a key. In lists, items with the same name merge and other mappings are added."""
+    if isinstance(patch, dict):
+        start = base if isinstance(base, dict) else {}
+        whole = {**start, **{key: merged(start.get(key), value) for key, value in patch.items()}}
+        return {key: value for key, value in whole.items() if value is not None}
+    if isinstance(base, list) and isinstance(patch, list) and all(isinstance(item, dict) for item in base + patch):
+        items = {item.get("name") or object(): item for item in base}
+        for item in patch:
+            key = item.get("name") or object()
+            items[key] = merged(items.get(key), item)
+        return list(items.values())
+    return patch

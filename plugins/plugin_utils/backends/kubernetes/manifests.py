@@ -1,0 +1,147 @@
+"""A run as Kubernetes objects: an Indexed Job, a headless Service, and a ConfigMap with the pods' program. Pure."""
+
+from __future__ import annotations
+
+import json
+import math
+from pathlib import Path
+
+from ....module_utils import kube_entry
+from ....module_utils.protocol.wire import Json
+from ...providers.tpu_api.pods import label_value
+from .machines import Machine, merged
+
+RUN_LABEL, OWNER_LABEL = "podplay/run", "podplay/owner"
+SUMMARY, CANCELLED_BY = "podplay/summary", "podplay/cancelled-by"
+BASE_IMAGE = "python:3.12"  # it has pip and git
+_MODULES = (
+    "__init__",
+    "agent",
+    "claims",
+    "system/__init__",
+    "system/files",
+    "kube_barrier",
+    "kube_entry",
+    "masking",
+    "reports",
+    "shell",
+    "shell_lines",
+    "tree",
+    "uv",
+    "venv",
+    "protocol/__init__",
+    "protocol/wire",
+    "protocol/withheld",
+)
+_BOOT = ("boot", "error", "imports", "jax", "jax_private", "line", "torch_xla")
+_SOURCES = [
+    *(f"{name}.py" for name in _MODULES),
+    "boot/sitecustomize.py",
+    *(f"boot/_podplay_{name}.py" for name in _BOOT),
+]
+
+
+def name_of(run: str) -> str:
+    return f"podplay-{run}"
+
+
+def _metadata(job: Json) -> Json:
+    return {"name": name_of(job["run"]), "labels": _labels(job)}
+
+
+def _labels(job: Json) -> Json:
+    return {RUN_LABEL: job["run"], OWNER_LABEL: label_value(job["owner"]).strip("_-")}
+
+
+def _container(name: str, image: str, step: str) -> Json:
+    mounts = [{"name": "code", "mountPath": kube_entry.CODE}, {"name": "work", "mountPath": kube_entry.WORK}]
+    return {
+        "name": name,
+        "image": image,
+        "command": ["python3", "-B", "-m", "podplay_worker.kube_entry", step],
+        "workingDir": kube_entry.CODE,
+        "terminationMessagePath": kube_entry.MESSAGE,
+        "volumeMounts": mounts,
+    }
+
+
+def _pod(job: Json, machine: Machine, options: Json) -> Json:
+    name, base = name_of(job["run"]), options["base_image"] or BASE_IMAGE
+    checkout = _container("checkout", base, "checkout")
+    workload = _container("job", job["image"]["ref"] if job["image"] else base, "run")
+    workload["volumeMounts"].append({"name": "shm", "mountPath": "/dev/shm"})
+    workload["env"] = [
+        {"name": "PODPLAY_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        *({"name": key, "value": value} for key, value in machine.env.items()),
+    ]
+    if job["secrets"] or job["withheld"] or job["has_uv_env"]:
+        workload["envFrom"] = [{"secretRef": {"name": name}}]
+    items = [{"key": source.replace("/", "."), "path": f"podplay_worker/{source}"} for source in _SOURCES]
+    volumes: list[Json] = [
+        {"name": "code", "configMap": {"name": name, "items": [{"key": "job.json", "path": "job.json"}, *items]}},
+        {"name": "work", "emptyDir": {}},
+        {"name": "shm", "emptyDir": {"medium": "Memory"}},
+    ]
+    if options["git_secret"]:  # only the checkout sees it
+        volumes.append({"name": "git", "secret": {"secretName": options["git_secret"]}})
+        checkout["volumeMounts"].append({"name": "git", "mountPath": kube_entry.GIT})
+    spec = {
+        "restartPolicy": "Never",
+        "subdomain": name,
+        "terminationGracePeriodSeconds": math.ceil(job["limits"]["grace"]),
+        "initContainers": [checkout],
+        "containers": [workload],
+        "volumes": volumes,
+    }
+    pod: Json = merged(merged(spec, machine.pod), options["pod_patch"] or {})
+    for container in pod["initContainers"] + pod["containers"]:  # the Python client takes quantities only as text
+        for kind in {"requests", "limits"} & set(container.get("resources", {})):
+            container["resources"][kind] = {key: str(value) for key, value in container["resources"][kind].items()}
+    return pod
+
+
+def build(job: Json, machine: Machine, options: Json) -> list[Json]:
+    """The Job comes first. Arguments and variables are in job.json, where Kubernetes expands no $(NAME)."""
+    name, folder = name_of(job["run"]), Path(kube_entry.__file__).parent
+    program = {source.replace("/", "."): (folder / source).read_text() for source in _SOURCES}
+    summary = {key: job[key] for key in ("run", "attempt", "owner", "created", "pod", "worker_count")}
+    summary.update(
+        code={"commit": job["code"]["commit"]},
+        entry={"name": job["entry"]["name"][:500]},
+        timeout=job["limits"]["timeout"],
+    )
+    limit = {"activeDeadlineSeconds": math.ceil(job["limits"]["timeout"])} if job["limits"]["timeout"] else {}
+    objects: list[Json] = [
+        {
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {**_metadata(job), "annotations": {SUMMARY: json.dumps(summary)}},
+            "spec": {
+                "completionMode": "Indexed",
+                "completions": machine.nodes,
+                "parallelism": machine.nodes,
+                "backoffLimit": 0,
+                **limit,
+                "template": {"metadata": {"labels": _labels(job)}, "spec": _pod(job, machine, options)},
+            },
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": _metadata(job),
+            "spec": {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": {RUN_LABEL: job["run"]}},
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": _metadata(job),
+            "data": {"job.json": json.dumps({**job, "leader": f"{name}-0.{name}"}), **program},
+        },
+    ]
+    for each in objects if options["namespace"] else []:
+        each["metadata"]["namespace"] = options["namespace"]
+    return objects
+
+
+def secret(job: Json, encoded: dict[str, str]) -> Json:
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(job), "data": encoded}

@@ -1,0 +1,177 @@
+"""Watches a Job: its pods' states by polling, and their logs through a thread each."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import queue
+import threading
+import time
+from pathlib import Path
+
+from ....module_utils.protocol.states import LIVE_STATES
+from ....module_utils.protocol.wire import Json
+from ...model import text
+from ...model.errors import Exit, PodplayError
+from ...output import report
+from ...output.lines import Screen
+from . import state
+from .cluster import Cluster
+from .manifests import CANCELLED_BY, name_of
+
+_POLL = 0.5
+_EVENTS = 5.0
+
+
+def has_failed(job: Json) -> bool:
+    conditions = job["status"].get("conditions", [])
+    return any(each["type"] in ("Failed", "FailureTarget") and each["status"] == "True" for each in conditions)
+
+
+def _never_launched(job: Json) -> Json:
+    """The status of a Job that reached its deadline while it still waited for the rest of its launch."""
+    conditions = [{**each, "reason": None} for each in job["status"]["conditions"]]  # it is not the run's --timeout
+    status = state.status({**job, "status": {"conditions": conditions}}, {}, {})
+    cause: Json = {
+        "worker": None,
+        "kind": "setup",
+        "summary": "Its launch was interrupted.",
+        "detail": "",
+        "remedy": "Nothing was started. Run again.",
+        "echoes": [],
+    }
+    return {**status, "state": "failed", "cause": cause}
+
+
+class Watch:
+    def __init__(self, cluster: Cluster, run: str, folder: Path | None = None, screen: Screen | None = None) -> None:
+        self.cluster, self.run = cluster, run
+        self.pods: dict[int, Json] = {}
+        self.streamed: set[int] = set()
+        self._folder, self._screen = folder, screen
+        self._present: set[int] = set()
+        self._chunks: queue.Queue[tuple[int, int, bytes]] = queue.Queue(64)
+        self._threads: dict[int, threading.Thread] = {}
+        self._offsets: dict[int, int] = {}
+        self._heads: dict[int, bytes] = {}
+        self._bases: dict[int, int] = {}  # where in the local copy the log that the API serves begins
+        self._finished: set[int] = set()
+        self._said: set[str] = set()
+        self._events_at = time.monotonic()
+        self._excerpts: dict[int, str] = {}
+
+    def status(self) -> Json:
+        jobs = self.cluster.jobs(self.run)
+        if not jobs:
+            raise PodplayError(
+                f"The namespace {self.cluster.namespace} has no run {self.run}. See `podplay status --all`."
+            )
+        job = jobs[0]
+        if job["spec"]["parallelism"] == 0 and has_failed(job) and CANCELLED_BY not in job["metadata"]["annotations"]:
+            return _never_launched(job)
+        present = self.cluster.pods(self.run)
+        self._present = set(present)
+        # How a pod ended is worth keeping once it has been deleted.
+        self.pods = {**{worker: pod for worker, pod in self.pods.items() if state.ending(pod)}, **present}
+        for worker, pod in present.items():
+            if "failure" in state.ending(pod) and worker not in self._excerpts:
+                with contextlib.suppress(PodplayError):
+                    self._excerpts[worker] = b"".join(self.cluster.log(pod, False, 200))[-16384:].decode(
+                        errors="replace"
+                    )
+        return state.status(job, self.pods, self._excerpts)
+
+    def obstacles(self) -> dict[int, str]:
+        return {worker: why for worker, pod in self.pods.items() if (why := state.obstacle(pod))}
+
+    def stream(
+        self,
+        follow: bool,
+        workers: set[int] | None = None,
+        last: int | None = None,
+        timeout: float | None = None,
+        patience: float = 0,
+    ) -> Json:
+        """Returns the status once the logs are through: with `follow`, when the run has ended."""
+        began = heard = time.monotonic()
+        while True:
+            try:
+                status, heard = self.status(), time.monotonic()
+                self._tell_of_obstacles(status)
+            except PodplayError as error:
+                if error.code != Exit.UNREACHABLE or time.monotonic() - heard > patience or heard == began:
+                    raise
+            for worker in (
+                self._present - self._finished if workers is None else workers & self._present - self._finished
+            ):
+                readable = state.workload(self.pods[worker]).keys() & {"running", "terminated"}
+                if readable and not (worker in self._threads and self._threads[worker].is_alive()):
+                    self._threads[worker] = threading.Thread(
+                        target=self._read, args=(worker, follow, last), daemon=True
+                    )
+                    self._threads[worker].start()
+            going = follow and status["state"] in LIVE_STATES
+            self._drain(time.monotonic() + _POLL if going else None)
+            if not going or (timeout is not None and time.monotonic() - began > timeout):
+                if self._screen:
+                    self._screen.close()
+                return status
+
+    def _tell_of_obstacles(self, status: Json) -> None:
+        news = [
+            f"Waiting for {text.workers(numbers)}: {why}" for why, numbers in text.group_equal(self.obstacles()).items()
+        ]
+        waiting = [worker["worker"] for worker in status["workers"] if worker["state"] == "starting"]
+        if waiting and time.monotonic() > self._events_at + _EVENTS:
+            self._events_at = time.monotonic()
+            pod = self.pods.get(waiting[0])
+            news += self.cluster.warnings(pod["metadata"]["name"] if pod else name_of(self.run))[-1:]
+        for each in news:
+            if each not in self._said:
+                self._said.add(each)
+                report.warn(each)
+
+    def _read(self, worker: int, follow: bool, last: int | None) -> None:
+        """The API has no offsets, so a stream that broke is read from its start, and what was seen is dropped."""
+        pod, position = self.pods[worker], 0
+        again = worker in self._offsets and last is not None
+        with contextlib.suppress(PodplayError):
+            for chunk in self.cluster.log(pod, follow, 0 if again else last):
+                self._chunks.put((worker, self._offsets[worker] if again else position, chunk))
+                position += len(chunk)
+            self.streamed.add(worker)
+            if "terminated" in state.workload(pod):
+                self._finished.add(worker)
+
+    def _drain(self, until: float | None) -> None:
+        def reading() -> bool:
+            return any(thread.is_alive() for thread in self._threads.values()) or not self._chunks.empty()
+
+        while time.monotonic() < until if until else reading():
+            with contextlib.suppress(queue.Empty):
+                self._take(*self._chunks.get(timeout=0.05))
+            if self._screen:
+                self._screen.tick()
+
+    def _take(self, worker: int, position: int, chunk: bytes) -> None:
+        if position == 0:
+            self._align(worker, chunk)
+        seen = self._offsets.get(worker, 0)
+        self._offsets[worker] = max(seen, position + len(chunk))
+        if self._screen and chunk[max(0, seen - position) :]:
+            self._screen.feed(f"worker-{worker}.log", chunk[max(0, seen - position) :])
+        if self._folder:
+            with (self._folder / f"worker-{worker}.log").open("ab") as log:
+                log.write(chunk[max(0, log.tell() - self._bases.get(worker, 0) - position) :])
+
+    def _align(self, worker: int, start: bytes) -> None:
+        """A log that begins differently has been rotated. All of it counts as new: better twice than never."""
+        head = self._heads.get(worker, b"")
+        if not (start.startswith(head) or head.startswith(start)):
+            self._offsets[worker] = 0
+        self._heads[worker] = start[:4096]
+        if self._folder:
+            with (self._folder / f"worker-{worker}.log").open("a+b") as log:
+                log.seek(self._bases.get(worker, 0))
+                if not start.startswith(log.read(len(start))):
+                    self._bases[worker] = log.seek(0, os.SEEK_END)

@@ -1,0 +1,1 @@
+"""Runs on workers that we reach over SSH, or on this machine."""

@@ -1,0 +1,199 @@
+"""Holds a stream to each worker of a run: shows its lines, grows the local logs, and keeps its records current."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from pathlib import Path
+
+from ....module_utils.protocol.wire import Json
+from ...context import Context
+from ...model import text
+from ...model.pod import Worker
+from ...output import report
+from ...output.lines import Screen
+from ...providers import fate
+from ...runs import LIVE, Run, frozen_text
+from ...transport.fleet import Replies
+from ...transport.receiver import cannot_write
+
+_LAST_CHANCE = 5.0  # for a worker to come back, once the others have ended
+_ASKING = 5.0  # between questions to the cloud, while no worker answers
+_REPEATING = 2.0  # between orders to stop, while a worker has not heard
+_OVERDUE = 3.0  # for a stop to reach every worker over the channel
+_LOG_NAME = re.compile(r"worker-([0-9]+)(\.[0-9]+)?\.log")
+
+
+def _write_at(path: Path, data: bytes, offset: int) -> None:
+    """At its own offset, so that two followers of one run agree and never leave a gap."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as log:
+        if offset <= log.seek(0, os.SEEK_END):
+            log.seek(offset)
+            log.write(data)
+
+
+class Follower:
+    def __init__(self, context: Context, run: Run, screen: Screen | None, folder: Path | None) -> None:
+        self._context = context
+        self._run = run
+        self._screen = screen
+        self._folder = folder
+        self._offsets: dict[int, dict[str, int]] = {}
+        self._heard = self._printed = time.monotonic()
+        self._looked = self._asked = 0.0
+        self._deadline = float("inf")
+        self._ended: float | None = None
+        self._missing: set[int] = set()
+        self._order: Json | None = None
+        self._unstopped: list[Worker] = []
+        self._to_wake: list[Worker] = []
+        self._frozen: set[int] = set()
+        self._stop_seen = float("inf")
+        self._ordered = float("-inf")
+        self._whole = True
+        self.timed_out = False
+        self.unsaved: dict[int, str] = {}  # why a worker's log could not be written here
+
+    def skip_what_is_here(self) -> None:
+        assert self._folder
+        for log in self._folder.iterdir():
+            if match := _LOG_NAME.fullmatch(log.name):
+                self._offsets.setdefault(int(match[1]), {})[log.name] = log.stat().st_size
+
+    def stream(
+        self,
+        follow: bool,
+        workers: list[Worker] | None = None,
+        last: int | None = None,
+        only: list[str] | None = None,
+        timeout: float | None = None,
+    ) -> Replies:
+        """With `follow`, until the run has ended. A dropped connection is taken up again where it broke."""
+        fleet, job = self._context.fleet, self._run.job
+        self._whole = workers is None or len(workers) == job["worker_count"]
+        self._deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+
+        def args(worker: Worker) -> Json:
+            offsets = self._offsets.get(worker.number, {})
+            return {
+                "run": job["run"],
+                "attempt": job["attempt"],
+                "offsets": offsets,
+                "last": last,
+                "follow": follow,
+                "only": only,
+            }
+
+        while True:
+            until = self._enough if follow else None
+            replies = fleet.call("tail.stream", args, workers, on_part=self._on_part, until=until, persist=follow)
+            self._absorb(replies)
+            if not (self._order or self._to_wake):
+                break
+            for worker in self._unstopped + self._to_wake:  # one whose stream was slow to break off is not down
+                fleet.down.pop(worker.number, None)
+            if self._order:
+                fleet.call("runs.stop", {"run": job["run"], "reason": self._order, "wait": False}, self._unstopped)
+            fleet.call("runs.wake", {"run": job["run"]}, self._to_wake)
+            self._order, self._to_wake, self._ordered = None, [], time.monotonic()
+        if self._screen:
+            self._screen.close()
+        return replies
+
+    def _on_part(self, worker: Worker, part: Json, data: bytes) -> None:
+        if "record" in part:
+            self._run.records[worker.number] = part["record"]
+            self._run.unreachable.pop(worker.number, None)
+            return
+        log, offset = part["log"], part["offset"]
+        self._offsets.setdefault(worker.number, {})[log] = offset + len(data)
+        if data:
+            self._printed = time.monotonic()
+        if self._folder and _LOG_NAME.fullmatch(log) and worker.number not in self.unsaved:
+            try:
+                _write_at(self._folder / log, data, offset)
+            except OSError as error:
+                if not self.unsaved:
+                    report.warn(f"Logs are no longer saved. {cannot_write(self._folder, error)}")
+                self.unsaved[worker.number] = cannot_write(self._folder, error)
+        if self._screen:
+            self._screen.feed(log, data)
+
+    def _absorb(self, replies: Replies) -> None:
+        self._run.unreachable.update(replies.unreachable)
+        for number, value in replies.values.items():
+            if value:
+                self._run.records[number] = value["record"]
+        for number in replies.refusals:
+            self._run.records.setdefault(number, None)
+
+    def _enough(self, replies: Replies) -> bool:
+        if self._screen:
+            self._screen.tick()
+        now = time.monotonic()
+        if now < self._looked + 0.25:
+            return False
+        self._looked = now
+        self._absorb(replies)
+        self._tell_of_connections(set(replies.unreachable))
+        records = {n: record for n, record in self._run.records.items() if record and n not in self._run.unreachable}
+        if any(record["state"] in LIVE for record in records.values()):
+            self._heard = now
+            going = {n for n, record in records.items() if record["state"] in LIVE and not record["stop"]}
+            self._unstopped = [worker for worker in self._context.fleet.workers if worker.number in going]
+            self._order = self._stop_for_them(records, now) if going and now > self._ordered + _REPEATING else None
+            self._see_to_the_frozen(records, now)
+        if now > self._deadline and self._run.status()["state"] in (*LIVE, "lost"):
+            self.timed_out = True
+            return True
+        return bool(self._order or self._to_wake) or self._given_up(records, replies, now)
+
+    def _see_to_the_frozen(self, records: dict[int, Json], now: float) -> None:
+        """A stopped supervisor is woken once the run is ending. It then learns the rest from its channel."""
+        frozen = set(self._run.frozen)
+        if frozen - self._frozen:
+            report.warn(frozen_text(self._run))
+        self._frozen = frozen
+        ending = any(record["stop"] or "ended" in record for record in records.values())
+        if ending and self._whole and now > self._ordered + _REPEATING:
+            self._to_wake = [worker for worker in self._context.fleet.workers if worker.number in frozen]
+
+    def _tell_of_connections(self, missing: set[int]) -> None:
+        if gone := missing - self._missing:
+            report.warn(f"The connection to {text.workers(gone)} dropped. Trying again; the run does not need it.")
+        if back := self._missing - missing:
+            report.say(f"Connected to {text.workers(back)} again.")
+        self._missing = missing
+
+    def _given_up(self, records: dict[int, Json], replies: Replies, now: float) -> bool:
+        """Whether only workers are left that will not finish their streams."""
+        if now - self._heard > self._context.settings.reconnect_timeout and self._missing:
+            return True
+        if self._missing and not records and self._run.job["cloud"] and now > self._asked + _ASKING:
+            self._asked = now
+            return fate.reason(self._run.job) is not None
+        if not any(record["stop"] for record in records.values()):
+            return False
+        if self._run.status()["state"] in LIVE or now - self._printed < 1:
+            self._ended = None
+            return False
+        self._ended = self._ended or now
+        return now - self._ended > _LAST_CHANCE
+
+    def _stop_for_them(self, records: dict[int, Json], now: float) -> Json | None:
+        """Where the supervisors cannot reach each other, the reason to stop that one of them would have passed on."""
+        limits = self._run.job["limits"]
+        if not self._whole:
+            return None
+        stop = self._run.common_stop()
+        if all(record.get("linked", True) for record in records.values()):
+            if not stop or stop["kind"] == "lost":  # of which each worker is the best judge
+                return None
+            self._stop_seen = min(self._stop_seen, now)
+            return {"grace": limits["failure_grace"], **stop} if now > self._stop_seen + _OVERDUE else None
+        if stop:
+            return {"grace": limits["failure_grace"], **stop}
+        if limits["stall_timeout"] and not self._missing and now - self._printed > limits["stall_timeout"]:
+            return {"kind": "stall", "grace": limits["failure_grace"], "limit": limits["stall_timeout"]}
+        return None

@@ -1,1 +1,0 @@
-"""Runs on Kubernetes. Nothing on the SSH path knows of this package."""

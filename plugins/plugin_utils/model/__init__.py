@@ -1,0 +1,1 @@
+"""Pure: pods, placement, settings, the verdict and the tables of facts."""

@@ -1,0 +1,94 @@
+"""What the user sees: through the launcher if there is one, else through Ansible's display.
+
+The launcher listens on the socket named in PODPLAY_CHANNEL, for one JSON object a line.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import socket
+import time
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ..model.errors import Exit, PodplayError
+from ..model.text import harmless
+
+_last_progress = 0.0
+
+
+@functools.cache
+def _channel(pid: int) -> socket.socket | None:
+    path = os.environ.get("PODPLAY_CHANNEL")
+    if not path:
+        return None
+    channel = socket.socket(socket.AF_UNIX)
+    try:
+        channel.connect(path)
+    except OSError:
+        raise SystemExit(Exit.INTERRUPTED) from None  # the launcher was killed, so nobody wants this any more
+    return channel
+
+
+def send(**message: Any) -> bool:
+    """Whether the launcher took the message."""
+    channel = _channel(os.getpid())
+    if channel:
+        try:
+            channel.sendall(json.dumps(message).encode() + b"\n")
+        except OSError:
+            raise SystemExit(Exit.INTERRUPTED) from None  # the launcher is gone, and we only detach
+    return channel is not None
+
+
+def _clean(text: str) -> str:
+    return harmless(text).replace("\r", "")
+
+
+def output(text: str) -> None:
+    """The job's output or a verb's result."""
+    text = _clean(text)
+    if not send(output=text):
+        Display().display(text + "\n")
+
+
+def result(value: Any) -> None:
+    output(json.dumps(value, indent=2))
+
+
+def say(text: str) -> None:
+    if not send(say=_clean(text)):
+        Display().display(_clean(text))
+
+
+def warn(text: str) -> None:
+    if not send(warning=_clean(text)):
+        Display().warning(_clean(text))
+
+
+def progress(stage: str, done: int, total: int) -> None:
+    global _last_progress
+    if done in (0, total) or time.monotonic() - _last_progress > 0.1:
+        _last_progress = time.monotonic()
+        send(stage=stage, done=done, total=total)
+
+
+def through(stage: str, total: int, note: str) -> None:
+    if not send(stage=stage, done=total, total=total, note=_clean(note)):
+        Display().display(f"{stage}: {_clean(note)}")
+
+
+def failure(error: PodplayError) -> str:
+    text = _clean(str(error))
+    send(error=text, exit=int(error.code))
+    return text
+
+
+def confirm(question: str, remedy: str) -> None:
+    """Returns if a person at a terminal says yes."""
+    channel = _channel(os.getpid())
+    if not (channel and send(question=_clean(question)) and channel.recv(1) == b"y"):
+        raise PodplayError(f"{question}\nNothing was done. To say yes, {remedy}.", Exit.NOT_STARTED)

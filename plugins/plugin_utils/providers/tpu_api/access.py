@@ -1,0 +1,123 @@
+"""How SSH gets into one incarnation of a pod: as which user, with which key, and trusting which host keys.
+
+It does what `gcloud compute tpus tpu-vm ssh` does, and also pins the host keys that the workers publish.
+"""
+
+from __future__ import annotations
+
+import getpass
+import hashlib
+import re
+import shlex
+import subprocess
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ....module_utils.protocol.wire import Json
+from ....module_utils.system import files
+from ... import home
+from ...model.errors import Exit, PodplayError
+from ...output import report
+from ...transport import ssh
+from . import failures, surroundings
+
+if TYPE_CHECKING:
+    from .api import Api
+
+
+def key_file() -> Path:
+    return Path("~/.ssh/google_compute_engine").expanduser()
+
+
+def public_key() -> str:
+    path = key_file()
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        report.say(f"Making the SSH key {path}, as gcloud would.")
+        subprocess.run(["ssh-keygen", "-q", "-t", "rsa", "-b", "3072", "-N", "", "-f", path], stdin=subprocess.DEVNULL)
+    written = files.read_text(f"{path}.pub").split()
+    if len(written) < 2:
+        raise PodplayError(f"{path}.pub is missing. Write it with `ssh-keygen -y -f {path}`.")
+    return " ".join(written[:2])
+
+
+def require_usable_key() -> None:
+    """A locked key looks just like one that has not arrived yet."""
+    key = public_key()
+    locked = subprocess.run(["ssh-keygen", "-y", "-P", "", "-f", key_file()], capture_output=True).returncode
+    if locked and key not in subprocess.run(["ssh-add", "-L"], capture_output=True, text=True).stdout:
+        raise PodplayError(f"{key_file()} has a passphrase. Run `ssh-add {key_file()}`.", Exit.UNREACHABLE)
+
+
+def default_user() -> str:
+    login = getpass.getuser()
+    if login.isascii() and " " not in login:
+        return login
+    name = re.sub(r"[^a-z0-9]", "_", (surroundings.gcloud("core", "account") or login).partition("@")[0].lower())
+    return (name if name[:1].isalpha() else f"g{name}")[:32]
+
+
+def _place(pod: Json, suffix: str) -> Path:
+    """Named after the nodes' ids, which a pod that is made again does not keep."""
+    incarnation = hashlib.sha256(repr([pod["project"], pod["zone"], *(node["id"] for node in pod["nodes"])]).encode())
+    return home.path("access", f"{pod['name']}.{incarnation.hexdigest()[:12]}.{suffix}")
+
+
+def known(pod: Json) -> Json | None:
+    return files.read_json(str(_place(pod, "json")))
+
+
+def ssh_options(pod: Json, node: Json, worker: int, learned: Json | None, iap: bool, strict: bool) -> list[str]:
+    """For a worker by its number within its slice."""
+    alias = f"tpu.{node['id']}-{worker}"
+    checking = "yes" if strict or alias in (learned or {}).get("pinned", []) else "accept-new"
+    settings = [f"HostKeyAlias={alias}", f'UserKnownHostsFile="{_place(pod, "known_hosts")}"']
+    settings += [f"StrictHostKeyChecking={checking}", "CheckHostIP=no", "HashKnownHosts=no"]
+    if iap and (instance := (learned or {}).get("instances", {}).get(alias)):
+        tunnel = [
+            "gcloud",
+            "alpha",
+            "compute",
+            "start-iap-tunnel",
+            instance,
+            "%p",
+            "--listen-on-stdin",
+            "--verbosity=warning",
+        ]
+        settings.append("ProxyCommand=" + shlex.join([*tunnel, f"--project={pod['project']}", f"--zone={pod['zone']}"]))
+    return ssh.as_options(settings)
+
+
+def pin(api: Api, pod: Json, iap: bool) -> Json:
+    """Writes down the host keys and instance names that the workers have published. Changes nothing in the cloud."""
+    lines, pinned, instances = [], [], {}
+    for node in pod["nodes"]:
+        try:
+            published = api.guest_attributes(pod["zone"], node["name"])
+        except PodplayError as error:
+            if iap or isinstance(error, failures.Passing):
+                raise
+            published = []
+        for worker, attributes in enumerate(published):
+            alias = f"tpu.{node['id']}-{worker}"
+            instances[alias] = attributes.get("deviceInfo/hostname")
+            keys = [f"{name[9:]} {value}" for name, value in attributes.items() if name.startswith("hostkeys/")]
+            keys = [key for key in keys if re.fullmatch(r"[\w@.-]+ [A-Za-z0-9+/=]+", key)]
+            lines += [f"{alias} {key}\n" for key in keys]
+            pinned += [alias] * bool(keys)
+    count = sum(len(node["workers"]) for node in pod["nodes"])
+    if iap and sum(map(bool, instances.values())) < count:
+        raise PodplayError(
+            "An IAP tunnel needs the workers' guest attributes, which are missing or disabled.", Exit.NOT_STARTED
+        )
+    home.folder("access")
+    hosts = _place(pod, "known_hosts")
+    accepted = [line for line in files.read_text(str(hosts)).splitlines(True) if line.partition(" ")[0] not in pinned]
+    hosts.write_text("".join(lines + accepted))
+    return remember(pod, pinned=pinned, instances=instances, unpinned=count - len(pinned))
+
+
+def remember(pod: Json, **facts: object) -> Json:
+    learned = {**(known(pod) or {}), **facts}
+    files.write_json(str(_place(pod, "json")), learned)
+    return learned

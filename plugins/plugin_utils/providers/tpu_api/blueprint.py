@@ -1,0 +1,203 @@
+"""What a pod is made from: written from a request, or read off a pod so that it can be made again as it was."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from ....module_utils.protocol.wire import Json
+from ....module_utils.system import files
+from ... import home
+from ...model import accelerators
+from ...model.errors import PodplayError
+from . import pods
+from .listing import Found
+
+# The options of a request. Each is None unless it was asked for, and only what was asked for is compared.
+REQUEST = (
+    "accelerator_type",
+    "topology",
+    "slices",
+    "tier",
+    "queued",
+    "runtime_version",
+    "network",
+    "subnetwork",
+    "internal_ips",
+    "service_account",
+    "labels",
+    "data_disks",
+    "startup_script",
+)
+_INPUTS = (
+    "description",
+    "runtime_version",
+    "network_config",
+    "network_configs",
+    "service_account",
+    "labels",
+    "metadata",
+    "tags",
+    "data_disks",
+    "shielded_instance_config",
+)
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", name):
+        better = re.sub(r"[^a-z0-9]+", "-", name.lower()).lstrip("0123456789-")[:63].strip("-") or "my-tpu"
+        raise PodplayError(
+            f"A pod cannot be called '{name}': use a-z, digits and hyphens, a letter first. Try {better}."
+        )
+
+
+def _shape(request: Json) -> accelerators.Shape:
+    shape = accelerators.parse(request["accelerator_type"], request["topology"])
+    if shape.generation.runtime is None:
+        raise PodplayError(
+            f"A {shape.name} cannot be had through the Cloud TPU API. Use GKE, with `source: kubernetes`."
+        )
+    return shape
+
+
+def _disk(written: str, project: str, zone: str) -> Json:
+    name, _, mode = written.partition(":")
+    if mode not in ("", "rw", "ro"):
+        raise PodplayError(f"The data disk '{written}' is not NAME, NAME:rw or NAME:ro.")
+    source = name if "/" in name else f"projects/{project}/zones/{zone}/disks/{name}"
+    return {"source_disk": source, "mode": "READ_ONLY" if mode == "ro" else "READ_WRITE"}
+
+
+def requested(request: Json, project: str, zone: str) -> Json:
+    if not request["accelerator_type"]:
+        raise PodplayError("To create a pod, say which kind: --accelerator-type v4-32, for instance.")
+    shape = _shape(request)
+    network = {key: request[key] for key in ("network", "subnetwork") if request[key]}
+    node: Json = {
+        "runtime_version": request["runtime_version"] or shape.generation.runtime,
+        "network_config": {**network, "enable_external_ips": not request["internal_ips"]},
+        "labels": {pods.OWNER_LABEL: pods.label_value(home.owner()), **(request["labels"] or {})},
+        "data_disks": [_disk(disk, project, zone) for disk in request["data_disks"] or []],
+        "metadata": {"startup-script": request["startup_script"]} if request["startup_script"] else {},
+    }
+    if request["topology"]:  # the API takes the one or the other
+        node["accelerator_config"] = {"type": shape.generation.api_type, "topology": shape.topology}
+    else:
+        node["accelerator_type"] = shape.name
+    if request["service_account"]:
+        node["service_account"] = {"email": request["service_account"]}
+    slices = request["slices"] or 1
+    return {
+        "node": node,
+        "tier": request["tier"] or "on-demand",
+        "slices": slices,
+        "queued": request["queued"] or slices > 1,
+    }
+
+
+def of(found: Found) -> Json:
+    specs = pods.specs(found.resource or {})
+    model = found.nodes[0] if found.nodes else specs[0]["node"]
+    node = {key: model[key] for key in _INPUTS if key in model}
+    if "network_configs" in node:
+        node.pop("network_config", None)
+    shape = "accelerator_config" if model.get("accelerator_config", {}).get("topology") else "accelerator_type"
+    node[shape] = model[shape]
+    return {
+        "node": node,
+        "tier": found.pod["tier"],
+        "slices": found.pod["slices"],
+        "queued": bool(found.resource),
+        "reservation": (found.resource or {}).get("reservation_name"),
+    }
+
+
+def amended(found: Found, request: Json, zone: str) -> Json:
+    """A pod's own blueprint, changed only where the request differs."""
+    design, changed = of(found), differences(request, found).keys()
+    kind = request["accelerator_type"] or found.pod["accelerator_type"]
+    asked = requested({**request, "accelerator_type": kind}, found.pod["project"], zone)
+    node, new = design["node"], asked["node"]
+    if changed & {"accelerator_type", "topology"}:
+        node.pop("accelerator_type", None), node.pop("accelerator_config", None)
+        node.update(
+            {key: new[key] for key in ("accelerator_type", "accelerator_config", "runtime_version") if key in new}
+        )
+    node.update({key: new[key] for key in changed & {"runtime_version", "service_account", "data_disks"}})
+    for key in changed & {"network", "subnetwork", "internal_ips"}:
+        field = "enable_external_ips" if key == "internal_ips" else key
+        network = node["network_configs"][0] if "network_configs" in node else node.setdefault("network_config", {})
+        network[field] = new["network_config"][field]
+    node["labels"] = {**node.get("labels", {}), **(request["labels"] or {})}
+    node["metadata"] = {**node.get("metadata", {}), **new["metadata"]}
+    design.update({key: asked[key] for key in changed & {"tier", "slices", "queued"}})
+    return {**design, "queued": design["queued"] or design["slices"] > 1}
+
+
+def as_node(blueprint: Json) -> Json:
+    tier = blueprint["tier"]
+    return {**blueprint["node"], "scheduling_config": {} if tier == "on-demand" else {tier: True}}
+
+
+def as_queued_resource(blueprint: Json, parent: str, name: str) -> Json:
+    """Here the tier belongs to the queued resource, not to its nodes."""
+    several = {"multislice_params": {"node_count": blueprint["slices"], "node_id_prefix": name}}
+    spec = {"parent": parent, "node": blueprint["node"], **(several if blueprint["slices"] > 1 else {"node_id": name})}
+    resource: Json = {"tpu": {"node_spec": [spec]}}
+    if blueprint["tier"] in ("spot", "preemptible"):
+        resource["spot"] = {}
+    elif blueprint["tier"] == "reserved":
+        resource["reservation_name"] = blueprint.get("reservation") or f"{parent}/reservations/-"
+    return resource
+
+
+def differences(request: Json, found: Found) -> dict[str, tuple[object, object]]:
+    """What the pod has and what was asked for, wherever they differ."""
+    node, pod = of(found)["node"], found.pod
+    network: Json = node.get("network_config") or next(iter(node.get("network_configs", [])), {})
+    has = {
+        **{key: pod[key] for key in ("accelerator_type", "topology", "slices", "tier")},
+        "queued": bool(found.resource),
+        "runtime_version": node.get("runtime_version"),
+        "network": pods.last(network.get("network", "default")),
+        "subnetwork": pods.last(network.get("subnetwork", "default")),
+        "internal_ips": not network.get("enable_external_ips"),
+        "service_account": node.get("service_account", {}).get("email"),
+        "labels": {key: pod["labels"].get(key) for key in request["labels"] or {}},
+        "data_disks": sorted(
+            f"{pods.last(disk['source_disk'])} {disk.get('mode')}" for disk in node.get("data_disks", [])
+        ),
+    }
+    wants = dict(request)
+    if request["accelerator_type"]:
+        wants["accelerator_type"] = _shape(request).name
+    wants.update({key: pods.last(request[key]) for key in ("network", "subnetwork") if request[key]})
+    if request["data_disks"] is not None:
+        disks = [_disk(disk, pod["project"], pod["zone"]) for disk in request["data_disks"]]
+        wants["data_disks"] = sorted(f"{pods.last(disk['source_disk'])} {disk['mode']}" for disk in disks)
+    found_differences: dict[str, tuple[object, object]] = {
+        key: (value, wants[key]) for key, value in has.items() if wants[key] is not None and wants[key] != value
+    }
+    if request["startup_script"] not in (None, node.get("metadata", {}).get("startup-script")):
+        found_differences["startup_script"] = ("one script", "another")  # either may hold secrets
+    return found_differences
+
+
+def _file(project: str, zone: str, name: str) -> Path:
+    folder = home.folder("pods")
+    os.chmod(folder, 0o700)  # a node's metadata is part of its blueprint
+    return folder / f"{project}.{zone}.{name}.json"
+
+
+def save(found: Found) -> None:
+    files.write_json(str(_file(found.pod["project"], found.pod["zone"], found.pod["name"])), {"format": 1, **of(found)})
+
+
+def load(project: str, zone: str, name: str) -> Json | None:
+    return files.read_json(str(_file(project, zone, name)))
+
+
+def forget(project: str, zone: str, name: str) -> None:
+    """For a pod that was deleted on purpose, so that `recover` leaves it deleted."""
+    _file(project, zone, name).unlink(missing_ok=True)

@@ -1,0 +1,66 @@
+"""The ways in which Google Cloud says no, each as one message with its remedy."""
+
+from __future__ import annotations
+
+import re
+
+from ...model.errors import Exit, PodplayError
+
+
+class Missing(PodplayError):
+    pass
+
+
+class Conflict(PodplayError):
+    pass
+
+
+class Changed(PodplayError):
+    """The pod is no longer the one that was to be deleted."""
+
+
+class NoRoom(PodplayError):
+    """No capacity or quota. Another zone may have some."""
+
+
+class Passing(PodplayError):
+    """Worth trying again."""
+
+
+_CAPACITY = re.compile(r"no more capacity|Insufficient (reserved )?capacity|not enough resources", re.IGNORECASE)
+_QUOTA = re.compile(r"Quota.*(exceeded|exhausted)|IN_USE_ADDRESSES", re.IGNORECASE | re.DOTALL)
+_RATE = re.compile(r"per ?minute|rate.?limit", re.IGNORECASE)
+HTTP_OF_GRPC = {3: 400, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 13: 500, 14: 503, 16: 401}
+
+
+def translate(status: int, message: str, details: str, project: str) -> PodplayError:
+    said = " ".join(message.split()).rstrip(".")
+    if _CAPACITY.search(said):
+        return NoRoom(
+            f"There is no capacity: {said}. Try more zones (-z A,B), or wait in line with --queued.", Exit.NOT_STARTED
+        )
+    if _QUOTA.search(said) and not _RATE.search(said):
+        remedy = (
+            "`podplay ls` shows what uses it, and `podplay down --dead` frees what is dead. Or ask Google for more."
+        )
+        return NoRoom(f"The quota is used up: {said}. {remedy}", Exit.NOT_STARTED)
+    if status in (408, 429, 500, 502, 503, 504):
+        return Passing(f"Google's API keeps failing (HTTP {status}): {said}. Try again later.", Exit.UNREACHABLE)
+    if "SERVICE_DISABLED" in details or "has not been used in project" in said:
+        service = re.search(r"\b[a-z]+\.googleapis\.com", f"{said} {details}".replace("type.googleapis.com", ""))
+        name = service[0] if service else "tpu.googleapis.com"
+        return PodplayError(
+            f"The API is not enabled. Run `gcloud services enable {name} --project {project}`.", Exit.NOT_STARTED
+        )
+    if "LOCATION_POLICY_VIOLATED" in details:
+        return NoRoom(f"The project {project} may not use this zone: {said}. Choose another with -z.", Exit.NOT_STARTED)
+    if status == 401:
+        return PodplayError(
+            "Google refused the credentials. Run `gcloud auth application-default login`.", Exit.NOT_STARTED
+        )
+    if status == 403:
+        remedy = f"Check the project's id, and ask for roles/tpu.admin in {project} (roles/tpu.viewer only lists)."
+        return PodplayError(f"Permission is lacking: {said}. {remedy}", Exit.NOT_STARTED)
+    if status == 404:
+        return Missing(f"Google Cloud has no such thing: {said}. Check the project and zone.", Exit.USAGE)
+    return (Conflict if status == 409 else PodplayError)(f"Google Cloud refused: {said}.", Exit.NOT_STARTED)

@@ -1,0 +1,61 @@
+"""What this machine already knows of Google Cloud: gcloud's configuration and, on a TPU VM, its own pod."""
+
+from __future__ import annotations
+
+import configparser
+import functools
+import os
+import re
+from pathlib import Path
+
+from ....module_utils.protocol.wire import Json
+from ....module_utils.system import metadata
+
+
+def gcloud_folder() -> Path:
+    return Path(os.environ.get("CLOUDSDK_CONFIG") or "~/.config/gcloud").expanduser()
+
+
+def gcloud(section: str, name: str) -> str | None:
+    """A property, found as gcloud finds it but without the second that it takes to start."""
+    if value := os.environ.get(f"CLOUDSDK_{section}_{name}".upper()):
+        return value
+    pointer = gcloud_folder() / "active_config"
+    active = os.environ.get("CLOUDSDK_ACTIVE_CONFIG_NAME") or (pointer.read_text().strip() if pointer.exists() else "")
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(gcloud_folder() / "configurations" / f"config_{active or 'default'}", encoding="utf-8-sig")
+    except configparser.Error:
+        return None
+    return parser.get(section, name, fallback=None) or None
+
+
+def default_project() -> str | None:
+    return gcloud("core", "project") or os.environ.get("GOOGLE_CLOUD_PROJECT") or metadata.get("project/project-id")
+
+
+@functools.cache
+def own_pod() -> Json | None:
+    """The slice that this machine is a worker of."""
+    endpoints = metadata.get("instance/attributes/worker-network-endpoints")
+    if not endpoints:
+        return None
+    env = metadata.tpu_env()
+    name = env.get("NODE_ID") or metadata.get("instance/attributes/instance-id") or "own"
+    first = re.sub(r"[^\w.-]", "_", endpoints.split(",")[0])
+    return {
+        "name": name,
+        "id": f"own.{metadata.get('instance/id') or first}",
+        # The VM itself lives in a project of Google's.
+        "project": env.get("CONSUMER_PROJECT_ID") or metadata.get("project/project-id"),
+        "zone": env.get("ZONE") or (metadata.get("instance/zone") or "").rpartition("/")[2],
+        "accelerator_type": env.get("ACCELERATOR_TYPE") or metadata.get("instance/attributes/accelerator-type"),
+        "topology": env.get("TOPOLOGY"),
+        "slices": int(env.get("MEGASCALE_NUM_SLICES") or 1),
+        "addresses": [entry.strip().rpartition(":")[2] for entry in endpoints.split(",")],
+    }
+
+
+def is_own(pod: Json) -> bool:
+    own = own_pod()
+    return own is not None and own["zone"] == pod["zone"] and any(node["name"] == own["name"] for node in pod["nodes"])

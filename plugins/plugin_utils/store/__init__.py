@@ -1,0 +1,1 @@
+"""Where runs are remembered, beyond the life of their workers."""

@@ -1,0 +1,49 @@
+"""Lets `cancel` reach a recovery, which has no process on any worker yet that could be stopped."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator
+
+from .. import home
+
+_POLL = 0.25
+
+
+class Cancelled(BaseException):
+    """Like KeyboardInterrupt, it passes whatever would try again after an error."""
+
+
+def asked(run: str) -> bool:
+    return bool((home.recall(run) or {}).get("cancelled"))
+
+
+@contextlib.contextmanager
+def watched(run: str) -> Iterator[None]:
+    """Raises Cancelled in the middle of any wait, be it a sleep, a request or an install.
+
+    So only for steps that are safe to interrupt, as by Ctrl-C.
+    """
+    over, waiter = threading.Event(), threading.get_ident()
+
+    def check(*_: object) -> None:
+        if asked(run):
+            raise Cancelled
+
+    def watch() -> None:
+        while not over.wait(_POLL):
+            if asked(run):
+                signal.pthread_kill(waiter, signal.SIGURG)  # which is ignored if it comes too late
+                return
+
+    check()
+    before = signal.signal(signal.SIGURG, check)
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+        signal.signal(signal.SIGURG, before)
+    check()

@@ -1,0 +1,1 @@
+"""How a worker is reached: ssh, sessions with its agent, and the fan-out."""

@@ -1,0 +1,299 @@
+"""Asks many workers at once, from one process, so that Ansible's forks and per-host costs play no part."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import resource
+import selectors
+import time
+from collections.abc import Callable, Container, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...module_utils.protocol.wire import Json
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.pod import MOST_WORKERS, Worker
+from ..output import report
+from .session import Closed, Session
+
+_AT_ONCE = 64  # connections being opened
+_PING = 20.0
+_SILENCE = 20.0  # an agent at work gives a sign of life every two seconds
+_LOGIN = 10.0  # from ssh's connection to the agent's greeting
+_PASSING = re.compile(r"kex_exchange_identification|Connection reset by|banner exchange|mux_client|read from master")
+_SSH_ADVICE = (
+    (
+        "HOST IDENTIFICATION HAS CHANGED",
+        "Its host key has changed. Find out why. docs/failures.md says how to trust the new one.",
+    ),
+    ("Host key verification failed", "Add its host key to known_hosts, for instance by logging in once."),
+    ("Permission denied (", "Check the user and key: ansible_user and ansible_ssh_private_key_file."),
+    ("not found", "Install Python 3.9 or newer, or set ansible_python_interpreter."),
+    ("[40", "The IAP tunnel failed. It needs roles/iap.tunnelResourceAccessor and port 22 open to 35.235.240.0/20."),
+    ("timed out", "Check that it is up and that a firewall lets SSH through."),
+    ("no login in", "It may be frozen or overloaded. If it is only slow to let you in, raise ansible_ssh_timeout."),
+    ("no sign of life", "It may be frozen or overloaded, or the network may be down."),
+    ("Connection refused", "Check that it is up and runs an SSH server."),
+)
+
+
+class Replies(NamedTuple):
+    values: dict[int, Any]
+    refusals: dict[int, str]
+    unreachable: dict[int, str]
+
+    def problem(self, code: Exit = Exit.NOT_STARTED) -> PodplayError | None:
+        if not self.refusals and not self.unreachable:
+            return None
+        lines = [text.fold(self.refusals), unreachable_text(self.unreachable)]
+        return PodplayError("\n".join(filter(None, lines)), Exit.UNREACHABLE if self.unreachable else code)
+
+    def refusing(self, more: dict[int, str]) -> Replies:
+        """With these workers counted as failed, whatever they replied."""
+        values = {number: value for number, value in self.values.items() if number not in more}
+        return Replies(values, {**self.refusals, **more}, self.unreachable)
+
+    def all(self, code: Exit = Exit.NOT_STARTED) -> dict[int, Any]:
+        if problem := self.problem(code):
+            raise problem
+        return self.values
+
+
+def unreachable_text(reasons: dict[int, str]) -> str:
+    if not reasons:
+        return ""
+    first = min(reasons)
+    advice = next((advice for sign, advice in _SSH_ADVICE if sign in reasons[first]), "")
+    whose = f"worker {first} said: " if len(reasons) > 1 else ""
+    return (
+        f"Cannot reach {text.workers(reasons)}: {whose}{reasons[first].splitlines()[-1].rstrip('.')}. {advice}".strip()
+    )
+
+
+def _greeting_limit(worker: Worker) -> float:
+    """ssh keeps the first ConnectTimeout that it meets."""
+    given = re.search(r"ConnectTimeout[= ]([0-9]+)", " ".join(worker.ssh or ()), re.IGNORECASE)
+    return max(_SILENCE, int(given[1]) + _LOGIN if given else 0)
+
+
+def raise_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(soft, 8 * MOST_WORKERS)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+
+
+class Fleet:
+    def __init__(self, workers: list[Worker], traceless: bool = False, as_root: Container[int] = ()) -> None:
+        self.workers = workers
+        self.sessions: dict[int, Session] = {}
+        self.down: dict[int, str] = {}  # not tried again by later calls, each of which would wait for them
+        self.traceless = traceless
+        self.as_root = as_root
+        self.parent = os.getppid()
+        raise_file_limit()
+
+    def call(
+        self,
+        name: str,
+        args: Json | Callable[[Worker], Json],
+        workers: Iterable[Worker] | None = None,
+        *,
+        stage: str | None = None,
+        upload: Callable[[Worker], Path] | None = None,
+        on_part: Callable[[Worker, Json, bytes], None] | None = None,
+        until: Callable[[Replies], bool] | None = None,
+        persist: bool = False,
+    ) -> Replies:
+        """Calls a function of the workers' code on each worker.
+
+        A request is sent once. Only with `persist` is it sent again, over a new connection, until `until` is true.
+        A call may take any time, but a worker that gives no sign of life meanwhile is unreachable.
+        """
+        chosen = list(self.workers if workers is None else workers)
+        with selectors.DefaultSelector() as selector:
+            call = _Call(self, selector, name, args, upload, on_part, persist)
+            return call.run(chosen, stage, until)
+
+    def ping(self, busy: Container[int] = ()) -> None:
+        """Keeps idle agents, and so their claims, from ending."""
+        for number, session in self.sessions.items():
+            if number not in busy and session.ready and time.monotonic() - session.last_sent > _PING:
+                session.ping()
+                session.write()
+
+    def drop(self, number: int) -> None:
+        if session := self.sessions.pop(number, None):
+            session.close()
+
+    def close(self) -> None:
+        for number in list(self.sessions):
+            self.drop(number)
+
+
+class _Call:
+    def __init__(
+        self,
+        fleet: Fleet,
+        selector: selectors.BaseSelector,
+        name: str,
+        args: Json | Callable[[Worker], Json],
+        upload: Callable[[Worker], Path] | None,
+        on_part: Callable[[Worker, Json, bytes], None] | None,
+        persist: bool,
+    ) -> None:
+        self._fleet, self._selector, self._name, self._args = fleet, selector, name, args
+        self._upload, self._on_part, self._persist = upload, on_part, persist
+        self._replies = Replies({}, {}, {})
+        self._due: dict[int, tuple[float, Worker]] = {}  # waiting for a connection
+        self._busy: dict[int, Worker] = {}
+        self._tries: dict[int, int] = {}
+        self._greeting: set[int] = set()
+        self._silence: dict[int, float] = {}
+        self._checked = time.monotonic()
+
+    def run(self, workers: list[Worker], stage: str | None, until: Callable[[Replies], bool] | None) -> Replies:
+        for worker in workers:
+            if worker.number in self._fleet.down and not self._persist:
+                self._replies.unreachable[worker.number] = self._fleet.down[worker.number]
+            else:
+                self._due[worker.number] = (0.0, worker)
+        total, shown, chores = len(self._fleet.workers), -1, 0.0
+        while self._due or self._busy:
+            if stage and shown != (shown := total - len(self._due) - len(self._busy)):
+                report.progress(stage, shown, total)
+            self._connect()
+            self._pump(0.1)
+            if time.monotonic() > chores:
+                chores = time.monotonic() + 0.5
+                self._keep_alive()
+            if until and until(self._replies):
+                self._interrupt()
+        return self._replies
+
+    def _connect(self) -> None:
+        now = time.monotonic()
+        for number, (due, worker) in list(self._due.items()):
+            if due > now:
+                continue
+            session = self._fleet.sessions.get(number)
+            try:
+                if session:
+                    session.read()
+            except Closed:  # it ended while idle, and has had no request
+                self._fleet.drop(number)
+                session = None
+            if not session and len(self._greeting) >= _AT_ONCE:
+                continue
+            del self._due[number]
+            self._busy[number] = worker
+            self._silence.setdefault(number, 0.0)  # a second try at a login gets no new time
+            if session:
+                self._ask(worker, session)
+            else:
+                session = Session.open(worker, self._fleet.traceless, number in self._fleet.as_root)
+                self._fleet.sessions[number] = session
+                self._greeting.add(number)
+            self._selector.register(session.connection, selectors.EVENT_READ | selectors.EVENT_WRITE, worker)
+
+    def _ask(self, worker: Worker, session: Session) -> None:
+        self._greeting.discard(worker.number)
+        self._replies.unreachable.pop(worker.number, None)
+        self._fleet.down.pop(worker.number, None)
+        args = self._args(worker) if callable(self._args) else self._args
+        session.request(self._name, args, self._upload(worker) if self._upload else None)
+
+    def _pump(self, wait: float) -> None:
+        for key, events in self._selector.select(wait):
+            worker = key.data
+            session = self._fleet.sessions[worker.number]
+            try:
+                if events & selectors.EVENT_WRITE:
+                    session.write()
+                if events & selectors.EVENT_READ:
+                    self._read(worker, session)
+            except Closed as closed:
+                self._lose(worker, session, str(closed))
+            wanted = selectors.EVENT_READ | (selectors.EVENT_WRITE if session.writing else 0)
+            if worker.number in self._busy and wanted != key.events:
+                self._selector.modify(session.connection, wanted, worker)
+
+    def _read(self, worker: Worker, session: Session) -> None:
+        frames = session.read()
+        self._silence[worker.number] = 0.0
+        if session.ready and worker.number in self._greeting:
+            if not self._persist:  # many logins at once slow each other down, so all may go on while some get through
+                self._silence.update(dict.fromkeys(self._greeting, 0.0))
+            self._ask(worker, session)
+        for message, blob in frames:
+            if not message:  # a sign of life
+                continue
+            if "part" in message:
+                assert self._on_part
+                self._on_part(worker, message["part"], blob)
+                continue
+            if "error" in message:
+                self._replies.refusals[worker.number] = message["error"]
+            else:
+                self._replies.values[worker.number] = message["done"]
+            self._release(worker, session)
+
+    def _release(self, worker: Worker, session: Session) -> None:
+        del self._busy[worker.number]
+        self._greeting.discard(worker.number)
+        self._selector.unregister(session.connection)
+
+    def _lose(self, worker: Worker, session: Session, reason: str) -> None:
+        number = worker.number
+        self._release(worker, session)
+        self._fleet.drop(number)
+        tries = self._tries[number] = 1 if session.ready else self._tries.get(number, 0) + 1
+        if not session.ready and tries < 3 and _PASSING.search(reason):
+            self._due[number] = (time.monotonic() + 0.3 * tries, worker)
+        elif not session.ready and reason.startswith("Cannot write"):
+            self._replies.refusals[number] = reason
+        elif not session.ready and reason.startswith("sudo:"):
+            self._replies.refusals[number] = f"{reason}. The role host needs passwordless sudo, or podplay_host=false."
+        else:
+            self._replies.unreachable[number] = self._fleet.down[number] = reason
+            del self._silence[number]
+            if self._persist:
+                self._due[number] = (time.monotonic() + min(5.0, 0.25 * 2**tries), worker)
+
+    def _keep_alive(self) -> None:
+        if os.getppid() != self._fleet.parent:
+            raise SystemExit(Exit.INTERRUPTED)  # Ansible was killed, and we must not carry on behind the user's back
+        self._lose_the_silent()
+        self._fleet.ping(self._busy)
+
+    def _lose_the_silent(self) -> None:
+        # Only while we listen: this process may have been suspended, or held up by whatever reads its output.
+        now = time.monotonic()
+        listened, self._checked = min(now - self._checked, 1.0), now
+        for number, worker in list(self._busy.items()):
+            session = self._fleet.sessions[number]
+            self._silence[number] += listened
+            limit = _SILENCE if session.ready else _greeting_limit(worker)
+            if self._silence[number] > limit:
+                self._lose(worker, session, f"no {'sign of life' if session.ready else 'login'} in {limit:.0f} s")
+
+    def _interrupt(self) -> None:
+        """Ends the call. Workers that answer within a moment keep their sessions."""
+        self._persist = False
+        for number, worker in list(self._busy.items()):
+            session = self._fleet.sessions[number]
+            if session.ready:
+                session.ping()
+                session.write()
+            else:
+                self._release(worker, session)
+                self._fleet.drop(number)
+        deadline = time.monotonic() + 2
+        while self._busy and time.monotonic() < deadline:
+            self._pump(0.1)
+        for worker in list(self._busy.values()):
+            self._lose(worker, self._fleet.sessions[worker.number], "it stopped answering")
+        self._due.clear()

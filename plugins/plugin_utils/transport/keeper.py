@@ -1,0 +1,76 @@
+"""Carries open connections and the launch's state from one task to the next.
+
+Ansible runs each task in a process of its own. An agent holds its worker's claim for as long as its connection lasts,
+so between tasks a small process holds the connections. It ends when the next task takes over or Ansible is gone.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import socket
+from typing import Any
+
+from .. import home
+from .session import Session
+
+_BATCH = 200  # a message carries at most 253 descriptors
+
+
+def _address() -> str:
+    from ansible import constants
+
+    # This folder's name is unique to one run of ansible-playbook.
+    return str(home.sockets() / os.path.basename(str(constants.DEFAULT_LOCAL_TMP)))  # type: ignore[attr-defined]
+
+
+def leave(state: Any, sessions: dict[int, Session]) -> None:
+    ready = {number: session for number, session in sessions.items() if session.ready}
+    fds = [fd for session in ready.values() for fd in (session.connection.fileno(), session.complaints.fileno())]
+    payload = pickle.dumps((state, list(ready)))
+    address, playbook = _address(), os.getppid()
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(address)
+        server.listen(1)
+        if os.fork():
+            return
+        try:
+            os.setsid()
+            for fd in {int(name) for name in os.listdir("/dev/fd")} - {server.fileno(), *fds}:
+                with contextlib.suppress(OSError):
+                    os.close(fd)
+            _serve(server, playbook, fds, payload)
+        except BaseException:
+            os.unlink(address)
+        finally:
+            os._exit(0)
+
+
+def _serve(server: socket.socket, playbook: int, fds: list[int], payload: bytes) -> None:
+    server.settimeout(0.05)
+    while True:
+        os.kill(playbook, 0)
+        with contextlib.suppress(TimeoutError):
+            client = server.accept()[0]
+            break
+    for start in range(0, len(fds), _BATCH):
+        socket.send_fds(client, [b"+"], fds[start : start + _BATCH])
+    client.sendall(b"." + payload)
+
+
+def take() -> tuple[Any, dict[int, Session]] | None:
+    with socket.socket(socket.AF_UNIX) as client:
+        try:
+            client.connect(_address())
+        except OSError:
+            return None
+        os.unlink(_address())
+        fds: list[int] = []
+        while (message := socket.recv_fds(client, 1, _BATCH))[0] == b"+":
+            fds += message[1]
+        state, numbers = pickle.loads(client.makefile("rb").read())
+    for fd in fds:
+        os.set_inheritable(fd, False)
+    ends = zip(numbers, fds[::2], fds[1::2], strict=True)
+    return state, {number: Session(socket.socket(fileno=a), os.fdopen(b, "w+b"), ready=True) for number, a, b in ends}

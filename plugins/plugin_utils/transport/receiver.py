@@ -1,0 +1,156 @@
+"""Writes the files that workers send, each worker's inside a folder of its own. It follows no link in there."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import itertools
+import os
+import stat
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from ...module_utils.protocol.wire import Json
+from ...module_utils.system import files
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..output import report
+
+_PARTIAL = ".podplay-partial-"
+
+
+def cannot_write(folder: Path, error: OSError) -> str:
+    return f"This machine cannot write to {folder}: {error.strerror}. Make room, or choose another folder."
+
+
+@contextlib.contextmanager
+def _turn(top: Path) -> Iterator[None]:
+    """Another command may be collecting the same run."""
+    folder = os.open(top, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # some file systems have no locks
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
+class _Partial:
+    """A file on its way. It is locked while its writer lives, and goes when it is dropped."""
+
+    def __init__(self, top: Path) -> None:
+        self.path = top / f"{_PARTIAL}{os.urandom(8).hex()}"
+        with _turn(top):
+            self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            weakref.finalize(self, os.close, self._descriptor)
+            weakref.finalize(self, files.remove, str(self.path))
+            with contextlib.suppress(OSError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+
+    def add(self, data: bytes) -> None:
+        with open(self._descriptor, "wb", closefd=False) as file:
+            file.write(data)
+
+    def finish(self, mode: int, mtime: int) -> None:
+        os.close(os.dup(self._descriptor))  # a network file system writes, and says that it could not, at a close
+        self.path.chmod(mode & 0o777 | 0o600)
+        os.utime(self.path, ns=(mtime, mtime))
+
+
+def _sweep(top: Path) -> None:
+    """Removes the partial files of commands that were killed."""
+    with contextlib.suppress(OSError), _turn(top):
+        for path in top.glob(f"{_PARTIAL}*"):
+            with contextlib.suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_NOFOLLOW), "wb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
+
+
+def _make_way(path: Path, is_right_kind: Callable[[int], bool]) -> None:
+    if not os.path.lexists(path) or is_right_kind(path.lstat().st_mode):
+        return
+    stem = os.fsdecode(os.fsencode(path.name)[:200]) + time.strftime(".earlier-%Y%m%d-%H%M%S", time.gmtime())
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    aside = next(path.with_name(name) for name in names if not os.path.lexists(path.with_name(name)))
+    path.rename(aside)
+    report.say(f"{os.path.relpath(path)} is another kind of file now. The earlier copy is kept as {aside.name}.")
+
+
+def _make_folders(top: Path, names: tuple[str, ...]) -> None:
+    for name in names:
+        top /= name
+        _make_way(top, stat.S_ISDIR)
+        top.mkdir(exist_ok=True)
+
+
+class Receiver:
+    def __init__(self, folder_of: Callable[[Worker], Path]) -> None:
+        self._folder_of = folder_of
+        self._partials: dict[int, _Partial] = {}
+        self._swept: set[Path] = set()
+        self.files = 0
+        self.bytes = 0
+        self.failures: dict[int, str] = {}
+
+    def known(self, worker: Worker) -> dict[str, list[int]]:
+        """The files that are already here, so that the worker can leave them out."""
+        top = self._folder_of(worker)
+        self._sweep_once(top)
+        found = {}
+        for folder, _, names in os.walk(top):
+            for path in (Path(folder, name) for name in names):
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG((info := path.lstat()).st_mode):
+                        found[str(path.relative_to(top))] = [info.st_size, info.st_mtime_ns // 1000]
+        return found
+
+    def on_part(self, worker: Worker, part: Json, data: bytes) -> None:
+        """A file that cannot be written counts as its worker's failure, and the others are still taken."""
+        kind, name = next(iter(part.items()))
+        top, names = self._folder_of(worker), Path(name).parts
+        if not names or ".." in names or Path(name).is_absolute():
+            raise PodplayError(f"Worker {worker.number} sent {name}, which would land outside {top}.", Exit.FAILED)
+        try:
+            if kind in ("file", "folder", "link"):
+                top.mkdir(parents=True, exist_ok=True)
+                self._sweep_once(top)
+            if kind == "file":
+                self._partials[worker.number] = _Partial(top)
+            elif kind == "folder":
+                with _turn(top):
+                    _make_folders(top, names)
+            elif kind == "link":
+                self._link(top, names, part["target"])
+            elif kind == "more" and worker.number in self._partials:
+                self._partials[worker.number].add(data)
+                self.bytes += len(data)
+            elif kind == "end" and worker.number in self._partials:
+                self._finish(top, names, self._partials.pop(worker.number), part)
+        except OSError as error:
+            self.failures.setdefault(worker.number, cannot_write(top / name, error))
+            self._partials.pop(worker.number, None)
+
+    def _sweep_once(self, top: Path) -> None:
+        if top not in self._swept:
+            self._swept.add(top)
+            _sweep(top)
+
+    def _link(self, top: Path, names: tuple[str, ...], target: str) -> None:
+        path = top.joinpath(*names)
+        with _turn(top):
+            _make_folders(top, names[:-1])
+            _make_way(path, stat.S_ISLNK)
+            if not (path.is_symlink() and os.readlink(path) == target):
+                path.unlink(missing_ok=True)
+                path.symlink_to(target)
+
+    def _finish(self, top: Path, names: tuple[str, ...], partial: _Partial, part: Json) -> None:
+        """The copy that was here stays until the new one is whole."""
+        partial.finish(part["mode"], part["mtime"])
+        with _turn(top):
+            _make_folders(top, names[:-1])
+            _make_way(top.joinpath(*names), stat.S_ISREG)
+            partial.path.replace(top.joinpath(*names))
+        self.files += 1

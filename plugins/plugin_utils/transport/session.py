@@ -1,0 +1,166 @@
+"""One connection to one worker's agent. It never blocks: the fleet drives many at once."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import io
+import json
+import os
+import shlex
+import socket
+import subprocess
+import tempfile
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from ...module_utils.protocol import wire
+from ...module_utils.protocol.wire import Json
+from ..model.pod import Worker
+from . import ssh
+
+_WORKER_CODE = Path(wire.__file__).parents[1]
+
+
+@functools.cache
+def _sources() -> dict[str, bytes]:
+    return {str(file.relative_to(_WORKER_CODE)): file.read_bytes() for file in sorted(_WORKER_CODE.rglob("*.py"))}
+
+
+@functools.cache
+def _version() -> str:
+    return hashlib.sha256(b"\0".join(_sources().values())).hexdigest()[:16]
+
+
+@functools.cache
+def _checksums() -> dict[str, int]:
+    return {f"podplay_worker/{name}": zlib.crc32(source) for name, source in _sources().items()}
+
+
+@functools.cache
+def _archive() -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, source in _sources().items():
+            archive.writestr(f"podplay_worker/{name}", source)
+    return buffer.getvalue()
+
+
+class Closed(Exception):
+    """The connection has ended. The text is what ssh or the worker said last."""
+
+
+class Session:
+    def __init__(self, connection: socket.socket, complaints: IO[bytes], ready: bool) -> None:
+        self.connection = connection
+        self.complaints = complaints
+        self.ready = ready
+        self.last_sent = time.monotonic()
+        self._decoder = wire.Decoder()
+        self._greeting = b""
+        self._unsent = memoryview(b"")
+        self._queue: list[Iterator[bytes]] = []
+        connection.setblocking(False)
+
+    @classmethod
+    def open(cls, worker: Worker, traceless: bool, as_root: bool) -> Session:
+        loader = _sources()["loader.py"]
+        argv = [*worker.python, "-I", "-S", "-c", f"import sys;exec(sys.stdin.buffer.read({len(loader)}))", "podplay"]
+        if as_root:
+            argv = ["sudo", "-n", *argv]
+        env = worker.environment
+        if worker.ssh:
+            command, more = ssh.unattended(worker.ssh, worker.password)
+            argv, env = [*command, shlex.join(argv)], {**os.environ, **more} if more else None
+        ours, theirs = socket.socketpair()
+        complaints = tempfile.TemporaryFile()  # noqa: SIM115 (a pipe would be held open by ssh's background master)
+        with theirs:
+            try:
+                subprocess.Popen(
+                    argv,
+                    env=env,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=complaints,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                complaints.write(f"Cannot start {argv[0]}: {error.strerror}".encode())
+        session = cls(ours, complaints, ready=False)
+        config = {**worker.config, "version": _version(), "checksums": _checksums(), "traceless": traceless}
+        session._enqueue(loader + json.dumps(config).encode() + b"\n")
+        return session
+
+    @property
+    def writing(self) -> bool:
+        return bool(self._unsent or self._queue)
+
+    def request(self, call: str, args: Json, upload: Path | None) -> None:
+        self._enqueue(wire.encode({"call": call, "args": args, "upload": upload is not None}))
+        if upload:
+            self._queue.append(_chunks(upload))
+
+    def ping(self) -> None:
+        self._enqueue(wire.encode({}))
+
+    def _enqueue(self, data: bytes) -> None:
+        self.last_sent = time.monotonic()
+        self._queue.append(iter([data]))
+
+    def write(self) -> None:
+        while not self._unsent and self._queue:
+            self._unsent = memoryview(next(self._queue[0], b""))
+            if not self._unsent:
+                self._queue.pop(0)
+        try:
+            self._unsent = self._unsent[self.connection.send(self._unsent) :]
+        except BlockingIOError:
+            pass
+        except OSError:  # reading will tell why
+            self._unsent, self._queue = memoryview(b""), []
+
+    def read(self) -> list[tuple[Json, bytes]]:
+        try:
+            data = self.connection.recv(4 * wire.CHUNK)
+        except BlockingIOError:
+            return []
+        except OSError:
+            data = b""
+        if not data:
+            raise Closed(self._complaint())
+        if not self.ready:
+            self._greet(data)
+            return []
+        self._decoder.feed(data)
+        return list(iter(self._decoder.pop, None))
+
+    def _greet(self, data: bytes) -> None:
+        self._greeting = self._greeting[-64:] + data
+        if self._greeting.endswith(b"PODPLAY need\n"):
+            self._enqueue(b"%d\n%s" % (len(_archive()), _archive()))
+        elif self._greeting.endswith(b"PODPLAY ready\n"):
+            self.ready = True
+
+    def _complaint(self) -> str:
+        self.complaints.seek(0)
+        lines = self.complaints.read().decode(errors="replace").replace("\r", "").strip().splitlines()
+        lines = [line for line in lines if not line.startswith("Warning: Permanently added")]
+        return "\n".join(lines[-20:]) or "the connection closed"
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self.connection.shutdown(socket.SHUT_RDWR)
+        self.connection.close()
+        self.complaints.close()
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while chunk := file.read(wire.CHUNK):
+            yield wire.encode({}, chunk)
+    yield wire.encode({})

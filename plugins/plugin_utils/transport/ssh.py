@@ -1,0 +1,57 @@
+"""The ssh command line for a worker. The user's settings come first, since ssh keeps the first value that it meets."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .. import home
+
+# A relaunch within half an hour finds its connections warm, and a dead link is noticed within 20 s.
+_OURS = ("ControlMaster=auto", "ControlPersist=30m", "ServerAliveInterval=5", "ServerAliveCountMax=3")
+
+
+def destination(name: str, options: Mapping[str, Any]) -> str:
+    return str(options.get("host", name))
+
+
+def command(name: str, options: Mapping[str, Any], fallback: Sequence[str] = ()) -> list[str]:
+    """Up to and including the destination. `fallback` holds the options of the pod's source."""
+    argv = [options.get("ssh_executable", "ssh"), *shlex.split(options.get("ssh_args", ""))]
+    settings = [f"ConnectTimeout={options.get('timeout', 10)}"]
+    if not options.get("host_key_checking", True):
+        settings.append("StrictHostKeyChecking=no")
+    if options.get("port"):
+        settings.append(f"Port={options['port']}")
+    if options.get("remote_user"):
+        settings.append(f'User="{options["remote_user"]}"')
+    if options.get("private_key_file"):
+        settings.append(f'IdentityFile="{os.path.expanduser(options["private_key_file"])}"')
+    argv += as_options(settings)
+    argv += shlex.split(options.get("ssh_common_args", "")) + shlex.split(options.get("ssh_extra_args", ""))
+    argv += fallback
+    host = destination(name, options)
+    # Named after everything that shapes the connection, so that a changed setting never meets an old one.
+    socket = home.sockets() / hashlib.sha256(repr([*argv, host]).encode()).hexdigest()[:24]
+    return [*argv, *as_options([*_OURS, f"ControlPath={socket}"]), "--", host]
+
+
+def as_options(settings: Sequence[str]) -> list[str]:
+    return [word for setting in settings for word in ("-o", setting)]
+
+
+def unattended(argv: Sequence[str], password: str | None) -> tuple[list[str], dict[str, str]]:
+    """The same command with no terminal and no questions, and the variables that it needs."""
+    if not password:
+        return [argv[0], "-T", "-o", "BatchMode=yes", *argv[1:]], {}
+    helper = os.path.join(os.path.dirname(__file__), "askpass")
+    program = home.sockets() / "askpass"
+    if not program.exists():  # a wheel or tarball may have lost the file's mode
+        with open(helper, "rb") as source:
+            program.write_bytes(source.read())
+        program.chmod(0o700)
+    env = {"SSH_ASKPASS": str(program), "SSH_ASKPASS_REQUIRE": "force", "PODPLAY_SSH_PASSWORD": password}
+    return [argv[0], "-T", "-o", "NumberOfPasswordPrompts=1", *argv[1:]], env

@@ -1,0 +1,1 @@
+"""One file for each verb. No verb imports another."""
