@@ -1,0 +1,51 @@
+"""How a run stands, as `status --json` prints it."""
+
+from __future__ import annotations
+
+from typing import NotRequired, TypedDict
+
+
+class TaskStatus(TypedDict):
+    task: int
+    process: int | None  # JAX's process index, once it is known
+    exit_code: int | None
+    log: str
+
+
+class WorkerStatus(TypedDict):
+    worker: int
+    state: str  # a run's states, or unreachable
+    exit_code: int | None
+    tasks: list[TaskStatus]
+    log_bytes_lost: NotRequired[int]
+    passed_over: NotRequired[str]  # the error of a Python that failed while its shell line went on
+
+
+class Cause(TypedDict):
+    worker: int | None
+    kind: str
+    summary: str
+    remedy: str
+    detail: str
+    echoes: list[int]  # the workers whose errors only report that another went
+    # These are there when a task failed.
+    task: NotRequired[int]
+    hints: NotRequired[list[str]]
+    alike: NotRequired[list[int]]  # the other workers on which the same happened
+    failed_tasks: NotRequired[list[int]]
+    # This is there when every error is an echo.
+    suspects: NotRequired[list[int]]
+
+
+class Status(TypedDict):
+    run: str
+    state: str
+    commit: str
+    workers: list[WorkerStatus]
+    cause: Cause | None
+    attempt: int
+    pod: str
+    owner: str
+    entry: str
+    created: float
+    ended: float | None
