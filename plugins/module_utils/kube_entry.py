@@ -24,14 +24,12 @@ from .boot import _podplay_line
 from .kube_barrier import Barrier
 from .masking import Masker
 from .protocol import withheld
+from .protocol.kubernetes import CODE, GIT, MESSAGE, UV_ENV, WITHHELD, WORK
 from .protocol.wire import Json
 from .reports import Reports
 from .system import files
 from .system.files import Refusal
 
-CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
-UV_ENV = "_PODPLAY_UV_ENV"  # in the Secret, as an index's address can hold a password
-WITHHELD = "_PODPLAY_WITHHELD"  # there too: what the description has markers for
 BARRIER_PORT, COORDINATOR_PORT = 8479, 8482
 _MESSAGE_LIMIT = 4096
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from collections.abc import Mapping
 
 from ..protocol.wire import Json
 
@@ -23,12 +24,12 @@ def read_json(path: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-def write_json(path: str, value: Json, mode: int = 0o600) -> None:
+def write_json(path: str, value: Mapping[str, object], mode: int = 0o600) -> None:
     """Readers see the old content or the new, never a part. Records hold arguments and variables, so they are private."""
     staging = f"{path}.{os.getpid()}.tmp"
     try:
         with open(os.open(staging, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
-            file.write(json.dumps(value))
+            file.write(json.dumps(dict(value)))
         os.replace(staging, path)
     except OSError:
         remove(staging)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from ...module_utils import kube_entry
+from ...module_utils.protocol import kubernetes as layout
 from ...module_utils.protocol.wire import Json
 from ...module_utils.system import files
 from .. import home, runs
@@ -58,9 +58,9 @@ def run(context: Context) -> Json:
     name = manifests.name_of(job["run"])
     context.changed = True
     gathered = secret_values.gather(context.host, job)
-    secrets = {**gathered.env, **({kube_entry.UV_ENV: json.dumps(settings.uv_env)} if settings.uv_env else {})}
+    secrets = {**gathered.env, **({layout.UV_ENV: json.dumps(settings.uv_env)} if settings.uv_env else {})}
     if gathered.texts:
-        secrets[kube_entry.WITHHELD] = json.dumps({"texts": gathered.texts, "masks": gathered.masks})
+        secrets[layout.WITHHELD] = json.dumps({"texts": gathered.texts, "masks": gathered.masks})
     if context.pretend:
         if secrets:
             report.say(f"No secret is printed. Create the Secret {name} with the keys {', '.join(secrets)}.")

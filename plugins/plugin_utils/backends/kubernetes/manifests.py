@@ -6,7 +6,7 @@ import json
 import math
 from pathlib import Path
 
-from ....module_utils import kube_entry
+from ....module_utils.protocol import kubernetes as layout
 from ....module_utils.protocol.wire import Json
 from ...providers.tpu_api.pods import label_value
 from .machines import Machine, merged
@@ -30,6 +30,9 @@ _MODULES = (
     "uv",
     "venv",
     "protocol/__init__",
+    "protocol/job",
+    "protocol/kubernetes",
+    "protocol/record",
     "protocol/wire",
     "protocol/withheld",
 )
@@ -54,13 +57,13 @@ def _labels(job: Json) -> Json:
 
 
 def _container(name: str, image: str, step: str) -> Json:
-    mounts = [{"name": "code", "mountPath": kube_entry.CODE}, {"name": "work", "mountPath": kube_entry.WORK}]
+    mounts = [{"name": "code", "mountPath": layout.CODE}, {"name": "work", "mountPath": layout.WORK}]
     return {
         "name": name,
         "image": image,
         "command": ["python3", "-B", "-m", "podplay_worker.kube_entry", step],
-        "workingDir": kube_entry.CODE,
-        "terminationMessagePath": kube_entry.MESSAGE,
+        "workingDir": layout.CODE,
+        "terminationMessagePath": layout.MESSAGE,
         "volumeMounts": mounts,
     }
 
@@ -84,7 +87,7 @@ def _pod(job: Json, machine: Machine, options: Json) -> Json:
     ]
     if options["git_secret"]:  # only the checkout sees it
         volumes.append({"name": "git", "secret": {"secretName": options["git_secret"]}})
-        checkout["volumeMounts"].append({"name": "git", "mountPath": kube_entry.GIT})
+        checkout["volumeMounts"].append({"name": "git", "mountPath": layout.GIT})
     spec = {
         "restartPolicy": "Never",
         "subdomain": name,
@@ -102,7 +105,7 @@ def _pod(job: Json, machine: Machine, options: Json) -> Json:
 
 def build(job: Json, machine: Machine, options: Json) -> list[Json]:
     """The Job comes first. Arguments and variables are in job.json, where Kubernetes expands no $(NAME)."""
-    name, folder = name_of(job["run"]), Path(kube_entry.__file__).parent
+    name, folder = name_of(job["run"]), Path(layout.__file__).parents[1]
     program = {source.replace("/", "."): (folder / source).read_text() for source in _SOURCES}
     summary = {key: job[key] for key in ("run", "attempt", "owner", "created", "pod", "worker_count")}
     summary.update(

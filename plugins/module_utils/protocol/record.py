@@ -1,0 +1,85 @@
+"""record.json: how one attempt at a run went on one worker. Released versions read and write it too."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+Container = tuple[list[str], str]  # its engine's command, and its name
+
+
+class Stop(TypedDict):
+    """Why a run is stopped. A supervisor fills in `worker` and `time` where a controller has left them out."""
+
+    kind: str  # a key of states.STATE_AFTER
+    grace: NotRequired[float | None]  # None: the run's own, which the agent puts in. Absent: there was no time for any
+    worker: NotRequired[int | None]
+    time: NotRequired[float]
+    task: NotRequired[int]  # that failed
+    limit: NotRequired[float | None]  # of a timeout or a stall
+    by: NotRequired[str]  # who cancelled
+
+
+class Error(TypedDict):
+    """What ended a task's Python, as its bootstrap tells it."""
+
+    code: int
+    text: str
+    type: NotRequired[str]
+    frames: NotRequired[str]
+    origin: NotRequired[str]  # the exception that the chain of causes began with
+    cut: NotRequired[list[str]]  # the keys whose texts lost their ends
+
+
+class Reported(TypedDict, total=False):
+    """What is known of a task from inside its interpreters."""
+
+    process: int  # JAX's index
+    peer: int | None  # its number at JAX's coordinator
+    backend: str
+    profiling: bool
+    error: Error
+    passed_over: str  # a failure in a shell line, after which the line went on
+
+
+class Outcome(Reported, total=False):
+    failure: str  # how it first showed
+    failed_at: float
+    after_stop: bool  # it had been told to stop by then
+
+
+class TaskRecord(Outcome):
+    task: int
+    log: str
+    exit_code: int | None  # negative for a signal
+    pid: NotRequired[int]
+    failed_offset: NotRequired[int]  # into the log
+    stack_offset: NotRequired[int]
+    out_of_memory: NotRequired[bool]
+    log_bytes_lost: NotRequired[int]
+    # A reply adds these from the log of a run that ended badly.
+    excerpt: NotRequired[str]
+    stack: NotRequired[str]
+
+
+class Record(TypedDict):
+    worker: int
+    state: str
+    stop: Stop | None  # the first reason
+    tasks: list[TaskRecord]
+    # A worker always writes these five. A record that is made up from a Kubernetes pod lacks them.
+    format: NotRequired[int]
+    run: NotRequired[str]
+    attempt: NotRequired[int]
+    created: NotRequired[float]
+    boot: NotRequired[str]  # the kernel's id for it
+    containers: NotRequired[list[Container]]
+    guard_pid: NotRequired[int]
+    supervisor_pid: NotRequired[int]
+    started: NotRequired[float]
+    linked: NotRequired[bool]  # whether the supervisors had their channel
+    shutdown: NotRequired[int | None]  # the worker that was shut down, even if another reason came first
+    ended: NotRequired[float]
+    frozen: NotRequired[bool]  # a reply adds it while the supervisor is stopped
