@@ -1,0 +1,151 @@
+"""What a worker sends back: the answer to a call, and the parts that some calls send before it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+    from .job import Job
+    from .record import Record
+
+
+class HeldClaim(TypedDict):
+    """A claim's file, which other Unix users and released versions read."""
+
+    run: str
+    owner: str
+    chips: list[int] | None
+    user: NotRequired[str]
+    root: NotRequired[str]
+    since: NotRequired[float]
+    slot: NotRequired[int]
+
+
+class CheckoutState(TypedDict):
+    current: bool
+    path: str
+    has: list[str]  # trees that a pack may build on
+
+
+class EnvironmentState(TypedDict):
+    path: str
+    resolution: str | None
+
+
+class Surveyed(TypedDict):
+    busy: list[HeldClaim]  # the claims in the way; if there are any, nothing was looked at
+    address: str
+    system: str
+    uv: bool
+    checkout: CheckoutState | None
+    environment: EnvironmentState | None
+
+
+class Hardware(TypedDict):
+    gpus: int | None
+    bounds: str | None
+
+
+class Pulled(TypedDict):
+    id: str
+    digest: str | None
+    pythonpath: str | None
+    new: bool
+
+
+class Holder(TypedDict):
+    pid: int
+    born: int
+    user: str
+    age: int
+    command: str
+    files: list[str]
+    run: str | None
+    owner: str | None
+    live: bool
+
+
+class Chips(TypedDict):
+    holders: list[Holder]
+    complete: bool  # whether every process could be looked at
+    lock: str  # absent, held, stale, foreign or unknown
+    claims: list[HeldClaim]
+
+
+class Freed(Chips):
+    lock_removed: bool
+    swept: list[int]
+
+
+class Gated(TypedDict):
+    installed: list[str]
+    chips: Chips | None
+    address: str
+    hub: int | None
+    coordinator: tuple[str, int] | None  # the address to bind, and the port
+
+
+class FoundRun(TypedDict):
+    run: str
+    attempt: int
+    job: Job | None
+    record: Record | None
+    blank: bool  # its start left nothing but an empty frame
+
+
+class Examined(TypedDict):
+    python: str
+    git: bool
+    free: int
+    devices: int
+    chips: Chips
+    endpoint: tuple[str, int]
+    commit: str
+    packages: list[str]
+
+
+class TailEnd(TypedDict):
+    record: Record | None
+
+
+class TailPart(TypedDict, total=False):
+    """A changed record, or the place of the bytes that come with it."""
+
+    record: Record | None
+    log: str
+    offset: int
+
+
+class Clock(TypedDict):
+    time: float
+
+
+class Printed(TypedDict):
+    """It says nothing but the bytes that come with it."""
+
+
+class FilePart(TypedDict):
+    """A `folder`, a `link`, or a file in three steps: `file`, any number of `more` with its bytes, and `end`."""
+
+    kind: Literal["folder", "link", "file", "more", "end"]
+    name: str
+    target: NotRequired[str]  # of a link
+    mtime: NotRequired[int]  # at the end, in nanoseconds
+    mode: NotRequired[int]
+
+
+class OldItem(TypedDict):
+    kind: str  # run, environment or snapshots
+    path: str  # below the worker's root
+    owner: str | None
+    bytes: NotRequired[int]  # of one that is old
+    why: NotRequired[str]  # of one that is spared: link or owner
+
+
+class Prunable(TypedDict):
+    old: list[OldItem]
+    spared: list[OldItem]  # old too, but left alone
+    ended: list[str]  # runs
+    needed: list[str]  # trees

@@ -1,0 +1,60 @@
+"""All that a worker can be asked. Each call ties its request to its answer, so that mypy checks both sides."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from . import answers, job, requests
+
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
+Part = TypeVar("Part")
+
+
+class Call(Generic[Request, Answer, Part]):
+    """`Part` is what it sends before its answer, each with some bytes, or None if it sends nothing."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+HELLO: Call[requests.Nothing, str, None] = Call("hello")  # the Unix user
+
+# A launch, in its order.
+SURVEY: Call[requests.Survey, answers.Surveyed, None] = Call("survey")
+HARDWARE: Call[requests.Hardware, answers.Hardware, None] = Call("hardware")
+INSTALL_UV: Call[requests.InstallUv, None, None] = Call("install_uv")
+FETCH: Call[requests.Fetch, str, None] = Call("fetch")  # the commit's tree
+CHECK_OUT: Call[requests.CheckOut, str | None, None] = Call("check_out")  # where displaced files went
+RESOLVE: Call[requests.Resolve, job.Resolved, None] = Call("resolve")
+RECALL: Call[requests.Recall, job.Resolution | None, None] = Call("recall")
+INSTALL: Call[requests.Install, None, None] = Call("install")
+PULL: Call[requests.Pull, answers.Pulled, None] = Call("pull")
+GATE: Call[requests.Gate, answers.Gated, None] = Call("gate")
+PREPARE: Call[requests.Prepare, bool, None] = Call("prepare")  # whether it reached worker 0's supervisor
+GO: Call[requests.Go, None, None] = Call("go")
+
+# Runs.
+FIND_RUNS: Call[requests.FindRuns, list[answers.FoundRun], None] = Call("find_runs")
+STOP: Call[requests.StopRun, bool, None] = Call("stop")  # whether it had any processes
+WAKE: Call[requests.OfRun, None, None] = Call("wake")
+TAIL: Call[requests.Tail, answers.TailEnd | None, answers.TailPart] = Call("tail")  # None: it was interrupted
+COLLECT: Call[requests.Collect, None, answers.FilePart] = Call("collect")
+PROFILE: Call[requests.Profile, None, None] = Call("profile")
+
+# The user's own files and commands.
+DOWNLOAD: Call[requests.Download, None, answers.FilePart] = Call("download")
+UPLOAD: Call[requests.Upload, None, None] = Call("upload")
+EXECUTE: Call[requests.Execute, int, answers.Printed] = Call("execute")  # the exit code
+
+# The worker itself.
+RESERVE: Call[requests.Reserve, list[answers.HeldClaim], None] = Call("reserve")  # the claims in the way
+LOOK_AT_CHIPS: Call[requests.LookAtChips, answers.Chips, None] = Call("look_at_chips")
+FREE_CHIPS: Call[requests.FreeChips, answers.Freed, None] = Call("free_chips")
+EXAMINE: Call[requests.Examine, answers.Examined, None] = Call("examine")
+REACH: Call[requests.Reach, list[int], None] = Call("reach")  # the workers that it cannot reach
+CLOCK: Call[requests.Nothing, None, answers.Clock] = Call("clock")
+PREPARE_HOST: Call[requests.PrepareHost, list[str], None] = Call("prepare_host")  # what it changed
+LIST_OLD: Call[requests.ListOld, answers.Prunable, None] = Call("list_old")
+PRUNE: Call[requests.Prune, None, None] = Call("prune")

@@ -1,0 +1,33 @@
+"""The lines of JSON that reach a supervisor. A released supervisor has to understand them too."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from .record import Reported, Stop
+
+
+class PeerMessage(TypedDict, total=False):
+    """On the channel among a run's supervisors: a greeting, and then one key at a time."""
+
+    token: str  # with `worker`, the greeting
+    worker: int
+    stop: Stop
+    beat: float  # how long ago its tasks last printed
+    done: bool  # its tasks have ended
+    end: bool  # from worker 0: all have
+
+
+class Report(Reported, total=False):
+    """From the bootstrap in one of a task's interpreters."""
+
+    task: int
+    interpreter: int  # the pid of one that has just started
+    failure: str  # how the task has failed
+    how: str  # in place of `failure`, where the shell line may still go on
+
+
+class Control(Report, total=False):
+    """On the control FIFO: a bootstrap's report, or a controller's stop."""
+
+    stop: Stop

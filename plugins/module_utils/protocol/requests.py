@@ -1,0 +1,239 @@
+"""What the controller sends with each call."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+    from .answers import Holder
+    from .job import Code, Job, Packages, Resolution, Secrets, UvTool
+    from .record import Stop
+
+
+class AgentConfig(TypedDict):
+    """One worker's own settings, sent once for each connection."""
+
+    root: str
+    home: str
+    address: str | None
+    claim_dir: str | None
+    engine: list[str] | None
+    devices: list[str]
+    lock_file: str | None
+    driver_logs: str | None
+
+
+class Nothing(TypedDict):
+    pass
+
+
+class Claim(TypedDict):
+    run: str
+    owner: str
+    chips: list[int] | None  # None: the whole host
+
+
+class Reserve(TypedDict):
+    claim: Claim
+    patience: float
+
+
+class Survey(TypedDict):
+    claim: Claim | None  # None: only look
+    patience: float
+    first: bool  # this worker is asked before the others
+    uv: UvTool
+    code: Code | None
+    packages: Packages | None
+
+
+class Hardware(TypedDict):
+    platform: str
+
+
+class InstallUv(TypedDict):
+    version: str
+    sha256: str
+    url: str | None  # None: the wheel is uploaded
+
+
+class Fetch(TypedDict):
+    code: Code
+    url: str
+    commit: str
+
+
+class CheckOut(TypedDict):
+    code: Code
+    afresh: bool
+
+
+class Resolve(TypedDict):
+    code: Code
+    packages: Packages
+    uv: UvTool
+    uv_env: dict[str, str]
+
+
+class Install(Resolve):
+    resolution: Resolution
+
+
+class Recall(TypedDict):
+    resolution: str
+
+
+class Pull(TypedDict):
+    ref: str
+    wanted: str | None
+
+
+class Gate(TypedDict):
+    job: Job
+    ports: list[int]
+    min_disk: int
+    linger: bool
+    hub: int | None  # the port to open for the other supervisors; 0 is any
+    coordinator: int | None
+
+
+class Join(TypedDict):
+    """Where JAX's coordinator is."""
+
+    address: str | None
+    bind: str | None
+    count: int
+    id: int
+    host: str
+    implicit: bool  # also if the script does not ask
+
+
+class Boot(TypedDict):
+    needs_chips: bool
+    profile: bool
+    join: NotRequired[Join]
+
+
+class Task(TypedDict):
+    worker: int
+    task: int
+    env: dict[str, str]
+    unset: list[str]
+    ports: list[int]
+    peers: str
+    log: str
+    boot: Boot
+
+
+class Channel(TypedDict):
+    token: str
+    address: str
+    port: int | None
+
+
+class Prepare(TypedDict):
+    job: Job
+    worker: int
+    tasks: list[Task]
+    channel: Channel
+    secrets: Secrets
+
+
+class OfRun(TypedDict):
+    run: str
+
+
+class OfAttempt(OfRun):
+    attempt: int
+
+
+class Go(OfAttempt):
+    linked: bool
+
+
+class FindRuns(TypedDict):
+    run: str | None
+    owner: str
+    history: bool
+
+
+class StopRun(OfRun):
+    reason: Stop
+    wait: bool
+
+
+class Tail(OfAttempt):
+    offsets: dict[str, int]
+    last: int | None
+    follow: bool
+    only: list[str] | None
+
+
+class Collect(OfAttempt):
+    known: dict[str, list[int]]  # name -> size and modification time of the controller's copy
+
+
+class Profile(OfAttempt):
+    name: str
+    seconds: float
+
+
+class Download(TypedDict):
+    paths: list[str]
+
+
+class Upload(TypedDict):
+    destination: str
+    names: list[str]
+
+
+class Execute(TypedDict):
+    argv: list[str]
+    env: dict[str, str]
+
+
+class LookAtChips(TypedDict):
+    chips: list[int] | None
+
+
+class FreeChips(LookAtChips):
+    targets: list[Holder]
+    owner: str | None
+
+
+class Examine(TypedDict):
+    port: int
+
+
+class Reach(TypedDict):
+    endpoints: dict[str, tuple[str, int]]  # by the worker's number
+
+
+class Mount(TypedDict):
+    kind: str
+    source: str
+    path: str
+    options: str
+    format: bool
+
+
+class PrepareHost(TypedDict):
+    user: str
+    huge_pages: bool
+    open_files: int
+    driver_logs: str
+    packages: list[str]
+    mounts: list[Mount]
+    pretend: bool
+
+
+class ListOld(TypedDict):
+    age: float
+    owner: str
+    force: bool  # other people's runs too
+
+
+class Prune(ListOld):
+    paths: list[str]  # those that the user was shown
