@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils import launch, shell_lines
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
+from ansible_collections.podplay.tpu.plugins.plugin_utils.output.explanation import explain
 
 from tests.support.tasks import Job
 
@@ -101,7 +101,7 @@ def test_what_fails_a_line(job, source, line, cause):
 
 
 def test_a_failure_that_the_line_passes_over_is_mentioned(job):
-    words = verdict.explain(job.run(BAD, "python job.py; echo next").status)
+    words = explain(job.run(BAD, "python job.py; echo next").status)
     assert words.endswith("succeeded.\nOn worker 0 a Python failed and the shell line went on: ValueError: bad size")
 
 
@@ -129,7 +129,7 @@ def test_term_reaches_the_python_once_and_alone_and_the_line_goes_no_further(job
 def test_an_error_in_answer_to_term_is_not_one_that_the_line_passed_over(job):
     job.start(SAVING + BAD, "python job.py; echo next").until(lambda: "up" in job.log).task.send(signal.SIGTERM)
     assert "ValueError" in job.finish().log
-    assert "went on" not in verdict.explain(job.status)
+    assert "went on" not in explain(job.status)
 
 
 def test_term_reaches_other_programs_and_kill_a_python_that_outlives_its_shell(job):

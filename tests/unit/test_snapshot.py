@@ -6,14 +6,14 @@ import http.server
 import os
 import shutil
 import threading
+import time
 import types
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils import shell, tree
 from ansible_collections.podplay.tpu.plugins.module_utils.agent import Agent
-from ansible_collections.podplay.tpu.plugins.plugin_utils.code import converted, snapshot
+from ansible_collections.podplay.tpu.plugins.plugin_utils.code import converted, origin, packs, pruning, snapshot
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
-from ansible_collections.podplay.tpu.plugins.plugin_utils.stages import kube_plan
 
 from tests.support.user import User
 
@@ -49,6 +49,13 @@ def deliver(user, taken):
     agent.upload = lambda: [pack.read_bytes()]
     aside = tree.check_out(agent, code, afresh=False)
     return user.folder / tree.folder(agent, code), aside and user.folder / aside
+
+
+def push(user):
+    user.git("clone", "-q", "--bare", ".", "../origin.git")
+    user.git("remote", "add", "origin", f"file://{user.folder}/origin.git")
+    user.git("fetch", "-q")
+    return snapshot.Repo.at(user.repo).resolve("HEAD")
 
 
 def encrypt(user, pattern):
@@ -192,10 +199,45 @@ def test_pods_are_said_to_get_filtered_files_as_stored(ada, monkeypatch):
     ada.write("a.key", "clear")
     ada.write("b.bat", "x\n")
     ada.commit()
-    taken, warnings = take("HEAD"), []
-    monkeypatch.setattr(kube_plan.report, "warn", warnings.append)
-    kube_plan._warn_of_filters(taken, taken.store.entries(taken.code["commit_tree"]))
+    push(ada)
+    warnings = []
+    monkeypatch.setattr(origin.report, "warn", warnings.append)
+    origin.require_pushed(take("HEAD"))
     assert [warning.partition(": ")[2] for warning in warnings] == ["a.key."]
+
+
+def test_a_pushed_file_of_secrets_stays_out_of_the_store(ada):
+    ada.write("a", "1")
+    ada.write("secrets.env", "TOKEN=1")
+    ada.commit()
+    head, secrets = push(ada), [ada.repo / "secrets.env"]
+    taken = take(withheld=secrets)
+    assert origin.newest_pushed(taken) == head
+    own = type(taken.store)(taken.code["project"])
+    assert b"TOKEN" not in own.run("cat-file", "--batch-all-objects", "--batch")
+    with pytest.raises(PodplayError, match="unsaved edits"):
+        origin.require_pushed(taken)
+    origin.require_pushed(asked := take("HEAD", withheld=secrets))
+    assert asked.code["commit"] == head
+
+
+def test_a_pack_of_a_snapshot_that_was_pruned(ada, monkeypatch):
+    ada.write("a", "1")
+    ada.commit()
+    code, pack, later = take().code, ada.folder / "pack", time.time() + 3600
+    project, trees = code["project"], {code["tree"]}
+    assert (pruning.old(trees, later), pruning.old(set(), 0)) == ({}, {})
+    assert pruning.old(set(), later) == {project: trees}
+    assert pruning.size(project, trees) > 0
+    pruning.drop(project, trees, later)
+    packs.write(code, frozenset(), pack)  # this process took it, and takes it again
+    assert pack.read_bytes().startswith(b"PACK")
+    pruning.drop(project, trees, later)
+    monkeypatch.setattr(snapshot, "_taken", {})
+    packs.write(code, frozenset(trees), pack)
+    assert pack.read_bytes() == b""
+    with pytest.raises(PodplayError, match=f"so does this controller.*--commit {code['commit'][:12]}"):
+        packs.write(code, frozenset(), pack)
 
 
 def test_files_that_became_folders_and_repositories_with_no_commit(ada):
@@ -270,7 +312,7 @@ def test_a_token_in_the_origin_reaches_no_command_line(ada, monkeypatch, written
     monkeypatch.setenv("GIT_TRACE", str(ada.folder / "trace"))
     try:
         assert contents(take(where=url)) == {"a": b"1"}
-        kube_plan._require_pushed(take())
+        origin.require_pushed(take())
     finally:
         server.shutdown()
     trace = (ada.folder / "trace").read_text()

@@ -1,5 +1,6 @@
 import pytest
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
+from ansible_collections.podplay.tpu.plugins.plugin_utils.output.explanation import explain
 
 JOB = {"run": "r", "attempt": 1, "worker_count": 3, "code": {"commit": "c"}, "pod": "p", "owner": "o", "created": 0}
 JOB["entry"] = {"name": "train.py"}
@@ -58,7 +59,7 @@ def test_an_echo_that_came_first_is_not_the_cause():
     killed = record(2, began(0), text="step 4", how="signal", at=2, late=True)
     status = judge(record(0, began(0), text=echo), record(1, began(0), text=echo), killed)
     assert (status["cause"]["worker"], status["cause"]["echoes"]) == (2, [0, 1])
-    assert "errors on workers 0-1 are only echoes" in verdict.explain(status)
+    assert "errors on workers 0-1 are only echoes" in explain(status)
 
 
 def test_an_earlier_warning_does_not_make_an_exception_an_echo():
@@ -98,7 +99,7 @@ def test_a_missing_or_unreachable_worker_is_never_success():
 
 def alone(**how):
     status = judge(record(0, began(1)), record(1, began(1), **how), record(2, began(1)))
-    return status["cause"], verdict.explain(status)
+    return status["cause"], explain(status)
 
 
 @pytest.mark.parametrize(

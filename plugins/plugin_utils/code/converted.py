@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...module_utils.system import files
 from .git import GitError, Repo, git, joined, line
-from .store import Entry, Store
+from .store import File, Store
 
 _REWRITING = {"filter", "ident", "working-tree-encoding"}
 _SETTLED = 2.0  # on the coarsest file systems, a file may change within this time and keep its times
@@ -31,7 +31,7 @@ def attributes(where: Path, names: Iterable[str], env: Mapping[str, str] | None 
     return found
 
 
-def differing(top: Path, entries: Mapping[str, Entry], seen: Mapping[str, os.stat_result]) -> list[str]:
+def differing(top: Path, entries: Mapping[str, File], seen: Mapping[str, os.stat_result]) -> list[str]:
     """The files on disk that may not be what git stores. Other line ends always show in the size."""
     plain = [name for name, info in seen.items() if stat.S_ISREG(info.st_mode) and _is_file(entries.get(name))]
     rewritten = {name for name, found in attributes(top, plain).items() if _REWRITING & found.keys()}
@@ -39,8 +39,8 @@ def differing(top: Path, entries: Mapping[str, Entry], seen: Mapping[str, os.sta
 
 
 def on_disk(
-    store: Store, top: Path, entries: Mapping[str, Entry], seen: Mapping[str, os.stat_result]
-) -> dict[str, Entry]:
+    store: Store, top: Path, entries: Mapping[str, File], seen: Mapping[str, os.stat_result]
+) -> dict[str, File]:
     """These files as they are. One that has not changed since the last time is not read."""
     subject, settled = f"on disk {top}", time.time() - _SETTLED
     known = store.recall(subject)
@@ -49,12 +49,10 @@ def on_disk(
     ids = {name: added[name].id if name in added else known[key] for name, key in keys.items()}
     if added:
         store.remember(subject, {keys[name]: ids[name] for name in seen if seen[name].st_ctime < settled})
-    return {name: Entry(entries[name].mode, ids[name], seen[name].st_size) for name in seen}
+    return {name: File(entries[name].mode, ids[name], seen[name].st_size) for name in seen}
 
 
-def checked_out(
-    store: Store, repo: Repo, tree: str, entries: Mapping[str, Entry], names: list[str]
-) -> dict[str, Entry]:
+def checked_out(store: Store, repo: Repo, tree: str, entries: Mapping[str, File], names: list[str]) -> dict[str, File]:
     """What a checkout of the tree would write for those of `names` that it converts. LFS files are left to `lfs`."""
     names = [name for name in names if _is_file(entries[name])]
     if not names:
@@ -66,7 +64,7 @@ def checked_out(
     state = [tree, names, config, rules, index.exists() and index.stat().st_mtime_ns]
     subject, key = f"checked out {repo.place}", hashlib.sha256(ascii(state).encode()).hexdigest()
     if (known := store.recall(subject).get(key)) is not None:
-        return {name: Entry(*entry) for name, entry in known.items()}
+        return {name: File(*entry) for name, entry in known.items()}
     all_text = (
         config.get("core.autocrlf", "false").lower() not in ("false", "input") or config.get("core.eol") == "crlf"
     )
@@ -76,8 +74,8 @@ def checked_out(
 
 
 def _check_out(
-    store: Store, repo: Repo, tree: str, entries: Mapping[str, Entry], names: list[str], all_text: bool
-) -> dict[str, Entry]:
+    store: Store, repo: Repo, tree: str, entries: Mapping[str, File], names: list[str], all_text: bool
+) -> dict[str, File]:
     with tempfile.TemporaryDirectory() as scratch:
         top = Path(scratch, "tree")
         top.mkdir()
@@ -101,5 +99,5 @@ def _check_out(
         return {name: new._replace(mode=entries[name].mode) for name, new in store.add_files(top, wanted).items()}
 
 
-def _is_file(entry: Entry | None) -> bool:
+def _is_file(entry: File | None) -> bool:
     return entry is not None and entry.mode.startswith("100")

@@ -6,7 +6,7 @@ import os
 import posixpath
 from pathlib import Path
 
-from ...module_utils.protocol.wire import Json
+from ...module_utils.protocol.job import Entry
 from ..model.errors import PodplayError, suggestion
 from ..model.settings import Settings
 from .git import maybe
@@ -58,7 +58,7 @@ def _project_above(snapshot: Snapshot, folder: str) -> str:
     return "."
 
 
-def find(snapshot: Snapshot, settings: Settings) -> Json:
+def find(snapshot: Snapshot, settings: Settings) -> Entry:
     """What to run and in which folder. With nothing to run, only the folder."""
     given = [name for name in ("script", "module", "command") if getattr(settings, name)]
     if len(given) > 1:
@@ -80,5 +80,5 @@ def find(snapshot: Snapshot, settings: Settings) -> Json:
         argv = ["bash", "-c", settings.command.rstrip() + (' "$@"' if args else ""), "podplay", *args]
     else:
         argv = []
-    name = script or settings.module or settings.command
+    name = script or settings.module or settings.command or ""
     return {"kind": given[0] if given else None, "name": name, "script": script, "folder": folder, "argv": argv}

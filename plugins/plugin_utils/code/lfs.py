@@ -8,12 +8,12 @@ from pathlib import Path
 
 from ..model.errors import Exit, PodplayError
 from .git import GitError, Repo, remote
-from .store import Entry, Store
+from .store import File, Store
 
 _POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\nsize ([0-9]+)\n")
 
 
-def pointers(store: Store, entries: dict[str, Entry]) -> dict[str, tuple[str, int]]:
+def pointers(store: Store, entries: dict[str, File]) -> dict[str, tuple[str, int]]:
     """The LFS object and true size of each file that is a pointer."""
     attributes = [entry for name, entry in entries.items() if os.path.basename(name) == ".gitattributes"]
     if not any(b"filter=lfs" in store.read(entry) for entry in attributes):
@@ -28,7 +28,7 @@ def pointers(store: Store, entries: dict[str, Entry]) -> dict[str, tuple[str, in
     return found
 
 
-def content(store: Store, repo: Repo, url: str | None, name: str, pointer: Entry, oid: str, size: int) -> Entry:
+def content(store: Store, repo: Repo, url: str | None, name: str, pointer: File, oid: str, size: int) -> File:
     identity = store.recall(f"lfs {oid}").get("id")
     if not identity:
         path = repo.common / "lfs" / "objects" / oid[:2] / oid[2:4] / oid
@@ -36,7 +36,7 @@ def content(store: Store, repo: Repo, url: str | None, name: str, pointer: Entry
             _download(repo, url, name, store.read(pointer), path)
         identity = store.add_files(path.resolve().parent, [path.resolve().name]).popitem()[1].id
         store.remember(f"lfs {oid}", {"id": identity})
-    return Entry(pointer.mode, identity, size)
+    return File(pointer.mode, identity, size)
 
 
 def _download(repo: Repo, url: str | None, name: str, pointer: bytes, path: Path) -> None:

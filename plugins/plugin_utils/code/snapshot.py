@@ -13,12 +13,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils.protocol.wire import Json
+from ...module_utils.protocol.job import Code
 from ..model.errors import PodplayError, suggestion
 from . import converted, lfs, project
 from .git import GitError, Repo, git, line, maybe, mirror, without_credentials
 from .staging import SUBMODULE, check_size, stage
-from .store import Entry, Store
+from .store import File, Store
 
 _taken: dict[str, Callable[[], Snapshot]] = {}  # how to take each of this process's snapshots again
 
@@ -26,8 +26,10 @@ _taken: dict[str, Callable[[], Snapshot]] = {}  # how to take each of this proce
 class Snapshot(NamedTuple):
     repo: Repo
     store: Store
-    entries: dict[str, Entry]
-    code: Json  # as a run's record has it
+    entries: dict[str, File]
+    code: Code
+    as_seen: bool  # it is the working tree, not a commit that was asked for
+    withheld: set[str]  # the names that files of secrets have in the repository
 
     def read(self, name: str) -> bytes:
         try:
@@ -41,8 +43,8 @@ class _Pinned(NamedTuple):
     commit: str
     object: bytes
     tree: str
-    stored: dict[str, Entry]  # the tree's own
-    entries: dict[str, Entry]  # what the job gets
+    stored: dict[str, File]  # the tree's own
+    entries: dict[str, File]  # what the job gets
 
 
 def take(where: str | None, revision: str | None, include: list[str], withheld: list[Path]) -> Snapshot:
@@ -56,9 +58,9 @@ def take(where: str | None, revision: str | None, include: list[str], withheld: 
     store = Store(name)
     secret = {path.resolve() for path in withheld}
     hidden = {str(path.relative_to(repo.top)) for path in secret if repo.top and path.is_relative_to(repo.top)}
+    as_seen = repo.top is not None and not revision
 
     def pin() -> Snapshot:
-        as_seen = repo.top and not revision
         pinned = (
             _as_seen(store, repo, url, head, hidden) if as_seen else _at_commit(store, repo, url, str(head), hidden)
         )
@@ -66,7 +68,7 @@ def take(where: str | None, revision: str | None, include: list[str], withheld: 
         check_size({name: entry.size for name, entry in entries.items()})
         tree = pinned.tree if entries == pinned.stored else store.write_tree(entries)
         store.keep([tree, pinned.tree])
-        code = {
+        code: Code = {
             "project": name,
             "origin": origin,
             "commit": pinned.commit,
@@ -75,7 +77,7 @@ def take(where: str | None, revision: str | None, include: list[str], withheld: 
             "commit_tree": pinned.tree,
             "tree": tree,
         }
-        return Snapshot(repo, store, entries, code)
+        return Snapshot(repo, store, entries, code, as_seen, hidden)
 
     with store.locked():
         try:
@@ -87,7 +89,7 @@ def take(where: str | None, revision: str | None, include: list[str], withheld: 
     return snapshot
 
 
-def restore(code: Json) -> None:
+def restore(code: Code) -> None:
     """Mends the store. What it then lacks of a snapshot that was taken for this launch comes from the repository."""
     store = Store(code["project"])
     with store.locked():
@@ -176,8 +178,8 @@ def _commit_of(store: Store, tree: str, head: str | None) -> tuple[str, bytes]:
 
 
 def _flatten(
-    store: Store, repo: Repo, url: str | None, entries: dict[str, Entry], inner: dict[str, _Pinned], hidden: set[str]
-) -> dict[str, Entry]:
+    store: Store, repo: Repo, url: str | None, entries: dict[str, File], inner: dict[str, _Pinned], hidden: set[str]
+) -> dict[str, File]:
     flat = {name: entry for name, entry in entries.items() if entry.mode != SUBMODULE}
     pointers = lfs.pointers(store, flat)
     check_size({name: size for name, (_, size) in pointers.items()})
@@ -193,7 +195,7 @@ def _flatten(
 
 
 def _submodule(
-    store: Store, repo: Repo, url: str | None, entries: dict[str, Entry], path: str
+    store: Store, repo: Repo, url: str | None, entries: dict[str, File], path: str
 ) -> tuple[Repo, str | None]:
     """A repository that has a submodule's commit: its checkout, else a copy from its URL."""
     commit = entries[path].id
@@ -213,7 +215,7 @@ def _submodule(
     raise PodplayError(f"The commit {commit[:12]} of the submodule {path} cannot be found. Run `git submodule update`.")
 
 
-def _included(store: Store, repo: Repo, patterns: list[str], secret: set[Path]) -> dict[str, Entry]:
+def _included(store: Store, repo: Repo, patterns: list[str], secret: set[Path]) -> dict[str, File]:
     if not patterns:
         return {}
     top = repo.top
@@ -237,12 +239,3 @@ def _included(store: Store, repo: Repo, patterns: list[str], secret: set[Path]) 
 
 def _matches(pattern: str, base: Path) -> list[str]:
     return [pattern] if os.path.lexists(base / pattern) else glob.glob(pattern, root_dir=base, recursive=True)
-
-
-def last_pushed(snapshot: Snapshot) -> str | None:
-    """The newest ancestor that the origin is known to have."""
-    base: str | None = snapshot.code["base"]
-    if snapshot.repo.top is None or base is None:
-        return base
-    rows = line(snapshot.repo.place, "rev-list", "--boundary", base, "--not", "--remotes=origin").split()
-    return next((row[1:] for row in rows if row.startswith("-")), None) if rows else base

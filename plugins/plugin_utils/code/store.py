@@ -22,7 +22,7 @@ from ..model.errors import Exit
 from .git import GitError, Repo, git
 
 
-class Entry(NamedTuple):
+class File(NamedTuple):
     mode: str
     id: str
     size: int
@@ -64,7 +64,7 @@ class Store:
     def run(self, *args: str, data: bytes = b"", **env: str) -> bytes:
         return git(self.place, *args, data=data, env=self.env(GIT_DIR=str(self.place), **env))
 
-    def entries(self, tree: str) -> dict[str, Entry]:
+    def entries(self, tree: str) -> dict[str, File]:
         found = {}
         for row in os.fsdecode(self.run("ls-tree", "-r", "-l", "-z", tree)).split("\0")[:-1]:
             details, _, name = row.partition("\t")
@@ -75,20 +75,20 @@ class Store:
                     "`git sparse-checkout disable` or a full clone. Otherwise see `git fsck`.",
                     Exit.NOT_STARTED,
                 )
-            found[name] = Entry(mode, identity, int(size) if size.isdigit() else 0)
+            found[name] = File(mode, identity, int(size) if size.isdigit() else 0)
         return found
 
-    def read(self, entry: Entry) -> bytes:
+    def read(self, entry: File) -> bytes:
         return self.run("cat-file", "blob", entry.id)
 
-    def add_files(self, top: Path, names: Iterable[str]) -> dict[str, Entry]:
+    def add_files(self, top: Path, names: Iterable[str]) -> dict[str, File]:
         """Stores the bytes as they are."""
         added, plain = {}, []
         for name in names:
             if (top / name).is_symlink():
                 target = os.fsencode(os.readlink(top / name))
                 identity = self.run("hash-object", "-w", "--stdin", data=target).decode().strip()
-                added[name] = Entry("120000", identity, len(target))
+                added[name] = File("120000", identity, len(target))
             else:
                 plain.append(name)
         if plain:
@@ -96,10 +96,10 @@ class Store:
             identities = self.run("hash-object", "-w", "--no-filters", "--stdin-paths", data=paths).decode().split()
             for name, identity in zip(plain, identities, strict=True):
                 info = (top / name).stat()
-                added[name] = Entry("100755" if info.st_mode & 0o100 else "100644", identity, info.st_size)
+                added[name] = File("100755" if info.st_mode & 0o100 else "100644", identity, info.st_size)
         return added
 
-    def write_tree(self, entries: Mapping[str, Entry]) -> str:
+    def write_tree(self, entries: Mapping[str, File]) -> str:
         rows = os.fsencode("".join(f"{entry.mode} {entry.id}\t{name}\0" for name, entry in entries.items()))
         key, known = hashlib.sha256(rows).hexdigest(), self.recall("trees")
         if key not in known or not self.has(known[key]):

@@ -32,11 +32,10 @@ class PodplayError(Exception):
 
 def explained(error: Exception) -> PodplayError:
     """Any exception as what the user is told. One that nothing expected is a bug of ours."""
-    from ansible.errors import AnsibleError
-
     if isinstance(error, PodplayError):
         return error
-    if isinstance(error, AnsibleError):  # it could not read something that the user wrote
+    # Ansible could not read something that the user wrote. It is known by name, as the model does without Ansible.
+    if any(kind.__name__ == "AnsibleError" for kind in type(error).__mro__):
         return PodplayError(str(error))
     if isinstance(error, OSError):
         return PodplayError(f"On the controller: {error}", Exit.FAILED)

@@ -8,11 +8,8 @@ from collections.abc import Mapping
 
 from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
 from ...module_utils.protocol.wire import Json
-from ..output.explanation import explain
 from . import fatal, text
 from .errors import Exit
-
-__all__ = ["exit_code", "explain", "judge"]
 
 _STACKS_SHOWN = 3
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ...module_utils.protocol.states import LIVE_STATES
-from ...module_utils.protocol.wire import Json
 from ..model import text
+from ..model.status import Status
 
 
-def explain(status: Json) -> str:
+def explain(status: Status) -> str:
     """The few lines that end a run."""
     cause = status["cause"]
     verb = {"failed": "failed", "succeeded": "succeeded"}.get(status["state"], f"was {status['state']}")
@@ -20,7 +20,12 @@ def explain(status: Json) -> str:
             if cause["worker"] is None or cause["kind"] in ("stall", "unreachable")
             else f"On worker {cause['worker']}"
         )
-        if where and len(status["workers"][cause["worker"]]["tasks"]) > 1 and "task" in cause:
+        if (
+            cause["worker"] is not None
+            and where
+            and len(status["workers"][cause["worker"]]["tasks"]) > 1
+            and "task" in cause
+        ):
             where += f", task {cause['task']}"
         lines.append(f"{where}: {cause['summary']}" if where else cause["summary"])
         lines += [f"    {row[:400]}" for row in cause["detail"].splitlines()]

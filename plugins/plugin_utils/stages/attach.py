@@ -14,6 +14,7 @@ from ..model import text, verdict
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
 from ..output import report
+from ..output.explanation import explain
 from ..output.lines import Screen
 from ..providers import fate
 from ..runs import Run
@@ -33,7 +34,7 @@ def follow(context: Context, run: str) -> Json:
         if status["state"] == "preempted" and current.job["attempt"] <= (current.job["recover"] or 0):
             from . import recover
 
-            report.say(verdict.explain({**status, "cause": {**status["cause"], "remedy": "Recovering it."}}))
+            report.say(explain({**status, "cause": {**status["cause"], "remedy": "Recovering it."}}))  # type: ignore[typeddict-item]
             current, status = recover.bring_back(context, current, status)
     return _finish(context, current, status)
 
@@ -92,7 +93,7 @@ def still_running(context: Context, status: Json) -> PodplayError:
 
 def conclude(context: Context, folder: Path, status: Json) -> Json:
     code = verdict.exit_code(status)
-    message = verdict.explain(status)
+    message = explain(status)  # type: ignore[arg-type]
     if folder.is_dir():
         message += f"\nLogs: {os.path.relpath(folder)}"
     if context.settings.json:

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import tempfile
 from pathlib import Path
 
 from ...module_utils.protocol.wire import Json
-from ..code import snapshot
-from ..code.git import GitError
-from ..code.store import Store
+from ..code import packs, snapshot
 from ..context import Context
 from ..model import text
-from ..model.errors import Exit, PodplayError
+from ..model.errors import PodplayError
 from ..model.pod import Worker
 from ..output import report
 from ..transport.fleet import Replies
@@ -66,39 +63,17 @@ def _fetch(context: Context, code: Json, commit: str, workers: list[Worker]) -> 
 def _send(
     context: Context, code: Json, workers: list[Worker], held: dict[int, set[str]], afresh: bool
 ) -> tuple[Replies, int]:
-    store, trees = Store(code["project"]), sorted({code["tree"], code["commit_tree"]})
     with tempfile.TemporaryDirectory() as scratch:
-
-        def write(bases: frozenset[str], path: Path) -> bool:
-            with store.locked(), contextlib.suppress(GitError):
-                if all(map(store.has, trees)):
-                    store.pack(trees, bases, path)
-                    return True
-            return False
 
         @functools.cache
         def pack(bases: frozenset[str]) -> Path:
             path = Path(scratch, str(pack.cache_info().misses))
-            if bases.issuperset(trees):
-                path.touch()
-            elif not write(bases, path):
-                snapshot.restore(code)
-                if not all(map(store.has, trees)):
-                    raise PodplayError(_gone(code), Exit.NOT_STARTED)
-                store.pack(trees, bases, path)
+            packs.write(code, bases, path)  # type: ignore[arg-type]
             return path
 
-        packs = {worker.number: pack(frozenset(held[worker.number])) for worker in workers}
+        paths = {worker.number: pack(frozenset(held[worker.number])) for worker in workers}
         args = {"code": code, "afresh": afresh}
         replies = context.fleet.call(
-            "tree.check_out", args, workers, stage="checkout", upload=lambda w: packs[w.number]
+            "tree.check_out", args, workers, stage="checkout", upload=lambda w: paths[w.number]
         )
-        return replies, sum(path.stat().st_size for path in packs.values())
-
-
-def _gone(code: Json) -> str:
-    commit = f"--commit {code['base'][:12]}" if code["commit"] == code["base"] else "the code as it is now"
-    return (
-        f"A worker lacks the snapshot {code['commit'][:12]}, and so does this controller: it was pruned or damaged, "
-        f"or taken elsewhere. Repeat the run from a controller that still has it, or use `podplay run` with {commit}."
-    )
+        return replies, sum(path.stat().st_size for path in paths.values())

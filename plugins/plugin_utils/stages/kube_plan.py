@@ -9,52 +9,17 @@ from ...module_utils.protocol.wire import Json
 from .. import home
 from ..ansible_api import secret_values
 from ..backends.kubernetes.machines import Machine
-from ..code import converted, git, lfs
-from ..code.snapshot import Snapshot
-from ..code.store import Entry
+from ..code import lfs, origin
 from ..context import Context
 from ..model import accelerators, job_tasks, placement
 from ..model.errors import PodplayError
 from ..model.settings import Settings
-from ..output import report
 from . import plan, uv
 
 _NOT_HERE = (
     *("chips_per_process", "chips", "independent", "stall_timeout", "profile"),
     *("recover", "down_after", "replace", "include"),
 )
-
-
-def _require_pushed(pinned: Snapshot) -> None:
-    code, repo = pinned.code, pinned.repo
-    if code["commit"] != code["base"]:
-        raise PodplayError(
-            "The tree has unsaved edits, and pods fetch from the remote. Commit and push, or give --commit."
-        )
-    if not code["origin"]:
-        raise PodplayError("The repository has no remote `origin` for the pods to fetch from. Add one and push.")
-    if repo.top is None:
-        return
-    url = repo.origin() or ""
-    listing = git.remote(repo.place, url, "ls-remote", "--", code["origin"])
-    tips = [row.split()[0].decode() for row in listing.splitlines()]
-    revisions = "\n".join([code["commit"], *(f"^{tip}" for tip in tips)]).encode()
-    unpushed = git.line(repo.place, "rev-list", "-1", "--ignore-missing", "--stdin", data=revisions)
-    # The remote may have moved on past what was fetched here.
-    if unpushed and not git.mirror(url, code["commit"]).resolve(code["commit"]):
-        raise PodplayError(
-            f"{code['origin']} lacks the commit {code['commit'][:12]}, and pods fetch from there. Push it."
-        )
-
-
-def _warn_of_filters(pinned: Snapshot, stored: dict[str, Entry]) -> None:
-    differing = [name for name, entry in stored.items() if pinned.entries.get(name, entry) != entry]
-    found = converted.attributes(pinned.repo.place, differing) if differing else {}
-    if filtered := [name for name, attributes in found.items() if attributes.get("filter", "lfs") != "lfs"]:
-        report.warn(
-            f"Pods do not have your git filters, so they get these files as git stores them: {', '.join(filtered[:5])}"
-            f"{' and more' if filtered[5:] else ''}."
-        )
 
 
 def describe(context: Context, machine: Machine, options: Json) -> Json:
@@ -64,11 +29,8 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
             raise PodplayError(f"--{name.replace('_', '-')} does not apply on Kubernetes. Drop it.")
     plan.require_entry(settings)
     pinned, job = plan.pin(context, machine.platform)
-    if settings.commit:  # pods fetch it whole, with any file of secrets that was committed
-        pinned.code["commit"] = pinned.code["base"]
-    _require_pushed(pinned)
+    origin.require_pushed(pinned)
     stored = pinned.store.entries(job["code"]["commit_tree"])
-    _warn_of_filters(pinned, stored)
     job.update(run=home.new_run_id(), attempt=1, owner=home.owner(), created=time.time(), uv=plan.tool(settings))
     job.update(pod=options["namespace"] or "kubernetes", platform=machine.platform, worker_count=machine.nodes)
     shape = (

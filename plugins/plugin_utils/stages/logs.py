@@ -10,9 +10,10 @@ from ...module_utils.protocol.wire import Json
 from .. import runs
 from ..backends.workers.follower import Follower
 from ..context import Context
-from ..model import text, verdict
+from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..output import report
+from ..output.explanation import explain
 from ..output.lines import Screen
 from ..transport.fleet import unreachable_text
 
@@ -40,7 +41,7 @@ def show(context: Context) -> Json:
         missing.update({**replies.refusals, **replies.unreachable})
     screen.close()
     if settings.follow:
-        report.say(verdict.explain(run.status()))
+        report.say(explain(run.status()))  # type: ignore[arg-type]
     if missing and copies and not workers:
         report.warn("These are the controller's copies, as the workers cannot give their logs. They may end early.")
     elif missing:

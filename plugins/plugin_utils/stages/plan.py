@@ -12,13 +12,13 @@ from ...module_utils.protocol.states import FORMAT
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..ansible_api import secret_values
-from ..code import entry, packages, snapshot
+from ..code import entry, origin, packages, snapshot
 from ..context import Context
 from ..launch import exposure
 from ..model import job_tasks, text, values
 from ..model.errors import PodplayError
 from ..model.settings import Settings, table
-from ..output import report
+from ..output import report, tables
 from ..providers.tpu_api import surroundings
 
 _MOST_BYTES = 100_000
@@ -38,7 +38,7 @@ def tool(settings: Settings) -> Json:
 def _describe(context: Context) -> Json:
     pinned, described = pin(context, context.pod.platform)
     if context.settings.fetch == "origin":
-        context.state["pushed"] = _pushed(pinned)
+        context.state["pushed"] = origin.newest_pushed(pinned)
     return {**described, **identity(context)}
 
 
@@ -144,16 +144,6 @@ def _check_text(argv: list[str], env: dict[str, str]) -> None:
             raise PodplayError(f"{name} is longer than the limit of 100 kB. Put it in a file of the repository.")
 
 
-def _pushed(pinned: snapshot.Snapshot) -> str:
-    commit = snapshot.last_pushed(pinned) if pinned.code["origin"] else None
-    if commit is None:
-        raise PodplayError(
-            "Workers cannot fetch from the origin: nothing has been pushed there. Push, or drop --fetch."
-        )
-    pinned.store.keep([pinned.store.run("rev-parse", f"{commit}^{{tree}}").decode().strip()])
-    return commit
-
-
 def announce(context: Context) -> None:
     pod, code = context.pod, job(context)["code"]
     if pod.practice:
@@ -189,8 +179,7 @@ def show(context: Context, placed: list[Json]) -> list[Json]:
     if context.settings.json:
         report.result({"tasks": shown})
     else:
-        rows = [(task["worker"], task["task"], " ".join(map("=".join, task["env"].items()))) for task in placed]
-        report.output(text.table(("WORKER", "TASK", "VARIABLES"), rows))
+        report.output(tables.tasks(placed))  # type: ignore[arg-type]
         announce(context)
         what = job(context)["entry"]
         line = shlex.join(what["argv"] if what["kind"] == "command" else ["python", *what["argv"]])

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import time
 
-from ...module_utils import snapshots
 from ...module_utils.protocol.wire import Json
 from .. import home
-from ..code.git import GitError
-from ..code.store import Store
+from ..code import pruning
 from ..context import Context
 from ..model import text
 from ..model.errors import Exit
@@ -22,7 +20,7 @@ def prune(context: Context) -> Json:
     answers = context.fleet.call("prune.old", args, workers).all(Exit.FAILED)
     cutoff = time.time() - settings.older_than
     here = _old_here(answers, cutoff)
-    old = [*_merged(answers), *(_describe(Store(project), trees) for project, trees in here.items())]
+    old = [*_merged(answers), *(_describe(project, trees) for project, trees in here.items())]
     old.sort(key=lambda entry: -entry["bytes"])
     if settings.json:
         report.result(old)
@@ -47,7 +45,7 @@ def prune(context: Context) -> Json:
         )
         replies.all(Exit.FAILED)
         for project, trees in here.items():
-            _drop(Store(project), trees, cutoff)
+            pruning.drop(project, trees, cutoff)
         report.say(f"Deleted {total}. This controller's logs and records stay, and so does uv's cache on the workers.")
     return {"old": old}
 
@@ -88,26 +86,9 @@ def _old_here(answers: dict[int, Json], cutoff: float) -> dict[str, set[str]]:
             over = run in ended or (known.get("status") or {}).get("attempt") == job["attempt"]
             if not over or home.path("runs", run, "run.json").stat().st_mtime >= cutoff:
                 needed.update((job["code"]["tree"], job["code"]["commit_tree"]))
-    old = {
-        project: {tree for tree, used in Store(project).kept().items() if used < cutoff} - needed
-        for project in Store.projects()
-    }
-    return {project: trees for project, trees in old.items() if trees}
+    return pruning.old(needed, cutoff)
 
 
-def _describe(store: Store, trees: set[str]) -> Json:
-    try:
-        size = snapshots.weigh(lambda args, data: store.run(*args, data=data.encode()).decode(), trees, store.kept())
-    except GitError:  # damaged, which deleting mends
-        size = 0
-    return {"kind": "snapshots", "path": str(store.place), "owner": None, "bytes": size, "workers": []}
-
-
-def _drop(store: Store, trees: set[str], cutoff: float) -> None:
-    with store.locked():
-        unused = [tree for tree, used in store.kept().items() if tree in trees and used < cutoff]
-        try:
-            store.drop(unused)
-        except GitError:
-            store.heal()
-            store.drop(unused)
+def _describe(project: str, trees: set[str]) -> Json:
+    size = pruning.size(project, trees)
+    return {"kind": "snapshots", "path": str(pruning.place(project)), "owner": None, "bytes": size, "workers": []}

@@ -11,9 +11,10 @@ from ...module_utils.protocol.wire import Json
 from .. import home, runs
 from ..ansible_api import secret_values
 from ..context import Context
-from ..model import text, verdict
+from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..output import report
+from ..output.explanation import explain
 from ..providers import fate
 from ..providers.tpu_api import blueprint, failures, lifecycle, listing
 from ..providers.tpu_api.api import Api
@@ -69,7 +70,7 @@ def once(context: Context) -> Json:
             return _outcome(context, run, status, f"The run {run.id} was preempted, and would be recovered.")
         run, failed = _repair(context, run, status, allowed or 0, patient=False)
     if failed:
-        raise PodplayError(verdict.explain(failed), Exit.PREEMPTED)
+        raise PodplayError(explain(failed), Exit.PREEMPTED)  # type: ignore[arg-type]
     again = runs.locate(context, run.id)
     return _outcome(context, again, again.status(), f"The run {run.id} is on its attempt {run.job['attempt']}.")
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import json
-import time
 
 from ...module_utils.protocol.wire import Json
 from .. import runs
 from ..context import Context
-from ..model import text, verdict
 from ..model.errors import Exit, PodplayError
-from ..output import report
+from ..output import report, tables
 from ..transport.fleet import unreachable_text
 from . import attach
 
@@ -29,44 +27,12 @@ def show(context: Context) -> Json:
     return {"status": status}
 
 
-def _lasted(status: Json) -> str:
-    end = status["ended"] or (time.time() if status["state"] in runs.LIVE else None)
-    return text.age(end - status["created"]) if end and status["created"] else ""
-
-
-def _summary(statuses: list[Json]) -> str:
-    rows = [
-        (
-            each["run"],
-            each["state"],
-            _lasted(each),
-            each["owner"],
-            each["commit"][:12],
-            " ".join(each["entry"].split())[:60],
-        )
-        for each in statuses
-    ]
-    return text.table(("RUN", "STATE", "TIME", "OWNER", "COMMIT", "ENTRY"), rows)
-
-
 def print_status(context: Context, status: Json) -> None:
-    report.output(json.dumps(status, indent=2) if context.settings.json else _render(status))
+    report.output(json.dumps(status, indent=2) if context.settings.json else tables.status(status))  # type: ignore[arg-type]
 
 
 def print_history(context: Context, statuses: list[Json]) -> None:
-    report.output(json.dumps(statuses, indent=2) if context.settings.json else _summary(statuses))
-
-
-def _render(status: Json) -> str:
-    rows = []
-    for worker in status["workers"]:
-        processes = text.ranges(task["process"] for task in worker["tasks"] if task["process"] is not None)
-        rows.append((worker["worker"], worker["state"], worker["exit_code"], processes))
-    parts = [_summary([status]), text.table(("WORKER", "STATE", "EXIT", "JAX PROCESS"), rows)]
-    if any(len(worker["tasks"]) > 1 for worker in status["workers"]):
-        tasks = [(t["task"], w["worker"], t["exit_code"], t["log"]) for w in status["workers"] for t in w["tasks"]]
-        parts.append(text.table(("TASK", "WORKER", "EXIT", "LOG"), tasks))
-    return "\n\n".join(parts + ([verdict.explain(status)] if status["cause"] else []))
+    report.output(json.dumps(statuses, indent=2) if context.settings.json else tables.runs(statuses))  # type: ignore[arg-type]
 
 
 def _history(context: Context) -> Json:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ....module_utils.protocol import kubernetes as layout
 from ....module_utils.protocol.wire import Json
-from ...providers.tpu_api.pods import label_value
+from ...model.cloud import label_value
 from .machines import Machine, merged
 
 RUN_LABEL, OWNER_LABEL = "podplay/run", "podplay/owner"

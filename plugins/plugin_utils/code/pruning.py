@@ -1,0 +1,43 @@
+"""Finds, weighs and drops the old snapshots in this controller's stores."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ...module_utils import snapshots
+from .git import GitError
+from .store import Store
+
+
+def old(needed: set[str], cutoff: float) -> dict[str, set[str]]:
+    """For each project that has any, the trees that were last used before `cutoff` and are not needed."""
+    found = {
+        project: {tree for tree, used in Store(project).kept().items() if used < cutoff} - needed
+        for project in Store.projects()
+    }
+    return {project: trees for project, trees in found.items() if trees}
+
+
+def size(project: str, trees: set[str]) -> int:
+    """The bytes that dropping them frees."""
+    store = Store(project)
+    try:
+        return snapshots.weigh(lambda args, data: store.run(*args, data=data.encode()).decode(), trees, store.kept())
+    except GitError:  # damaged, which dropping mends
+        return 0
+
+
+def place(project: str) -> Path:
+    return Store(project).place
+
+
+def drop(project: str, trees: set[str], cutoff: float) -> None:
+    """Spares a tree that a launch has used since it was found."""
+    store = Store(project)
+    with store.locked():
+        unused = [tree for tree, used in store.kept().items() if tree in trees and used < cutoff]
+        try:
+            store.drop(unused)
+        except GitError:
+            store.heal()
+            store.drop(unused)
