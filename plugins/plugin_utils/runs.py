@@ -59,10 +59,10 @@ class Run:
         return {**self.records, **given_up}
 
     def status(self) -> Json:
-        status = verdict.judge(self.job, self._without_the_frozen(), self.unreachable)
+        status = verdict.judge(self.job, self._without_the_frozen(), self.unreachable)  # type: ignore[arg-type]
         kept = self.settled()
         unclear = status["state"] == "lost" or any(worker["state"] == "unreachable" for worker in status["workers"])
-        return kept if kept and (unclear or kept["state"] == "preempted") else status
+        return kept if kept and (unclear or kept["state"] == "preempted") else status  # type: ignore[return-value]
 
     def settled(self) -> Json | None:
         """An end that this controller has seen. It stands when the workers are no longer there to tell."""

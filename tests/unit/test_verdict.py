@@ -90,6 +90,14 @@ def test_a_bug_before_a_shutdown_is_a_bug_and_a_crash_in_one_is_not():
     assert judge(record(0, began(0), code=-11, text="", how="signal"), *others)["state"] == "preempted"
 
 
+@pytest.mark.parametrize(("raiser", "other"), [(1, 2), (2, 1)])
+@pytest.mark.parametrize(("at", "state", "blamed"), [(1, "failed", "exception"), (9, "lost", "lost")])
+def test_without_worker_0_the_earliest_stop_counts(raiser, other, at, state, blamed):
+    raised = record(raiser, {**began(raiser), "time": at}, text="KeyError: 1", at=at)
+    status = judge(raised, record(other, {"kind": "lost", "worker": 0, "time": 5}, "lost"), unreachable=[0])
+    assert (status["state"], status["cause"]["kind"]) == (state, blamed)
+
+
 def test_a_missing_or_unreachable_worker_is_never_success():
     fine = [record(n, state="succeeded", code=0) for n in range(3)]
     assert verdict.exit_code(judge(*fine)) == 0

@@ -6,7 +6,7 @@ import re
 import signal
 from typing import NamedTuple
 
-from ...module_utils.protocol.wire import Json
+from ...module_utils.protocol.record import TaskRecord
 from . import signatures, text
 
 _TRACEBACK = "Traceback (most recent call last):"
@@ -22,7 +22,7 @@ _CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.
 
 class Failure(NamedTuple):
     worker: int
-    task: Json
+    task: TaskRecord
     kind: str
     summary: str
     detail: str
@@ -38,7 +38,7 @@ class _End(NamedTuple):
     detail: list[str] | None = None
 
 
-def read(worker: int, task: Json) -> Failure:
+def read(worker: int, task: TaskRecord) -> Failure:
     rows = _rows(task.get("excerpt", ""))
     kind = task["failure"]
     end = _reported(task, rows) if "error" in task else _logged(task, rows) or _unspoken(task, rows)
@@ -60,9 +60,9 @@ def _rows(log: str) -> list[str]:
     return text.harmless(log).replace("\r", "\n").rstrip().splitlines()
 
 
-def _signal(task: Json) -> int | None:
+def _signal(task: TaskRecord) -> int | None:
     """The signal that ended a task. Shells and container engines add it to 128."""
-    code: int = task["exit_code"] or 0
+    code = task["exit_code"] or 0
     if task["failure"] == "signal":
         return -code
     return code - 128 if code - 128 in _CRASHES else None
@@ -72,7 +72,7 @@ def _exited(code: int | None) -> str:
     return f"It exited with {code}" if code and code > 0 else "It exited with an error"
 
 
-def _reported(task: Json, rows: list[str]) -> _End:
+def _reported(task: TaskRecord, rows: list[str]) -> _End:
     """From the exception or exit message that the bootstrap saw."""
     error = task["error"]
     said = _rows(error["text"].strip())
@@ -93,7 +93,7 @@ def _reported(task: Json, rows: list[str]) -> _End:
     return _End(summary, whole, _shortened(trace, at))
 
 
-def _logged(task: Json, rows: list[str]) -> _End | None:
+def _logged(task: TaskRecord, rows: list[str]) -> _End | None:
     """From the log's last traceback, for a record without the bootstrap's report."""
     trace, at = _last_traceback(rows)
     raised = task["failure"] == "exception"
@@ -104,7 +104,7 @@ def _logged(task: Json, rows: list[str]) -> _End | None:
     return _End("It raised an exception.") if raised else None
 
 
-def _unspoken(task: Json, rows: list[str]) -> _End:
+def _unspoken(task: TaskRecord, rows: list[str]) -> _End:
     """An end that Python had no part in. Only what C++ said as it died counts."""
     number = _signal(task)
     summary = f"{_exited(task['exit_code'])}."

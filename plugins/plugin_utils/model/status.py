@@ -4,6 +4,21 @@ from __future__ import annotations
 
 from typing import NotRequired, TypedDict
 
+from ...module_utils.protocol.job import Commit, Named
+
+
+class Heading(TypedDict):
+    """All that a status takes from the job."""
+
+    run: str
+    attempt: int
+    owner: str
+    created: float
+    pod: str
+    worker_count: int
+    code: Commit
+    entry: Named
+
 
 class TaskStatus(TypedDict):
     task: int

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
 
+from ...module_utils.protocol.job import Job
+from ...module_utils.protocol.record import Record, Stop
 from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
-from ...module_utils.protocol.wire import Json
 from . import fatal, text
 from .errors import Exit
+from .status import Cause, Heading, Status, TaskStatus, WorkerStatus
 
 _STACKS_SHOWN = 3
 
 
-def judge(job: Json, records: Mapping[int, Json | None], unreachable: Mapping[int, str]) -> Json:
+def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable: Mapping[int, str]) -> Status:
     """The run's status, as `status --json` prints it. A worker with no record is never a success."""
     known = {number: record for number, record in sorted(records.items()) if record and number not in unreachable}
     stops = [record["stop"] for record in known.values() if record["stop"]]
@@ -47,7 +50,7 @@ def judge(job: Json, records: Mapping[int, Json | None], unreachable: Mapping[in
     }
 
 
-def exit_code(status: Json) -> Exit:
+def exit_code(status: Status) -> Exit:
     if status["state"] == "lost" and any(worker["state"] == "unreachable" for worker in status["workers"]):
         return Exit.UNREACHABLE
     if status["cause"] and status["cause"]["kind"] == "setup":
@@ -56,13 +59,16 @@ def exit_code(status: Json) -> Exit:
     return codes.get(status["state"], Exit.FAILED)
 
 
-def _worker(number: int, record: Json | None, unreachable: bool) -> Json:
+def _worker(number: int, record: Record | None, unreachable: bool) -> WorkerStatus:
     if record is None:
         return {"worker": number, "state": "unreachable" if unreachable else "lost", "exit_code": None, "tasks": []}
-    tasks = [{key: task.get(key) for key in ("task", "process", "exit_code", "log")} for task in record["tasks"]]
+    tasks = [
+        TaskStatus(task=task["task"], process=task.get("process"), exit_code=task["exit_code"], log=task["log"])
+        for task in record["tasks"]
+    ]
     codes = [task["exit_code"] for task in sorted(record["tasks"], key=lambda task: "failure" not in task)]
     code = next((code for code in codes if code), None if None in codes else 0)
-    worker = {"worker": number, "state": record["state"], "exit_code": code, "tasks": tasks}
+    worker: WorkerStatus = {"worker": number, "state": record["state"], "exit_code": code, "tasks": tasks}
     if lost := sum(task.get("log_bytes_lost", 0) for task in record["tasks"]):
         worker["log_bytes_lost"] = lost
     if passed := [task["passed_over"] for task in record["tasks"] if "passed_over" in task]:
@@ -70,13 +76,20 @@ def _worker(number: int, record: Json | None, unreachable: bool) -> Json:
     return worker
 
 
-def _cause(worker: int | None, kind: str, summary: str, remedy: str = "", **more: object) -> Json:
-    return {"worker": worker, "kind": kind, "summary": summary, "remedy": remedy, "detail": "", "echoes": [], **more}
+def cause_of(worker: int | None, kind: str, summary: str, remedy: str = "", detail: str = "") -> Cause:
+    return {"worker": worker, "kind": kind, "summary": summary, "remedy": remedy, "detail": detail, "echoes": []}
 
 
-def _diagnose(known: dict[int, Json], stops: list[Json], workers: list[Json]) -> tuple[str, Json]:
+def _first_stop(known: dict[int, Record], stops: list[Stop]) -> Stop:
+    """Worker 0 hears of everything, in one order. Without it there are only the workers' clocks."""
+    if 0 in known and (heard := known[0]["stop"]):
+        return heard
+    return min(stops, key=lambda stop: stop.get("time", math.inf), default=Stop(kind="failure"))
+
+
+def _diagnose(known: dict[int, Record], stops: list[Stop], workers: list[WorkerStatus]) -> tuple[str, Cause]:
     """Weighs our own stop first, then a failure that came before any loss, then the loss, then whatever is left."""
-    first = stops[0] if stops else {"kind": "failure"}  # worker 0's, if it is there: it hears of everything
+    first = _first_stop(known, stops)
     if asked := _asked_for(first, known):
         return STATE_AFTER[first["kind"]], asked
     failures = [
@@ -95,57 +108,58 @@ def _diagnose(known: dict[int, Json], stops: list[Json], workers: list[Json]) ->
         root = roots[0]
         alike = sorted({other.worker for other in roots if other.summary == root.summary} - {root.worker})
         failed = sorted(other.task["task"] for other in roots)
-        details = {
-            "task": root.task["task"],
-            "detail": root.detail,
-            "hints": root.hints,
+        return "failed", {
+            **cause_of(root.worker, root.kind, root.summary, root.remedy, root.detail),
             "echoes": echoes,
+            "task": root.task["task"],
+            "hints": root.hints,
             "alike": alike,
             "failed_tasks": failed,
         }
-        return "failed", _cause(root.worker, root.kind, root.summary, root.remedy, **details)
     return "failed", _unknown(known, failures, echoes)
 
 
-def _asked_for(stop: Json, known: dict[int, Json]) -> Json | None:
+def _asked_for(stop: Stop, known: dict[int, Record]) -> Cause | None:
     if stop["kind"] == "cancel":
-        return _cause(None, "cancelled", f"Cancelled by {stop.get('by')}.")
+        return cause_of(None, "cancelled", f"Cancelled by {stop.get('by')}.")
     if stop["kind"] == "undone":
-        return _cause(stop["worker"], "undone", "The start did not reach every worker and was undone.", "Run again.")
+        return cause_of(stop["worker"], "undone", "The start did not reach every worker and was undone.", "Run again.")
     if stop["kind"] == "timeout":
-        return _cause(None, "timeout", f"The run reached its limit of {stop['limit']:g} s.", "Raise --timeout.")
+        return cause_of(None, "timeout", f"The run reached its limit of {stop['limit']:g} s.", "Raise --timeout.")
     if stop["kind"] == "stall":
-        return _stall(known, stop["limit"])
+        return _stall(known, stop["limit"] or 0)
     return None
 
 
-def _loss(known: dict[int, Json], stops: list[Json], workers: list[Json]) -> tuple[str, Json] | None:
-    named = {stop["kind"]: stop["worker"] for stop in reversed(stops)}
+def _loss(known: dict[int, Record], stops: list[Stop], workers: list[WorkerStatus]) -> tuple[str, Cause] | None:
+    named = {stop["kind"]: stop.get("worker") for stop in reversed(stops)}
     shutdown = next((record["shutdown"] for record in known.values() if "shutdown" in record), None)
     again = "`podplay rerun` starts it again."
     if shutdown is not None:
-        return "preempted", _cause(
+        return "preempted", cause_of(
             shutdown, "shutdown", "Its supervisor got SIGTERM, as when a host shuts down.", again
         )
     if "reboot" in named:
-        return "preempted", _cause(named["reboot"], "reboot", "The worker rebooted during the run.", again)
+        return "preempted", cause_of(named["reboot"], "reboot", "The worker rebooted during the run.", again)
     if "supervisor" in named:
-        return "failed", _cause(named["supervisor"], "supervisor", "Its supervisor was killed.", again)
+        return "failed", cause_of(named["supervisor"], "supervisor", "Its supervisor was killed.", again)
     missing = [worker["worker"] for worker in workers if worker["worker"] not in known]
     silent = [worker["worker"] for worker in workers if worker["state"] == "unreachable"]
     if "lost" in named:
         # Cut off from each other, both sides say "lost". The worker that is still missing is the one that went.
         worker = named["lost"] if named["lost"] in missing or not missing else missing[0]
-        return "lost", _cause(worker, "lost", "The worker vanished during the run.", "`podplay doctor` checks the pod.")
+        return "lost", cause_of(
+            worker, "lost", "The worker vanished during the run.", "`podplay doctor` checks the pod."
+        )
     if silent:
         summary = f"The end of the run is not known, as {text.workers(silent)} cannot be reached."
-        return "lost", _cause(silent[0], "unreachable", summary, "`podplay wait` attaches again.")
+        return "lost", cause_of(silent[0], "unreachable", summary, "`podplay wait` attaches again.")
     if missing:
-        return "lost", _cause(missing[0], "lost", f"There is no readable record on {text.workers(missing)}.", again)
+        return "lost", cause_of(missing[0], "lost", f"There is no readable record on {text.workers(missing)}.", again)
     return None
 
 
-def _unknown(known: dict[int, Json], failures: list[fatal.Failure], echoes: list[int]) -> Json:
+def _unknown(known: dict[int, Record], failures: list[fatal.Failure], echoes: list[int]) -> Cause:
     # An echo names processes as JAX's coordination service numbers them.
     processes = {task.get("peer"): number for number, record in known.items() for task in record["tasks"]}
     named = {peer for failure in failures for peer in failure.missing}
@@ -155,7 +169,8 @@ def _unknown(known: dict[int, Json], failures: list[fatal.Failure], echoes: list
     summary += " The errors only report that another worker was missing."
     summary += f" Suspect: {text.workers(suspects)}." if suspects else " Every worker printed one."
     remedy = never_met.remedy if never_met else f"Read `podplay logs --worker {text.ranges(suspects or known)}`."
-    return _cause(None, "never_met" if never_met else "unknown", summary, remedy, suspects=suspects, echoes=echoes)
+    kind = "never_met" if never_met else "unknown"
+    return {**cause_of(None, kind, summary, remedy), "echoes": echoes, "suspects": suspects}
 
 
 def _main_stack(dump: str) -> str:
@@ -164,7 +179,7 @@ def _main_stack(dump: str) -> str:
     return threads[-1].rstrip() if threads else ""
 
 
-def _stall(known: dict[int, Json], limit: float) -> Json:
+def _stall(known: dict[int, Record], limit: float) -> Cause:
     summary = f"No worker printed anything for {limit:g} s."
     stacks = [
         (number, _main_stack(task.get("stack", ""))) for number, record in known.items() for task in record["tasks"]
@@ -176,7 +191,7 @@ def _stall(known: dict[int, Json], limit: float) -> Json:
     if len(counts) < 2 or counts[0][1] == counts[-1][1]:
         alike = {shape: [each for each in shapes if each[1] == shape] for shape, _ in counts[:_STACKS_SHOWN] if shape}
         detail = "\n".join(f"On {text.workers(each[0] for each in some)}:\n{some[0][2]}" for some in alike.values())
-        return _cause(None, "stall", f"{summary} No task's stack stands out.", remedy, detail=text.harmless(detail))
+        return cause_of(None, "stall", f"{summary} No task's stack stands out.", remedy, detail=text.harmless(detail))
     worker, _, stack = next(each for each in shapes if each[1] == counts[-1][0])
     how = "has a different stack from the others" if stack else "gave no stack, unlike the others"
-    return _cause(worker, "stall", f"{summary} Worker {worker} {how}.", remedy, detail=text.harmless(stack))
+    return cause_of(worker, "stall", f"{summary} Worker {worker} {how}.", remedy, detail=text.harmless(stack))

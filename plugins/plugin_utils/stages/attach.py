@@ -92,7 +92,7 @@ def still_running(context: Context, status: Json) -> PodplayError:
 
 
 def conclude(context: Context, folder: Path, status: Json) -> Json:
-    code = verdict.exit_code(status)
+    code = verdict.exit_code(status)  # type: ignore[arg-type]
     message = explain(status)  # type: ignore[arg-type]
     if folder.is_dir():
         message += f"\nLogs: {os.path.relpath(folder)}"

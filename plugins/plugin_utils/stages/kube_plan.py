@@ -8,6 +8,7 @@ import time
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..ansible_api import secret_values
+from ..backends.kubernetes import manifests
 from ..backends.kubernetes.machines import Machine
 from ..code import lfs, origin
 from ..context import Context
@@ -45,12 +46,14 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
         if job["packages"]["kind"] != "lock"
         else {}
     )
-    job["packages"]["uv_env"] = frozen
+    job["uv_env"] = job["packages"]["uv_env"] = frozen
     hashes = [*settings.uv_sha256.values(), *(sha256 for _, sha256 in uv.WHEELS.values())]
     secrets = secret_values.gather(context.host, job)
     job["masked"] = [name for name, value in secrets.env.items() if value.strip() in secrets.masks]
+    name = manifests.name_of(job["run"])
     job.update(
-        has_uv_env=bool(settings.uv_env),
+        has_secret=bool(secrets.env or secrets.texts or settings.uv_env),
+        leader=f"{name}-0.{name}",
         lfs=bool(lfs.pointers(pinned.store, stored)),
     )
     return {**job, "env": task["env"], "needs_chips": task["boot"]["needs_chips"], "uv_hashes": hashes}

@@ -1,4 +1,5 @@
 """The verbs on a run, where the inventory's source is Kubernetes."""
+# mypy: disable-error-code="arg-type"
 
 from __future__ import annotations
 

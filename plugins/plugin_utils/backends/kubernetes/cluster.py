@@ -9,13 +9,14 @@ from typing import Any
 
 from ....module_utils.protocol.wire import Json
 from ...model.errors import Exit, PodplayError
+from ...model.inventory import Options
 from .manifests import RUN_LABEL
 
 _TIMEOUT = 30
 
 
 class Cluster:
-    def __init__(self, options: Json) -> None:
+    def __init__(self, options: Options) -> None:
         try:
             from kubernetes import client, config
         except ImportError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ class Machine(NamedTuple):
     env: dict[str, str]
 
 
-def _filled(value: Any, options: Json) -> Any:
+def _filled(value: Any, options: Mapping[str, object]) -> Any:
     if isinstance(value, dict):
         return {key: _filled(item, options) for key, item in value.items()}
     if isinstance(value, list):
@@ -28,21 +29,22 @@ def _filled(value: Any, options: Json) -> Any:
     return options[value[1:]] if isinstance(value, str) and value.startswith("$") else value
 
 
-def _slice(options: Json) -> Json:
-    if not options.get("accelerator_type"):
+def _slice(accelerator_type: str | None, topology: str | None, asked: int | None) -> dict[str, object]:
+    if not accelerator_type:
         raise PodplayError("The machine `tpu` needs an accelerator_type, such as v5e-16.")
-    shape = accelerators.parse(options["accelerator_type"], options.get("topology"))
+    shape = accelerators.parse(accelerator_type, topology)
     if shape.generation.gke is None:
         raise PodplayError(f"GKE has no {shape.generation.prefix} TPUs. Use the Cloud TPU API for a {shape.name}.")
     # GKE offers eight chips as one node, or as two of four.
-    nodes = 2 if shape.chips_per_worker == 8 and options.get("nodes") == 2 else shape.workers
-    if options.get("nodes", nodes) != nodes:
-        raise PodplayError(f"A {shape.name} has {nodes} nodes, not {options['nodes']}. Drop the option `nodes`.")
+    nodes = 2 if shape.chips_per_worker == 8 and asked == 2 else shape.workers
+    if asked not in (None, nodes):
+        raise PodplayError(f"A {shape.name} has {nodes} nodes, not {asked}. Drop the option `nodes`.")
     chips = shape.chips // nodes
     return {"nodes": nodes, "tpu_accelerator": shape.generation.gke, "tpu_topology": shape.topology, "tpu_chips": chips}
 
 
-def choose(options: Json) -> Machine:
+def choose(options: Mapping[str, Any]) -> Machine:
+    """`options` are the inventory's, any of which machines.yml may name."""
     kinds = yaml.safe_load(Path(__file__).with_name("machines.yml").read_text())
     name = options["machine"] or "cpu"
     if name not in kinds:
@@ -50,7 +52,7 @@ def choose(options: Json) -> Machine:
     kind = kinds[name]
     given = {**kind["defaults"], **{key: value for key, value in options.items() if value is not None}}
     if kind["platform"] == "tpu":
-        given.update(_slice(given))
+        given.update(_slice(given.get("accelerator_type"), given.get("topology"), given.get("nodes")))
     if not 1 <= given.setdefault("nodes", 1) <= MOST_WORKERS:
         raise PodplayError(f"The option 'nodes' must be from 1 to the limit of {MOST_WORKERS}.")
     env = {key: str(value) for key, value in kind.get("env", {}).items()}

@@ -7,8 +7,11 @@ import math
 from pathlib import Path
 
 from ....module_utils.protocol import kubernetes as layout
+from ....module_utils.protocol.kubernetes import PodJob
 from ....module_utils.protocol.wire import Json
 from ...model.cloud import label_value
+from ...model.inventory import Options
+from ...model.status import Heading
 from .machines import Machine, merged
 
 RUN_LABEL, OWNER_LABEL = "podplay/run", "podplay/owner"
@@ -44,16 +47,36 @@ _SOURCES = [
 ]
 
 
+class Summary(Heading):
+    """What a Job's annotation tells of its run."""
+
+    timeout: float | None
+
+
 def name_of(run: str) -> str:
     return f"podplay-{run}"
 
 
-def _metadata(job: Json) -> Json:
+def _metadata(job: PodJob) -> Json:
     return {"name": name_of(job["run"]), "labels": _labels(job)}
 
 
-def _labels(job: Json) -> Json:
+def _labels(job: PodJob) -> dict[str, str]:
     return {RUN_LABEL: job["run"], OWNER_LABEL: label_value(job["owner"]).strip("_-")}
+
+
+def _summary(job: PodJob) -> Summary:
+    return {
+        "run": job["run"],
+        "attempt": job["attempt"],
+        "owner": job["owner"],
+        "created": job["created"],
+        "pod": job["pod"],
+        "worker_count": job["worker_count"],
+        "code": {"commit": job["code"]["commit"]},
+        "entry": {"name": job["entry"]["name"][:500]},
+        "timeout": job["limits"]["timeout"],
+    }
 
 
 def _container(name: str, image: str, step: str) -> Json:
@@ -68,7 +91,7 @@ def _container(name: str, image: str, step: str) -> Json:
     }
 
 
-def _pod(job: Json, machine: Machine, options: Json) -> Json:
+def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
     name, base = name_of(job["run"]), options["base_image"] or BASE_IMAGE
     checkout = _container("checkout", base, "checkout")
     workload = _container("job", job["image"]["ref"] if job["image"] else base, "run")
@@ -77,7 +100,7 @@ def _pod(job: Json, machine: Machine, options: Json) -> Json:
         {"name": "PODPLAY_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
         *({"name": key, "value": value} for key, value in machine.env.items()),
     ]
-    if job["secrets"] or job["withheld"] or job["has_uv_env"]:
+    if job["has_secret"]:
         workload["envFrom"] = [{"secretRef": {"name": name}}]
     items = [{"key": source.replace("/", "."), "path": f"podplay_worker/{source}"} for source in _SOURCES]
     volumes: list[Json] = [
@@ -103,22 +126,16 @@ def _pod(job: Json, machine: Machine, options: Json) -> Json:
     return pod
 
 
-def build(job: Json, machine: Machine, options: Json) -> list[Json]:
+def build(job: PodJob, machine: Machine, options: Options) -> list[Json]:
     """The Job comes first. Arguments and variables are in job.json, where Kubernetes expands no $(NAME)."""
-    name, folder = name_of(job["run"]), Path(layout.__file__).parents[1]
+    folder = Path(layout.__file__).parents[1]
     program = {source.replace("/", "."): (folder / source).read_text() for source in _SOURCES}
-    summary = {key: job[key] for key in ("run", "attempt", "owner", "created", "pod", "worker_count")}
-    summary.update(
-        code={"commit": job["code"]["commit"]},
-        entry={"name": job["entry"]["name"][:500]},
-        timeout=job["limits"]["timeout"],
-    )
     limit = {"activeDeadlineSeconds": math.ceil(job["limits"]["timeout"])} if job["limits"]["timeout"] else {}
     objects: list[Json] = [
         {
             "apiVersion": "batch/v1",
             "kind": "Job",
-            "metadata": {**_metadata(job), "annotations": {SUMMARY: json.dumps(summary)}},
+            "metadata": {**_metadata(job), "annotations": {SUMMARY: json.dumps(_summary(job))}},
             "spec": {
                 "completionMode": "Indexed",
                 "completions": machine.nodes,
@@ -138,7 +155,7 @@ def build(job: Json, machine: Machine, options: Json) -> list[Json]:
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": _metadata(job),
-            "data": {"job.json": json.dumps({**job, "leader": f"{name}-0.{name}"}), **program},
+            "data": {"job.json": json.dumps(job), **program},
         },
     ]
     for each in objects if options["namespace"] else []:
@@ -146,5 +163,5 @@ def build(job: Json, machine: Machine, options: Json) -> list[Json]:
     return objects
 
 
-def secret(job: Json, encoded: dict[str, str]) -> Json:
+def secret(job: PodJob, encoded: dict[str, str]) -> Json:
     return {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(job), "data": encoded}

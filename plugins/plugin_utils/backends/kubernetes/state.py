@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import datetime
 import json
+from typing import cast
 
+from ....module_utils.protocol.kubernetes import Ending
+from ....module_utils.protocol.record import Record, Stop, TaskRecord
 from ....module_utils.protocol.states import STATE_AFTER
 from ....module_utils.protocol.wire import Json
 from ...model import verdict
-from .manifests import CANCELLED_BY, SUMMARY
+from ...model.status import Status
+from .manifests import CANCELLED_BY, SUMMARY, Summary
 
 _USUAL_WAITS = ("PodInitializing", "ContainerCreating")
 
 
-def summary(job: Json) -> Json:
-    return json.loads(job["metadata"]["annotations"][SUMMARY])  # type: ignore[no-any-return]
+def summary(job: Json) -> Summary:
+    found: Summary = json.loads(job["metadata"]["annotations"][SUMMARY])
+    return found
 
 
 def _conditions(thing: Json, status: str = "True") -> dict[str, Json]:
@@ -38,13 +43,17 @@ def obstacle(pod: Json) -> str | None:
     return f"{found['reason']}: {found.get('message', '')}" if found else None
 
 
-def ending(pod: Json) -> Json:
+class _Ending(Ending, total=False):
+    out_of_memory: bool  # only Kubernetes can tell
+
+
+def ending(pod: Json) -> _Ending:
     """What the pod's program wrote as it ended, or what Kubernetes saw if it could write nothing."""
     for container in _containers(pod):
         end = container["state"].get("terminated")
         if end and (container["name"] == "job" or (end["exitCode"] and not workload(pod).get("terminated"))):
             try:
-                written: Json = json.loads(end.get("message", ""))
+                written: _Ending = json.loads(end.get("message", ""))
             except ValueError:
                 written = {
                     "exit_code": end["exitCode"],
@@ -58,12 +67,12 @@ def ending(pod: Json) -> Json:
                 elif end["exitCode"]:
                     written["failure"] = "exit"
             if end.get("reason") == "OOMKilled":
-                written.update(failure="signal", exit_code=-9, out_of_memory=True)
+                written.update({"failure": "signal", "exit_code": -9, "out_of_memory": True})
             return written
     return {}
 
 
-def _stop(job: Json, pods: dict[int, Json]) -> Json | None:
+def _stop(job: Json, pods: dict[int, Json]) -> Stop | None:
     conditions = _conditions(job)
     failed = conditions.get("Failed") or conditions.get("FailureTarget")
     if by := job["metadata"]["annotations"].get(CANCELLED_BY):
@@ -82,27 +91,25 @@ def _stop(job: Json, pods: dict[int, Json]) -> Json | None:
     return None
 
 
-def status(job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> Json:
+def not_started(status: Status, worker: int | None, why: str, remedy: str, detail: str = "") -> Status:
+    return {**status, "state": "failed", "cause": verdict.cause_of(worker, "setup", why, remedy, detail)}
+
+
+def status(job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> Status:
     """Kubernetes deletes a failed Job's other pods, so a missing pod takes the state of the whole."""
     about, stop, conditions = summary(job), _stop(job, pods), _conditions(job)
     over = conditions.get("Complete") or conditions.get("Failed") or conditions.get("Suspended")
-    records: dict[int, Json | None] = {}
+    records: dict[int, Record] = {}
     for worker in range(about["worker_count"]):
         pod = pods.get(worker)
-        end = ending(pod) if pod else {"exit_code": 0} if "Complete" in conditions else {}
+        end: _Ending = ending(pod) if pod else {"exit_code": 0} if "Complete" in conditions else {}
         phase = pod["status"]["phase"] if pod else "Succeeded" if end else "Failed" if stop else "Pending"
         if phase in ("Pending", "Running"):
             state = "stopping" if stop else "running" if phase == "Running" else "starting"
         else:
             state = STATE_AFTER[stop["kind"]] if stop else "succeeded" if phase == "Succeeded" else "stopping"
-        task = {
-            "task": worker,
-            "log": f"worker-{worker}.log",
-            "exit_code": None,
-            **end,
-            "excerpt": excerpts.get(worker, ""),
-        }
-        record: Json = {"worker": worker, "state": state, "stop": stop, "tasks": [task]}
+        task = {"task": worker, "log": f"worker-{worker}.log", "exit_code": None, "excerpt": excerpts.get(worker, "")}
+        record: Record = {"worker": worker, "state": state, "stop": stop, "tasks": [cast(TaskRecord, {**task, **end})]}
         if stop and stop["kind"] == "shutdown":
             record["shutdown"] = stop["worker"]
         if over:
@@ -114,15 +121,8 @@ def status(job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> Json:
     )
     if setup and judged["cause"]:
         headline, _, detail = setup[1].partition("\n")
-        cause = {
-            "worker": setup[0],
-            "kind": "setup",
-            "summary": headline,
-            "detail": detail,
-            "remedy": "Nothing was started.",
-        }
-        return {**judged, "state": "failed", "cause": {**cause, "echoes": []}}
+        return not_started(judged, setup[0], headline, "Nothing was started.", detail)
     if judged["cause"] and judged["cause"]["kind"] in ("lost", "shutdown"):
         how = "was evicted or preempted" if judged["cause"]["kind"] == "shutdown" else "was deleted or lost"
-        judged["cause"].update(summary=f"Its pod {how}.", remedy="`kubectl get events` may say why. Run again.")
+        judged["cause"].update({"summary": f"Its pod {how}.", "remedy": "`kubectl get events` may say why. Run again."})
     return judged

@@ -13,6 +13,7 @@ from ....module_utils.protocol.states import LIVE_STATES
 from ....module_utils.protocol.wire import Json
 from ...model import text
 from ...model.errors import Exit, PodplayError
+from ...model.status import Status
 from ...output import report
 from ...output.lines import Screen
 from . import state
@@ -28,19 +29,11 @@ def has_failed(job: Json) -> bool:
     return any(each["type"] in ("Failed", "FailureTarget") and each["status"] == "True" for each in conditions)
 
 
-def _never_launched(job: Json) -> Json:
+def _never_launched(job: Json) -> Status:
     """The status of a Job that reached its deadline while it still waited for the rest of its launch."""
     conditions = [{**each, "reason": None} for each in job["status"]["conditions"]]  # it is not the run's --timeout
     status = state.status({**job, "status": {"conditions": conditions}}, {}, {})
-    cause: Json = {
-        "worker": None,
-        "kind": "setup",
-        "summary": "Its launch was interrupted.",
-        "detail": "",
-        "remedy": "Nothing was started. Run again.",
-        "echoes": [],
-    }
-    return {**status, "state": "failed", "cause": cause}
+    return state.not_started(status, None, "Its launch was interrupted.", "Nothing was started. Run again.")
 
 
 class Watch:
@@ -60,7 +53,7 @@ class Watch:
         self._events_at = time.monotonic()
         self._excerpts: dict[int, str] = {}
 
-    def status(self) -> Json:
+    def status(self) -> Status:
         jobs = self.cluster.jobs(self.run)
         if not jobs:
             raise PodplayError(
@@ -91,7 +84,7 @@ class Watch:
         last: int | None = None,
         timeout: float | None = None,
         patience: float = 0,
-    ) -> Json:
+    ) -> Status:
         """Returns the status once the logs are through: with `follow`, when the run has ended."""
         began = heard = time.monotonic()
         while True:
@@ -117,7 +110,7 @@ class Watch:
                     self._screen.close()
                 return status
 
-    def _tell_of_obstacles(self, status: Json) -> None:
+    def _tell_of_obstacles(self, status: Status) -> None:
         news = [
             f"Waiting for {text.workers(numbers)}: {why}" for why, numbers in text.group_equal(self.obstacles()).items()
         ]
