@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 from ansible.utils.vars import load_extra_vars
 
-from ..plugin_utils import sources
+from ..plugin_utils.ansible_api.inventory.hosts import Hosts, PodHosts
+from ..plugin_utils.ansible_api.inventory.options import read_options
+from ..plugin_utils.ansible_api.inventory.sources import SOURCES
 from ..plugin_utils.ansible_api.play import group_of
+from ..plugin_utils.model.cloud import Survey
 from ..plugin_utils.model.errors import Exit, PodplayError, explained
 from ..plugin_utils.output import report
 
@@ -150,19 +154,21 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         for pod in listing.pods:
             self._add_pod(inventory, pod)
 
-    def _list(self, path: str, extra: dict[str, Any], may_use_cache: bool) -> sources.Listing:
-        options = sources.read_options(self._read_config_data(path), self.option_definitions, extra)
-        source = sources.named(self.get_option("source"))
-        key = self.get_cache_key(path + repr(options))
-        fetched = self._cache.get(key) if self.get_option("cache") and may_use_cache else None
-        cached = fetched is not None
-        if fetched is None:
-            fetched = source.fetch(options)
-            if self.get_option("cache") and not fetched.get("silent"):
-                self._cache[key] = fetched
-        return source.arrange(options, fetched, cached)
+    def _list(self, path: str, extra: dict[str, Any], may_use_cache: bool) -> Hosts:
+        options = read_options(self._read_config_data(path), self.option_definitions, extra)
+        key, caching = self.get_cache_key(path + repr(options)), self.get_option("cache")
 
-    def _add_pod(self, inventory: Any, pod: sources.Listed) -> None:
+        def cache(make: Callable[[], Survey]) -> tuple[Survey, bool]:
+            if caching and may_use_cache and (kept := self._cache.get(key)):
+                return kept, True
+            survey = make()
+            if caching and not survey["silent"]:
+                self._cache[key] = survey
+            return survey, False
+
+        return SOURCES[self.get_option("source")](options, cache)
+
+    def _add_pod(self, inventory: Any, pod: PodHosts) -> None:
         group = inventory.add_group(group_of(pod.name))
         for name, value in pod.defaults.items():
             inventory.set_variable(group, name, value)

@@ -9,12 +9,8 @@ import subprocess
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
-from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api import (
-    blueprint,
-    failures,
-    lifecycle,
-    listing,
-)
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.seam import Changed
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api import blueprint, lifecycle, listing
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api.api import Api
 
 from tests.support.emulator import PROJECT, ZONE, Refused
@@ -42,13 +38,13 @@ def test_a_pod_that_changed_since_it_was_seen_is_left(api, cloud):
     cloud.add("p", state="PREEMPTED")
     seen = listing.find(api, ZONE, "p").pod
     cloud.node("p")["state"] = "REPAIRING"
-    with pytest.raises(failures.Changed, match="was PREEMPTED and is REPAIRING"):
+    with pytest.raises(Changed, match="was PREEMPTED and is REPAIRING"):
         lifecycle.delete(api, seen, None)
     cloud.add("p", state="PREEMPTED")
     blueprint.save(listing.find(api, ZONE, "p"))
-    with pytest.raises(failures.Changed, match="made again"):
+    with pytest.raises(Changed, match="made again"):
         lifecycle.delete(api, seen, None, for_good=True)
-    assert blueprint.load(PROJECT, ZONE, "p")
+    assert blueprint.load(seen)
     assert not deletions(cloud)
 
 
@@ -81,15 +77,14 @@ def test_a_queued_resource_goes_only_as_a_whole(api, customer, cloud):
     task = {"podplay.tpu.pod": {"name": "a", "state": "absent"}}
     play = customer.write("site.yml", json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]))
     assert "a is one node of the queued resource both" in customer.playbook(play, code=2).out
-    options = {"projects": [PROJECT], "api_endpoint": cloud.endpoint, "api_timeout": 30}
     with pytest.raises(PodplayError, match="one node of"):  # as the inventory, and so --down-after, sees it
-        lifecycle.delete(api, listing.everything(options, [ZONE], queued=False)[0][0], None)
+        lifecycle.delete(api, listing.everything(lambda project: api, [PROJECT], [ZONE], queued=False)[0][0], None)
     assert not deletions(cloud)
 
     cloud.add_queue("other-name", ["c"])
     cloud.preempt("c")
     eventually(lambda: len(cloud.nodes) == 2)
-    for pod in listing.everything(options, [ZONE], queued=True)[0]:
+    for pod in listing.everything(lambda project: api, [PROJECT], [ZONE], queued=True)[0]:
         lifecycle.delete(api, pod, None)
     assert not cloud.nodes
     assert not cloud.queues

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from ..module_utils.protocol.wire import Json
+from typing import Any, ClassVar, cast
+
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
+from ..plugin_utils.model.cloud import DEAD, PodInfo, PodRequest
 from ..plugin_utils.model.errors import PodplayError
-from ..plugin_utils.providers.tpu_api import blueprint, lifecycle, listing, surroundings
-from ..plugin_utils.providers.tpu_api.api import Api
+from ..plugin_utils.providers import choice
+from ..plugin_utils.providers.seam import Provider
 
 _TEXTS = (
     "accelerator_type",
@@ -21,7 +23,7 @@ _SHOWN = ("name", "zone", "state", "accelerator_type", "tier", "slices")
 
 
 class ActionModule(CloudAction):
-    ARGUMENTS: Json = {  # noqa: RUF012
+    ARGUMENTS: ClassVar = {
         "name": {"type": "str", "required": True},
         "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         **{name: {"type": "str"} for name in _TEXTS},
@@ -34,24 +36,28 @@ class ActionModule(CloudAction):
         "wait_timeout": {"type": "float"},
     }
 
-    def perform(self, args: Json, options: Json) -> Json:
-        if "all" in options["zones"]:
+    def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
+        if "all" in zones:
             raise PodplayError("Name the pod's zone, in `zones`.")
-        api, pretend = Api(listing.projects(options)[0], options), bool(self._task.check_mode)
+        name, limit, pretend = args["name"], args["wait_timeout"], bool(self._task.check_mode)
         if args["state"] == "present":
-            request = {key: args[key] for key in blueprint.REQUEST}
-            request["labels"] = {str(key): str(value) for key, value in (args["labels"] or {}).items()}
-            outcome = lifecycle.present(api, options["zones"], args["name"], request, args["wait_timeout"], pretend)
-        else:
-            found = lifecycle.locate(api, options["zones"], args["name"])
-            if found and surroundings.is_own(found.pod):
-                raise PodplayError(f"This machine is a worker of {args['name']}. Delete it from another one.")
-            if found and pretend:
-                lifecycle.require_unchanged(api, found.pod)
-            elif found:
-                lifecycle.delete(api, found.pod, args["wait_timeout"], for_good=True)
-            outcome = {"changed": bool(found), "before": found.pod if found else None, "pod": None}
-        before, after = (
-            {key: pod[key] for key in _SHOWN} if pod else {} for pod in (outcome["before"], outcome["pod"])
-        )
-        return {"changed": outcome["changed"], "pod": outcome["pod"], "diff": {"before": before, "after": after}}
+            return _result(*provider.create(project, zones, name, _request(args), limit, pretend))
+        seen = [
+            provider.look({"name": name, "project": project, "zone": zone, "queued_resource": None}) for zone in zones
+        ]
+        pod = min(filter(None, seen), key=lambda each: each["state"] in DEAD, default=None)
+        if pod and choice.is_own(pod):
+            raise PodplayError(f"This machine is a worker of {name}. Delete it from another one.")
+        if pod:
+            provider.delete(pod, limit, pretend)
+        return _result(bool(pod), pod, None)
+
+
+def _request(args: dict[str, Any]) -> PodRequest:
+    request = cast(PodRequest, {key: args[key] for key in PodRequest.__annotations__})
+    return {**request, "labels": {str(key): str(value) for key, value in (args["labels"] or {}).items()}}
+
+
+def _result(changed: bool, before: PodInfo | None, after: PodInfo | None) -> dict[str, Any]:
+    was, now = ({key: pod.get(key) for key in _SHOWN} if pod else {} for pod in (before, after))
+    return {"changed": changed, "pod": after, "diff": {"before": was, "after": now}}

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from ..module_utils.protocol.wire import Json
+from typing import Any, ClassVar
+
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
-from ..plugin_utils.providers.tpu_api import listing
+from ..plugin_utils.providers.seam import Provider
 
 
 class ActionModule(CloudAction):
-    ARGUMENTS: Json = {"name": {"type": "str"}}  # noqa: RUF012
+    ARGUMENTS: ClassVar = {"name": {"type": "str"}}
 
-    def perform(self, args: Json, options: Json) -> Json:
-        found, silent = listing.everything(options, options["zones"], queued=True)
-        pods = [pod for pod in found if args["name"] in (None, pod["name"])]
-        if silent and not pods:
-            raise listing.unanswered(silent)
-        if silent:
-            self._display.warning(str(listing.unanswered(silent)))
-        return {"changed": False, "pods": pods, "unreachable_zones": silent}
+    def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
+        found = provider.pods([project], zones, waiting=True)
+        pods = [pod for pod in found.pods if args["name"] in (None, pod["name"])]
+        if found.silent and not pods:
+            raise found.unanswered()
+        if found.silent:
+            self._display.warning(str(found.unanswered()))
+        return {"changed": False, "pods": pods, "unreachable_zones": found.silent}

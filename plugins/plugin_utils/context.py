@@ -10,6 +10,7 @@ from .ansible_api.play import HostView, Play
 from .model.errors import PodplayError
 from .model.pod import NoWorkers, Pod, build, find_hosts
 from .model.settings import Settings
+from .providers import choice
 from .providers.tpu_api import reach
 from .transport import keeper
 from .transport.fleet import Fleet, raise_file_limit
@@ -72,7 +73,7 @@ class Context:
     def fleet(self) -> Fleet:
         if self._fleet is None:
             cloud = None if self.state.get("reached") else self.pod.cloud
-            if cloud and reach.introduce(cloud, may_change=not self.pretend):
+            if cloud and choice.cloud(cloud["options"]).introduce(cloud, may_change=not self.pretend):
                 del self.state["pod"]
             self._fleet = Fleet(self.pod.workers, traceless=self.pretend)
             if cloud:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from ...module_utils.protocol.wire import Json
+from ..model.cloud import DEAD, CloudFacts
 from ..model.errors import Exit, suggestion
-from ..providers.tpu_api import pods
 
 
-def absence(facts: Json, wanted: str | None) -> tuple[str, Exit]:
+def absence(facts: CloudFacts, wanted: str | None) -> tuple[str, Exit]:
     named = [wanted] if wanted else facts["options"]["pods"] or []
     seen = facts["pods"]
     unready = [
@@ -15,11 +14,12 @@ def absence(facts: Json, wanted: str | None) -> tuple[str, Exit]:
     ]
     if unready:
         name, state = unready[0]["name"], unready[0]["state"]
-        does = "replaces it" if state in pods.DEAD else "starts it" if state == "STOPPED" else "waits for it"
+        does = "replaces it" if state in DEAD else "starts it" if state == "STOPPED" else "waits for it"
         return f"The pod {name} is {state}, not READY. `podplay up` {does}.", Exit.NOT_STARTED
     if facts["silent"]:
         return f"No answer came from {', '.join(facts['silent'])}, where the pod may be. Try again.", Exit.UNREACHABLE
-    where = "any zone" if "all" in facts["options"]["zones"] else ", ".join(facts["options"]["zones"])
+    zones = facts["options"]["zones"] or ["all"]
+    where = "any zone" if "all" in zones else ", ".join(zones)
     if any(pod["name"] in named for pod in seen):
         return f"The inventory's labels or states leave out the pod {named[0]}. Change them.", Exit.USAGE
     there = ", ".join(f"{pod['name']} ({pod['zone']}, {pod['state']})" for pod in seen)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from ansible.plugins.action import ActionBase
 
-from ...module_utils.protocol.wire import Json
 from ..model.errors import explained
-from ..sources import cloud
+from ..providers import choice
+from ..providers.seam import Provider
 
 
 class CloudAction(ActionBase):
     _requires_connection = False
-    ARGUMENTS: Json
+    ARGUMENTS: ClassVar[dict[str, dict[str, Any]]]
 
-    def perform(self, args: Json, options: Json) -> Json:
+    def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
         raise NotImplementedError
 
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -28,8 +28,9 @@ class CloudAction(ActionBase):
         }
         args = self.validate_argument_spec({**shared, **self.ARGUMENTS})[1]
         try:
+            provider = choice.cloud(choice.api_options(args["api_endpoint"], args["api_timeout"]))
             return self.perform(
-                args, cloud.complete({**args, "projects": [args["project"]] if args["project"] else []})
+                args, provider, args["project"] or choice.default_project(), choice.zones(args["zones"])
             )
         except Exception as error:
             problem = explained(error)

@@ -82,6 +82,14 @@ class CloudFacts(TypedDict):
     cached: bool
 
 
+class Survey(TypedDict):
+    """The slow part of a cloud inventory, which Ansible may cache."""
+
+    pods: list[PodInfo]
+    silent: list[str]
+    from_metadata: bool
+
+
 class Learned(TypedDict, total=False):
     """access/POD.json: how to get into one incarnation of a pod."""
 

@@ -6,15 +6,16 @@ import json
 import os
 import shlex
 import sys
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..ansible_api import absence
 from ..ansible_api.play import HostView, Play
-from ..providers.tpu_api import access
+from ..providers.google import access
 from ..transport import ssh
 from . import accelerators, text
+from .cloud import CloudFacts
 from .errors import Exit, PodplayError, suggestion
 
 MOST_WORKERS = 1024
@@ -59,7 +60,7 @@ class Pod(NamedTuple):
     accelerator_type: str | None
     topology: str | None
     slices: int
-    cloud: Json | None
+    cloud: Any
 
     def shape(self) -> accelerators.Shape | None:
         return accelerators.parse(self.accelerator_type, self.topology) if self.accelerator_type else None
@@ -99,7 +100,7 @@ def find_hosts(play: Play, wanted: str | None) -> tuple[str, list[str]]:
     chosen = play.chosen()
     in_play = [name for name, hosts in pods.items() if chosen.intersection(hosts)]
     if (facts := play.cloud) and (not pods or (wanted and wanted not in pods)):
-        raise NoWorkers(*absence.absence(facts, wanted))
+        raise NoWorkers(*absence.absence(cast(CloudFacts, facts), wanted))
     if not pods:
         raise NoWorkers("The inventory has no workers: its group `tpu` is empty. Give one with -i, or use --local.")
     if wanted and wanted not in pods:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from ...module_utils.protocol.job import Job
-from ..model.cloud import CloudLink, PodInfo, PodPlace, PodRequest
+from ..model.cloud import CloudLink, Learned, PodInfo, PodPlace, PodRequest
 from ..model.errors import Exit, PodplayError
+
+JUST_NOW = 60.0  # for so many seconds after a run has ended, the state of its pod may be the reason
 
 
 class NoRoom(PodplayError):
@@ -55,6 +57,9 @@ class Provider(Protocol):
 
     def delete(self, pod: PodInfo, limit: float | None = None, pretend: bool = False) -> None:
         """For good. Raises Changed unless it is still the pod that was seen."""
+
+    def pin(self, pod: PodInfo, iap: bool) -> Learned:
+        """Writes down the host keys to trust and, for `iap`, where each tunnel leads. The pod is not changed."""
 
     def introduce(self, link: CloudLink, may_change: bool) -> bool:
         """Learns who logs in and which host keys to trust. False if all that was known, which costs no call."""

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 from ...module_utils.protocol.wire import Json
 from ..context import Context
+from ..model.cloud import DEAD
 from ..model.errors import PodplayError
 from ..output import report
-from ..providers.tpu_api import pods, reach, surroundings
+from ..providers import choice
 
 if TYPE_CHECKING:
     from ..runs import Run
@@ -19,7 +20,7 @@ def promise(context: Context, run: str | None = None) -> None:
     if not context.settings.down_after:
         return
     cloud = context.pod.cloud if context.has_workers() else None
-    if not cloud or context.pretend or surroundings.is_own(cloud["pod"]):
+    if not cloud or context.pretend or choice.is_own(cloud["pod"]):
         report.send(billing=None)
         return
     name, first = cloud["pod"]["name"], context.to_delete is None
@@ -34,15 +35,14 @@ def _still_billing(pod: str, run: str | None = None) -> str:
 
 
 def tell_what_is_left(cloud: Json, run: str | None = None) -> None:
-    from ..providers.tpu_api import listing
 
     pod = cloud["pod"]
     try:
-        found = listing.again(reach.api_for(cloud), pod)
-        state = found and found.pod["state"]
+        found = choice.cloud(cloud["options"]).look(pod)
+        state = found["state"] if found else None
     except PodplayError:
         state = "READY"
-    if state in pods.DEAD:
+    if state in DEAD:
         report.warn(f"The pod {pod['name']} is {state}, and uses quota until `podplay down --pod {pod['name']}`.")
     elif state == "READY":
         report.warn(_still_billing(pod["name"], run))
@@ -66,7 +66,7 @@ def require_possible(context: Context, run: Run) -> None:
         report.warn(f"--down-after deletes nothing, as the pod {run.job['pod']} is not READY. See `podplay ls`.")
         return
     cloud = context.pod.cloud
-    if not cloud or surroundings.is_own(cloud["pod"]):
+    if not cloud or choice.is_own(cloud["pod"]):
         raise PodplayError("--down-after deletes a Cloud TPU pod, and not the one that it runs on. Drop it here.")
     ran_on = run.job["cloud"]
     if ran_on and ran_on["nodes"] != {node["name"]: node["id"] for node in cloud["pod"]["nodes"]}:
@@ -88,7 +88,6 @@ def carry_out(context: Context, run: Run, status: Json) -> None:
 
 
 def _delete(context: Context, cloud: Json, status: Json) -> None:
-    from ..providers.tpu_api import lifecycle
     from . import saving
 
     pod = cloud["pod"]
@@ -99,7 +98,7 @@ def _delete(context: Context, cloud: Json, status: Json) -> None:
         report.warn(str(error))
         return
     try:
-        lifecycle.delete(reach.api_for(cloud), pod, None, for_good=True)
+        choice.cloud(cloud["options"]).delete(pod)
     except PodplayError as error:
         if status["state"] == "succeeded":
             raise

@@ -19,7 +19,7 @@ from ..model import job_tasks, text, values
 from ..model.errors import PodplayError
 from ..model.settings import Settings, table
 from ..output import report, tables
-from ..providers.tpu_api import surroundings
+from ..providers import choice
 
 _MOST_BYTES = 100_000
 _DEFAULT_GRACE = 30.0
@@ -169,7 +169,7 @@ def for_run(context: Context) -> list[Json]:
         raise PodplayError("--down-after needs a controller that sees the run end, so it does not go with --detach.")
     context.pod.require_whole()
     cloud = context.pod.cloud
-    if settings.down_after and (not cloud or surroundings.is_own(cloud["pod"])):
+    if settings.down_after and (not cloud or choice.is_own(cloud["pod"])):
         raise PodplayError("--down-after deletes a Cloud TPU pod, and not the one that it runs on. Drop it here.")
     return job_tasks.describe(context, job(context))
 

@@ -6,30 +6,32 @@ import datetime
 import glob
 import time
 from pathlib import Path
+from typing import Any
 
 from ...module_utils.protocol.wire import Json
 from ..context import Context
 from ..model import text, values
+from ..model.cloud import DEAD, PodInfo
 from ..model.errors import Exit, PodplayError, suggestion
 from ..output import report
-from ..providers.tpu_api import failures, lifecycle, listing, pods, surroundings
-from ..providers.tpu_api.api import Api
+from ..providers import choice
+from ..providers.seam import Changed, Listing, Provider
 from . import host, saving, uv
 
 
-def _options(context: Context) -> Json:
+def _options(context: Context) -> Any:
     context.play.require_workers()
     facts = context.play.cloud
     if not facts:
         raise PodplayError(
             "This works on Cloud TPU pods, and the inventory has no cloud source. `podplay init` writes one."
         )
-    options, settings = dict(facts["options"]), context.settings
+    options, settings = facts["options"], context.settings
     zones = values.names(settings.zone) if settings.zone else options["zones"]
     projects = [settings.project] if settings.project else options["projects"]
     # From group_vars these never reached the inventory, which would then not find a pod that we made.
     unlisted = "all" not in options["zones"] and set(zones) - set(options["zones"])
-    if unlisted or (settings.project and settings.project not in listing.projects(options)):
+    if unlisted or (settings.project and settings.project not in choice.projects(options)):
         raise PodplayError(
             "podplay_zone or podplay_project names a place that the inventory does not list. Add it there."
         )
@@ -47,7 +49,7 @@ def _name(context: Context, options: Json, may_guess: bool = True) -> str:
     raise PodplayError("Say which pod, with --pod NAME.")
 
 
-def _request(context: Context, options: Json) -> Json:
+def _request(context: Context, options: Json) -> Any:
     settings = context.settings
     if settings.spot and settings.reserved:
         raise PodplayError("A pod is either --spot or --reserved.")
@@ -87,18 +89,19 @@ def up(context: Context) -> Json:
         options["zones"] = [pod["zone"] for pod in seen if pod["name"] == name]
     if not options["zones"]:
         raise PodplayError("Say in which zone to create the pod, with -z ZONE or several: -z A,B.")
-    api = Api(listing.projects(options)[0], options)
-    outcome = lifecycle.present(api, options["zones"], name, request, context.settings.up_timeout, context.pretend)
-    context.changed = outcome["changed"]
+    outcome = choice.cloud(options).create(
+        choice.projects(options)[0], options["zones"], name, request, context.settings.up_timeout, context.pretend
+    )
+    context.changed = outcome.changed
     if context.pretend:
         report.say(f"The pod {name} would be brought up." if context.changed else f"The pod {name} is up.")
     else:
         prepare(context, name)
         uv.install(context)
-        report.say(f"The pod {name} is up in {outcome['pod']['zone']}, and its {context.pod.size} workers answer.")
+        report.say(f"The pod {name} is up in {outcome.pod['zone']}, and its {context.pod.size} workers answer.")
     if context.settings.json:
-        report.result(outcome["pod"])
-    return {"pod": outcome["pod"]}
+        report.result(outcome.pod)
+    return {"pod": outcome.pod}
 
 
 def prepare(context: Context, name: str) -> None:
@@ -111,21 +114,21 @@ def prepare(context: Context, name: str) -> None:
 def down(context: Context) -> Json:
     options, settings = _options(context), context.settings
     if settings.dead:
-        doomed = [pod for pod in _everything(context, options)[0] if pod["state"] in pods.DEAD]
+        doomed = [pod for pod in _everything(context, options)[0] if pod["state"] in DEAD]
         doomed = [pod for pod in doomed if settings.pod in (None, pod["name"])]
     else:
         name = _name(context, options, may_guess=not settings.yes)  # the only pod there may be a colleague's
-        found, silent = listing.everything(options, options["zones"], queued=True)
+        found, silent = choice.cloud(options).pods(choice.projects(options), options["zones"], waiting=True)
         doomed = [pod for pod in found if name in (pod["name"], pod["queued_resource"])]
         if silent and not doomed:
-            raise listing.unanswered(silent)
+            raise Listing([], silent).unanswered()
         if not doomed:
             where = ", ".join(options["zones"]).replace("all", "any zone")
             report.say(f"There is no pod {name} in {where}.{suggestion(name, [pod['name'] for pod in found])}")
         if len(doomed) > 1:
             raise PodplayError(f"There are pods called {name} in {', '.join(pod['zone'] for pod in doomed)}. Give -z.")
     for pod in doomed:
-        if surroundings.is_own(pod):
+        if choice.is_own(pod):
             raise PodplayError(
                 f"This machine is a worker of {pod['name']}. Delete it from another one.", Exit.NOT_STARTED
             )
@@ -138,19 +141,19 @@ def down(context: Context) -> Json:
     elif doomed:
         if not settings.yes:
             report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
-        doomed = [pod for pod in doomed if _delete(context, Api(pod["project"], options), pod)]
+        doomed = [pod for pod in doomed if _delete(context, choice.cloud(options), pod)]
         context.changed = bool(doomed)
     elif settings.dead:
         report.say("No pod is dead.")
     return {"deleted": [pod["name"] for pod in doomed]}
 
 
-def _delete(context: Context, api: Api, pod: Json) -> bool:
+def _delete(context: Context, provider: Provider, pod: PodInfo) -> bool:
     try:
-        lifecycle.require_unchanged(api, pod)  # the question may have stood for hours
+        provider.delete(pod, pretend=True)  # the question may have stood for hours
         saving.before_deletion(context, pod, context.settings.force)
-        lifecycle.delete(api, pod, None, for_good=True)
-    except failures.Changed as change:
+        provider.delete(pod)
+    except Changed as change:
         if not context.settings.dead:
             raise PodplayError(f"{change} See `podplay ls`, and repeat the command.", change.code) from None
         report.say(str(change))
@@ -159,8 +162,10 @@ def _delete(context: Context, api: Api, pod: Json) -> bool:
     return True
 
 
-def _everything(context: Context, options: Json) -> tuple[list[Json], list[str]]:
-    found, silent = listing.everything(options, options["zones"] if context.settings.zone else ["all"], queued=True)
+def _everything(context: Context, options: Any) -> tuple[list[Any], list[str]]:
+    found, silent = choice.cloud(options).pods(
+        choice.projects(options), options["zones"] if context.settings.zone else ["all"], waiting=True
+    )
     return sorted(found, key=lambda pod: (pod["project"], pod["zone"], pod["name"])), silent
 
 
@@ -170,7 +175,7 @@ def _age(pod: Json) -> str:
 
 def ls(context: Context) -> Json:
     found, silent = _everything(context, _options(context))
-    found = [{**pod, "dead": pod["state"] in pods.DEAD} for pod in found]
+    found = [{**pod, "dead": pod["state"] in DEAD} for pod in found]
     if context.settings.json:
         report.result(found)
     else:
@@ -190,5 +195,5 @@ def ls(context: Context) -> Json:
         if any(pod["dead"] for pod in found):
             report.say("`podplay down --dead` removes the dead ones.")
     if silent:
-        raise listing.unanswered(silent)
+        raise Listing([], silent).unanswered()
     return {"pods": found}

@@ -12,12 +12,12 @@ from .. import home, runs
 from ..ansible_api import secret_values
 from ..context import Context
 from ..model import text
+from ..model.cloud import PodInfo, is_usable, place_of
 from ..model.errors import Exit, PodplayError
 from ..output import report
 from ..output.explanation import explain
-from ..providers import fate
-from ..providers.tpu_api import blueprint, failures, lifecycle, listing
-from ..providers.tpu_api.api import Api
+from ..providers import choice, fate
+from ..providers.seam import NoRoom
 from ..runs import Run
 from ..store import cancellation
 from . import attach, cancel, claim, down_after, plan, pods, saving, start, venv
@@ -131,9 +131,7 @@ def _save_what_is_left(context: Context, job: Json, status: Json) -> None:
     if status["cause"]["kind"] == "shutdown":  # a host that is going down can still look READY
         fate.await_reason(job, context.settings.preemption_wait)
     cloud = job["cloud"]
-    if refusals and not lifecycle.is_usable(
-        listing.find(Api(cloud["project"], cloud["options"]), cloud["zone"], job["pod"])
-    ):
+    if refusals and not is_usable(choice.cloud(cloud["options"]).look(place_of(job["pod"], cloud))):
         raise PodplayError(
             f"{text.fold(refusals)}\nSo the pod {job['pod']} was not replaced. `podplay recover` tries again.",
             Exit.PREEMPTED,
@@ -178,13 +176,13 @@ def _start(context: Context, job: Json) -> None:
         cancel.stop(context, job["run"])
 
 
-def _await_pod(context: Context, job: Json) -> Json:
+def _await_pod(context: Context, job: Json) -> PodInfo:
     deadline = time.monotonic() + (context.settings.up_timeout or float("inf"))
     pause = 5.0
     while True:
         try:
             return _make_pod_again(context, job)
-        except failures.NoRoom as error:  # the usual state of a zone just after a preemption
+        except NoRoom as error:  # the usual state of a zone just after a preemption
             if time.monotonic() + pause > deadline:
                 raise PodplayError(f"{error}\n`podplay recover` tries again.", Exit.PREEMPTED) from None
             report.say(f"{error} Trying again in {pause:g} s.")
@@ -192,23 +190,11 @@ def _await_pod(context: Context, job: Json) -> Json:
             pause = min(300.0, 2 * pause)
 
 
-def _make_pod_again(context: Context, job: Json) -> Json:
-    """Only what the API itself calls dead is deleted."""
-    cloud = job["cloud"]
-    design = blueprint.load(cloud["project"], cloud["zone"], job["pod"])
-    if design is None:
-        raise PodplayError(
-            f"The pod {job['pod']} was deleted with `down`, or this PODPLAY_HOME never saw it. "
-            "Bring it up with `podplay up`, then recover again.",
-            Exit.NOT_STARTED,
-        )
-    api = Api(cloud["project"], cloud["options"])
-    ours = (home.recall(job["run"]) or {}).get("replacing") == job["attempt"]
-    if design["tier"] in ("on-demand", "reserved") and not ours and not listing.find(api, cloud["zone"], job["pod"]):
-        raise PodplayError(
-            f"Google does not take {design['tier']} pods away, so somebody deleted {job['pod']}. "
-            "If it is still wanted, run `podplay up`, then recover again.",
-            Exit.NOT_STARTED,
-        )
-    home.remember(job["run"], replacing=job["attempt"])
-    return lifecycle.ensure(api, [cloud["zone"]], job["pod"], lambda zone: design, context.settings.up_timeout).pod
+def _make_pod_again(context: Context, job: Json) -> PodInfo:
+    begun = (home.recall(job["run"]) or {}).get("replacing") == job["attempt"]
+    return choice.cloud(job["cloud"]["options"]).restore(
+        place_of(job["pod"], job["cloud"]),
+        context.settings.up_timeout,
+        begun,
+        lambda: home.remember(job["run"], replacing=job["attempt"]),
+    )

@@ -7,9 +7,9 @@ import contextlib
 from ...module_utils.protocol.wire import Json
 from .. import runs
 from ..context import Context
+from ..model.cloud import PodInfo, is_same
 from ..model.errors import Exit, PodplayError, explained
 from ..output import report
-from ..providers.tpu_api import pods
 from ..runs import Run
 from ..transport.fleet import Replies
 from . import attach, cancel, claim
@@ -44,7 +44,7 @@ def everything(context: Context) -> Replies:
     return Replies(listed.values, refusals, unreachable)
 
 
-def before_deletion(context: Context, pod: Json, force: bool) -> None:
+def before_deletion(context: Context, pod: PodInfo, force: bool) -> None:
     """Keeps new runs off the pod and saves all of it, or refuses. With `force`, it saves what can be saved."""
     if pod["state"] == "READY":
         steps = [lambda: _clear(context, pod, force), lambda: _save(context, pod)]
@@ -61,7 +61,7 @@ def before_deletion(context: Context, pod: Json, force: bool) -> None:
             report.warn(f"Not everything was collected: {error}")
 
 
-def _require_awake(pod: Json) -> None:
+def _require_awake(pod: PodInfo) -> None:
     if pod["state"] in _ASLEEP:
         raise PodplayError(
             f"The pod {pod['name']} is {pod['state']}, so what is on it cannot be saved. Run `podplay up` first.",
@@ -69,13 +69,13 @@ def _require_awake(pod: Json) -> None:
         )
 
 
-def _require_in_inventory(context: Context, pod: Json) -> None:
+def _require_in_inventory(context: Context, pod: PodInfo) -> None:
     cloud = context.pod.cloud
-    if not cloud or not pods.is_same(cloud["pod"], pod):
+    if not cloud or not is_same(cloud["pod"], pod):
         raise PodplayError(f"The inventory's {pod['name']} is another pod than this one. Give -z.", Exit.NOT_STARTED)
 
 
-def _clear(context: Context, pod: Json, force: bool) -> None:
+def _clear(context: Context, pod: PodInfo, force: bool) -> None:
     context.choose(pod["name"])
     _require_in_inventory(context, pod)
     for holder in claim.for_deletion(context, force):
@@ -84,6 +84,6 @@ def _clear(context: Context, pod: Json, force: bool) -> None:
         cancel.stop(context, holder["run"])
 
 
-def _save(context: Context, pod: Json) -> None:
+def _save(context: Context, pod: PodInfo) -> None:
     _require_in_inventory(context, pod)
     everything(context).all()

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from ...module_utils.protocol.wire import Json
 from ..model import accelerators
 from ..model.errors import PodplayError
-from ..providers.tpu_api import surroundings
+from ..providers.google import surroundings
 
 
 def _line(about: str, key: str, value: object, example: str) -> str:
     return f"\n# {about}\n" + (f"{key}: {json.dumps(value)}\n" if value else f"# {key}: {example}\n")
 
 
-def write(path: Path, given: Json) -> None:
+def write(path: Path, given: Mapping[str, Any]) -> None:
     kind = accelerators.parse(given["accelerator_type"]).name if given.get("accelerator_type") else None
     content = "---\n# Every option: ansible-doc -t inventory podplay.tpu.workers\nplugin: podplay.tpu.workers\n"
     if given.get("local"):

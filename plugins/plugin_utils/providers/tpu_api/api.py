@@ -5,25 +5,18 @@ Replies leave this module as plain dicts with the API's own field names.
 
 from __future__ import annotations
 
-import random
-import time
 import uuid
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
-import requests
-from google.api_core import exceptions
-from google.auth import exceptions as auth_exceptions
-from google.auth.transport.requests import AuthorizedSession
 from google.cloud import tpu_v2
 from google.protobuf import json_format
 
+from ....module_utils.protocol.job import ApiOptions
 from ....module_utils.protocol.wire import Json
 from ...model.errors import Exit, PodplayError
-from . import credentials, failures
-
-T = TypeVar("T")
-_TRIES = 5
+from ..google import failures
+from ..google.rest import Rest
+from ..seam import NoRoom
 
 
 def _plain(message: Any) -> Json:
@@ -34,54 +27,15 @@ def _message(kind: Any, fields: Json) -> Any:
     return kind.wrap(json_format.ParseDict(fields, kind.pb()()))
 
 
-class Api:
-    def __init__(self, project: str, options: Json) -> None:
-        self.project = project
-        self.endpoint: str | None = options["api_endpoint"]
-        self._timeout: float = options["api_timeout"]
-        found = credentials.find(self.endpoint)
+class Api(Rest):
+    def __init__(self, project: str, options: ApiOptions) -> None:
+        super().__init__(project, options)
         self._client = tpu_v2.TpuClient(
-            transport="rest", credentials=found, client_options={"api_endpoint": self.endpoint}
+            transport="rest", credentials=self._credentials, client_options={"api_endpoint": self.endpoint}
         )
-        self._session = AuthorizedSession(found)
-
-    def _call(self, request: Callable[[], T]) -> T:
-        for attempt in range(_TRIES):
-            try:
-                return request()
-            except exceptions.GoogleAPICallError as error:
-                body = _error_body(error.response)
-                problem = failures.translate(
-                    int(error.code or 0), body.get("message", error.message), str(body), self.project
-                )
-            except (auth_exceptions.RefreshError, auth_exceptions.InvalidOperation) as error:
-                raise PodplayError(
-                    f"The credentials were refused ({error}). {credentials.LOG_IN}", Exit.NOT_STARTED
-                ) from None
-            except (requests.RequestException, auth_exceptions.TransportError, json_format.ParseError) as error:
-                why = "it did not answer in time" if isinstance(error, requests.Timeout) else type(error).__name__
-                problem = failures.Passing(
-                    f"Google's API cannot be reached: {why}. Check the network.", Exit.UNREACHABLE
-                )
-            if not isinstance(problem, failures.Passing) or attempt == _TRIES - 1:
-                break
-            time.sleep(0.4 * 2**attempt * random.uniform(0.75, 1.25))
-        raise problem
 
     def _rpc(self, method: str, **request: Any) -> Any:
         return self._call(lambda: getattr(self._client, method)(request=request, timeout=self._timeout))
-
-    def rest(self, service: str, path: str, body: Json | None = None) -> Json:
-        """A call that the client lacks, or parses too strictly."""
-
-        def request() -> Json:
-            url = f"{self.endpoint or f'https://{service}.googleapis.com'}/{path}"
-            reply = self._session.request("GET" if body is None else "POST", url, json=body, timeout=self._timeout)
-            if not reply.ok:
-                raise exceptions.from_http_response(reply)
-            return reply.json()  # type: ignore[no-any-return]
-
-        return self._call(request)
 
     def parent(self, zone: str) -> str:
         return f"projects/{self.project}/locations/{zone}"
@@ -184,12 +138,5 @@ class Api:
             failures.HTTP_OF_GRPC.get(error.get("code", 0), 400), message, str(error), self.project
         )
         if isinstance(problem, failures.Passing):
-            return failures.NoRoom(f"Google Cloud gave up: {message}. Try again, or another zone.", Exit.NOT_STARTED)
+            return NoRoom(f"Google Cloud gave up: {message}. Try again, or another zone.", Exit.NOT_STARTED)
         return problem
-
-
-def _error_body(response: Any) -> Json:
-    try:
-        return dict(response.json()["error"])
-    except (AttributeError, ValueError, LookupError, TypeError):
-        return {}

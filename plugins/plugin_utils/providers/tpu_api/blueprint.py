@@ -5,31 +5,28 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
 from ....module_utils.protocol.wire import Json
 from ....module_utils.system import files
 from ... import home
 from ...model import accelerators
+from ...model.cloud import PodPlace, PodRequest, label_value
 from ...model.errors import PodplayError
 from . import pods
 from .listing import Found
 
-# The options of a request. Each is None unless it was asked for, and only what was asked for is compared.
-REQUEST = (
-    "accelerator_type",
-    "topology",
-    "slices",
-    "tier",
-    "queued",
-    "runtime_version",
-    "network",
-    "subnetwork",
-    "internal_ips",
-    "service_account",
-    "labels",
-    "data_disks",
-    "startup_script",
-)
+
+class Blueprint(TypedDict):
+    """As in pods/PROJECT.ZONE.NAME.json."""
+
+    node: Json  # in the API's own words
+    tier: str
+    slices: int
+    queued: bool
+    reservation: NotRequired[str | None]
+
+
 _INPUTS = (
     "description",
     "runtime_version",
@@ -52,8 +49,8 @@ def check_name(name: str) -> None:
         )
 
 
-def _shape(request: Json) -> accelerators.Shape:
-    shape = accelerators.parse(request["accelerator_type"], request["topology"])
+def _shape(accelerator_type: str, topology: str | None) -> accelerators.Shape:
+    shape = accelerators.parse(accelerator_type, topology)
     if shape.generation.runtime is None:
         raise PodplayError(
             f"A {shape.name} cannot be had through the Cloud TPU API. Use GKE, with `source: kubernetes`."
@@ -69,15 +66,19 @@ def _disk(written: str, project: str, zone: str) -> Json:
     return {"source_disk": source, "mode": "READ_ONLY" if mode == "ro" else "READ_WRITE"}
 
 
-def requested(request: Json, project: str, zone: str) -> Json:
+def _network(request: PodRequest) -> dict[str, str]:
+    both = {"network": request["network"], "subnetwork": request["subnetwork"]}
+    return {key: value for key, value in both.items() if value}
+
+
+def requested(request: PodRequest, project: str, zone: str) -> Blueprint:
     if not request["accelerator_type"]:
         raise PodplayError("To create a pod, say which kind: --accelerator-type v4-32, for instance.")
-    shape = _shape(request)
-    network = {key: request[key] for key in ("network", "subnetwork") if request[key]}
+    shape = _shape(request["accelerator_type"], request["topology"])
     node: Json = {
         "runtime_version": request["runtime_version"] or shape.generation.runtime,
-        "network_config": {**network, "enable_external_ips": not request["internal_ips"]},
-        "labels": {pods.OWNER_LABEL: pods.label_value(home.owner()), **(request["labels"] or {})},
+        "network_config": {**_network(request), "enable_external_ips": not request["internal_ips"]},
+        "labels": {pods.OWNER_LABEL: label_value(home.owner()), **(request["labels"] or {})},
         "data_disks": [_disk(disk, project, zone) for disk in request["data_disks"] or []],
         "metadata": {"startup-script": request["startup_script"]} if request["startup_script"] else {},
     }
@@ -96,7 +97,7 @@ def requested(request: Json, project: str, zone: str) -> Json:
     }
 
 
-def of(found: Found) -> Json:
+def of(found: Found) -> Blueprint:
     specs = pods.specs(found.resource or {})
     model = found.nodes[0] if found.nodes else specs[0]["node"]
     node = {key: model[key] for key in _INPUTS if key in model}
@@ -113,7 +114,7 @@ def of(found: Found) -> Json:
     }
 
 
-def amended(found: Found, request: Json, zone: str) -> Json:
+def amended(found: Found, request: PodRequest, zone: str) -> Blueprint:
     """A pod's own blueprint, changed only where the request differs."""
     design, changed = of(found), differences(request, found).keys()
     kind = request["accelerator_type"] or found.pod["accelerator_type"]
@@ -131,16 +132,18 @@ def amended(found: Found, request: Json, zone: str) -> Json:
         network[field] = new["network_config"][field]
     node["labels"] = {**node.get("labels", {}), **(request["labels"] or {})}
     node["metadata"] = {**node.get("metadata", {}), **new["metadata"]}
-    design.update({key: asked[key] for key in changed & {"tier", "slices", "queued"}})
+    for part in ("tier", "slices", "queued"):
+        if part in changed:
+            design[part] = asked[part]
     return {**design, "queued": design["queued"] or design["slices"] > 1}
 
 
-def as_node(blueprint: Json) -> Json:
+def as_node(blueprint: Blueprint) -> Json:
     tier = blueprint["tier"]
     return {**blueprint["node"], "scheduling_config": {} if tier == "on-demand" else {tier: True}}
 
 
-def as_queued_resource(blueprint: Json, parent: str, name: str) -> Json:
+def as_queued_resource(blueprint: Blueprint, parent: str, name: str) -> Json:
     """Here the tier belongs to the queued resource, not to its nodes."""
     several = {"multislice_params": {"node_count": blueprint["slices"], "node_id_prefix": name}}
     spec = {"parent": parent, "node": blueprint["node"], **(several if blueprint["slices"] > 1 else {"node_id": name})}
@@ -152,7 +155,7 @@ def as_queued_resource(blueprint: Json, parent: str, name: str) -> Json:
     return resource
 
 
-def differences(request: Json, found: Found) -> dict[str, tuple[object, object]]:
+def differences(request: PodRequest, found: Found) -> dict[str, tuple[object, object]]:
     """What the pod has and what was asked for, wherever they differ."""
     node, pod = of(found)["node"], found.pod
     network: Json = node.get("network_config") or next(iter(node.get("network_configs", [])), {})
@@ -171,8 +174,8 @@ def differences(request: Json, found: Found) -> dict[str, tuple[object, object]]
     }
     wants = dict(request)
     if request["accelerator_type"]:
-        wants["accelerator_type"] = _shape(request).name
-    wants.update({key: pods.last(request[key]) for key in ("network", "subnetwork") if request[key]})
+        wants["accelerator_type"] = _shape(request["accelerator_type"], request["topology"]).name
+    wants.update({key: pods.last(value) for key, value in _network(request).items()})
     if request["data_disks"] is not None:
         disks = [_disk(disk, pod["project"], pod["zone"]) for disk in request["data_disks"]]
         wants["data_disks"] = sorted(f"{pods.last(disk['source_disk'])} {disk['mode']}" for disk in disks)
@@ -184,20 +187,20 @@ def differences(request: Json, found: Found) -> dict[str, tuple[object, object]]
     return found_differences
 
 
-def _file(project: str, zone: str, name: str) -> Path:
+def _file(pod: PodPlace) -> Path:
     folder = home.folder("pods")
     os.chmod(folder, 0o700)  # a node's metadata is part of its blueprint
-    return folder / f"{project}.{zone}.{name}.json"
+    return folder / f"{pod['project']}.{pod['zone']}.{pod['name']}.json"
 
 
 def save(found: Found) -> None:
-    files.write_json(str(_file(found.pod["project"], found.pod["zone"], found.pod["name"])), {"format": 1, **of(found)})
+    files.write_json(str(_file(found.pod)), {"format": 1, **of(found)})
 
 
-def load(project: str, zone: str, name: str) -> Json | None:
-    return files.read_json(str(_file(project, zone, name)))
+def load(pod: PodPlace) -> Blueprint | None:
+    return cast("Blueprint | None", files.read_json(str(_file(pod))))
 
 
-def forget(project: str, zone: str, name: str) -> None:
+def forget(pod: PodPlace) -> None:
     """For a pod that was deleted on purpose, so that `recover` leaves it deleted."""
-    _file(project, zone, name).unlink(missing_ok=True)
+    _file(pod).unlink(missing_ok=True)

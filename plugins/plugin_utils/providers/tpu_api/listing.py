@@ -2,61 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ....module_utils.protocol.wire import Json
-from ...model.errors import Exit, PodplayError
-from . import credentials, pods, surroundings
-from .api import Api
+from ...model.cloud import PodInfo, PodPlace
+from ...model.errors import PodplayError
+from ..seam import Listing
+from . import pods
+
+if TYPE_CHECKING:
+    from .api import Api
 
 
 class Found(NamedTuple):
     """A pod with the API's own words for it."""
 
-    pod: Json
+    pod: PodInfo
     nodes: list[Json]
     resource: Json | None
 
 
-def projects(options: Json) -> list[str]:
-    found = options["projects"] or list(filter(None, [surroundings.default_project()]))
-    if not found:
-        raise PodplayError(
-            "No project is set. Give -p, or run `gcloud config set project ID`. With no TPU, try --local."
-        )
-    return list(found)
-
-
-def everything(options: Json, zones: list[str], queued: bool) -> tuple[list[Json], list[str]]:
-    """The pods, and the zones that did not answer. With `queued`, also those that have no node yet or any more."""
-
-    def one(place: tuple[str, str]) -> tuple[list[Json], list[str]]:
-        api = Api(place[0], options)
-        nodes, silent = api.nodes(place[1])
-        # Only its queued resource knows whether a pod of several slices is whole.
-        several = {node["name"].split("/")[3] for node in nodes if node.get("multislice_node")}
-        resources = []
-        for zone in [place[1]] if queued else sorted(several):
-            more, also_silent = api.queued_resources(zone)
-            resources += more
-            silent += also_silent
-        return pods.gather(place[0], nodes, resources), silent
-
-    places = [(project, "-" if zone == "all" else zone) for project in projects(options) for zone in zones]
-    credentials.find(options["api_endpoint"])
+def everything(api_for: Callable[[str], Api], projects: list[str], zones: list[str], queued: bool) -> Listing:
+    """With `queued`, also the pods that have no node yet or any more."""
+    places = [(api_for(project), "-" if zone == "all" else zone) for project in projects for zone in zones]
     with ThreadPoolExecutor(8) as pool:
-        results = list(pool.map(one, places))
-    silent = sorted({zone for _, some in results for zone in some})
-    if silent and "all" not in zones:
-        raise unanswered(silent)
-    return [pod for some, _ in results for pod in some], silent
+        parts = list(pool.map(lambda place: _in_zone(place[0], place[1], queued), places))
+    found = Listing([pod for part in parts for pod in part.pods], sorted({z for part in parts for z in part.silent}))
+    if found.silent and "all" not in zones:
+        raise found.unanswered()
+    return found
 
 
-def unanswered(zones: list[str]) -> PodplayError:
-    return PodplayError(
-        f"No answer came from {', '.join(zones)}, so the pods there are unknown. Try again.", Exit.UNREACHABLE
-    )
+def _in_zone(api: Api, zone: str, queued: bool) -> Listing:
+    nodes, silent = api.nodes(zone)
+    # Only its queued resource knows whether a pod of several slices is whole.
+    several = {node["name"].split("/")[3] for node in nodes if node.get("multislice_node")}
+    resources = []
+    for each in [zone] if queued else sorted(several):
+        more, also_silent = api.queued_resources(each)
+        resources += more
+        silent += also_silent
+    return Listing(pods.gather(api.project, nodes, resources), silent)
 
 
 def find(api: Api, zone: str, name: str) -> Found | None:
@@ -71,7 +59,7 @@ def find(api: Api, zone: str, name: str) -> Found | None:
     return _whole(api, zone, resource) if resource else None
 
 
-def again(api: Api, pod: Json) -> Found | None:
+def again(api: Api, pod: PodPlace) -> Found | None:
     """What has the place of a pod that was seen. A queued resource need not be named after its node."""
     resource = api.queued_resource(pod["zone"], pod["queued_resource"]) if pod["queued_resource"] else None
     return _whole(api, pod["zone"], resource) if resource else find(api, pod["zone"], pod["name"])

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import datetime
-import re
 from collections.abc import Iterable
 
 from ....module_utils.protocol.wire import Json
 from ...model import accelerators
+from ...model.cloud import DEAD, Addresses, PodInfo, Slice
 
-# Dead for good, yet still counted against quota.
-DEAD = ("PREEMPTED", "TERMINATED", "FAILED", "SUSPENDED")
 OWNER_LABEL = "podplay-owner"
 
 
@@ -20,10 +17,6 @@ def last(name: str) -> str:
 
 def _zone(resource: Json) -> str:
     return str(resource["name"].split("/")[3])
-
-
-def label_value(text: str) -> str:
-    return re.sub(r"[^a-z0-9_-]", "_", text.lower())[:63]
 
 
 def type_of(node: Json) -> str | None:
@@ -57,9 +50,9 @@ def slice_names(resource: Json) -> list[str]:
     return names
 
 
-def _slice(node: Json) -> Json:
+def _slice(node: Json) -> Slice:
     networks = max(1, len(node.get("network_configs", [])))  # a worker has one endpoint in each, one after the other
-    workers = [
+    workers: list[Addresses] = [
         {"internal": each.get("ip_address"), "external": each.get("access_config", {}).get("external_ip")}
         for each in node.get("network_endpoints", [])[::networks]
     ]
@@ -71,7 +64,7 @@ def _state(value: object) -> str:
     return value if isinstance(value, str) else "UNKNOWN"
 
 
-def describe(project: str, nodes: list[Json], resource: Json | None) -> Json:
+def describe(project: str, nodes: list[Json], resource: Json | None) -> PodInfo:
     nodes = sorted(nodes, key=lambda node: (len(node["name"]), node["name"]))
     model = nodes[0] if nodes else next((spec.get("node", {}) for spec in specs(resource or {})), {})
     first = nodes[0] if nodes else resource or {}
@@ -86,7 +79,11 @@ def describe(project: str, nodes: list[Json], resource: Json | None) -> Json:
             states.append("INCOMPLETE")
     several = bool(model.get("multislice_node")) or len(names) > 1
     return {
-        "name": queue if several or not (nodes or any(names)) else last(nodes[0]["name"]) if nodes else names[0],
+        "name": (queue or "")
+        if several or not (nodes or any(names))
+        else last(nodes[0]["name"])
+        if nodes
+        else names[0],
         "project": project,
         "zone": _zone(first),
         "state": next(
@@ -105,17 +102,7 @@ def describe(project: str, nodes: list[Json], resource: Json | None) -> Json:
     }
 
 
-def is_same(seen: Json, now: Json) -> bool:
-    """Whether a pod is the one that was seen, and not a later one of its name."""
-    if seen["nodes"] and now["nodes"]:
-        return bool({node["id"] for node in seen["nodes"]} & {node["id"] for node in now["nodes"]})
-    if not (seen["created"] and now["created"]):
-        return bool(seen["created"] == now["created"])
-    # An inventory has a node's time, and its queued resource is older.
-    return datetime.datetime.fromisoformat(now["created"]) <= datetime.datetime.fromisoformat(seen["created"])
-
-
-def gather(project: str, nodes: Iterable[Json], resources: Iterable[Json]) -> list[Json]:
+def gather(project: str, nodes: Iterable[Json], resources: Iterable[Json]) -> list[PodInfo]:
     """The slices of one queued resource are one pod. Its name holds the project's number, so only its end is used."""
     queues = {(_zone(resource), last(resource["name"])): resource for resource in resources}
     groups: dict[tuple[str, str, bool], list[Json]] = {}

@@ -10,19 +10,17 @@ import hashlib
 import re
 import shlex
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import cast
 
-from ....module_utils.protocol.wire import Json
 from ....module_utils.system import files
 from ... import home
+from ...model.cloud import Learned, PodInfo, Slice
 from ...model.errors import Exit, PodplayError
 from ...output import report
 from ...transport import ssh
 from . import failures, surroundings
-
-if TYPE_CHECKING:
-    from .api import Api
 
 
 def key_file() -> Path:
@@ -57,17 +55,17 @@ def default_user() -> str:
     return (name if name[:1].isalpha() else f"g{name}")[:32]
 
 
-def _place(pod: Json, suffix: str) -> Path:
+def _place(pod: PodInfo, suffix: str) -> Path:
     """Named after the nodes' ids, which a pod that is made again does not keep."""
     incarnation = hashlib.sha256(repr([pod["project"], pod["zone"], *(node["id"] for node in pod["nodes"])]).encode())
     return home.path("access", f"{pod['name']}.{incarnation.hexdigest()[:12]}.{suffix}")
 
 
-def known(pod: Json) -> Json | None:
-    return files.read_json(str(_place(pod, "json")))
+def known(pod: PodInfo) -> Learned | None:
+    return cast("Learned | None", files.read_json(str(_place(pod, "json"))))
 
 
-def ssh_options(pod: Json, node: Json, worker: int, learned: Json | None, iap: bool, strict: bool) -> list[str]:
+def ssh_options(pod: PodInfo, node: Slice, worker: int, learned: Learned | None, iap: bool, strict: bool) -> list[str]:
     """For a worker by its number within its slice."""
     alias = f"tpu.{node['id']}-{worker}"
     checking = "yes" if strict or alias in (learned or {}).get("pinned", []) else "accept-new"
@@ -88,12 +86,12 @@ def ssh_options(pod: Json, node: Json, worker: int, learned: Json | None, iap: b
     return ssh.as_options(settings)
 
 
-def pin(api: Api, pod: Json, iap: bool) -> Json:
+def pin(pod: PodInfo, iap: bool, guest_attributes: Callable[[Slice], list[dict[str, str]]]) -> Learned:
     """Writes down the host keys and instance names that the workers have published. Changes nothing in the cloud."""
     lines, pinned, instances = [], [], {}
     for node in pod["nodes"]:
         try:
-            published = api.guest_attributes(pod["zone"], node["name"])
+            published = guest_attributes(node)
         except PodplayError as error:
             if iap or isinstance(error, failures.Passing):
                 raise
@@ -114,10 +112,11 @@ def pin(api: Api, pod: Json, iap: bool) -> Json:
     hosts = _place(pod, "known_hosts")
     accepted = [line for line in files.read_text(str(hosts)).splitlines(True) if line.partition(" ")[0] not in pinned]
     hosts.write_text("".join(lines + accepted))
-    return remember(pod, pinned=pinned, instances=instances, unpinned=count - len(pinned))
+    return remember(pod, {"pinned": pinned, "instances": instances, "unpinned": count - len(pinned)})
 
 
-def remember(pod: Json, **facts: object) -> Json:
-    learned = {**(known(pod) or {}), **facts}
+def remember(pod: PodInfo, facts: Learned) -> Learned:
+    learned = known(pod) or {}
+    learned.update(facts)
     files.write_json(str(_place(pod, "json")), learned)
     return learned

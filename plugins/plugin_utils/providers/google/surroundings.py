@@ -8,8 +8,8 @@ import os
 import re
 from pathlib import Path
 
-from ....module_utils.protocol.wire import Json
 from ....module_utils.system import metadata
+from ...model.cloud import Addresses, PodInfo
 
 
 def gcloud_folder() -> Path:
@@ -35,27 +35,31 @@ def default_project() -> str | None:
 
 
 @functools.cache
-def own_pod() -> Json | None:
-    """The slice that this machine is a worker of."""
+def own_pod() -> PodInfo | None:
+    """The slice that this machine is a worker of, as far as its metadata tells."""
     endpoints = metadata.get("instance/attributes/worker-network-endpoints")
     if not endpoints:
         return None
     env = metadata.tpu_env()
     name = env.get("NODE_ID") or metadata.get("instance/attributes/instance-id") or "own"
     first = re.sub(r"[^\w.-]", "_", endpoints.split(",")[0])
+    workers: list[Addresses] = [
+        {"internal": entry.strip().rpartition(":")[2], "external": None} for entry in endpoints.split(",")
+    ]
     return {
         "name": name,
-        "id": f"own.{metadata.get('instance/id') or first}",
         # The VM itself lives in a project of Google's.
-        "project": env.get("CONSUMER_PROJECT_ID") or metadata.get("project/project-id"),
+        "project": env.get("CONSUMER_PROJECT_ID") or metadata.get("project/project-id") or "",
         "zone": env.get("ZONE") or (metadata.get("instance/zone") or "").rpartition("/")[2],
+        "state": "READY",
+        "health": None,
         "accelerator_type": env.get("ACCELERATOR_TYPE") or metadata.get("instance/attributes/accelerator-type"),
         "topology": env.get("TOPOLOGY"),
         "slices": int(env.get("MEGASCALE_NUM_SLICES") or 1),
-        "addresses": [entry.strip().rpartition(":")[2] for entry in endpoints.split(",")],
+        "tier": "unknown",
+        "labels": {},
+        "owner": None,
+        "created": None,
+        "queued_resource": None,
+        "nodes": [{"name": name, "id": f"own.{metadata.get('instance/id') or first}", "workers": workers}],
     }
-
-
-def is_own(pod: Json) -> bool:
-    own = own_pod()
-    return own is not None and own["zone"] == pod["zone"] and any(node["name"] == own["name"] for node in pod["nodes"])

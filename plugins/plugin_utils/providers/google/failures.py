@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ...model.errors import Exit, PodplayError
+from ..seam import NoRoom
 
 
 class Missing(PodplayError):
@@ -13,14 +14,6 @@ class Missing(PodplayError):
 
 class Conflict(PodplayError):
     pass
-
-
-class Changed(PodplayError):
-    """The pod is no longer the one that was to be deleted."""
-
-
-class NoRoom(PodplayError):
-    """No capacity or quota. Another zone may have some."""
 
 
 class Passing(PodplayError):

@@ -1,37 +1,13 @@
-"""Where pods come from. A source is a module of this package with the two functions of `Source`."""
+"""Reads an inventory file's options, and the flags that replace some."""
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, cast
 
-from ...module_utils.protocol.wire import Json
-from ..model import values
-from ..model.errors import PodplayError, suggestion
-
-
-class Listed(NamedTuple):
-    name: str
-    workers: list[Json]  # each one's host variables, in the pod's order
-    defaults: Json  # variables that anything the user sets will override
-
-
-class Listing(NamedTuple):
-    pods: list[Listed]
-    facts: Json  # variables for every host, localhost included, for verbs that need no worker
-
-
-class Source(Protocol):
-    def fetch(self, options: Json) -> Json:
-        """The slow part, whose result can be cached."""
-
-    def arrange(self, options: Json, fetched: Json, cached: bool) -> Listing: ...
-
-
-def named(name: str) -> Source:
-    return cast(Source, importlib.import_module(f"{__name__}.{name}"))
-
+from ...model import values
+from ...model.errors import PodplayError, suggestion
+from ...model.inventory import Options
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("accelerator_type", "api_endpoint", "connect_with"), values.exact),
@@ -52,7 +28,7 @@ _FLAGS = {
 }
 
 
-def read_options(written: Mapping[str, Any], known: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:
+def read_options(written: Mapping[str, Any], known: Mapping[str, Any], extra: Mapping[str, Any]) -> Options:
     for key in written:
         if key not in known:
             raise PodplayError(f"There is no option '{key}'.{suggestion(str(key), known)}")
@@ -63,4 +39,4 @@ def read_options(written: Mapping[str, Any], known: Mapping[str, Any], extra: Ma
             options[key] = None if given.get(key) is None else read(given[key])
         except ValueError as error:
             raise PodplayError(f"The option '{key}' {error}.") from None
-    return options
+    return cast(Options, options)

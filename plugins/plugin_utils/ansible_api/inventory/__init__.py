@@ -1,0 +1,1 @@
+"""An inventory file as hosts and their variables."""

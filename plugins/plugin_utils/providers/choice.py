@@ -1,0 +1,73 @@
+"""Which provider is asked, and about which places."""
+
+from __future__ import annotations
+
+from ...module_utils.protocol.job import ApiOptions
+from ..model.cloud import PodInfo, Survey
+from ..model.errors import PodplayError
+from ..model.inventory import Options
+from ..output import report
+from .google import surroundings
+from .seam import Provider
+from .tpu_api.provider import TpuApi
+
+
+def cloud(options: ApiOptions) -> Provider:
+    return TpuApi(options)
+
+
+def is_own(pod: PodInfo) -> bool:
+    """Whether this machine is one of its workers."""
+    own = surroundings.own_pod()
+    return own is not None and own["zone"] == pod["zone"] and any(node["name"] == own["name"] for node in pod["nodes"])
+
+
+def default_project() -> str:
+    if project := surroundings.default_project():
+        return project
+    raise PodplayError("No project is set. Give -p, or run `gcloud config set project ID`. With no TPU, try --local.")
+
+
+def projects(options: Options) -> list[str]:
+    return options["projects"] or [default_project()]
+
+
+def zones(given: list[str] | None) -> list[str]:
+    return given or [surroundings.gcloud("compute", "zone") or "all"]
+
+
+def api_options(endpoint: str | None, timeout: float | None) -> ApiOptions:
+    endpoint = endpoint or surroundings.gcloud("api_endpoint_overrides", "tpu")
+    return {"api_endpoint": endpoint.rstrip("/") if endpoint else None, "api_timeout": timeout or 30.0}
+
+
+def complete(options: Options) -> Options:
+    """With gcloud's settings, and then ours, where they are silent. Projects can take a call, so `projects` finds them."""
+    api = api_options(options["api_endpoint"], options["api_timeout"])
+    return {
+        **options,
+        "zones": zones(options["zones"]),
+        "api_endpoint": api["api_endpoint"],
+        "api_timeout": api["api_timeout"],
+    }
+
+
+def survey(options: Options) -> Survey:
+    """The pods in an inventory's places. On a worker, unless the options point elsewhere, that worker's own pod."""
+    if own := _own_if_meant(options):
+        return {"pods": [own], "silent": [], "from_metadata": True}
+    provider = cloud(api_options(options["api_endpoint"], options["api_timeout"]))
+    found = provider.pods(projects(options), zones(options["zones"]), waiting=False)
+    if found.silent:
+        report.warn(str(found.unanswered()))
+    return {"pods": found.pods, "silent": found.silent, "from_metadata": False}
+
+
+def _own_if_meant(options: Options) -> PodInfo | None:
+    own = surroundings.own_pod()
+    if not own or own["slices"] > 1 or options["labels"]:  # metadata tells of no other slice, and of no label
+        return None
+    pairs = ((options["pods"], own["name"]), (options["zones"], own["zone"]), (options["projects"], own["project"]))
+    if any(wanted and wanted != [value] for wanted, value in pairs):
+        return None
+    return own if options["pods"] or not (options["zones"] or options["projects"]) else None

@@ -1,0 +1,76 @@
+"""Calls to any of Google's APIs for one project: with a timeout, retries, and errors that name their remedy."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import requests
+from google.api_core import exceptions
+from google.auth import exceptions as auth_exceptions
+from google.auth.transport.requests import AuthorizedSession
+from google.protobuf import json_format
+
+from ....module_utils.protocol.job import ApiOptions
+from ....module_utils.protocol.wire import Json
+from ...model.errors import Exit, PodplayError
+from . import credentials, failures
+
+T = TypeVar("T")
+_TRIES = 5
+
+
+class Rest:
+    def __init__(self, project: str, options: ApiOptions) -> None:
+        self.project = project
+        self.endpoint = options["api_endpoint"]
+        self._timeout = options["api_timeout"]
+        self._credentials = credentials.find(self.endpoint)
+        self._session = AuthorizedSession(self._credentials)
+
+    def account(self) -> str:
+        return credentials.account(self.endpoint)
+
+    def _call(self, request: Callable[[], T]) -> T:
+        for attempt in range(_TRIES):
+            try:
+                return request()
+            except exceptions.GoogleAPICallError as error:
+                body = _error_body(error.response)
+                problem = failures.translate(
+                    int(error.code or 0), body.get("message", error.message), str(body), self.project
+                )
+            except (auth_exceptions.RefreshError, auth_exceptions.InvalidOperation) as error:
+                raise PodplayError(
+                    f"The credentials were refused ({error}). {credentials.LOG_IN}", Exit.NOT_STARTED
+                ) from None
+            except (requests.RequestException, auth_exceptions.TransportError, json_format.ParseError) as error:
+                why = "it did not answer in time" if isinstance(error, requests.Timeout) else type(error).__name__
+                problem = failures.Passing(
+                    f"Google's API cannot be reached: {why}. Check the network.", Exit.UNREACHABLE
+                )
+            if not isinstance(problem, failures.Passing) or attempt == _TRIES - 1:
+                break
+            time.sleep(0.4 * 2**attempt * random.uniform(0.75, 1.25))
+        raise problem
+
+    def rest(self, service: str, path: str, body: Json | None = None) -> Json:
+        """A call that Google's client lacks, or parses too strictly."""
+
+        def request() -> Json:
+            url = f"{self.endpoint or f'https://{service}.googleapis.com'}/{path}"
+            reply = self._session.request("GET" if body is None else "POST", url, json=body, timeout=self._timeout)
+            if not reply.ok:
+                raise exceptions.from_http_response(reply)
+            return reply.json()  # type: ignore[no-any-return]
+
+        return self._call(request)
+
+
+def _error_body(response: Any) -> Json:
+    try:
+        return dict(response.json()["error"])
+    except (AttributeError, ValueError, LookupError, TypeError):
+        return {}

@@ -1,0 +1,75 @@
+"""What it takes to log in to a pod's workers: their host keys, a user, and that user's key on them."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from ...model.cloud import CloudLink, Learned, PodInfo
+from ...model.errors import Exit, PodplayError
+from ...output import report
+from ..google import access, failures, login
+from ..google.waiting import Waiting
+from . import blueprint, listing
+
+if TYPE_CHECKING:
+    from .api import Api
+
+
+def pin(api: Api, pod: PodInfo, iap: bool) -> Learned:
+    return access.pin(pod, iap, lambda node: api.guest_attributes(pod["zone"], node["name"]))
+
+
+def is_known(link: CloudLink) -> bool:
+    learned = access.known(link["pod"]) or {}
+    return link["from_metadata"] or ("os_login" in learned and not learned["unpinned"])
+
+
+def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
+    """Learns an incarnation's host keys, who logs in, and what it is made from."""
+    pod = link["pod"]
+    learned = pin(api, pod, link["iap"])
+    if "os_login" in learned:
+        return
+    if learned["unpinned"]:
+        report.warn(f"Not all of {pod['name']}'s host keys are published, so those are trusted on first use.")
+    found = listing.find(api, pod["zone"], pod["name"])
+    if not found or not found.nodes:
+        raise PodplayError(f"The pod {pod['name']} has just been deleted.", Exit.UNREACHABLE)
+    blueprint.save(found)
+    os_login = login.uses_os_login(api, found.nodes[0].get("metadata", {}))
+    asked = os_login and link.get("our_key") and link.get("our_user")
+    user = login.os_login_user(api, may_change) if asked else None
+    if user or not os_login:
+        access.remember(pod, {"os_login": os_login, "user": user})
+
+
+def admit(api: Api, pod: PodInfo, user: str | None) -> None:
+    access.require_usable_key()
+    node = api.node(pod["zone"], pod["nodes"][0]["name"]) or {}
+    if login.uses_os_login(api, node.get("metadata", {})):
+        access.remember(pod, {"os_login": True, "user": login.os_login_user(api, may_change=True)})
+    else:
+        _add_to_metadata(api, pod, user or access.default_user())
+
+
+def _add_to_metadata(api: Api, pod: PodInfo, user: str) -> None:
+    key = f"{user}:{access.public_key()}"
+    if key in login.project_metadata(api).get("ssh-keys", ""):
+        return
+    for node in pod["nodes"]:
+        # An update replaces the whole map, and another's may cross ours, so it is read again until the key is there.
+        for attempt in range(8):
+            metadata = (api.node(pod["zone"], node["name"]) or {}).get("metadata", {})
+            if key in metadata.get("ssh-keys", ""):
+                break
+            keys = "\n".join(filter(None, [metadata.get("ssh-keys", "").rstrip("\n"), f"{key} {user}"]))
+            try:
+                operation = api.set_metadata(pod["zone"], node["name"], {**metadata, "ssh-keys": keys})
+                Waiting(node["name"], 600).for_operation(api, operation, "getting your SSH key")
+            except failures.Conflict:
+                time.sleep(1 + attempt)
+        else:
+            raise PodplayError(
+                f"Other changes to {node['name']} keep your SSH key from being added. Try again.", Exit.NOT_STARTED
+            )
