@@ -75,7 +75,7 @@ def settle(context: Context, run: Run, patience: float = 0) -> Json:
     """The run's status, with the cloud's opinion heard, and written down if it is final."""
     status = run.status()
     if run.job["cloud"] and not run.settled():
-        status = fate.review(run.job, status, patience)
+        status = fate.review(run.job, status, patience)  # type: ignore[arg-type, assignment]
     try:
         run.keep(status)
         if run.folder(context).is_dir():

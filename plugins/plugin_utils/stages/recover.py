@@ -129,7 +129,7 @@ def _save_what_is_left(context: Context, job: Json, status: Json) -> None:
     """A worker that is gone cannot be helped. One that still answers is not deleted with something unsaved."""
     refusals = saving.everything(context).refusals if context.has_workers() else {}
     if status["cause"]["kind"] == "shutdown":  # a host that is going down can still look READY
-        fate.await_reason(job, context.settings.preemption_wait)
+        fate.await_reason(job, context.settings.preemption_wait)  # type: ignore[arg-type]
     cloud = job["cloud"]
     if refusals and not is_usable(choice.cloud(cloud["options"]).look(place_of(job["pod"], cloud))):
         raise PodplayError(
@@ -151,13 +151,13 @@ def _next_attempt(context: Context, last: Json, patient: bool) -> tuple[Run, Jso
     except PodplayError as error:
         patience = context.settings.preemption_wait if error.code == Exit.UNREACHABLE else 0
         with cancellation.watched(job["run"]):
-            reason = job["cloud"] and fate.await_reason(job, patience)
+            reason = job["cloud"] and fate.await_reason(job, patience)  # type: ignore[arg-type]
         if not reason:
             raise
         run = Run(job, {}, dict.fromkeys(range(job["worker_count"]), reason))
-        status = fate.preempted(job, run.status(), reason)
-        run.keep(status)
-        return run, status
+        status = fate.preempted(job, run.status(), reason)  # type: ignore[arg-type]
+        run.keep(status)  # type: ignore[arg-type]
+        return run, status  # type: ignore[return-value]
     return Run(job, {}, {}), None
 
 

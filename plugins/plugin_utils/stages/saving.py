@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 
-from ...module_utils.protocol.wire import Json
 from .. import runs
 from ..context import Context
 from ..model.cloud import PodInfo, is_same

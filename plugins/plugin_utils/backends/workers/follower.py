@@ -172,7 +172,7 @@ class Follower:
             return True
         if self._missing and not records and self._run.job["cloud"] and now > self._asked + _ASKING:
             self._asked = now
-            return fate.reason(self._run.job) is not None
+            return fate.reason(self._run.job) is not None  # type: ignore[arg-type]
         if not any(record["stop"] for record in records.values()):
             return False
         if self._run.status()["state"] in LIVE or now - self._printed < 1:

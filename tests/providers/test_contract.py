@@ -1,0 +1,131 @@
+"""What every Provider promises. Each begins with one v4-16 that is READY."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import Addresses, PodInfo, PodRequest, is_same
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import Exit, PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.practice import NAME, Practice
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.seam import Changed
+
+from tests.support.emulator import PROJECT, ZONE
+from tests.support.user import ROOT
+
+
+@pytest.fixture
+def options(customer, cloud, monkeypatch):
+    for name in ("GOOGLE_APPLICATION_CREDENTIALS", "PODPLAY_HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in customer.env.items():
+        monkeypatch.setenv(name, value)
+    return {"api_endpoint": cloud.endpoint, "api_timeout": 30}
+
+
+@pytest.fixture
+def tpu_api(options, cloud):
+    cloud.add(NAME, "v4-16", schedulingConfig={"spot": True})
+    return choice.cloud(options)
+
+
+@pytest.fixture
+def practice():
+    return Practice("v4-16")
+
+
+@pytest.fixture(params=["tpu_api", "practice"])
+def provider(request):
+    return request.getfixturevalue(request.param)
+
+
+def only_pod(provider):
+    (pod,) = provider.pods([PROJECT], [ZONE], waiting=True).pods
+    return pod
+
+
+def create(provider, name, pretend=False, **asked):
+    return provider.create(PROJECT, [ZONE], name, {**dict.fromkeys(PodRequest.__annotations__), **asked}, 120, pretend)
+
+
+def link_to(pod):
+    return {"pod": pod, "iap": False, "from_metadata": False, "user": None, "supplied_args": ""}
+
+
+def job_on(pod):
+    nodes = {node["name"]: node["id"] for node in pod["nodes"]}
+    return {"created": time.time(), "cloud": {"project": pod["project"], "zone": pod["zone"], "nodes": nodes}}
+
+
+def test_a_pod_is_the_same_however_it_is_found(provider):
+    pod = only_pod(provider)
+    assert pod.keys() == PodInfo.__annotations__.keys()
+    assert (pod["name"], pod["state"], pod["accelerator_type"], pod["slices"]) == (NAME, "READY", "v4-16", 1)
+    assert [worker.keys() for worker in pod["nodes"][0]["workers"]] == [Addresses.__annotations__.keys()] * 2
+    assert provider.pods([PROJECT], ["all"], waiting=False) == ([pod], [])
+    assert provider.look(pod) == pod
+    assert provider.look({**pod, "name": "other"}) is None
+
+
+def test_a_healthy_pod_is_kept_whatever_is_asked_for_or_was_seen_before(provider):
+    pod = only_pod(provider)
+    for pretend in (True, False):
+        assert create(provider, NAME, pretend, accelerator_type="v4-16") == (False, pod, pod)
+        with pytest.raises(PodplayError, match=r"(?s)differs from the request.*accelerator_type") as refusal:
+            create(provider, NAME, pretend, accelerator_type="v4-32")
+        assert refusal.value.code == Exit.NOT_STARTED
+        with pytest.raises(Changed):
+            provider.delete({**pod, "nodes": [{**pod["nodes"][0], "id": "earlier"}]}, pretend=pretend)
+    assert provider.look(pod) == pod
+
+
+def test_a_pod_that_stands_is_introduced_once_and_needs_no_rescue(provider):
+    pod = only_pod(provider)
+    provider.introduce(link_to(pod), may_change=False)
+    assert not provider.introduce(link_to(pod), may_change=True)
+    assert not provider.pin(pod, iap=False).get("unpinned")
+    assert provider.fate(job_on(pod)) is None
+    assert provider.restore(pod, 120, False, lambda: None) == pod
+    with pytest.raises(PodplayError, match="other"):
+        provider.restore({**pod, "name": "other"}, 120, True, pytest.fail)
+
+
+def test_a_cloud_restores_what_was_taken_and_not_what_was_deleted(options, cloud):
+    cloud.real_workers = False
+    tpu_api = choice.cloud(options)
+    planned = create(tpu_api, "p", pretend=True, accelerator_type="v4-8", tier="spot").pod
+    assert not cloud.changes()
+    changed, before, pod = create(tpu_api, "p", accelerator_type="v4-8", tier="spot")
+    assert (changed, before) == (True, None)
+    assert {key for key in pod if planned[key] != pod[key]} == {"created", "nodes"}
+
+    cloud.node("p")["state"] = "PREEMPTED"
+    assert tpu_api.fate(job_on(pod)) == "is PREEMPTED"
+    changes, at_beginning = cloud.changes(), []
+    again = tpu_api.restore(pod, 120, False, lambda: at_beginning.append(cloud.changes()))
+    assert at_beginning == [changes]
+    assert (again["state"], again["tier"], is_same(pod, again)) == ("READY", "spot", False)
+    assert tpu_api.fate(job_on(pod)) == "is gone"
+
+    tpu_api.delete(again, pretend=True)
+    assert tpu_api.look(pod) == again
+    tpu_api.delete(again)
+    assert tpu_api.look(pod) is None
+    with pytest.raises(PodplayError, match="was deleted with `down`"):
+        tpu_api.restore(pod, 120, True, pytest.fail)
+
+
+def test_a_known_pod_costs_no_import_of_googles_client(tpu_api, options):
+    link = link_to(only_pod(tpu_api))
+    assert tpu_api.introduce(link, may_change=False)
+    program = f"""
+import sys
+sys.path.insert(0, {str(ROOT / ".collections")!r})
+from ansible_collections.podplay.tpu.plugins.plugin_utils.verbs import init
+assert "ansible" not in sys.modules
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice, fate, practice
+assert not choice.cloud({options!r}).introduce({link!r}, True)
+assert not {{"google.auth", "google.cloud.tpu_v2", "requests"}} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
