@@ -12,5 +12,5 @@ _NO_WORKERS = (
 
 
 def hosts(options: Options, cache: Cache) -> Hosts:
-    machines.choose(options)  # type: ignore[arg-type]
+    machines.choose(options)
     return Hosts([], {"__podplay_kubernetes": options, "__podplay_no_workers": _NO_WORKERS})
