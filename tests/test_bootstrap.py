@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import launch
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation
 
 from tests.support.tasks import Job
 
@@ -48,7 +48,9 @@ def test_every_private_name_fits_the_installed_jax(job):
 
 
 def test_jaxs_private_names_stand_in_one_module():
-    naming = [path.name for path in Path(launch.BOOT).glob("*.py") if re.search(r"\b_src\b|jaxlib\.", path.read_text())]
+    naming = [
+        path.name for path in Path(invocation.BOOT).glob("*.py") if re.search(r"\b_src\b|jaxlib\.", path.read_text())
+    ]
     assert naming == ["_podplay_jax_private.py"]
 
 

@@ -8,7 +8,9 @@ import tarfile
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import chores, transfer
+from ansible_collections.podplay.tpu.plugins.module_utils.calls import collect as collecting
+from ansible_collections.podplay.tpu.plugins.module_utils.calls import upload as uploading
+from ansible_collections.podplay.tpu.plugins.module_utils.calls.visit import Visit
 from ansible_collections.podplay.tpu.plugins.module_utils.system.files import Refusal
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.transport.receiver import Receiver
@@ -60,8 +62,8 @@ def collect(here, before=lambda part: None):
         before(part)
         receiver.on_part(WORKER, part, data)
 
-    agent = SimpleNamespace(root=str(here.with_name("worker")), config={"driver_logs": None}, emit=emit)
-    transfer.collect(agent, "run", 1, receiver.known(WORKER))
+    visit = Visit({"root": str(here.with_name("worker")), "driver_logs": None}, None, None)
+    collecting.send(visit, {"run": "run", "attempt": 1, "known": receiver.known(WORKER)}, emit)
     return receiver
 
 
@@ -94,18 +96,22 @@ def test_every_earlier_copy_is_kept_however_fast_they_follow(output, here):
 def test_a_worker_cannot_write_outside_its_folder(here, tmp_path):
     (tmp_path / "outside").mkdir()
     receiver = Receiver(lambda worker: here)
-    receiver.on_part(WORKER, {"link": "way", "target": str(tmp_path / "outside")}, b"")
-    receiver.on_part(WORKER, {"folder": "way/in"}, b"")
+    receiver.on_part(WORKER, {"kind": "link", "name": "way", "target": str(tmp_path / "outside")}, b"")
+    receiver.on_part(WORKER, {"kind": "folder", "name": "way/in"}, b"")
     for name in ("../outside/in", f"{tmp_path}/outside/in", ""):
         with pytest.raises(PodplayError, match="would land outside"):
-            receiver.on_part(WORKER, {"folder": name}, b"")
+            receiver.on_part(WORKER, {"kind": "folder", "name": name}, b"")
     assert (seen(tmp_path / "outside"), seen(here / "way")) == ({}, {"in": {}})
 
 
 def test_a_file_that_cannot_be_written_is_reported_and_costs_no_other(here):
     receiver = Receiver(lambda worker: here)
     for name in ("a", "b" * 300, "c"):
-        for part in ({"file": name}, {"more": name}, {"end": name, "mode": 0o644, "mtime": 0}):
+        for part in (
+            {"kind": "file", "name": name},
+            {"kind": "more", "name": name},
+            {"kind": "end", "name": name, "mode": 0o644, "mtime": 0},
+        ):
             receiver.on_part(WORKER, part, b"content")
     assert seen(here) == {"a": "content", "c": "content"}
     assert "bbb: File name too long" in receiver.failures[0]
@@ -116,7 +122,7 @@ def test_a_file_that_cannot_be_read_is_reported_and_costs_no_other(output, here)
     make(output / "z", "file", "after it")
 
     def spoil(part):
-        if part == {"folder": "profiles"}:
+        if part == {"kind": "folder", "name": "profiles"}:
             shutil.rmtree(output.with_name("profiles"))
             output.with_name("profiles").symlink_to("profiles")
 
@@ -129,21 +135,21 @@ def test_a_dead_collectors_partial_file_goes_and_a_live_ones_stays(output, here)
     make(output / "big", "file", "content")
     if not (child := os.fork()):
         try:
-            collect(here, lambda part: "end" in part and os.kill(os.getpid(), signal.SIGKILL))
+            collect(here, lambda part: part["kind"] == "end" and os.kill(os.getpid(), signal.SIGKILL))
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == signal.SIGKILL
     assert len(list(here.glob(".podplay-partial*"))) == 1
     overtakers = []
-    assert not collect(here, lambda part: "end" in part and overtakers.append(collect(here))).failures
+    assert not collect(here, lambda part: part["kind"] == "end" and overtakers.append(collect(here))).failures
     assert [(each.files, each.failures) for each in overtakers] == [(1, {})]
     assert seen(here) == {"output": {"big": "content"}}
 
 
 def test_a_transfer_that_breaks_off_leaves_nothing(here):
     receiver = Receiver(lambda worker: here)
-    receiver.on_part(WORKER, {"file": "big"}, b"")
-    receiver.on_part(WORKER, {"more": "big"}, b"half")
+    receiver.on_part(WORKER, {"kind": "file", "name": "big"}, b"")
+    receiver.on_part(WORKER, {"kind": "more", "name": "big"}, b"half")
     del receiver
     assert seen(here) == {}
 
@@ -154,8 +160,8 @@ def upload(source, destination):
         archive.add(source, source.name)
     home = source.parent.with_name("worker")
     home.mkdir(exist_ok=True)
-    agent = SimpleNamespace(config={"home": str(home)}, upload=lambda: [data.getvalue()])
-    chores.receive(agent, destination, [source.name])
+    visit = Visit({"root": "", "home": str(home)}, lambda: [data.getvalue()], None)
+    uploading.receive(visit, {"destination": destination, "names": [source.name]})
 
 
 @pytest.mark.parametrize("destination", ["renamed", "deep/er/renamed", "."])

@@ -5,12 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
-import types
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import claims, procs, runs
-from ansible_collections.podplay.tpu.plugins.module_utils.system import files
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model.pod import Worker
+from ansible_collections.podplay.tpu.plugins.module_utils.protocol import calls
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import stopping
+from ansible_collections.podplay.tpu.plugins.module_utils.system import claims, files, procs
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import attempts
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.pod import Pod, Worker
 from ansible_collections.podplay.tpu.plugins.plugin_utils.transport import fleet
 
 from tests.support.jobs import CHECKPOINTING, GATED, STUBBORN, needs_root
@@ -35,7 +36,8 @@ def local_fleet(tmp_path):
 
     def make(*pythons):
         config = {"root": str(tmp_path / "root"), "home": str(tmp_path)}
-        made.append(fleet.Fleet([Worker(n, "", None, None, each, None, config, "") for n, each in enumerate(pythons)]))
+        workers = [Worker(n, "", None, None, each, None, config, "") for n, each in enumerate(pythons)]
+        made.append(fleet.Fleet(Pod("local", workers, len(workers), "cpu", False, None, None, 1, None)))
         return made[-1]
 
     yield make
@@ -56,7 +58,7 @@ def test_a_frozen_agent_is_unreachable_while_a_long_quiet_call_goes_on(local_fle
     workers = local_fleet([WORKER_PYTHON], [WORKER_PYTHON], ["sh", "-c", "cat >/dev/null"])
     lines = ["sleep 9", f"echo $PPID > {tmp_path}/agent; kill -STOP $PPID", "true"]
     try:
-        replies = workers.call("chores.execute", lambda worker: {"argv": ["sh", "-c", lines[worker.number]], "env": {}})
+        replies = workers.call(calls.EXECUTE, lambda worker: {"argv": ["sh", "-c", lines[worker.number]], "env": {}})
     finally:
         send([int((tmp_path / "agent").read_text())])
     assert replies.values == {0: 0}
@@ -72,16 +74,16 @@ def test_a_claim_does_not_wait_for_ever_on_a_frozen_agents_lock(tmp_path, monkey
 
 def test_damaged_agent_files_heal(local_fleet, tmp_path):
     def works():
-        return local_fleet([WORKER_PYTHON]).call("runs.find", {"run": None, "owner": "", "history": True}).all()
+        return local_fleet([WORKER_PYTHON]).call(calls.FIND_RUNS, {"run": None, "owner": "", "history": True}).all()
 
     assert works() == {0: []}
     [folder] = tmp_path.glob("root/agent/*/podplay_worker")
     whole = {path: path.read_bytes() for path in folder.rglob("*.py")}
     for damage in (
-        lambda: os.truncate(folder / "agent.py", 0),
+        lambda: os.truncate(folder / "agent/server.py", 0),
         lambda: os.truncate(folder / "boot/sitecustomize.py", 100),
-        lambda: (folder / "runs.py").write_bytes(bytes(len(whole[folder / "runs.py"]))),
-        lambda: os.truncate(next(folder.glob("__pycache__/records.*")), 100),
+        lambda: (folder / "calls/find_runs.py").write_bytes(bytes(len(whole[folder / "calls/find_runs.py"]))),
+        lambda: os.truncate(next(folder.glob("workspace/__pycache__/attempts.*")), 100),
         lambda: shutil.rmtree(folder / "boot"),
     ):
         damage()
@@ -136,9 +138,8 @@ def test_a_supervisor_that_cannot_be_woken_is_killed_and_a_recycled_pid_is_not(u
     recycled = dict.fromkeys(("supervisor_pid", "guard_pid"), bystander.pid)
     tasks = [{**task, "pid": bystander.pid} for task in record["tasks"]]
     files.write_json(str(pod[1].attempt(run) / "record.json"), {**record, **recycled, "tasks": tasks})
-    monkeypatch.setattr(runs, "_OVERDUE", 0)
-    agent = types.SimpleNamespace(root=str(pod[1].root), path=pod[1].root.joinpath)
-    assert runs.stop(agent, run, {"kind": "cancel", "grace": 0}, wait=True)
+    monkeypatch.setattr(stopping, "_OVERDUE", 0)
+    assert stopping.stop(attempts.latest(str(pod[1].root), run), {"kind": "cancel", "grace": 0}, wait=True)
     os.waitpid(record["supervisor_pid"], 0)
     assert not any(map(alive, ours))
     assert pod[1].record(run)["state"] == "cancelled"

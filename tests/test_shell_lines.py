@@ -7,7 +7,8 @@ import signal
 import subprocess
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import launch, shell_lines
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import shell_lines
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output.explanation import explain
 
 from tests.support.tasks import Job
@@ -148,10 +149,10 @@ def test_a_containers_first_process_gives_a_line_the_same(job):
     boot = {"task": 0, "control": "none", "stack_signal": int(signal.SIGUSR2), "line": shell_lines.read(line)}
     env = {
         "PATH": f"{job.folder}/env/bin:{os.defpath}",
-        "_PODPLAY_HOOKS": launch.BOOT,
+        "_PODPLAY_HOOKS": invocation.BOOT,
         "_PODPLAY_BOOT": json.dumps(boot),
     }
-    argv = ["python", "-I", "-B", f"{launch.BOOT}/_podplay_container.py", "sh", "-c", line, "podplay"]
+    argv = ["python", "-I", "-B", f"{invocation.BOOT}/_podplay_container.py", "sh", "-c", line, "podplay"]
     with subprocess.Popen(argv, env=env, cwd=job.folder, text=True, stdout=-1, stderr=-1) as first:
         assert first.stdout.readline() == "up\n"
         first.send_signal(signal.SIGUSR2)

@@ -1,1 +1,4 @@
-"""What runs on a worker: standard library only, Python 3.9. Private to podplay."""
+"""What runs on a worker: standard library only, Python 3.9. Private to podplay.
+
+Imports point only down: agent > calls > supervisor, kubernetes > workspace > boot, system > protocol.
+"""

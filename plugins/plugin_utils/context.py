@@ -75,7 +75,7 @@ class Context:
             cloud = None if self.state.get("reached") else self.pod.cloud
             if cloud and choice.cloud(cloud["options"]).introduce(cloud, may_change=not self.pretend):
                 del self.state["pod"]
-            self._fleet = Fleet(self.pod.workers, traceless=self.pretend)
+            self._fleet = Fleet(self.pod, traceless=self.pretend)
             if cloud:
                 self.state["reached"] = True
                 reach.connect(self, cloud, patient=self._booting)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any, cast
 
+from ..module_utils.protocol import calls
 from ..module_utils.protocol.states import FORMAT, LIVE_STATES, USUAL_GRACE
 from ..module_utils.protocol.wire import Json
 from . import home
@@ -124,7 +126,7 @@ def _stand_in(name: str, attempt: int, seen: dict[int, Json | None], pod: str, w
     }
 
 
-def _ask(context: Context, run: str | None, history: bool = False) -> Replies:
+def _ask(context: Context, run: str | None, history: bool = False) -> Replies[Any]:
     try:
         fleet = context.fleet
     except NoWorkers:
@@ -132,7 +134,9 @@ def _ask(context: Context, run: str | None, history: bool = False) -> Replies:
             raise
         return Replies({}, {}, {})
     context.pod.require_whole()
-    return fleet.call("runs.find", {"run": run, "owner": home.owner(), "history": history})
+    return fleet.call(
+        cast("calls.Call[Any, Any, Any]", calls.FIND_RUNS), {"run": run, "owner": home.owner(), "history": history}
+    )
 
 
 def _remembered(context: Context, run: str | None, history: bool) -> list[Json]:
@@ -148,7 +152,7 @@ def _remembered(context: Context, run: str | None, history: bool) -> list[Json]:
     return jobs
 
 
-def _assemble(context: Context, replies: Replies, remembered: list[Json]) -> list[Run]:
+def _assemble(context: Context, replies: Replies[Any], remembered: list[Json]) -> list[Run]:
     """Newest first, each at its latest attempt."""
     jobs = {job["run"]: job for job in remembered}
     seen: dict[tuple[str, int], dict[int, Json | None]] = {}
@@ -209,7 +213,7 @@ def locate(context: Context, run: str | None = None) -> Run:
     return found[0]
 
 
-def history(context: Context) -> tuple[list[Run], Replies]:
+def history(context: Context) -> tuple[list[Run], Replies[Any]]:
     """Everyone's runs, the damaged ones too."""
     replies = _ask(context, None, history=True)
     return _assemble(context, replies, _remembered(context, None, history=True)), replies

@@ -6,17 +6,19 @@ import signal
 import subprocess
 import textwrap
 from json import loads
-from unittest import mock
+from types import SimpleNamespace
 
-from ansible_collections.podplay.tpu.plugins.module_utils import evidence, launch
-from ansible_collections.podplay.tpu.plugins.module_utils.records import Attempt
-from ansible_collections.podplay.tpu.plugins.module_utils.tasks import Task
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor.job_process import JobProcess
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import evidence
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace.attempts import Attempt
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
 
 from tests.support.pods import WORKER_PYTHON, eventually
 from tests.support.user import BIN
 
 JOB = {"run": "r", "attempt": 1, "worker_count": 1, "code": {"commit": "c"}, "pod": "p", "owner": "o", "created": 0}
+UV = {"path": str(BIN / "uv")}
 
 
 class Job:
@@ -40,16 +42,12 @@ class Job:
         entry = {"kind": "script", "name": "job.py", "folder": ".", "argv": ["job.py"]}
         if line:
             entry.update(kind="command", argv=["bash", "-c", line, "podplay"])
-        self._job = {**JOB, "entry": entry, "image": None, "packages": {}, "uv": {}, "limits": {"failure_grace": grace}}
+        self._job = {**JOB, "entry": entry, "image": None, "packages": {}, "uv": UV, "limits": {"failure_grace": grace}}
         task = {"task": 0, "env": {**self._env, **dict(env)}, "boot": boot, "unset": ()}
-        with (
-            mock.patch.object(launch.tree, "folder", return_value=str(self.folder)),
-            mock.patch.object(launch.venv, "folder", return_value=str(self.folder / "env")),
-            mock.patch.object(launch.uv, "binary", return_value=str(BIN / "uv")),
-        ):
-            order = launch._task_order(None, self._job, task, self._attempt, dict(secrets))
+        slot = SimpleNamespace(root="", checkout=str(self.folder), environment=lambda _: str(self.folder / "env"))
+        order = invocation.in_environment(slot, self._job, task, self._attempt, dict(secrets))
         self.entry = {"task": 0, "log": "log", "exit_code": None}
-        self.task = Task(order, self.entry, self._attempt, [value.encode() for value in dict(secrets).values()])
+        self.task = JobProcess(order, self.entry, self._attempt, [value.encode() for value in dict(secrets).values()])
         self.task.start()
         return self
 

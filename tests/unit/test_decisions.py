@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import decisions as d
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import decisions as d
 
 LIMITS = d.Limits(timeout=None, stall_timeout=None, grace=6, failure_grace=3, heartbeat_timeout=8, independent=False)
 TICK = d.Tick(leftovers=False)

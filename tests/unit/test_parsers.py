@@ -5,8 +5,10 @@ import json
 import re
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import masking, peers, tail
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol import wire
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import peers
+from ansible_collections.podplay.tpu.plugins.module_utils.system import files
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import masking
 from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import secret_values
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators, text
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
@@ -133,7 +135,7 @@ def test_the_last_lines_are_those_of_tail(tmp_path_factory, content, count):
     path = tmp_path_factory.getbasetemp() / "tail"
     path.write_text(content)
     expected = "".join(content.splitlines(keepends=True)[-count:]) if count else ""
-    assert content[tail.start_of_last_lines(str(path), count) :] == expected
+    assert content[files.start_of_last_lines(str(path), count) :] == expected
 
 
 @given(st.text("ab", max_size=30), st.text("ab", min_size=4, max_size=6), st.lists(st.integers()))

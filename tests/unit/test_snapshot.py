@@ -7,11 +7,11 @@ import os
 import shutil
 import threading
 import time
-import types
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils import shell, tree
-from ansible_collections.podplay.tpu.plugins.module_utils.agent import Agent
+from ansible_collections.podplay.tpu.plugins.module_utils.system import programs
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import checkout
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace.slots import Slot
 from ansible_collections.podplay.tpu.plugins.plugin_utils.code import converted, origin, packs, pruning, snapshot
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 
@@ -26,7 +26,7 @@ def ada(tmp_path, monkeypatch):
     for name, value in user.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.chdir(user.repo)
-    monkeypatch.setattr(shell, "controller_left", lambda: False)
+    monkeypatch.setattr(programs, "controller_left", lambda: False)
     return user
 
 
@@ -42,13 +42,11 @@ def contents(taken):
 
 def deliver(user, taken):
     """Returns the checkout, and where files were moved aside."""
-    agent = Agent({"root": str(user.folder / "worker")}, -1)
-    agent.claim = types.SimpleNamespace(info={"slot": 0})
     code, pack = taken.code, user.folder / "pack"
-    taken.store.pack([code["tree"], code["commit_tree"]], tree.state(agent, code).get("has", []), pack)
-    agent.upload = lambda: [pack.read_bytes()]
-    aside = tree.check_out(agent, code, afresh=False)
-    return user.folder / tree.folder(agent, code), aside and user.folder / aside
+    slot = Slot(str(user.folder / "worker"), code, 0)
+    taken.store.pack([code["tree"], code["commit_tree"]], checkout.state(slot.checkout, code)["has"], pack)
+    aside = checkout.check_out(slot, code, [pack.read_bytes()], afresh=False)
+    return user.folder / slot.checkout, aside and user.folder / aside
 
 
 def push(user):
@@ -339,7 +337,7 @@ def test_a_damaged_store_heals(ada, pattern, content):
 
 
 def test_packs_are_merged_on_both_sides(ada, monkeypatch):
-    monkeypatch.setattr(tree, "MOST_PACKS", 2)
+    monkeypatch.setattr(checkout, "MOST_PACKS", 2)
     monkeypatch.setattr(f"{snapshot.Store.__module__}.MOST_PACKS", 2)
     taken = []
     for number in range(4):

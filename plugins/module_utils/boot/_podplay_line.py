@@ -11,7 +11,7 @@ import time
 
 TYPE_CHECKING = False  # importing typing would slow the start of every job
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
     from typing import Any
 
 HOOKS = "_PODPLAY_HOOKS"
@@ -23,7 +23,7 @@ _DRAIN_TIME = 1.0
 _Process = collections.namedtuple("_Process", "parent program words piped")
 
 
-def shell_argv(shell: str, argv: list[str], line: dict[str, Any]) -> list[str]:
+def shell_argv(shell: str, argv: list[str], line: Mapping[str, Any]) -> list[str]:
     strict = line["pipefail"] and os.path.basename(shell) == "bash"
     return [shell, *(["-o", "pipefail"] if strict else []), *argv[1:]]
 
@@ -42,7 +42,7 @@ def plant(folders: Iterable[str]) -> bool:
     return False
 
 
-def plant_in_image(folders: list[str], text: str, config: dict[str, Any]) -> str | None:
+def plant_in_image(folders: list[str], text: str, config: Mapping[str, Any]) -> str | None:
     """An image may be read-only. Returns why the line must not run, if it would then lose its peers."""
     drops_path = "PYTHONPATH=" in text and "$PYTHONPATH" not in text.replace("{", "")
     if plant(folders) or not drops_path or config.get("join", {}).get("count", 1) == 1:

@@ -55,13 +55,16 @@ class Pulled(TypedDict):
     new: bool
 
 
-class Holder(TypedDict):
+class Process(TypedDict):
     pid: int
     born: int
     user: str
     age: int
     command: str
-    files: list[str]
+    files: list[str]  # the devices and locks that it has open
+
+
+class Holder(Process):
     run: str | None
     owner: str | None
     live: bool

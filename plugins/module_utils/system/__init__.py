@@ -1,1 +1,1 @@
-"""The machine itself: processes, files, chips, apt and mounts."""
+"""The machine itself: processes, files, ports, chips and their claims, containers, apt and mounts."""

@@ -7,7 +7,7 @@ import json
 import os
 from collections.abc import Mapping
 
-from ..protocol.wire import Json
+from ..protocol.wire import CHUNK, Json
 
 
 class Refusal(Exception):
@@ -54,3 +54,29 @@ def names_in(folder: str) -> list[str]:
 def remove(path: str) -> None:
     with contextlib.suppress(OSError):
         os.unlink(path)
+
+
+def start_of_last_lines(path: str, count: int) -> int:
+    """The offset at which a file's last `count` lines begin."""
+    with open(path, "rb") as file:
+        position = size = file.seek(0, os.SEEK_END)
+        if count == 0:
+            return size
+        while position:
+            start = max(0, position - CHUNK)
+            file.seek(start)
+            block = file.read(min(position, size - 1) - start)  # the file's last newline starts no line
+            at = len(block)
+            while (at := block.rfind(b"\n", 0, at)) >= 0:
+                count -= 1
+                if count == 0:
+                    return start + at + 1
+            position = start
+    return 0
+
+
+def free_megabytes(path: str) -> int:
+    while not os.path.exists(path):
+        path = os.path.dirname(path)
+    disk = os.statvfs(path)
+    return disk.f_bavail * disk.f_frsize // 1_000_000

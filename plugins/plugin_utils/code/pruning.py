@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...module_utils import snapshots
+from ...module_utils.system import git_objects
 from .git import GitError
 from .store import Store
 
@@ -22,7 +22,7 @@ def size(project: str, trees: set[str]) -> int:
     """The bytes that dropping them frees."""
     store = Store(project)
     try:
-        return snapshots.weigh(lambda args, data: store.run(*args, data=data.encode()).decode(), trees, store.kept())
+        return git_objects.weigh(lambda args, data: store.run(*args, data=data.encode()).decode(), trees, store.kept())
     except GitError:  # damaged, which dropping mends
         return 0
 

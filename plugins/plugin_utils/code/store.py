@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ...module_utils.protocol.wire import Json
 from ...module_utils.system import files
-from ...module_utils.tree import MOST_PACKS
+from ...module_utils.system.git_objects import MOST_PACKS
 from .. import home
 from ..model.errors import Exit
 from .git import GitError, Repo, git

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from typing import cast
 
+from ...module_utils.protocol import answers, calls, requests
+from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.wire import Json
 from ..context import Context
 from . import placement, text
@@ -49,11 +52,11 @@ def _hosts(context: Context, split: placement.Split) -> placement.Hosts:
     return hosts
 
 
-def _hardware(context: Context) -> dict[int, Json]:
-    return context.fleet.call("survey.hardware", {"platform": context.pod.platform}).all()
+def _hardware(context: Context) -> dict[int, answers.Hardware]:
+    return context.fleet.call(calls.HARDWARE, {"platform": context.pod.platform}).all()
 
 
-def _for_torch_xla(job: Json, placed: list[placement.Task]) -> list[placement.Task]:
+def _for_torch_xla(job: Job, placed: list[placement.Task]) -> list[placement.Task]:
     """One process on each host, from which torch_xla starts its own."""
     if placement.Split(**job["split"]) != placement.Split():
         raise PodplayError(
@@ -73,19 +76,19 @@ def _for_torch_xla(job: Json, placed: list[placement.Task]) -> list[placement.Ta
     return [task._replace(env=env, peers="found") for task in placed]
 
 
-def describe(context: Context, job: Json) -> list[Json]:
+def describe(context: Context, job: Json) -> list[requests.Task]:
     if context.settings.coordinator >= context.pod.size:
         raise PodplayError(f"podplay_coordinator names a worker that the pod lacks: it has {context.pod.size}.")
-    return for_workers(job, _hosts(context, placement.Split(**job["split"])))
+    return for_workers(cast(Job, job), _hosts(context, placement.Split(**job["split"])))
 
 
-def for_workers(job: Json, hosts: placement.Hosts) -> list[Json]:
+def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:
     placed = placement.place(hosts, placement.Split(**job["split"]))
     torch_xla = job["framework"] == "torch-xla"
     if torch_xla:
         placed = _for_torch_xla(job, placed)
     per_worker = Counter(task.worker for task in placed)
-    described = []
+    described: list[requests.Task] = []
     for task in placed:
         ours = {
             "PODPLAY_RUN": job["run"],
@@ -104,8 +107,8 @@ def for_workers(job: Json, hosts: placement.Hosts) -> list[Json]:
                 "worker": task.worker,
                 "task": task.task,
                 "env": env,
-                "unset": _BREAKS_TORCH_XLA if torch_xla else (),
-                "ports": task.ports,
+                "unset": list(_BREAKS_TORCH_XLA) if torch_xla else [],
+                "ports": list(task.ports),
                 "peers": task.peers,
                 "log": f"worker-{task.worker}{f'.{task.task}' if several else ''}.log",
                 "boot": {
@@ -121,20 +124,29 @@ def _endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def introduce(tasks: list[Json], platform: str, addresses: dict[int, str], coordinator: int, gate: Json) -> None:
+def introduce(
+    tasks: list[requests.Task], platform: str, addresses: dict[int, str], coordinator: int, bind: str, port: int
+) -> None:
     """Tells the bootstraps where JAX's coordinator is. Process 0 is the first task of the worker `coordinator`."""
     first = next(task["task"] for task in tasks if task["worker"] == coordinator)
     for task in tasks:
         host = addresses[task["worker"]]
         if task["peers"] == "given":
             task["boot"]["join"] = {
-                "address": _endpoint(addresses[coordinator], gate["coordinator"]),
-                "bind": _endpoint(gate["bind"], gate["coordinator"]),
+                "address": _endpoint(addresses[coordinator], port),
+                "bind": _endpoint(bind, port),
                 "count": len(tasks),
                 "id": (task["task"] - first) % len(tasks),
                 "host": host,
                 "implicit": platform != "tpu",  # libtpu joins its processes by itself
             }
         elif task["peers"] == "none":
-            alone = {"address": None, "bind": None, "count": 1, "id": 0, "host": "127.0.0.1", "implicit": False}
+            alone: requests.Join = {
+                "address": None,
+                "bind": None,
+                "count": 1,
+                "id": 0,
+                "host": "127.0.0.1",
+                "implicit": False,
+            }
             task["boot"]["join"] = alone

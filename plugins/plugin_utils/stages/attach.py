@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from ...module_utils.system import files
 from .. import runs
@@ -103,12 +105,15 @@ def conclude(context: Context, folder: Path, status: Json) -> Json:
     return {"run": status["run"], "status": status, "exit_code": int(code), "report": message, "finished": True}
 
 
-def _gather(context: Context, run: Run, workers: list[Worker] | None) -> Replies:
+def _gather(context: Context, run: Run, workers: list[Worker] | None) -> Replies[Any]:
     folder = run.make_folder(context)
     receiver = Receiver(lambda worker: folder / f"worker-{worker.number}")
     args = {"run": run.id, "attempt": run.job["attempt"]}
     replies = context.fleet.call(
-        "transfer.collect", lambda worker: {**args, "known": receiver.known(worker)}, workers, on_part=receiver.on_part
+        cast("calls.Call[Any, Any, Any]", calls.COLLECT),
+        lambda worker: {**args, "known": receiver.known(worker)},
+        workers,
+        on_part=receiver.on_part,
     ).refusing(receiver.failures)
     context.changed |= receiver.files > 0
     if problem := replies.problem():
@@ -116,7 +121,7 @@ def _gather(context: Context, run: Run, workers: list[Worker] | None) -> Replies
     return replies
 
 
-def fetch(context: Context, run: Run, workers: list[Worker] | None = None) -> Replies:
+def fetch(context: Context, run: Run, workers: list[Worker] | None = None) -> Replies[Any]:
     """Brings the local copy up to date. The replies show the workers for which that failed."""
     follower = Follower(context, run, None, run.make_folder(context))
     follower.skip_what_is_here()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from .. import home, runs
 from ..context import Context
@@ -15,13 +17,13 @@ from . import attach
 _QUIET_WAIT = 3.0
 
 
-def stop(context: Context, run: str, usual_grace: float | None = None) -> Replies:
+def stop(context: Context, run: str, usual_grace: float | None = None) -> Replies[Any]:
     """Returns once the run's processes are gone. Without --grace, the grace is the one that the run started with."""
     grace = usual_grace if context.settings.grace is None else context.settings.grace
     reason = {"kind": "cancel", "grace": grace, "by": home.owner()}
     explain_at = time.monotonic() + _QUIET_WAIT
 
-    def explain_the_wait(replies: Replies) -> bool:
+    def explain_the_wait(replies: Replies[Any]) -> bool:
         nonlocal explain_at
         if time.monotonic() > explain_at:
             explain_at = float("inf")
@@ -31,7 +33,9 @@ def stop(context: Context, run: str, usual_grace: float | None = None) -> Replie
         return False
 
     args = {"run": run, "reason": reason, "wait": True}
-    return context.fleet.call("runs.stop", args, stage="cancel", until=explain_the_wait)
+    return context.fleet.call(
+        cast("calls.Call[Any, Any, Any]", calls.STOP), args, stage="cancel", until=explain_the_wait
+    )
 
 
 def cancel(context: Context) -> Json:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import tempfile
 from pathlib import Path
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from ..code import packs, snapshot
 from ..context import Context
@@ -19,18 +21,18 @@ from . import claim, plan
 
 def update(context: Context) -> Json:
     context.once("checkout", _update)
-    path = next(iter(claim.survey(context).values()))["tree"]["path"]
+    path = next(iter(claim.survey(context).values()))["checkout"]["path"]
     return {"commit": plan.job(context)["code"]["commit"], "path": path}
 
 
 def _update(context: Context) -> bool:
     code, answers, fleet = plan.job(context)["code"], claim.survey(context), context.fleet
-    behind = [worker for worker in fleet.workers if not answers[worker.number]["tree"]["current"]]
+    behind = [worker for worker in fleet.workers if not answers[worker.number]["checkout"]["current"]]
     context.changed |= bool(behind)
     if behind and context.pretend:
         report.say(f"checkout: would change on {text.workers(worker.number for worker in behind)}")
         return True
-    held = {worker.number: set(answers[worker.number]["tree"]["has"]) for worker in behind}
+    held = {worker.number: set(answers[worker.number]["checkout"]["has"]) for worker in behind}
     if pushed := context.state.get("pushed"):
         for number, tree in _fetch(context, code, pushed, behind).items():
             held[number].add(tree)
@@ -54,7 +56,9 @@ def _update(context: Context) -> bool:
 
 
 def _fetch(context: Context, code: Json, commit: str, workers: list[Worker]) -> dict[int, str]:
-    replies = context.fleet.call("tree.fetch", {"code": code, "url": code["origin"], "commit": commit}, workers)
+    replies = context.fleet.call(
+        cast("calls.Call[Any, Any, Any]", calls.FETCH), {"code": code, "url": code["origin"], "commit": commit}, workers
+    )
     if problem := replies.problem():
         raise PodplayError(f"{problem}\nThe workers need access to {code['origin']}, or drop --fetch.", problem.code)
     return replies.values
@@ -62,7 +66,7 @@ def _fetch(context: Context, code: Json, commit: str, workers: list[Worker]) -> 
 
 def _send(
     context: Context, code: Json, workers: list[Worker], held: dict[int, set[str]], afresh: bool
-) -> tuple[Replies, int]:
+) -> tuple[Replies[Any], int]:
     with tempfile.TemporaryDirectory() as scratch:
 
         @functools.cache
@@ -74,6 +78,10 @@ def _send(
         paths = {worker.number: pack(frozenset(held[worker.number])) for worker in workers}
         args = {"code": code, "afresh": afresh}
         replies = context.fleet.call(
-            "tree.check_out", args, workers, stage="checkout", upload=lambda w: paths[w.number]
+            cast("calls.Call[Any, Any, Any]", calls.CHECK_OUT),
+            args,
+            workers,
+            stage="checkout",
+            upload=lambda w: paths[w.number],
         )
         return replies, sum(path.stat().st_size for path in paths.values())

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..context import Context
@@ -42,7 +44,9 @@ def for_run(context: Context) -> Json:
 def for_deletion(context: Context, force: bool) -> list[Json]:
     """Keeps new runs off the pod for as long as this context lasts. Returns the claims of those that are on it."""
     claim = {"run": "`podplay down`", "owner": home.owner(), "chips": None}
-    replies = context.fleet.call("survey.reserve", {"claim": claim, "patience": _PATIENCE})
+    replies = context.fleet.call(
+        cast("calls.Call[Any, Any, Any]", calls.RESERVE), {"claim": claim, "patience": _PATIENCE}
+    )
     answers = replies.values if force else replies.all()
     return _holders({number: {"busy": busy} for number, busy in answers.items()})
 
@@ -63,9 +67,9 @@ def _replacing(context: Context) -> bool:
 
 def _survey(context: Context) -> dict[int, Json]:
     job = plan.job(context)
-    wanted = {"uv": job["uv"], "code": job["code"], **({} if job["image"] else {"packages": job["packages"]})}
+    wanted = {"uv": job["uv"], "code": job["code"], "packages": None if job["image"] else job["packages"]}
     claim = {"run": job["run"], "owner": job["owner"], "chips": job["split"]["chips"]}
-    args = {"claim": claim, "take": not context.pretend, "wanted": wanted, "patience": _PATIENCE}
+    args = {**wanted, "claim": None if context.pretend else claim, "first": False, "patience": _PATIENCE}
     answers = _ask(context, {**args, "patience": 0} if _replacing(context) else args)
     if _replacing(context) and (holders := _holders(answers)):
         _replace(context, holders, job["owner"])
@@ -80,10 +84,12 @@ def _survey(context: Context) -> dict[int, Json]:
 def _ask(context: Context, args: Json) -> dict[int, Json]:
     """The first worker decides between two launches at the same moment, so that one wins and not neither."""
     fleet = context.fleet
-    fleet.call("agent.hello", {}, stage="claim").all()
-    answers = fleet.call("survey.ask", {**args, "first": True}, fleet.workers[:1]).all()
+    fleet.call(calls.HELLO, {}, stage="claim").all()
+    answers = fleet.call(
+        cast("calls.Call[Any, Any, Any]", calls.SURVEY), {**args, "first": True}, fleet.workers[:1]
+    ).all()
     if not _holders(answers):
-        answers.update(fleet.call("survey.ask", args, fleet.workers[1:]).all())
+        answers.update(fleet.call(cast("calls.Call[Any, Any, Any]", calls.SURVEY), args, fleet.workers[1:]).all())
     return answers
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import shlex
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from ..context import Context
 from ..model import text
@@ -36,7 +38,7 @@ def execute(context: Context) -> Json:
         else:
             screen.feed(f"worker-{worker.number}.log", data)
 
-    def tick(replies: Replies) -> bool:
+    def tick(replies: Replies[Any]) -> bool:
         screen.tick()
         return False
 
@@ -47,8 +49,10 @@ def execute(context: Context) -> Json:
         }
 
     # Connected first, so that all start together and their equal lines arrive together.
-    context.fleet.call("agent.hello", {}, workers)
-    replies = context.fleet.call("chores.execute", args, workers, on_part=on_part, until=tick)
+    context.fleet.call(calls.HELLO, {}, workers)
+    replies = context.fleet.call(
+        cast("calls.Call[Any, Any, Any]", calls.EXECUTE), args, workers, on_part=on_part, until=tick
+    )
     screen.close()
     results: list[Json] = [{"worker": number, "exit_code": replies.values.get(number)} for number in kept]
     if settings.json:
@@ -64,7 +68,7 @@ def connection(context: Context) -> Json:
     chosen = context.pod.select(settings.worker)
     if len(chosen) > 1 and settings.worker != "all":
         raise PodplayError("`ssh` goes to one worker. For several, use `podplay exec`.")
-    context.fleet.call("agent.hello", {}, chosen[:1]).all()
+    context.fleet.call(calls.HELLO, {}, chosen[:1]).all()
     worker = next(each for each in context.fleet.workers if each.number == chosen[0].number)
     line = settings.argv[0] if len(settings.argv) == 1 else shlex.join(settings.argv)
     if worker.ssh:

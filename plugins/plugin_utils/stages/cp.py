@@ -6,9 +6,11 @@ import os
 import tarfile
 import tempfile
 from pathlib import Path
+from typing import Any, cast
 
-from ...module_utils import transfer
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
+from ...module_utils.system import sending
 from ..context import Context
 from ..model import text
 from ..model.errors import Exit, PodplayError
@@ -32,7 +34,13 @@ def copy(context: Context) -> Json:
     elif all(remote):
         receiver = Receiver(lambda worker: Path(destination).expanduser() / f"worker-{worker.number}")
         paths = [source[1:] for source in sources]
-        replies = context.fleet.call("transfer.send", {"paths": paths}, workers, stage="cp", on_part=receiver.on_part)
+        replies = context.fleet.call(
+            cast("calls.Call[Any, Any, Any]", calls.DOWNLOAD),
+            {"paths": paths},
+            workers,
+            stage="cp",
+            on_part=receiver.on_part,
+        )
         replies.refusing(receiver.failures).all(Exit.FAILED)
         report.say(f"Copied {text.size(receiver.bytes)} from {where} into {destination}, a folder for each.")
     else:
@@ -51,7 +59,9 @@ def _upload(context: Context, sources: list[Path], destination: str, workers: li
         with tarfile.open(path, "w") as archive:
             for source in dict.fromkeys(sources):
                 archive.add(source.resolve(), source.name)
-            if clash := transfer.clash((member.name, member.isdir()) for member in archive.getmembers()):
+            if clash := sending.clash((member.name, member.isdir()) for member in archive.getmembers()):
                 raise PodplayError(clash)
         args = {"destination": destination, "names": [source.name for source in sources]}
-        context.fleet.call("chores.receive", args, workers, stage="cp", upload=lambda _: path).all(Exit.FAILED)
+        context.fleet.call(
+            cast("calls.Call[Any, Any, Any]", calls.UPLOAD), args, workers, stage="cp", upload=lambda _: path
+        ).all(Exit.FAILED)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from ..context import Context
 from ..model import text
@@ -74,13 +76,13 @@ def _pod(context: Context, findings: _Findings) -> None:
     else:
         kind = "is READY" if pod.cloud else "is the practice pod" if pod.practice else "is a list of hosts"
         findings.add("pod", "ok", f"{pod.name} {kind}, with {pod.size} workers.")
-    context.fleet.call("agent.hello", {})  # the first contact with a cloud pod can fail as a whole
+    context.fleet.call(calls.HELLO, {})  # the first contact with a cloud pod can fail as a whole
 
 
 def _workers(context: Context, findings: _Findings) -> Exit:
     fleet, settings, pod = context.fleet, context.settings, context.pod
     port = lambda worker: {"port": settings.channel_port if worker.number == 0 else 0}  # noqa: E731
-    replies = fleet.call("checkup.examine", port)
+    replies = fleet.call(cast("calls.Call[Any, Any, Any]", calls.EXAMINE), port)
     seen = replies.values
     if replies.unreachable:
         findings.add("SSH", "failed", unreachable_text(replies.unreachable))
@@ -118,7 +120,7 @@ def _ports(context: Context, findings: _Findings, present: list[Worker], seen: d
         )
         return {"endpoints": {number: seen[number]["endpoint"] for number in others if number != worker.number}}
 
-    replies = context.fleet.call("checkup.reach", args, present)
+    replies = context.fleet.call(cast("calls.Call[Any, Any, Any]", calls.REACH), args, present)
     wrong = {number: f"cannot reach {text.workers(failed)}" for number, failed in replies.values.items() if failed}
     remedy = "Let the firewall pass all TCP between the workers, and check podplay_address."
     findings.judge("ports", {**replies.refusals, **wrong}, "The workers reach each other.", remedy)
@@ -154,7 +156,7 @@ def _clocks(context: Context, findings: _Findings, present: list[Worker]) -> Non
         # The worker read its clock between our asking and now.
         skews[worker.number] = max(0.0, part["time"] - time.time()) + min(0.0, part["time"] - asked)
 
-    context.fleet.call("checkup.clock", {}, present, on_part=on_part)
+    context.fleet.call(cast("calls.Call[Any, Any, Any]", calls.CLOCK), {}, present, on_part=on_part)
     wrong = {
         n: f"{abs(skew):.0f} s {'ahead' if skew > 0 else 'behind'}"
         for n, skew in skews.items()

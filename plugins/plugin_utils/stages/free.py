@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any, cast
+
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..context import Context
@@ -16,7 +19,7 @@ def free(context: Context) -> Json:
     settings, fleet, owner = context.settings, context.fleet, home.owner()
     chips = text.parse_ranges(settings.chips, 16, "chip") if settings.chips else None
     workers = context.pod.select(settings.worker)
-    first = fleet.call("chips.look", {"chips": chips}, workers)
+    first = fleet.call(cast("calls.Call[Any, Any, Any]", calls.LOOK_AT_CHIPS), {"chips": chips}, workers)
     seen = first.values
     holders = [{"worker": number, **holder} for number in sorted(seen) for holder in seen[number]["holders"]]
     if holders and not settings.json:
@@ -28,7 +31,7 @@ def free(context: Context) -> Json:
             targets = holders
         args = {"chips": chips, "owner": None if settings.force else owner}
         replies = fleet.call(
-            "chips.free",
+            cast("calls.Call[Any, Any, Any]", calls.FREE_CHIPS),
             lambda worker: {**args, "targets": [each for each in targets if each["worker"] == worker.number]},
             [worker for worker in workers if worker.number in seen],
         )

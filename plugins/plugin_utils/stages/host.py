@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import subprocess
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from ..context import Context
 from ..model import accelerators, text
@@ -67,16 +69,19 @@ def apply(context: Context) -> Json:
         "mounts": _mounts(settings.mounts),
         "pretend": context.pretend,
     }
-    users = context.fleet.call("agent.hello", {}).all()
-    fleet = Fleet(context.fleet.workers, traceless=True, as_root={n for n, user in users.items() if user != "root"})
+    users = context.fleet.call(calls.HELLO, {}).all()
+    fleet = Fleet(context.fleet.pod, traceless=True, as_root={n for n, user in users.items() if user != "root"})
 
-    def keep_claims(replies: Replies) -> bool:
+    def keep_claims(replies: Replies[Any]) -> bool:
         context.fleet.ping()
         return False
 
     try:
         changes = fleet.call(
-            "host.apply", lambda worker: {**args, "user": users[worker.number]}, stage="host", until=keep_claims
+            cast("calls.Call[Any, Any, Any]", calls.PREPARE_HOST),
+            lambda worker: {**args, "user": users[worker.number]},
+            stage="host",
+            until=keep_claims,
         ).all()
     finally:
         fleet.close()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any, cast
+
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from ..context import Context
 from ..model import text
@@ -17,7 +20,7 @@ def pull(context: Context) -> Json:
         return {}
     # A repeated run asks for the very image that it had, whatever its tag points to now.
     args = {"ref": image.get("digest") or image["ref"], "wanted": image.get("id")}
-    found = context.fleet.call("containers.pull", args, stage="image").all()
+    found = context.fleet.call(cast("calls.Call[Any, Any, Any]", calls.PULL), args, stage="image").all()
     ids = {number: each["id"] for number, each in found.items()}
     if len({*ids.values(), image.get("id") or ids[0]}) > 1:
         raise PodplayError(

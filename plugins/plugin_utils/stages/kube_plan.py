@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import datetime
 import time
+from typing import cast
 
+from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..ansible_api import secret_values
@@ -39,14 +41,14 @@ def describe(context: Context, machine: Machine, options: Json) -> Json:
         if options["accelerator_type"] and machine.platform == "cpu"
         else None
     )
-    task = job_tasks.for_workers(job, placement.Hosts(machine.platform, ["pod"] * machine.nodes, shape))[0]
+    task = job_tasks.for_workers(cast(Job, job), placement.Hosts(machine.platform, ["pod"] * machine.nodes, shape))[0]
     # With no lock each pod resolves for itself. Leaving out whatever is newer than the launch makes them agree.
     frozen = (
         {"UV_EXCLUDE_NEWER": datetime.datetime.now(datetime.UTC).isoformat()}
         if job["packages"]["kind"] != "lock"
         else {}
     )
-    job["uv_env"] = job["packages"]["uv_env"] = frozen
+    job["uv_env"] = frozen
     hashes = [*settings.uv_sha256.values(), *(sha256 for _, sha256 in uv.WHEELS.values())]
     secrets = secret_values.gather(context.host, job)
     job["masked"] = [name for name, value in secrets.env.items() if value.strip() in secrets.masks]

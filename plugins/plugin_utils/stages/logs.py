@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ...module_utils import tail
 from ...module_utils.protocol import wire
 from ...module_utils.protocol.wire import Json
+from ...module_utils.system import files
 from .. import runs
 from ..backends.workers.follower import Follower
 from ..context import Context
@@ -61,6 +61,6 @@ def logs_of(status: Json, processes: str) -> list[str]:
 def show_copies(screen: Screen, logs: list[Path], last: int | None) -> None:
     for log in sorted(logs):
         with log.open("rb") as file:
-            file.seek(0 if last is None else tail.start_of_last_lines(str(log), last))
+            file.seek(0 if last is None else files.start_of_last_lines(str(log), last))
             while chunk := file.read(wire.CHUNK):
                 screen.feed(log.name, chunk)

@@ -7,7 +7,7 @@ import re
 import shlex
 import time
 
-from ...module_utils.protocol import withheld
+from ...module_utils.protocol import requests, withheld
 from ...module_utils.protocol.states import FORMAT
 from ...module_utils.protocol.wire import Json
 from .. import home
@@ -159,7 +159,7 @@ def require_entry(settings: Settings) -> None:
         raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
 
 
-def for_run(context: Context) -> list[Json]:
+def for_run(context: Context) -> list[requests.Task]:
     """The run's tasks, or the reason why there can be no run."""
     settings = context.settings
     if "job" not in context.state:
@@ -174,12 +174,12 @@ def for_run(context: Context) -> list[Json]:
     return job_tasks.describe(context, job(context))
 
 
-def show(context: Context, placed: list[Json]) -> list[Json]:
-    shown = [{key: task[key] for key in ("worker", "task", "env")} for task in placed]
+def show(context: Context, placed: list[requests.Task]) -> list[Json]:
+    shown = [{"worker": task["worker"], "task": task["task"], "env": task["env"]} for task in placed]
     if context.settings.json:
         report.result({"tasks": shown})
     else:
-        report.output(tables.tasks(placed))  # type: ignore[arg-type]
+        report.output(tables.tasks(placed))
         announce(context)
         what = job(context)["entry"]
         line = shlex.join(what["argv"] if what["kind"] == "command" else ["python", *what["argv"]])

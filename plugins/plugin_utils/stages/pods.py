@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from ..context import Context
 from ..model import text, values
@@ -107,7 +108,7 @@ def up(context: Context) -> Json:
 def prepare(context: Context, name: str) -> None:
     """Takes a pod that has just become READY as far as healthy hosts that answer."""
     context.start_over(name)
-    context.fleet.call("agent.hello", {}).all()
+    context.fleet.call(calls.HELLO, {}).all()
     host.apply_if_wanted(context)
 
 

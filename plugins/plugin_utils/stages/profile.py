@@ -7,7 +7,9 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from .. import runs
 from ..context import Context
@@ -32,7 +34,9 @@ def capture(context: Context) -> Json:
         if live and run.job["profile"] and settings.seconds:
             name = time.strftime("%Y_%m_%d_%H_%M_%S", time.gmtime())
             args = {"run": run.id, "attempt": run.job["attempt"], "name": name, "seconds": settings.seconds}
-            context.fleet.call("profiles.capture", args, workers, stage="profile").all(Exit.FAILED)
+            context.fleet.call(cast("calls.Call[Any, Any, Any]", calls.PROFILE), args, workers, stage="profile").all(
+                Exit.FAILED
+            )
         attach.fetch(context, run, workers)
     folder = run.folder(context) / "profile"
     sessions = arrange(run.folder(context), folder)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..code import pruning
@@ -17,7 +19,7 @@ def prune(context: Context) -> Json:
     settings = context.settings
     workers = context.pod.select(settings.worker)
     args = {"age": settings.older_than, "owner": home.owner(), "force": settings.force}
-    answers = context.fleet.call("prune.old", args, workers).all(Exit.FAILED)
+    answers = context.fleet.call(cast("calls.Call[Any, Any, Any]", calls.LIST_OLD), args, workers).all(Exit.FAILED)
     cutoff = time.time() - settings.older_than
     here = _old_here(answers, cutoff)
     old = [*_merged(answers), *(_describe(project, trees) for project, trees in here.items())]
@@ -41,7 +43,9 @@ def prune(context: Context) -> Json:
                 "add --yes, or -e podplay_yes=true",
             )
         replies = context.fleet.call(
-            "prune.prune", lambda w: {**args, "paths": [each["path"] for each in answers[w.number]["old"]]}, workers
+            cast("calls.Call[Any, Any, Any]", calls.PRUNE),
+            lambda w: {**args, "paths": [each["path"] for each in answers[w.number]["old"]]},
+            workers,
         )
         replies.all(Exit.FAILED)
         for project, trees in here.items():

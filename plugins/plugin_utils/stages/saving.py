@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from typing import Any
 
 from .. import runs
 from ..context import Context
@@ -17,7 +18,7 @@ from . import attach, cancel, claim
 _ASLEEP = ("STOPPING", "STOPPED", "STARTING", "RESTARTING", "REPAIRING")
 
 
-def everything(context: Context) -> Replies:
+def everything(context: Context) -> Replies[Any]:
     """Every attempt at every run that has a folder on a worker. The replies show the workers for which that failed."""
     known, listed = runs.history(context)
     described = {(run.id, run.job["attempt"]): run for run in known}

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any, cast
 
+from ...module_utils.protocol import calls, requests
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..ansible_api import secret_values
@@ -29,12 +31,14 @@ def launch(context: Context) -> Json:
     if not settings.detach and job["attempt"] == 1:
         _make_logs_dir(Path(settings.logs_dir).expanduser())
     placed = job_tasks.describe(context, job)
-    own: dict[int, list[Json]] = {}
+    own: dict[int, list[requests.Task]] = {}
     for task in placed:
         own.setdefault(task["worker"], []).append(task)
     addresses = {number: answer["address"] for number, answer in claim.survey(context).items()}
     gate = _gate(context, job, own)
-    job_tasks.introduce(placed, job["platform"], addresses, settings.coordinator, gate[settings.coordinator])
+    job_tasks.introduce(
+        placed, job["platform"], addresses, settings.coordinator, *gate[settings.coordinator]["coordinator"]
+    )
     if job["attempt"] == 1:
         home.remember(job["run"], job=job, logs_dir=str(Path(settings.logs_dir).expanduser().absolute()))
     _start(context, job, own, [addresses[0], gate[0].get("hub")])
@@ -68,7 +72,7 @@ def _explain_recovery(run: str, detached: bool) -> None:
         )
 
 
-def _gate(context: Context, job: Json, own: dict[int, list[Json]]) -> dict[int, Json]:
+def _gate(context: Context, job: Json, own: dict[int, list[requests.Task]]) -> dict[int, Json]:
     settings = context.settings
 
     def args(worker: Worker) -> Json:
@@ -81,7 +85,7 @@ def _gate(context: Context, job: Json, own: dict[int, list[Json]]) -> dict[int, 
             "coordinator": settings.coordinator_port if worker.number == settings.coordinator else None,
         }
 
-    answers = context.fleet.call("gate.check", args, stage="start").all()
+    answers = context.fleet.call(cast("calls.Call[Any, Any, Any]", calls.GATE), args, stage="start").all()
     _check_chips({number: answer["chips"] for number, answer in answers.items() if answer["chips"]})
     if not job["image"]:
         _check_packages({number: set(answer["installed"]) for number, answer in answers.items()}, job["platform"])
@@ -126,23 +130,27 @@ def _check_packages(installed: dict[int, set[str]], platform: str) -> None:
         )
 
 
-def _start(context: Context, job: Json, own: dict[int, list[Json]], hub: list[object]) -> None:
+def _start(context: Context, job: Json, own: dict[int, list[requests.Task]], hub: list[object]) -> None:
     fleet = context.fleet
     secrets = secret_values.gather(context.host, job)
     shared = {
         "job": job,
-        "channel": {"token": os.urandom(16).hex(), "hub": hub},
+        "channel": {"token": os.urandom(16).hex(), "address": hub[0], "port": hub[1]},
         "secrets": {"env": secrets.env, "texts": secrets.texts, "masks": secrets.masks},
     }
     replies = fleet.call(
-        "launch.prepare", lambda worker: {**shared, "worker": worker.number, "tasks": own[worker.number]}
+        cast("calls.Call[Any, Any, Any]", calls.PREPARE),
+        lambda worker: {**shared, "worker": worker.number, "tasks": own[worker.number]},
     )
     blocked = [number for number, linked in replies.values.items() if not linked]
     if not replies.problem():
-        replies = fleet.call("launch.go", {"run": job["run"], "attempt": job["attempt"], "linked": not blocked})
+        replies = fleet.call(
+            cast("calls.Call[Any, Any, Any]", calls.GO),
+            {"run": job["run"], "attempt": job["attempt"], "linked": not blocked},
+        )
     if problem := replies.problem():
         reason = {"kind": "undone", "grace": 1, "worker": min([*replies.refusals, *replies.unreachable])}
-        fleet.call("runs.stop", {"run": job["run"], "reason": reason, "wait": True})
+        fleet.call(cast("calls.Call[Any, Any, Any]", calls.STOP), {"run": job["run"], "reason": reason, "wait": True})
         raise PodplayError(f"The start did not reach every worker, so it was undone.\n{problem}", problem.code)
     if blocked:
         report.warn(

@@ -11,7 +11,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any, cast
 
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.wire import Json
 from .. import home
 from ..context import Context
@@ -39,8 +41,8 @@ def install(context: Context) -> Json:
 
 def _install(context: Context) -> bool:
     settings, fleet = context.settings, context.fleet
-    args = {"claim": {}, "take": False, "patience": 0, "wanted": {"uv": plan.tool(settings)}}
-    answers = context.state.get("survey") or fleet.call("survey.ask", args).all()
+    args = {"claim": None, "patience": 0, "first": False, "uv": plan.tool(settings), "code": None, "packages": None}
+    answers = context.state.get("survey") or fleet.call(cast("calls.Call[Any, Any, Any]", calls.SURVEY), args).all()
     lacking = [worker for worker in fleet.workers if not answers[worker.number]["uv"]]
     numbers = [worker.number for worker in lacking]
     if lacking and settings.uv_path:
@@ -51,15 +53,23 @@ def _install(context: Context) -> bool:
         return True
     for system in sorted({answers[number]["system"] for number in numbers}):
         waiting = [worker for worker in lacking if answers[worker.number]["system"] == system]
-        wanted = {"version": settings.uv_version, "sha256": _sha256(settings, system)}
+        wanted = {"version": settings.uv_version, "sha256": _sha256(settings, system), "url": None}
         report.progress("uv", 0, len(fleet.workers))
         # Workers download it themselves where they can, which spares the controller's uplink.
         if any(worker.ssh for worker in waiting) and (url := _locate(settings, system)):
-            done = fleet.call("uv.download", {**wanted, "url": url}, waiting, stage="uv").values
+            done = fleet.call(
+                cast("calls.Call[Any, Any, Any]", calls.INSTALL_UV), {**wanted, "url": url}, waiting, stage="uv"
+            ).values
             waiting = [worker for worker in waiting if worker.number not in done]
         if waiting:
             wheel = _download(settings, system)
-            replies = fleet.call("uv.install", wanted, waiting, stage="uv", upload=lambda _, wheel=wheel: wheel)  # type: ignore[misc]
+            replies = fleet.call(
+                cast("calls.Call[Any, Any, Any]", calls.INSTALL_UV),
+                wanted,
+                waiting,
+                stage="uv",
+                upload=lambda _: wheel,  # noqa: B023
+            )
             if replies.refusals:
                 wheel.unlink()
             replies.all()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+from typing import Any, cast
 
-from ...module_utils.protocol import withheld
+from ...module_utils.protocol import calls, withheld
 from ...module_utils.protocol.wire import Json
 from ...module_utils.system import files
 from .. import home
@@ -31,12 +32,12 @@ def sync(context: Context) -> Json:
 
         return context.once("image", image.pull)
     context.once("venv", _sync)
-    return {"path": next(iter(claim.survey(context).values()))["venv"]["path"]}
+    return {"path": next(iter(claim.survey(context).values()))["environment"]["path"]}
 
 
 def _sync(context: Context) -> bool:
     job, fleet = plan.job(context), context.fleet
-    found = {number: answer["venv"]["resolution"] for number, answer in claim.survey(context).items()}
+    found = {number: answer["environment"]["resolution"] for number, answer in claim.survey(context).items()}
     job["resolution"] = job["resolution"] or next(filter(None, found.values()), None)
     behind = [
         worker for worker in fleet.workers if not found[worker.number] or found[worker.number] != job["resolution"]
@@ -50,8 +51,9 @@ def _sync(context: Context) -> bool:
         texts = secret_values.gather(context.host, job).texts if job.get("withheld") else {}
         args = {
             "code": job["code"],
-            "packages": {**withheld.revealed(job["packages"], texts), "uv_env": context.settings.uv_env},
-            "tool": job["uv"],
+            "packages": withheld.revealed(job["packages"], texts),
+            "uv_env": context.settings.uv_env,
+            "uv": job["uv"],
         }
         report.progress("venv", len(fleet.workers) - len(behind), len(fleet.workers))
         resolution = _recall(context, job["resolution"]) if job["resolution"] else _resolve(context, args, texts)
@@ -59,17 +61,17 @@ def _sync(context: Context) -> bool:
         files.write_json(str(home.folder("resolutions") / f"{resolution['id']}.json"), resolution)
     if behind:
         args["resolution"] = resolution
-        replies = fleet.call("venv.install", args, behind, stage="venv")
+        replies = fleet.call(cast("calls.Call[Any, Any, Any]", calls.INSTALL), args, behind, stage="venv")
         if replies.refusals and not replies.unreachable and all(map(_PASSING.search, replies.refusals.values())):
             unlucky = [worker for worker in behind if worker.number in replies.refusals]
-            replies = fleet.call("venv.install", args, unlucky, stage="venv")
+            replies = fleet.call(cast("calls.Call[Any, Any, Any]", calls.INSTALL), args, unlucky, stage="venv")
         _require(replies, "The packages could not be installed.", texts)
         note = f"Python {resolution['python']}, installed"
     report.through("venv", len(fleet.workers), note)
     return True
 
 
-def _require(replies: Replies, headline: str, texts: dict[str, str]) -> dict[int, Json]:
+def _require(replies: Replies[Any], headline: str, texts: dict[str, str]) -> dict[int, Json]:
     if problem := replies.problem():
         unshown = withheld.revealed(str(problem), {text: marker for marker, text in texts.items()})
         raise PodplayError(f"{headline}\n{unshown}", problem.code)
@@ -77,7 +79,7 @@ def _require(replies: Replies, headline: str, texts: dict[str, str]) -> dict[int
 
 
 def _resolve(context: Context, args: Json, texts: dict[str, str]) -> Json:
-    replies = context.fleet.call("venv.resolve", args, context.fleet.workers[:1])
+    replies = context.fleet.call(cast("calls.Call[Any, Any, Any]", calls.RESOLVE), args, context.fleet.workers[:1])
     (resolution,) = _require(replies, "The packages could not be resolved.", texts).values()
     digest = hashlib.sha256(json.dumps([args["packages"]["inputs"], resolution], sort_keys=True).encode())
     return {"format": 1, "id": digest.hexdigest()[:16], **resolution}
@@ -87,7 +89,13 @@ def _recall(context: Context, identity: str) -> Json:
     resolution = files.read_json(str(home.path("resolutions", f"{identity}.json")))
     if not resolution:
         resolution = next(
-            filter(None, context.fleet.call("venv.recall", {"resolution": identity}).values.values()), None
+            filter(
+                None,
+                context.fleet.call(
+                    cast("calls.Call[Any, Any, Any]", calls.RECALL), {"resolution": identity}
+                ).values.values(),
+            ),
+            None,
         )
     if not resolution:
         raise PodplayError(

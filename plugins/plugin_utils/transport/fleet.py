@@ -10,12 +10,12 @@ import selectors
 import time
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
-from ...module_utils.protocol.wire import Json
+from ...module_utils.protocol.calls import Answer, Call, Part, Request
 from ..model import text
 from ..model.errors import Exit, PodplayError
-from ..model.pod import MOST_WORKERS, Worker
+from ..model.pod import MOST_WORKERS, Pod, Worker
 from ..output import report
 from .session import Closed, Session
 
@@ -40,8 +40,8 @@ _SSH_ADVICE = (
 )
 
 
-class Replies(NamedTuple):
-    values: dict[int, Any]
+class Replies(NamedTuple, Generic[Answer]):
+    values: dict[int, Answer]
     refusals: dict[int, str]
     unreachable: dict[int, str]
 
@@ -51,12 +51,12 @@ class Replies(NamedTuple):
         lines = [text.fold(self.refusals), unreachable_text(self.unreachable)]
         return PodplayError("\n".join(filter(None, lines)), Exit.UNREACHABLE if self.unreachable else code)
 
-    def refusing(self, more: dict[int, str]) -> Replies:
+    def refusing(self, more: dict[int, str]) -> Replies[Answer]:
         """With these workers counted as failed, whatever they replied."""
         values = {number: value for number, value in self.values.items() if number not in more}
         return Replies(values, {**self.refusals, **more}, self.unreachable)
 
-    def all(self, code: Exit = Exit.NOT_STARTED) -> dict[int, Any]:
+    def all(self, code: Exit = Exit.NOT_STARTED) -> dict[int, Answer]:
         if problem := self.problem(code):
             raise problem
         return self.values
@@ -87,8 +87,8 @@ def raise_file_limit() -> None:
 
 
 class Fleet:
-    def __init__(self, workers: list[Worker], traceless: bool = False, as_root: Container[int] = ()) -> None:
-        self.workers = workers
+    def __init__(self, pod: Pod, traceless: bool = False, as_root: Container[int] = ()) -> None:
+        self.pod = pod
         self.sessions: dict[int, Session] = {}
         self.down: dict[int, str] = {}  # not tried again by later calls, each of which would wait for them
         self.traceless = traceless
@@ -96,27 +96,34 @@ class Fleet:
         self.parent = os.getppid()
         raise_file_limit()
 
+    @property
+    def workers(self) -> list[Worker]:
+        return self.pod.workers
+
+    def some(self, numbers: Iterable[int]) -> list[Worker]:
+        wanted = set(numbers)
+        return [worker for worker in self.workers if worker.number in wanted]
+
     def call(
         self,
-        name: str,
-        args: Json | Callable[[Worker], Json],
+        call: Call[Request, Answer, Part],
+        request: Request | Callable[[Worker], Request],
         workers: Iterable[Worker] | None = None,
         *,
         stage: str | None = None,
         upload: Callable[[Worker], Path] | None = None,
-        on_part: Callable[[Worker, Json, bytes], None] | None = None,
-        until: Callable[[Replies], bool] | None = None,
+        on_part: Callable[[Worker, Part, bytes], None] | None = None,
+        until: Callable[[Replies[Answer]], bool] | None = None,
         persist: bool = False,
-    ) -> Replies:
-        """Calls a function of the workers' code on each worker.
+    ) -> Replies[Answer]:
+        """Asks each worker: all the same, or each what a function makes for it.
 
         A request is sent once. Only with `persist` is it sent again, over a new connection, until `until` is true.
         A call may take any time, but a worker that gives no sign of life meanwhile is unreachable.
         """
         chosen = list(self.workers if workers is None else workers)
         with selectors.DefaultSelector() as selector:
-            call = _Call(self, selector, name, args, upload, on_part, persist)
-            return call.run(chosen, stage, until)
+            return _Round(self, selector, call, request, upload, on_part, persist).run(chosen, stage, until)
 
     def ping(self, busy: Container[int] = ()) -> None:
         """Keeps idle agents, and so their claims, from ending."""
@@ -134,20 +141,22 @@ class Fleet:
             self.drop(number)
 
 
-class _Call:
+class _Round(Generic[Request, Answer, Part]):
+    """One call, on its way to many workers and back."""
+
     def __init__(
         self,
         fleet: Fleet,
         selector: selectors.BaseSelector,
-        name: str,
-        args: Json | Callable[[Worker], Json],
+        call: Call[Request, Answer, Part],
+        request: Request | Callable[[Worker], Request],
         upload: Callable[[Worker], Path] | None,
-        on_part: Callable[[Worker, Json, bytes], None] | None,
+        on_part: Callable[[Worker, Part, bytes], None] | None,
         persist: bool,
     ) -> None:
-        self._fleet, self._selector, self._name, self._args = fleet, selector, name, args
+        self._fleet, self._selector, self._call, self._request = fleet, selector, call, request
         self._upload, self._on_part, self._persist = upload, on_part, persist
-        self._replies = Replies({}, {}, {})
+        self._replies: Replies[Answer] = Replies({}, {}, {})
         self._due: dict[int, tuple[float, Worker]] = {}  # waiting for a connection
         self._busy: dict[int, Worker] = {}
         self._tries: dict[int, int] = {}
@@ -155,7 +164,9 @@ class _Call:
         self._silence: dict[int, float] = {}
         self._checked = time.monotonic()
 
-    def run(self, workers: list[Worker], stage: str | None, until: Callable[[Replies], bool] | None) -> Replies:
+    def run(
+        self, workers: list[Worker], stage: str | None, until: Callable[[Replies[Answer]], bool] | None
+    ) -> Replies[Answer]:
         for worker in workers:
             if worker.number in self._fleet.down and not self._persist:
                 self._replies.unreachable[worker.number] = self._fleet.down[worker.number]
@@ -203,8 +214,8 @@ class _Call:
         self._greeting.discard(worker.number)
         self._replies.unreachable.pop(worker.number, None)
         self._fleet.down.pop(worker.number, None)
-        args = self._args(worker) if callable(self._args) else self._args
-        session.request(self._name, args, self._upload(worker) if self._upload else None)
+        request = self._request(worker) if callable(self._request) else self._request
+        session.request(self._call.name, request, self._upload(worker) if self._upload else None)
 
     def _pump(self, wait: float) -> None:
         for key, events in self._selector.select(wait):

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from ...module_utils.protocol.wire import Json
+from ...module_utils.protocol.answers import FilePart
 from ...module_utils.system import files
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
@@ -106,9 +106,9 @@ class Receiver:
                         found[str(path.relative_to(top))] = [info.st_size, info.st_mtime_ns // 1000]
         return found
 
-    def on_part(self, worker: Worker, part: Json, data: bytes) -> None:
+    def on_part(self, worker: Worker, part: FilePart, data: bytes) -> None:
         """A file that cannot be written counts as its worker's failure, and the others are still taken."""
-        kind, name = next(iter(part.items()))
+        kind, name = part["kind"], part["name"]
         top, names = self._folder_of(worker), Path(name).parts
         if not names or ".." in names or Path(name).is_absolute():
             raise PodplayError(f"Worker {worker.number} sent {name}, which would land outside {top}.", Exit.FAILED)
@@ -146,7 +146,7 @@ class Receiver:
                 path.unlink(missing_ok=True)
                 path.symlink_to(target)
 
-    def _finish(self, top: Path, names: tuple[str, ...], partial: _Partial, part: Json) -> None:
+    def _finish(self, top: Path, names: tuple[str, ...], partial: _Partial, part: FilePart) -> None:
         """The copy that was here stays until the new one is whole."""
         partial.finish(part["mode"], part["mtime"])
         with _turn(top):

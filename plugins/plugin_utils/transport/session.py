@@ -69,7 +69,7 @@ class Session:
 
     @classmethod
     def open(cls, worker: Worker, traceless: bool, as_root: bool) -> Session:
-        loader = _sources()["loader.py"]
+        loader = _sources()["agent/loader.py"]
         argv = [*worker.python, "-I", "-S", "-c", f"import sys;exec(sys.stdin.buffer.read({len(loader)}))", "podplay"]
         if as_root:
             argv = ["sudo", "-n", *argv]
@@ -100,7 +100,7 @@ class Session:
     def writing(self) -> bool:
         return bool(self._unsent or self._queue)
 
-    def request(self, call: str, args: Json, upload: Path | None) -> None:
+    def request(self, call: str, args: object, upload: Path | None) -> None:
         self._enqueue(wire.encode({"call": call, "args": args, "upload": upload is not None}))
         if upload:
             self._queue.append(_chunks(upload))

@@ -17,34 +17,15 @@ from .machines import Machine, merged
 RUN_LABEL, OWNER_LABEL = "podplay/run", "podplay/owner"
 SUMMARY, CANCELLED_BY = "podplay/summary", "podplay/cancelled-by"
 BASE_IMAGE = "python:3.12"  # it has pip and git
-_MODULES = (
-    "__init__",
-    "agent",
-    "claims",
-    "system/__init__",
-    "system/files",
-    "kube_barrier",
-    "kube_entry",
-    "masking",
-    "reports",
-    "shell",
-    "shell_lines",
-    "tree",
-    "uv",
-    "venv",
-    "protocol/__init__",
-    "protocol/job",
-    "protocol/kubernetes",
-    "protocol/record",
-    "protocol/wire",
-    "protocol/withheld",
-)
-_BOOT = ("boot", "error", "imports", "jax", "jax_private", "line", "torch_xla")
-_SOURCES = [
-    *(f"{name}.py" for name in _MODULES),
-    "boot/sitecustomize.py",
-    *(f"boot/_podplay_{name}.py" for name in _BOOT),
-]
+_WORKER_CODE = Path(layout.__file__).parents[1]
+_ROOMS = ("kubernetes", "workspace", "boot", "system", "protocol")  # a pod's entry, and all below it
+
+
+def _sources() -> dict[str, Path]:
+    """The pods' program by its keys in the ConfigMap, which can hold no slash."""
+    paths = [Path("__init__.py")]
+    paths += sorted(path.relative_to(_WORKER_CODE) for room in _ROOMS for path in (_WORKER_CODE / room).rglob("*.py"))
+    return {".".join(path.parts): path for path in paths}
 
 
 class Summary(Heading):
@@ -84,7 +65,7 @@ def _container(name: str, image: str, step: str) -> Json:
     return {
         "name": name,
         "image": image,
-        "command": ["python3", "-B", "-m", "podplay_worker.kube_entry", step],
+        "command": ["python3", "-B", "-m", "podplay_worker.kubernetes.entry", step],
         "workingDir": layout.CODE,
         "terminationMessagePath": layout.MESSAGE,
         "volumeMounts": mounts,
@@ -102,7 +83,7 @@ def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
     ]
     if job["has_secret"]:
         workload["envFrom"] = [{"secretRef": {"name": name}}]
-    items = [{"key": source.replace("/", "."), "path": f"podplay_worker/{source}"} for source in _SOURCES]
+    items = [{"key": key, "path": f"podplay_worker/{path}"} for key, path in _sources().items()]
     volumes: list[Json] = [
         {"name": "code", "configMap": {"name": name, "items": [{"key": "job.json", "path": "job.json"}, *items]}},
         {"name": "work", "emptyDir": {}},
@@ -128,8 +109,7 @@ def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
 
 def build(job: PodJob, machine: Machine, options: Options) -> list[Json]:
     """The Job comes first. Arguments and variables are in job.json, where Kubernetes expands no $(NAME)."""
-    folder = Path(layout.__file__).parents[1]
-    program = {source.replace("/", "."): (folder / source).read_text() for source in _SOURCES}
+    program = {key: (_WORKER_CODE / path).read_text() for key, path in _sources().items()}
     limit = {"activeDeadlineSeconds": math.ceil(job["limits"]["timeout"])} if job["limits"]["timeout"] else {}
     objects: list[Json] = [
         {

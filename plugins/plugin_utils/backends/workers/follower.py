@@ -6,7 +6,9 @@ import os
 import re
 import time
 from pathlib import Path
+from typing import Any, cast
 
+from ....module_utils.protocol import calls
 from ....module_utils.protocol.wire import Json
 from ...context import Context
 from ...model import text
@@ -68,7 +70,7 @@ class Follower:
         last: int | None = None,
         only: list[str] | None = None,
         timeout: float | None = None,
-    ) -> Replies:
+    ) -> Replies[Any]:
         """With `follow`, until the run has ended. A dropped connection is taken up again where it broke."""
         fleet, job = self._context.fleet, self._run.job
         self._whole = workers is None or len(workers) == job["worker_count"]
@@ -87,15 +89,26 @@ class Follower:
 
         while True:
             until = self._enough if follow else None
-            replies = fleet.call("tail.stream", args, workers, on_part=self._on_part, until=until, persist=follow)
+            replies = fleet.call(
+                cast("calls.Call[Any, Any, Any]", calls.TAIL),
+                args,
+                workers,
+                on_part=self._on_part,
+                until=until,
+                persist=follow,
+            )
             self._absorb(replies)
             if not (self._order or self._to_wake):
                 break
             for worker in self._unstopped + self._to_wake:  # one whose stream was slow to break off is not down
                 fleet.down.pop(worker.number, None)
             if self._order:
-                fleet.call("runs.stop", {"run": job["run"], "reason": self._order, "wait": False}, self._unstopped)
-            fleet.call("runs.wake", {"run": job["run"]}, self._to_wake)
+                fleet.call(
+                    cast("calls.Call[Any, Any, Any]", calls.STOP),
+                    {"run": job["run"], "reason": self._order, "wait": False},
+                    self._unstopped,
+                )
+            fleet.call(cast("calls.Call[Any, Any, Any]", calls.WAKE), {"run": job["run"]}, self._to_wake)
             self._order, self._to_wake, self._ordered = None, [], time.monotonic()
         if self._screen:
             self._screen.close()
@@ -120,7 +133,7 @@ class Follower:
         if self._screen:
             self._screen.feed(log, data)
 
-    def _absorb(self, replies: Replies) -> None:
+    def _absorb(self, replies: Replies[Any]) -> None:
         self._run.unreachable.update(replies.unreachable)
         for number, value in replies.values.items():
             if value:
@@ -128,7 +141,7 @@ class Follower:
         for number in replies.refusals:
             self._run.records.setdefault(number, None)
 
-    def _enough(self, replies: Replies) -> bool:
+    def _enough(self, replies: Replies[Any]) -> bool:
         if self._screen:
             self._screen.tick()
         now = time.monotonic()
@@ -166,7 +179,7 @@ class Follower:
             report.say(f"Connected to {text.workers(back)} again.")
         self._missing = missing
 
-    def _given_up(self, records: dict[int, Json], replies: Replies, now: float) -> bool:
+    def _given_up(self, records: dict[int, Json], replies: Replies[Any], now: float) -> bool:
         """Whether only workers are left that will not finish their streams."""
         if now - self._heard > self._context.settings.reconnect_timeout and self._missing:
             return True

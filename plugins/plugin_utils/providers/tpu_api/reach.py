@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
+from ....module_utils.protocol import calls
 from ...model import text
 from ...model.cloud import DEAD, CloudLink, is_same
 from ...model.errors import Exit, PodplayError
@@ -22,14 +23,14 @@ def connect(context: Context, cloud: CloudLink, patient: bool) -> None:
     fleet = context.fleet
     deadline = time.monotonic() + context.settings.ssh_timeout
     authorized, asked = False, time.monotonic()
-    while failed := fleet.call("agent.hello", {}).unreachable:
+    while failed := fleet.call(calls.HELLO, {}).unreachable:
         refused = [number for number, reason in failed.items() if "Permission denied" in reason]
         if any("Host key verification failed" in reason for reason in failed.values()) or time.monotonic() > deadline:
             return
         if refused and not authorized and cloud["our_key"] and not cloud["from_metadata"] and not context.pretend:
             TpuApi(cloud["options"]).admit(cloud, context.pod.workers[0].user)
             del context.state["pod"]  # OS Login may have named another user
-            fleet.workers = context.pod.workers
+            fleet.pod = context.pod
             authorized = True
             report.say(f"Waiting for {text.workers(refused)} to take the key.")
         elif patient or (refused and authorized):

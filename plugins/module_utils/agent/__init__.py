@@ -1,0 +1,1 @@
+"""The process at the far end of ssh."""

@@ -1,0 +1,119 @@
+"""Serves one controller's requests, one at a time, for as long as its connection lasts.
+
+A request names a call. Its function may send parts, and returns the answer. Until then a thread sends signs of life,
+by which the controller tells a long call from a frozen worker.
+"""
+
+from __future__ import annotations
+
+import _thread
+import os
+import select
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..calls.visit import Visit
+from ..protocol import wire
+from ..protocol.wire import Json
+from ..system.files import Refusal
+from .table import HANDLERS
+
+if TYPE_CHECKING:
+    from ..protocol.requests import AgentConfig
+
+# A controller that went to sleep closes nothing. Silence for this long ends the agent, and with it its claim.
+SILENCE_LIMIT = 180.0
+_PULSE = 2.0
+
+
+class Agent:
+    def __init__(self, config: AgentConfig, output: int) -> None:
+        self._visit = Visit(config, self._upload, self._interrupted)
+        self._output = output
+        self._decoder = wire.Decoder()
+        self._uploading = False
+        self._awaited = False
+        self._sending = _thread.allocate_lock()
+
+    def _emit(self, part: object, blob: bytes) -> None:
+        self._send({"part": part}, blob)
+
+    def _upload(self) -> Iterator[bytes]:
+        """The bytes that the controller sends after the request."""
+        while self._uploading:
+            chunk = self._receive()[1]
+            self._uploading = bool(chunk)
+            yield chunk
+
+    def _interrupted(self, wait: float) -> bool:
+        """Whether the controller has spoken or left, which ends a request that would otherwise go on."""
+        return self._decoder.waiting or bool(select.select([0], [], [], wait)[0])
+
+    def answer(self) -> None:
+        request = self._receive()[0]
+        if "call" not in request:  # a sign of life
+            self._awaited = False
+            return
+        self._awaited = True
+        self._uploading = request.get("upload", False)
+        try:
+            reply = {"done": HANDLERS[request["call"]](self._visit, request["args"], self._emit)}
+        except Refusal as error:
+            reply = {"error": str(error)}
+        except OSError as error:
+            reply = {"error": f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "")}
+        except Exception:
+            import traceback
+
+            reply = {"error": "podplay's agent failed:\n" + traceback.format_exc()}
+        for _ in self._upload():
+            pass
+        self._awaited = False
+        self._send(reply)
+
+    def pulse(self) -> None:
+        """Nothing follows a reply, as an idle connection may pass to another process, which must meet no half frame.
+
+        A fork leaves this thread behind, and the lock is of no use to a child.
+        """
+        while True:
+            time.sleep(_PULSE)
+            with self._sending:
+                if self._awaited:
+                    self._write(wire.encode({}))
+
+    def _receive(self) -> tuple[Json, bytes]:
+        while True:
+            frame = self._decoder.pop()
+            if frame:
+                return frame
+            self._awaited |= self._decoder.waiting  # a long request is on its way
+            try:
+                data = os.read(0, wire.CHUNK) if select.select([0], [], [], SILENCE_LIMIT)[0] else b""
+            except OSError:
+                data = b""
+            if not data:
+                raise SystemExit(0)
+            self._decoder.feed(data)
+
+    def _send(self, message: Json, blob: bytes = b"") -> None:
+        with self._sending:
+            self._write(wire.encode(message, blob))
+
+    def _write(self, frame: bytes) -> None:
+        view = memoryview(frame)
+        try:
+            while view:
+                view = view[os.write(self._output, view) :]
+        except OSError:
+            raise SystemExit(0) from None
+
+
+def serve(config: AgentConfig) -> None:
+    output = os.dup(1)
+    os.dup2(2, 1)
+    agent = Agent(config, output)
+    _thread.start_new_thread(agent.pulse, ())  # threading would cost every connection an import
+    while True:
+        agent.answer()

@@ -1,0 +1,27 @@
+"""Sends a run's record and output, and the driver logs that were written during it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from ..system import files, sending
+from ..workspace.attempts import Attempt
+
+if TYPE_CHECKING:
+    from ..protocol import answers, requests
+    from .visit import Emit, Visit
+
+
+def send(visit: Visit, request: requests.Collect, emit: Emit[answers.FilePart]) -> None:
+    place = Attempt(visit.root, request["run"], request["attempt"])
+    tops = [(place.path(name), name) for name in ("job.json", "record.json", "profiles", "output")]
+    tops = [(path, name) for path, name in tops if not sending.is_empty_folder(path)]
+    record, driver_logs = place.record(), visit.config["driver_logs"]
+    if record and driver_logs:
+        for name in files.names_in(driver_logs):
+            path = os.path.join(driver_logs, name)
+            usable = os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK)
+            if usable and record["created"] - 1 <= os.path.getmtime(path) <= record.get("ended", float("inf")) + 1:
+                tops.append((path, f"tpu_logs/{name}"))
+    sending.send(emit, tops, request["known"])

@@ -1,0 +1,32 @@
+"""The runs that a worker knows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..supervisor import liveness
+from ..system import files
+from ..workspace import attempts, evidence
+
+if TYPE_CHECKING:
+    from ..protocol import answers, requests
+    from .visit import Visit
+
+
+def find(visit: Visit, request: requests.FindRuns) -> list[answers.FoundRun]:
+    """One run, or with `history` everyone's, or the owner's latest with any later ones whose owner cannot be read."""
+    run, history = request["run"], request["history"]
+    found: list[answers.FoundRun] = []
+    for name in [run] if run else reversed(files.names_in(visit.path("runs"))):
+        attempt = attempts.latest(visit.root, name)
+        if attempt is None:
+            continue
+        job = attempt.job()
+        blank = not job and attempt.is_blank()
+        if not (run or history or (job["owner"] == request["owner"] if job else not blank)):
+            continue
+        record = evidence.with_evidence(attempt, liveness.current_record(attempt))
+        found.append({"run": name, "attempt": attempt.number, "job": job, "record": record, "blank": blank})
+        if job and not history:
+            break
+    return found

@@ -1,0 +1,107 @@
+"""Finds and deletes old runs, environments and snapshots. Never a checkout, where jobs write, nor through a link."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shutil
+import time
+from typing import TYPE_CHECKING
+
+from ..system import claims, files
+from ..system.files import Refusal
+from ..workspace import attempts, checkout, snapshots
+
+if TYPE_CHECKING:
+    from ..protocol import answers, requests
+    from .visit import Visit
+
+
+def _size(path: str) -> int:
+    return sum(os.lstat(os.path.join(top, name)).st_size for top, _, names in os.walk(path) for name in names)
+
+
+def _folders(visit: Visit, pattern: str) -> list[str]:
+    paths = filter(os.path.isdir, glob.glob(os.path.join(glob.escape(visit.root), pattern)))
+    return sorted(os.path.relpath(path, visit.root) for path in paths)
+
+
+def _look(visit: Visit, request: requests.ListOld) -> tuple[answers.Prunable, dict[str, list[str]]]:
+    """With the old trees of each item of snapshots, by its path."""
+    cutoff = time.time() - request["age"]
+    found: list[answers.OldItem] = []
+    spared: list[answers.OldItem] = []
+    old_trees: dict[str, list[str]] = {}
+    ended: list[str] = []
+    needed: set[str] = set()
+
+    def offer(item: answers.OldItem) -> bool:
+        if checkout.behind_link(visit.root, item["path"] + "/"):
+            spared.append({**item, "why": "link"})
+        elif item["kind"] == "run" and item["owner"] != request["owner"] and not request["force"]:
+            spared.append({**item, "why": "owner"})
+        else:
+            found.append(item)
+            return True
+        return False
+
+    for run in files.names_in(visit.path("runs")):
+        attempt = attempts.latest(visit.root, run)
+        if attempt is None:
+            continue
+        job = attempt.job()
+        if not os.path.exists(attempt.unfinished):
+            ended.append(run)
+            item: answers.OldItem = {"kind": "run", "path": f"runs/{run}", "owner": job["owner"] if job else "unknown"}
+            if os.lstat(attempt.folder).st_mtime < cutoff and offer(item):
+                continue
+        if job and "code" in job:
+            needed.update((job["code"]["tree"], job["code"]["commit_tree"]))
+    checkouts = _folders(visit, "projects/*/slot-*/tree")
+    needed.update(name for path in checkouts for name in snapshots.current(visit.path(path)))
+    if visit.claim or not claims.live(visit.claim_folder):
+        for path in _folders(visit, "projects/*/slot-*/envs/*"):
+            if os.lstat(visit.path(path)).st_mtime < cutoff:
+                offer({"kind": "environment", "path": path, "owner": None})
+        for path in checkouts:
+            used = snapshots.last_used(visit.path(path))
+            if trees := [name for name, moment in used.items() if moment < cutoff and name not in needed]:
+                refs = f"{path}/{checkout.REFS}"
+                old_trees[refs] = trees
+                offer({"kind": "snapshots", "path": refs, "owner": None})
+    return {"old": found, "spared": spared, "ended": ended, "needed": sorted(needed)}, old_trees
+
+
+def _checkout(visit: Visit, item: answers.OldItem) -> str:
+    return visit.path(item["path"][: -len(checkout.REFS) - 1])
+
+
+def list_old(visit: Visit, request: requests.ListOld) -> answers.Prunable:
+    answer, old_trees = _look(visit, request)
+    for item in answer["old"]:
+        trees = old_trees.get(item["path"])
+        item["bytes"] = snapshots.size(_checkout(visit, item), trees) if trees else _size(visit.path(item["path"]))
+    return answer
+
+
+def delete(visit: Visit, request: requests.Prune) -> None:
+    """Removes what was shown, if it is still old. The claim keeps a launch from using any of it meanwhile."""
+    taken = claims.take(
+        visit.claim_folder, {"run": "prune", "owner": request["owner"], "chips": None, "since": time.time()}
+    )
+    visit.claim = None if isinstance(taken, list) else taken
+    now, old_trees = _look(visit, request)
+    still = [item for item in now["old"] if item["path"] in request["paths"]]
+    problems = []
+    for item in still:  # snapshots come last, as their new pack needs room
+        if item["kind"] != "snapshots":
+            shutil.rmtree(visit.path(item["path"]))
+            continue
+        try:
+            snapshots.drop(_checkout(visit, item), old_trees[item["path"]])
+        except Refusal as error:
+            problems.append(f"The old snapshots in {_checkout(visit, item)} still take up room: {error}")
+    if len(still) < len(request["paths"]):
+        problems.append("A run has started meanwhile, so the environments and snapshots were kept.")
+    if problems:
+        raise Refusal("\n".join(problems))

@@ -1,0 +1,56 @@
+"""Streams a run's logs and record to the controller."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from ..protocol import wire
+from ..protocol.states import LIVE_STATES
+from ..supervisor import liveness
+from ..system import files
+from ..workspace import evidence
+from ..workspace.attempts import Attempt
+
+if TYPE_CHECKING:
+    from ..protocol import answers, requests
+    from .visit import Emit, Visit
+
+
+_POLL = 0.1
+
+
+def stream(visit: Visit, request: requests.Tail, emit: Emit[answers.TailPart]) -> answers.TailEnd | None:
+    """Emits each log from its offset on, and the record whenever it changes. Returns the last record."""
+    place = Attempt(visit.root, request["run"], request["attempt"])
+    offsets, last, only = request["offsets"], request["last"], request["only"]
+    sent = None
+    while True:
+        record = liveness.current_record(place)
+        if record != sent:
+            emit({"record": record}, b"")
+            sent = record
+        for name in files.names_in(place.folder):
+            if name.startswith("worker-") and (only is None or name in only):
+                if name not in offsets:
+                    offsets[name] = 0 if last is None else files.start_of_last_lines(place.path(name), last)
+                    emit({"log": name, "offset": offsets[name]}, b"")
+                if not _send_news(visit, emit, place, name, offsets):
+                    return None
+        if not request["follow"] or not (record["state"] in LIVE_STATES if record else place.alive()):
+            return {"record": evidence.with_evidence(place, record)}
+        if visit.interrupted(_POLL):
+            return None
+
+
+def _send_news(visit: Visit, emit: Emit[answers.TailPart], place: Attempt, name: str, offsets: dict[str, int]) -> bool:
+    size = os.path.getsize(place.path(name))
+    if size > offsets[name]:
+        with open(place.path(name), "rb") as file:
+            file.seek(offsets[name])
+            while chunk := file.read(min(wire.CHUNK, size - offsets[name])):
+                emit({"log": name, "offset": offsets[name]}, chunk)
+                offsets[name] += len(chunk)
+                if visit.interrupted(0):
+                    return False
+    return True

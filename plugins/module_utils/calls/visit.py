@@ -1,0 +1,57 @@
+"""What the calls of one connection share."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from ..system.files import Refusal
+
+if TYPE_CHECKING:
+    import socket
+    from collections.abc import Callable, Iterable
+    from typing import TypeVar
+
+    from ..protocol.requests import AgentConfig
+    from ..system.claims import Claim
+
+    Part = TypeVar("Part")
+    Emit = Callable[[Part, bytes], None]  # sends a part before the answer
+
+
+class Visit:
+    def __init__(
+        self, config: AgentConfig, upload: Callable[[], Iterable[bytes]], interrupted: Callable[[float], bool]
+    ) -> None:
+        self.config = config
+        self.root = config["root"]
+        self.upload = upload  # the bytes that the controller sends after the request
+        self.interrupted = interrupted  # waits so long for the controller to speak or leave
+        # A launch gathers these, and they pass to its supervisor.
+        self.claim: Claim | None = None
+        self.listener: socket.socket | None = None
+        self.supervisor: socket.socket | None = None
+
+    @property
+    def claim_folder(self) -> str:
+        return self.config["claim_dir"] or self.path("claims")
+
+    def path(self, *names: str) -> str:
+        return os.path.join(self.root, *names)
+
+    def at_home(self, path: str = "") -> str:
+        """A path as a login would read it. On the practice pod each worker's folder is its home."""
+        home = os.path.expanduser(self.config["home"])
+        return os.path.join(home, path[2:] if path == "~" or path.startswith("~/") else path)
+
+    def held_claim(self) -> Claim:
+        if self.claim is None:
+            raise Refusal("The claim on this worker lapsed, because the connection to it dropped. Run again.")
+        return self.claim
+
+    def engine(self) -> list[str]:
+        """The command of the container engine, which is looked for once."""
+        from ..system import containers
+
+        engine = self.config["engine"] = self.config["engine"] or containers.find_engine()
+        return engine

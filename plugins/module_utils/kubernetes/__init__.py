@@ -1,0 +1,1 @@
+"""A Kubernetes pod's entry, which stands in for both agent and supervisor."""

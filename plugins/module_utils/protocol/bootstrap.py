@@ -1,0 +1,32 @@
+"""What the bootstrap inside a job's interpreter is told, in the variable _PODPLAY_BOOT."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+    from .requests import Join
+
+
+class Reading(TypedDict):
+    """What the text of a shell line says about a failure in it."""
+
+    plain: bool  # each of its commands fails the line
+    forgives: bool  # its last Python may be expected to fail
+    pipefail: bool
+
+
+class ShellLine(Reading):
+    patience: float  # for a Python that has failed to leave
+
+
+class BootConfig(TypedDict):
+    task: int
+    control: str  # the FIFO to report to
+    stack_signal: int
+    line: ShellLine | None
+    needs_chips: bool
+    profile: NotRequired[bool]
+    join: NotRequired[Join]

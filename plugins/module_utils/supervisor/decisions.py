@@ -1,0 +1,312 @@
+"""What a supervisor decides: events in, actions out. Pure: it has no processes, no sockets and no clock.
+
+An event may come late, twice or never. Signals and the end follow only from a Tick, so whatever happened at one moment
+is known before anything is made of it.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple, Union
+
+from ..protocol.states import STATE_AFTER
+
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from ..protocol import record
+    from ..protocol.messages import PeerMessage
+
+    class Change(TypedDict, total=False):
+        """The keys of a record that are decided here."""
+
+        state: str
+        started: float
+        linked: bool
+        stop: record.Stop | None
+        shutdown: int | None
+        ended: float
+
+
+_LEFTOVER_GRACE = 2.0
+_STACK_TIME = 1.0
+_NEVER = float("inf")
+
+
+class Limits(NamedTuple):
+    timeout: float | None
+    stall_timeout: float | None
+    grace: float
+    failure_grace: float
+    heartbeat_timeout: float
+    independent: bool
+
+
+class Go(NamedTuple):
+    """Every worker is ready. Without `linked`, they run without the channel."""
+
+    linked: bool
+
+
+class Trouble(NamedTuple):
+    """On this worker: `undone` if the launch has died, `shutdown` for SIGTERM, `supervisor` if the guard has died."""
+
+    kind: str
+
+
+class Stop(NamedTuple):
+    """From a controller or another worker."""
+
+    reason: record.Stop
+
+
+class Output(NamedTuple):
+    """A worker's tasks last printed so long ago. From another worker, this is its heartbeat."""
+
+    worker: int
+    ago: float
+
+
+class TaskFailed(NamedTuple):
+    task: int
+
+
+class TaskEnded(NamedTuple):
+    task: int
+
+
+class PeerDone(NamedTuple):
+    worker: int
+
+
+class PeerGone(NamedTuple):
+    worker: int
+
+
+class Tick(NamedTuple):
+    """Time has passed. Once the tasks have ended, `leftovers` says whether they left anything running."""
+
+    leftovers: bool
+
+
+class Start(NamedTuple):
+    tasks: list[int]
+
+
+class DumpStacks(NamedTuple):
+    tasks: list[int]
+
+
+class Signal(NamedTuple):
+    """TERM, or KILL."""
+
+    tasks: list[int]
+    kill: bool
+
+
+class Sweep(NamedTuple):
+    """TERM, or KILL, for what the tasks left running."""
+
+    kill: bool
+
+
+class Send(NamedTuple):
+    """To every worker that this one has a link with."""
+
+    message: PeerMessage
+
+
+class Unlink(NamedTuple):
+    """From one worker, or with None from all."""
+
+    worker: int | None
+
+
+class Note(NamedTuple):
+    """Into the record."""
+
+    fields: Change
+
+
+Event = Union[Go, Trouble, Stop, Output, TaskFailed, TaskEnded, PeerDone, PeerGone, Tick]
+Action = Union[Start, DumpStacks, Signal, Sweep, Send, Unlink, Note]
+
+
+class Machine:
+    """One worker's part in one attempt at a run."""
+
+    def __init__(self, worker: int, worker_count: int, tasks: list[int], limits: Limits) -> None:
+        self.state = "starting"
+        self.ended = False
+        self._worker = worker
+        self._tasks = tasks
+        self._limits = limits
+        self._stop: record.Stop | None = None
+        self._started = self._linked = self._signalled = self._shutdown = self._swept = False
+        self._running: set[int] = set()
+        self._failed: set[int] = set()
+        self._others = set(range(1, worker_count)) if worker == 0 else {0}  # those not yet done
+        self._gone_early: int | None = None
+        self._heard: dict[int, float] = {}
+        self._printed = -_NEVER  # on any worker that we hear of
+        self._beat = min(2.0, limits.heartbeat_timeout / 4)
+        self._printed_here = self._beat_at = self._to_blame_until = -_NEVER
+        self._timeout_at = self._term_at = self._kill_at = self._sweep_ends = _NEVER
+        self._now = self._date = 0.0
+        self._actions: list[Action] = []
+
+    @property
+    def patience(self) -> float:
+        """How soon the next Tick is due."""
+        return 0.05 if self._stop or self._sweeping else min(1.0, self._beat)
+
+    @property
+    def _sweeping(self) -> bool:
+        return self.state != "starting" and not self._running and not self._swept
+
+    def step(self, event: Event, now: float, date: float) -> list[Action]:
+        """`now` is from a clock that never goes back. `date` only goes into records."""
+        if self.ended:
+            return []
+        self._advance(now)
+        self._date, self._actions = date, []
+        if isinstance(event, Go):
+            self._go(event.linked)
+        elif isinstance(event, Trouble):
+            self._stop_for({"kind": event.kind}, self._limits.grace if event.kind == "shutdown" else None)
+        elif isinstance(event, Stop):
+            self._begin_to_stop({"worker": None, "time": date, **event.reason})
+        elif isinstance(event, Output):
+            self._hear(event.worker, now - event.ago)
+        elif isinstance(event, TaskFailed):
+            self._failed.add(event.task)
+            if not self._limits.independent:
+                self._stop_for({"kind": "failure", "task": event.task})
+        elif isinstance(event, TaskEnded):
+            self._running.discard(event.task)
+        elif isinstance(event, PeerDone):
+            self._others.discard(event.worker)
+        elif isinstance(event, PeerGone):
+            self._lose(event.worker)
+        else:
+            self._tick(event.leftovers)
+        return self._actions
+
+    def _advance(self, now: float) -> None:
+        """Time in which we did not run is nobody's silence but our own."""
+        pause, self._now = now - self._now, now
+        if self._started and pause > 2 * min(1.0, self._beat):
+            self._heard = {worker: heard + pause for worker, heard in self._heard.items()}
+            self._printed += pause
+            self._printed_here += pause
+            if pause > self._limits.heartbeat_timeout - self._beat:
+                self._to_blame_until = now + self._beat
+
+    def _go(self, linked: bool) -> None:
+        if self.state != "starting":
+            return
+        self.state, self._started, self._linked, self._running = "running", True, linked, set(self._tasks)
+        if not linked:
+            self._others.clear()
+            self._actions.append(Unlink(None))
+        self._heard = dict.fromkeys(self._others, self._now)
+        self._printed = self._printed_here = self._now
+        self._timeout_at = self._now + (self._limits.timeout or _NEVER)
+        self._actions += [Start(self._tasks), Note({"state": "running", "started": self._date, "linked": linked})]
+        if linked and self._gone_early is not None:
+            self._stop_for({"kind": "lost", "worker": self._gone_early})
+
+    def _hear(self, worker: int, printed: float) -> None:
+        self._printed = max(self._printed, printed)
+        if worker == self._worker:
+            self._printed_here = printed
+        else:
+            self._heard[worker] = self._now
+
+    def _lose(self, worker: int) -> None:
+        if worker not in self._others:
+            return
+        self._others.remove(worker)
+        if self.state == "starting":  # the controller decides what a missing link means
+            self._gone_early = worker
+        elif not self._limits.independent and (self._running or self._worker == 0):
+            self._stop_for({"kind": "lost", "worker": self._worker if self._now < self._to_blame_until else worker})
+
+    def _stop_for(self, reason: record.Stop, grace: float | None = None) -> None:
+        grace = self._limits.failure_grace if grace is None else grace
+        self._begin_to_stop({"worker": self._worker, "time": self._date, "grace": grace, **reason})
+
+    def _begin_to_stop(self, reason: record.Stop) -> None:
+        """The first reason stands; a later cancel can only bring the end nearer."""
+        grace = reason["grace"] or 0.0
+        if reason["kind"] == "shutdown" and not self._shutdown:
+            self._shutdown = True
+            self._actions.append(Note({"shutdown": reason["worker"]}))
+        if self._stop:
+            if reason["kind"] == "cancel":
+                self._kill_at = min(self._kill_at, self._now + grace)
+            return
+        self.state, self._stop, self._term_at = "stopping", reason, self._now
+        self._actions.append(Send({"stop": reason}))
+        if reason["kind"] in ("stall", "timeout"):
+            self._term_at += _STACK_TIME
+            self._actions.append(DumpStacks(self._tasks))
+        self._kill_at = self._term_at + grace
+        self._actions.append(Note({"state": "stopping", "stop": reason}))
+
+    def _tick(self, leftovers: bool) -> None:
+        if self._sweeping:
+            self._sweep(leftovers)
+        if self._now >= self._beat_at:
+            self._beat_at = self._now + self._beat
+            self._actions.append(Send({"beat": self._now - self._printed_here if self._started else 0.0}))
+            if self._swept and self._worker != 0:
+                self._actions.append(Send({"done": True}))
+        if self.state == "running":
+            self._keep_limits()
+        if self._now >= self._term_at:
+            self._term_at = _NEVER
+            self._signal(self._running - self._failed, kill=False)  # one that failed is running its own clean-up
+        if self._now >= self._kill_at:
+            self._signal(self._running, kill=True)
+        if self._swept and (self._stop or not self._others):
+            self._conclude()
+
+    def _keep_limits(self) -> None:
+        limits = self._limits
+        silent = [worker for worker in self._others if self._now - self._heard[worker] > limits.heartbeat_timeout]
+        if not self._sweeping:  # or the link would go before our "done"
+            for worker in sorted(silent):
+                self._actions.append(Unlink(worker))
+                self._lose(worker)
+        if self._running and self._now >= self._timeout_at:
+            self._stop_for({"kind": "timeout", "limit": limits.timeout}, limits.grace)
+        elif limits.stall_timeout and self._worker == 0 and self._linked and (self._running or self._others):
+            lag = 2.0 if self._others else 0.0  # what another worker printed since its last beat is not known yet
+            if self._now - self._printed > limits.stall_timeout + lag:
+                self._stop_for({"kind": "stall", "limit": limits.stall_timeout})
+
+    def _signal(self, tasks: set[int], kill: bool) -> None:
+        if tasks:
+            self._signalled = True
+            self._actions.append(Signal(sorted(tasks), kill))
+
+    def _sweep(self, leftovers: bool) -> None:
+        """Ends what the tasks left running: TERM, a moment, then KILL."""
+        if self._sweep_ends == _NEVER:
+            self._sweep_ends = self._now + _LEFTOVER_GRACE
+            self._actions.append(Sweep(kill=False))
+        if not leftovers or self._now >= min(self._sweep_ends, self._kill_at):
+            self._swept, self._beat_at = True, self._now  # from now on each beat comes with "done"
+            self._actions.append(Sweep(kill=True))
+
+    def _conclude(self) -> None:
+        if not self._stop:
+            self.state = "failed" if self._failed else "succeeded"
+            if self._worker == 0:
+                self._actions.append(Send({"end": True}))
+        elif self._stop["kind"] == "lost" and self._started and not (self._signalled or self._failed or self._shutdown):
+            self.state = "succeeded"  # the loss cut nothing short here, and the other worker's record speaks for itself
+        else:
+            self.state = STATE_AFTER[self._stop["kind"]]
+        self.ended = True
+        self._actions.append(Note({"state": self.state, "ended": self._date}))

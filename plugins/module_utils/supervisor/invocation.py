@@ -1,0 +1,100 @@
+"""Works out how a task is started: its command, folder and variables, in its environment or in a container."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+from typing import TYPE_CHECKING
+
+from ..system import procs
+from ..workspace import environment, shell_lines, uv_binary
+
+if TYPE_CHECKING:
+    from ..protocol.bootstrap import BootConfig
+    from ..protocol.job import Job
+    from ..protocol.requests import Task
+    from ..workspace.attempts import Attempt
+    from ..workspace.slots import Slot
+    from .order import Invocation
+
+BOOT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot")
+_STACK_SIGNAL = int(signal.SIGRTMIN) + 9 if procs.LINUX else int(signal.SIGUSR2)
+# An image for a shell line need not have a Python.
+_LINE_STARTER = 'command -v python3 >/dev/null && exec python3 -I -B "$0" sh "$@"; exec sh "$@"'
+
+
+def _plain(slot: Slot, job: Job, task: Task, attempt: Attempt, secrets: dict[str, str]) -> Invocation:
+    """With only the entry's own arguments and the job's own variables."""
+    line = shell_lines.of(job)
+    boot: BootConfig = {
+        **task["boot"],
+        "task": task["task"],
+        "control": attempt.control,
+        "stack_signal": _STACK_SIGNAL,
+        "line": line,
+    }
+    return {
+        "argv": job["entry"]["argv"],
+        "cwd": os.path.normpath(os.path.join(slot.checkout, job["entry"]["folder"])),
+        "env": {**task["env"], **secrets, "PODPLAY_OUTPUT": attempt.output, "_PODPLAY_BOOT": json.dumps(boot)},
+        "line": line,
+        "container": None,
+        "stack_signal": _STACK_SIGNAL,
+    }
+
+
+def in_environment(slot: Slot, job: Job, task: Task, attempt: Attempt, secrets: dict[str, str]) -> Invocation:
+    plain, entry, env = _plain(slot, job, task, attempt, secrets), job["entry"], slot.environment(job["packages"])
+    variables = {key: value for key, value in os.environ.items() if not key.startswith(("SSH_", *task["unset"]))}
+    variables.update(plain["env"], VIRTUAL_ENV=env, UV_PROJECT_ENVIRONMENT=env, UV_NO_SYNC="1", PWD=plain["cwd"])
+    tools = os.path.dirname(uv_binary.path(slot.root, job["uv"]))
+    variables["PATH"] = os.pathsep.join([os.path.join(env, "bin"), variables.get("PATH", os.defpath), tools])
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [BOOT, variables.get("PYTHONPATH")]))
+    if plain["line"]:
+        from ..boot import _podplay_line
+
+        _podplay_line.plant(environment.site_folders(env))
+        variables[_podplay_line.HOOKS] = BOOT
+        return {**plain, "argv": _podplay_line.shell_argv("bash", entry["argv"], plain["line"]), "env": variables}
+    python = [os.path.join(env, "bin", "python")]
+    if entry["kind"] == "builtin":
+        python.append(os.path.join(BOOT, f"_podplay_{entry['name']}.py"))
+    return {**plain, "argv": python + entry["argv"], "env": variables}
+
+
+def in_container(
+    slot: Slot,
+    job: Job,
+    task: Task,
+    attempt: Attempt,
+    secrets: dict[str, str],
+    engine: list[str],
+    driver_logs: str | None,
+) -> Invocation:
+    """Paths are the same inside as outside."""
+    from ..boot._podplay_line import HOOKS
+    from ..system import mounts
+
+    plain, image, entry = _plain(slot, job, task, attempt, secrets), job["image"], job["entry"]
+    assert image
+    name, cwd, env = f"podplay-{job['run']}-{job['attempt']}-{task['task']}", plain["cwd"], plain["env"]
+    argv = [*engine, "run", "--rm", "--init", f"--name={name}", "--network=host", "--ipc=host", f"--workdir={cwd}"]
+    if job["platform"] == "tpu":
+        argv += ["--privileged", "--ulimit=memlock=-1:-1"]
+    elif job["platform"] == "gpu":
+        argv.append("--gpus=all" if "docker" in map(os.path.basename, engine) else "--device=nvidia.com/gpu=all")
+    logs = [driver_logs] if driver_logs and os.path.isdir(driver_logs) else []
+    argv += [f"--volume={path}:{path}" for path in [slot.checkout, BOOT, attempt.folder, *logs, *mounts.shared_paths()]]
+    env["PYTHONPATH"] = ":".join(filter(None, [BOOT, env.get("PYTHONPATH", image["pythonpath"])]))
+    command = ["python3", *entry["argv"]]
+    if entry["kind"] == "command":
+        env[HOOKS] = BOOT
+        command = ["sh", "-c", _LINE_STARTER, os.path.join(BOOT, "_podplay_container.py"), *entry["argv"][1:]]
+    argv += [f"--env={key}" if key in job["secrets"] else f"--env={key}={value}" for key, value in env.items()]
+    return {
+        **plain,
+        "argv": [*argv, *image["args"], f"--entrypoint={command[0]}", image["id"], *command[1:]],
+        "env": {**os.environ, **{key: env[key] for key in job["secrets"]}, "PODPLAY_OUTPUT": attempt.output},
+        "container": (engine, name),
+    }

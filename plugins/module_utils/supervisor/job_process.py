@@ -1,0 +1,153 @@
+"""One process of a job, with its log."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import time
+from typing import TYPE_CHECKING
+
+from ..protocol import wire
+from ..system import procs
+from ..workspace.attempts import Attempt
+from ..workspace.masking import Masker
+from ..workspace.reports import Reports
+
+if TYPE_CHECKING:
+    from ..boot._podplay_line import Line
+    from ..protocol.messages import Report
+    from ..protocol.record import TaskRecord
+    from .order import Invocation
+
+
+class JobProcess:
+    def __init__(self, invocation: Invocation, entry: TaskRecord, attempt: Attempt, secrets: list[bytes]) -> None:
+        self._invocation = invocation
+        self.entry = entry  # this task's part of the record
+        self.pipe: int | None = None
+        self._reports = Reports(entry, secrets, invocation["line"])
+        self._line: Line | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+        self._masker = Masker(secrets)
+        self._log = os.open(attempt.path(entry["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        self._size = 0
+        self._signals: set[int] = set()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    @property
+    def running(self) -> bool:
+        if self._process is None:
+            return False
+        # TERM ends a line's shell at once, while its Python is still saving.
+        return self._process.returncode is None or bool(self._line and self._line.winding_down())
+
+    def start(self) -> None:
+        self.pipe, writer = os.pipe()
+        os.set_blocking(self.pipe, False)
+        try:
+            self._process = subprocess.Popen(
+                self._invocation["argv"],
+                cwd=self._invocation["cwd"],
+                env=self._invocation["env"],
+                stdin=subprocess.DEVNULL,
+                stdout=writer,
+                stderr=writer,
+                start_new_session=True,
+                preexec_fn=_tie_to_supervisor,
+            )
+            self.entry["pid"] = self._process.pid
+            if self._invocation["line"] and not self._invocation["container"]:
+                from ..boot._podplay_line import Line
+
+                self._line = Line(self._process.pid)
+        except OSError as error:
+            self._write(f"Cannot start {self._invocation['argv'][0]}: {error.strerror}\n".encode())
+            self.entry["exit_code"] = 127
+            self.fail("exit")
+        finally:
+            os.close(writer)
+
+    def pump(self) -> bool:
+        """Moves what is waiting in the pipe to the log. False once the pipe has closed."""
+        for _ in range(16):  # bounded, so that a flood cannot keep the supervisor from its other duties
+            try:
+                data = os.read(self.pipe, wire.CHUNK) if self.pipe is not None else b""
+            except BlockingIOError:
+                return True
+            self._write(self._masker.feed(data) if data else self._masker.flush())
+            if not data:
+                return False
+        return True
+
+    def _write(self, data: bytes) -> None:
+        try:
+            while data:
+                written = os.write(self._log, data)
+                self._size += written
+                data = data[written:]
+        except OSError:  # the job goes on, and the record says how much is missing
+            self.entry["log_bytes_lost"] = self.entry.get("log_bytes_lost", 0) + len(data)
+
+    def hear(self, message: Report) -> None:
+        """Takes in what the bootstrap reports from inside one of the task's interpreters."""
+        if how := self._reports.hear(message, stopping=bool(self._signals)):
+            self.fail(how)
+
+    def fail(self, how: str) -> None:
+        """Notes this task's first sign of failure, and how far its log had come."""
+        if "failure" not in self.entry:
+            self.pump()
+            asked = bool(self._signals)
+            self.entry.update({"failure": how, "failed_at": time.time(), "after_stop": asked})
+            if not self._invocation["container"]:  # whose engine may not have passed its last words on yet
+                self.entry["failed_offset"] = self._size
+
+    def exited(self, status: int) -> None:
+        assert self._process
+        code = self._process.returncode = self.entry["exit_code"] = os.waitstatus_to_exitcode(status)
+        if code and not {-code, code - 128} & self._signals:
+            self.fail(self._reports.ended(code))
+        if code == -signal.SIGKILL and signal.SIGKILL not in self._signals:
+            self.entry["out_of_memory"] = _killed_for_memory(self._process.pid)
+
+    def send(self, number: int) -> None:
+        if self.running and self.pid:
+            first, self._signals = number not in self._signals, {*self._signals, number}
+            # Its engine's client follows at the next call, if it is still there.
+            if first and self._invocation["container"]:
+                from ..system import containers
+
+                return containers.send(self._invocation["container"], number)
+            if self._line:
+                return self._line.kill() if number == signal.SIGKILL else self._line.terminate()
+            procs.send([self.pid], number)  # to the script alone, as its data loaders must outlive its checkpoint
+
+    def dump_stacks(self) -> None:
+        self.pump()
+        self.entry["stack_offset"] = self._size
+        if self._invocation["container"]:
+            from ..system import containers
+
+            containers.send(self._invocation["container"], self._invocation["stack_signal"])
+        else:
+            procs.send(set(self._reports.interpreters) & set(procs.descendants()), self._invocation["stack_signal"])
+
+
+def _tie_to_supervisor() -> None:
+    procs.prctl(procs.PR_SET_PDEATHSIG, int(signal.SIGKILL))
+    # At shutdown systemd sends a login's processes SIGHUP right after SIGTERM, which would cut a checkpoint short.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+
+def _killed_for_memory(pid: int) -> bool:
+    for argv in (["dmesg"], ["sudo", "-n", "dmesg"]):
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            return f"Killed process {pid} ".encode() in subprocess.check_output(
+                argv, stderr=subprocess.DEVNULL, timeout=1
+            )
+    return False

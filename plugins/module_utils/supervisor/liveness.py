@@ -1,0 +1,28 @@
+"""What a record is worth, given whether its supervisor still lives."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..protocol.states import LIVE_STATES
+from ..system import procs
+from ..workspace import attempts
+from . import frozen
+
+if TYPE_CHECKING:
+    from ..protocol.record import Record
+    from ..workspace.attempts import Attempt
+
+
+def current_record(attempt: Attempt) -> Record | None:
+    """The record, corrected if it claims a life that its supervisor no longer has."""
+    alive = attempt.alive()  # asked first: a supervisor writes its last record and then leaves
+    record = attempt.record()
+    if record is None:
+        return None
+    if alive:
+        record = record if record["state"] in LIVE_STATES else {**record, "state": "stopping"}
+        return {**record, "frozen": True} if frozen.is_frozen(attempt, record) else record
+    if record["state"] in LIVE_STATES:
+        return attempts.ended(record, "lost" if record["boot"] == procs.boot_id() else "reboot")
+    return record

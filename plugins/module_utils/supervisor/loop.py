@@ -1,0 +1,201 @@
+"""Owns one run on one worker. It turns what its processes and sockets do into events, and carries out the decisions."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import selectors
+import signal
+import socket
+import time
+from typing import TYPE_CHECKING, cast
+
+from ..system import procs
+from ..workspace.attempts import Attempt
+from . import decisions, peers
+from .job_process import JobProcess
+
+if TYPE_CHECKING:
+    from ..protocol.messages import Control, PeerMessage
+    from ..protocol.record import Record
+    from .order import Order
+
+_JOIN_LIMIT = 5.0
+
+
+def _limits(order: Order) -> decisions.Limits:
+    given = order["limits"]
+    return decisions.Limits(
+        timeout=given["timeout"],
+        stall_timeout=given["stall_timeout"],
+        grace=given["grace"],
+        failure_grace=given["failure_grace"],
+        heartbeat_timeout=given["heartbeat_timeout"],
+        independent=given["independent"],
+    )
+
+
+class Supervisor:
+    def __init__(self, order: Order, attempt: Attempt, record: Record, agent: socket.socket) -> None:
+        self._channel = order["channel"]
+        self._attempt = attempt
+        self._record = record
+        self._agent = agent
+        self._worker = record["worker"]
+        secrets = [os.fsencode(value) for value in order["masks"]]
+        self._tasks: dict[int, JobProcess] = {
+            entry["task"]: JobProcess(spec, entry, attempt, secrets)
+            for spec, entry in zip(order["tasks"], record["tasks"])
+        }
+        self._machine = decisions.Machine(self._worker, order["worker_count"], list(self._tasks), _limits(order))
+        self._selector = selectors.DefaultSelector()
+        self._peers = peers.Peers(self._selector, self._channel["token"], self._on_peer)
+        self._unended: set[int] = set()  # as far as the machine has been told
+        self._unfailed: set[int] = set()
+        self._terminated = False
+        self._control = b""
+
+    def run(self, control: int, guard: int, listener: socket.socket | None) -> None:
+        wakeup, alarm = os.pipe()
+        os.set_blocking(alarm, False)
+        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+        watch = functools.partial(self._selector.register, events=selectors.EVENT_READ)
+        watch(wakeup, data=lambda: os.read(wakeup, 4096))
+        watch(control, data=lambda: self._on_control(os.read(control, 65536)))
+        watch(guard, data=lambda: self._on_guard_death(guard))
+        watch(self._agent, data=self._on_agent)
+        if listener:
+            self._peers.listen(listener)
+        linked = self._worker == 0 or self._join()
+        self._answer(b"L" if linked else b"B")
+        while not self._machine.ended:
+            # A wait that SIGSTOP has outlasted returns nothing, whatever has arrived meanwhile.
+            for key, _ in self._selector.select(self._machine.patience) or self._selector.select(0):
+                if key.fd in self._selector.get_map():
+                    key.data()
+            # A shutdown signals us and the tasks together, and has to be seen before their exits.
+            if self._terminated:
+                self._terminated = False
+                self._tell(decisions.Trouble("shutdown"))
+            self._reap()
+            self._peers.drop_strangers()
+            self._tell(decisions.Tick(leftovers=not self._unended and bool(procs.descendants())))
+
+    def _join(self) -> bool:
+        port = self._channel["port"]
+        return port is not None and self._peers.join(self._channel["address"], port, self._worker, _JOIN_LIMIT)
+
+    def _answer(self, letter: bytes) -> None:
+        with contextlib.suppress(OSError):
+            self._agent.send(letter)
+
+    def _on_agent(self) -> None:
+        """The start barrier: L to go, B to go without the channel, and nothing if the launch has died."""
+        word = b""
+        with contextlib.suppress(OSError):
+            word = self._agent.recv(1)
+        self._selector.unregister(self._agent)
+        self._tell(decisions.Go(linked=word == b"L") if word else decisions.Trouble("undone"))
+        self._answer(b"S" if self._record.get("started") else b"X")
+
+    def _on_output(self, task: JobProcess) -> None:
+        self._tell(decisions.Output(self._worker, 0.0))
+        if not task.pump() and task.pipe is not None:
+            self._selector.unregister(task.pipe)
+
+    def _on_guard_death(self, guard: int) -> None:
+        self._selector.unregister(guard)
+        self._tell(decisions.Trouble("supervisor"))
+
+    def _on_control(self, data: bytes) -> None:
+        *lines, self._control = (self._control + data).split(b"\n")
+        for parsed in filter(None, map(peers.parse, lines)):
+            message = cast("Control", parsed)
+            if "stop" in message:
+                self._tell(decisions.Stop(message["stop"]))
+            for number, task in self._tasks.items():
+                if number == message.get("task"):
+                    task.hear(message)
+                    self._look_at(number, changed=True)
+
+    def _on_peer(self, worker: int, message: PeerMessage | None) -> None:
+        if message is None:
+            self._tell(decisions.PeerGone(worker))
+        elif "stop" in message:
+            self._tell(decisions.Stop(message["stop"]))
+        elif "beat" in message:
+            self._tell(decisions.Output(worker, message["beat"]))
+        elif "done" in message or "end" in message:
+            self._tell(decisions.PeerDone(worker))
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                for number, task in self._tasks.items():
+                    if task.pid == child[0] and number in self._unended:
+                        task.exited(child[1])
+                        self._look_at(number, changed=True)
+        for number in sorted(self._unended):  # a task can also end with a process that is not its first
+            self._look_at(number, changed=False)
+
+    def _look_at(self, number: int, changed: bool) -> None:
+        task = self._tasks[number]
+        ended = number in self._unended and not task.running
+        failed = number in self._unfailed and "failure" in task.entry
+        if failed:
+            self._unfailed.remove(number)
+            self._tell(decisions.TaskFailed(number))
+        if ended:
+            self._unended.remove(number)
+            self._tell(decisions.TaskEnded(number))
+        if changed or failed or ended:
+            self._attempt.save(self._record)
+
+    def _tell(self, event: decisions.Event) -> None:
+        for action in self._machine.step(event, time.monotonic(), time.time()):
+            self._do(action)
+
+    def _do(self, action: decisions.Action) -> None:
+        if isinstance(action, decisions.Start):
+            for number in action.tasks:
+                self._start(number)
+        elif isinstance(action, decisions.DumpStacks):
+            for number in action.tasks:
+                self._tasks[number].dump_stacks()
+        elif isinstance(action, decisions.Signal):
+            for number in action.tasks:
+                self._tasks[number].send(signal.SIGKILL if action.kill else signal.SIGTERM)
+        elif isinstance(action, decisions.Sweep):
+            self._kill_leftovers() if action.kill else self._end_leftovers()
+        elif isinstance(action, decisions.Send):
+            self._peers.send(action.message)
+        elif isinstance(action, decisions.Unlink):
+            self._peers.close() if action.worker is None else self._peers.unlink(action.worker)
+        else:
+            self._record.update(cast("Record", action.fields))
+            self._attempt.save(self._record)
+
+    def _start(self, number: int) -> None:
+        task = self._tasks[number]
+        task.start()
+        assert task.pipe is not None
+        self._selector.register(task.pipe, selectors.EVENT_READ, functools.partial(self._on_output, task))
+        self._unended.add(number)
+        self._unfailed.add(number)
+
+    def _end_leftovers(self) -> None:
+        if self._record.get("containers"):
+            from ..system import containers
+
+            containers.remove(self._record["containers"])
+        procs.send(procs.descendants(), signal.SIGTERM)
+
+    def _kill_leftovers(self) -> None:
+        procs.kill_all(procs.descendants)
+        if not procs.LINUX:  # with no subreaper, orphans can only be found by their process group
+            procs.send([-task.pid for task in self._tasks.values() if task.pid], signal.SIGKILL)
+        for task in self._tasks.values():
+            task.pump()

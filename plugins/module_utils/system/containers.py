@@ -1,0 +1,65 @@
+"""Docker and Podman: their images, and the containers that tasks run in."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import shutil
+import subprocess
+from typing import TYPE_CHECKING
+
+from ..protocol.wire import Json
+from . import programs
+from .files import Refusal
+
+if TYPE_CHECKING:
+    from ..protocol.answers import Pulled
+    from ..protocol.record import Container
+
+
+def find_engine() -> list[str]:
+    # sudo -E hands the secrets on in the environment. Named one by one, sudo would log their values.
+    for engine in (["docker"], ["sudo", "-n", "-E", "docker"], ["podman"]):
+        if shutil.which(engine[-1]) and not programs.attempt([*engine, "ps", "-q"]).returncode:
+            return engine
+    raise Refusal(
+        "Neither Docker nor Podman works here. Install one, for instance with podplay_apt, or set podplay_engine."
+    )
+
+
+def _inspect(engine: list[str], ref: str) -> Json | None:
+    result = programs.attempt([*engine, "image", "inspect", "--", ref])
+    return None if result.returncode else dict(json.loads(result.stdout)[0])
+
+
+def pull(engine: list[str], ref: str, wanted: str | None) -> Pulled:
+    image = before = (_inspect(engine, wanted) if wanted else None) or _inspect(engine, ref)
+    # A tag can move, so it is pulled again, unless the image was built on the worker and came from no registry.
+    if image is None or not (
+        wanted or "@sha256:" in ref or ref.startswith("localhost/") or not image.get("RepoDigests")
+    ):
+        image = _inspect(engine, programs.run([*engine, "pull", "-q", "--", ref]).split()[-1])
+    if image is None:
+        raise Refusal(f"The image {ref} is not there after its pull.")
+    variables = dict(entry.partition("=")[::2] for entry in (image.get("Config") or {}).get("Env") or [])
+    return {
+        "id": image["Id"].rpartition(":")[2],
+        "digest": next(iter(image.get("RepoDigests") or []), None),
+        "pythonpath": variables.get("PYTHONPATH"),
+        "new": before is None or before["Id"] != image["Id"],
+    }
+
+
+def _quietly(argv: list[str]) -> None:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=20)
+
+
+def send(container: Container, number: int) -> None:
+    _quietly([*container[0], "kill", f"--signal={int(number)}", container[1]])
+
+
+def remove(containers: list[Container]) -> None:
+    for container in containers:
+        send(container, 9)
+        _quietly([*container[0], "rm", "--force", container[1]])

@@ -1,0 +1,108 @@
+"""Buckets, NFS shares and attached disks. They go in fstab, so that they come back after a reboot."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from typing import TYPE_CHECKING
+
+from . import files, programs
+from .files import Refusal
+
+if TYPE_CHECKING:
+    from ..protocol.requests import Mount
+
+_HELPERS = {"bucket": ("mount.gcsfuse", "gcsfuse"), "nfs": ("mount.nfs", "nfs-common")}
+
+
+def lacking_helpers(mounts: list[Mount]) -> list[str]:
+    path = os.environ.get("PATH", "") + ":/usr/sbin:/sbin"
+    wanted = {_HELPERS[mount["kind"]] for mount in mounts if mount["kind"] in _HELPERS}
+    return sorted(package for program, package in wanted if not shutil.which(program, path=path))
+
+
+def _escaped(path: str) -> str:
+    return path.replace("\\", "\\134").replace(" ", "\\040").replace("\t", "\\011")
+
+
+def _device(mount: Mount) -> str:
+    return mount["source"] if "/" in mount["source"] else f"/dev/disk/by-id/google-{mount['source']}"
+
+
+def _fields(mount: Mount) -> tuple[str, str, str]:
+    """Its source, type and options."""
+    if mount["kind"] == "bucket":
+        source, _, folder = mount["source"].rstrip("/").partition("/")
+        kind, options = "gcsfuse", "rw,_netdev,allow_other,implicit_dirs,file_mode=666,dir_mode=777"
+        options += f",only_dir={folder}" if folder else ""
+    elif mount["kind"] == "nfs":
+        source, kind, options = mount["source"], "nfs", "_netdev,hard"
+    else:
+        source, kind, options = _device(mount), "auto", "defaults"
+    return source, kind, ",".join(filter(None, [options, "nofail", mount["options"]]))
+
+
+def _line(mount: Mount) -> str:
+    source, kind, options = _fields(mount)
+    return f"{source} {_escaped(mount['path'])} {kind} {options} 0 0"
+
+
+def fstab(present: str, mounts: list[Mount]) -> str:
+    lines = {_escaped(mount["path"]): _line(mount) for mount in mounts}
+    if all(line in present.splitlines() for line in lines.values()):
+        return present
+    kept = [row for row in present.splitlines() if row.startswith("#") or [*row.split(), "", ""][1] not in lines]
+    return "\n".join([*kept, *lines.values(), ""])
+
+
+def _mounted() -> list[list[str]]:
+    return [row.split() for row in files.read_text("/proc/self/mounts").splitlines()]
+
+
+def is_mounted(path: str) -> bool:
+    return any(row[1] == _escaped(os.path.realpath(path)) for row in _mounted())
+
+
+def shared_paths() -> list[str]:
+    """The mounts that hold data, which a container gets as well."""
+    in_fstab = {
+        row.split()[1] for row in files.read_text("/etc/fstab").splitlines() if "nofail" in row and row[0] != "#"
+    }
+    rows = [
+        row
+        for row in _mounted()
+        if row[2] in ("fuse.gcsfuse", "nfs", "nfs4") or row[1].startswith("/mnt/") or row[1] in in_fstab
+    ]
+    return sorted({row[1].replace("\\040", " ") for row in rows})
+
+
+def _is_blank(wanted: Mount) -> bool:
+    return (
+        wanted["kind"] == "disk"
+        and os.path.exists(_device(wanted))
+        and programs.attempt(["blkid", "-p", _device(wanted)]).returncode == 2
+    )
+
+
+def check(wanted: Mount) -> None:
+    path = wanted["path"]
+    if os.path.exists(path) and os.listdir(path):
+        raise Refusal(
+            f"{path} is not empty, and a mount would hide what is in it. Move that away, or choose another path."
+        )
+    if not wanted["format"] and _is_blank(wanted):
+        raise Refusal(f"The disk {_device(wanted)} has no file system. `format: true` gives a blank disk one.")
+
+
+def mount(wanted: Mount, user: str) -> None:
+    path = wanted["path"]
+    os.makedirs(path, exist_ok=True)
+    if fresh := wanted["format"] and _is_blank(wanted):
+        programs.run(["mkfs.ext4", "-q", "-m", "0", _device(wanted)])
+    source, kind, options = _fields(wanted)
+    said = programs.attempt(["mount", "-t", kind, "-o", options, "--source", source, "--target", path]).stderr
+    if not is_mounted(path):  # with nofail, mount exits 0 for a device that is not there
+        advice = "Check its options, and that it exists and is attached."
+        raise Refusal(f"{wanted['source']} could not be mounted at {path}. {advice}\n{said[-2000:]}".strip())
+    if fresh:
+        shutil.chown(path, user)

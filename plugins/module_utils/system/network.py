@@ -1,0 +1,29 @@
+"""This worker's address and ports."""
+
+from __future__ import annotations
+
+import errno
+import os
+import socket
+
+from .files import Refusal
+
+
+def address(configured: str | None) -> str:
+    """Where the other workers reach this one: as configured, else the address at which SSH arrived."""
+    connection = os.environ.get("SSH_CONNECTION", "").split()
+    return configured or (connection[2] if connection else socket.gethostname())
+
+
+def bound(address: str, port: int) -> socket.socket:
+    """A socket on this worker's address, or on all if that address belongs to a router in front of it."""
+    listener = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((address, port))
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            listener.close()
+            raise Refusal(f"Port {port} is taken. `podplay exec -- ss -ltnp` shows by whom.") from None
+        listener.bind(("", port))
+    return listener

@@ -1,0 +1,98 @@
+"""The operating system's settings that long jobs need. Runs as root, and changes only what differs."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from . import files, programs
+from . import mounts as mounting
+
+if TYPE_CHECKING:
+    from ..protocol.requests import Mount
+
+_HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
+_NOTE = "# Written by podplay.\n"
+
+
+class Changes:
+    def __init__(self, pretend: bool) -> None:
+        self.pretend = pretend
+        self.made: list[str] = []
+
+    def needed(self, name: str, lacking: object) -> bool:
+        """Notes a change, and says whether to make it."""
+        if lacking:
+            self.made.append(name)
+        return bool(lacking) and not self.pretend
+
+    def file(self, name: str, path: str, content: str) -> bool:
+        if not self.needed(name, files.read_text(path) != content):
+            return False
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(f"{path}.podplay~", "w") as file:
+            file.write(content)
+        os.chmod(f"{path}.podplay~", 0o644)
+        os.replace(f"{path}.podplay~", path)
+        return True
+
+
+def raise_limits(changes: Changes, open_files: int) -> None:
+    # A login fails outright if this limit is above the kernel's.
+    most = min(open_files, int(files.read_text("/proc/sys/fs/nr_open") or open_files))
+    limits = [f"{who} - nofile {most}\n{who} - memlock unlimited\n" for who in ("*", "root")]
+    changes.file("limits", "/etc/security/limits.d/90-podplay.conf", _NOTE + "".join(limits))
+
+
+def mount_all(changes: Changes, mounts: list[Mount], user: str) -> None:
+    """A line goes into fstab only once its mount has worked, or the next boot would do what was refused."""
+    for count, mount in enumerate(mounts, 1):
+        if not mounting.is_mounted(mount["path"]):
+            mounting.check(mount)
+            if changes.needed("mounts", True):
+                mounting.mount(mount, user)
+        changes.file("mounts", "/etc/fstab", mounting.fstab(files.read_text("/etc/fstab"), mounts[:count]))
+
+
+def _systemd(*args: str) -> None:
+    if os.path.isdir("/run/systemd/system"):
+        programs.run(["systemctl", *args])
+
+
+def linger(changes: Changes, user: str) -> None:
+    marker = f"/var/lib/systemd/linger/{user}"
+    if changes.needed("lingering", not os.path.exists(marker)):
+        programs.attempt(["loginctl", "enable-linger", user])
+        os.makedirs(os.path.dirname(marker), exist_ok=True)
+        open(marker, "a").close()  # where logind is not running, it reads this when it starts
+
+
+def set_runtime_files(changes: Changes, huge_pages: bool, driver_logs: str) -> None:
+    """Set now, and by systemd-tmpfiles after a reboot."""
+    rules = f'd "{driver_logs}" 1777 root root -\n' + f"w {_HUGE_PAGES} - - - - always\n" * huge_pages
+    changes.file("boot settings", "/etc/tmpfiles.d/podplay.conf", _NOTE + rules)
+    if changes.needed("huge pages", huge_pages and "[always]" not in (files.read_text(_HUGE_PAGES) or "[always]")):
+        with open(_HUGE_PAGES, "w") as file:
+            file.write("always")
+    if changes.needed("driver logs", not os.path.isdir(driver_logs) or os.stat(driver_logs).st_mode & 0o7777 != 0o1777):
+        os.makedirs(driver_logs, exist_ok=True)
+        folder = os.open(driver_logs, os.O_RDONLY | os.O_NOFOLLOW)  # it lies in /tmp, where anyone can leave a link
+        os.fchmod(folder, 0o1777)
+        os.close(folder)
+
+
+def rotate_logs(changes: Changes) -> None:
+    """The TPU driver's messages can fill a boot disk between two weekly rotations."""
+    rsyslog = files.read_text("/etc/logrotate.d/rsyslog")
+    if rsyslog and "maxsize" not in rsyslog:  # logrotate refuses a second rule for the same log, so this one is changed
+        changes.file(
+            "log rotation", "/etc/logrotate.d/rsyslog", re.sub(r"(?m)^([^#\n]*\{)[ \t]*$", r"\1\n\tmaxsize 1G", rsyslog)
+        )
+    hourly = _NOTE + "[Timer]\nOnCalendar=\nOnCalendar=hourly\nAccuracySec=1m\n"
+    if changes.file("log rotation", "/etc/systemd/system/logrotate.timer.d/podplay.conf", hourly):
+        _systemd("daemon-reload")
+    if changes.file(
+        "log rotation", "/etc/systemd/journald.conf.d/podplay.conf", _NOTE + "[Journal]\nSystemMaxUse=1G\n"
+    ):
+        _systemd("try-restart", "systemd-journald")

@@ -1,0 +1,118 @@
+"""Finds and ends processes by descent or by a run's mark, never by name."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from . import files
+
+LINUX = sys.platform == "linux"
+PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
+GUARD_NAME, SUPERVISOR_NAME = "podplay-guard", "podplay-run"
+
+
+class Process(NamedTuple):
+    pid: int
+    born: int
+    parent: int
+    name: str
+    stopped: bool
+
+    def send(self, number: int) -> None:
+        """Signals this very process, and never a later one with its pid."""
+        try:
+            handle = os.pidfd_open(self.pid)
+        except (OSError, AttributeError):  # it has gone, or the system is too old to hold it fast
+            handle = None
+        with contextlib.suppress(OSError):
+            if (now := look_up(self.pid)) and now.born == self.born:
+                os.kill(self.pid, number) if handle is None else signal.pidfd_send_signal(handle, number)
+        if handle is not None:
+            os.close(handle)
+
+
+def prctl(option: int, value: int | bytes) -> None:
+    if LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value) if isinstance(value, int) else value, 0, 0, 0)
+
+
+def boot_id() -> str:
+    return files.read_text("/proc/sys/kernel/random/boot_id").strip()
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in files.names_in("/proc") if name.isdigit()]
+
+
+def look_up(pid: int) -> Process | None:
+    """None if it no longer runs, or if there is no /proc."""
+    head, _, tail = files.read_text(f"/proc/{pid}/stat").rpartition(")")
+    fields = tail.split()
+    # A zombie with threads left has not yet let go of its files.
+    if not fields or (fields[0] == "Z" and int(fields[17]) <= 1):
+        return None
+    return Process(pid, int(fields[19]), int(fields[1]), head.partition("(")[2], fields[0] in "Tt")
+
+
+def everything() -> list[Process]:
+    return list(filter(None, map(look_up, _pids())))
+
+
+def _parents() -> dict[int, int]:
+    """The parent of every process that still runs."""
+    if not LINUX:
+        import subprocess
+
+        with subprocess.Popen(["ps", "-axo", "pid=,ppid=,stat="], stdout=subprocess.PIPE, text=True) as ps:
+            rows = [line.split() for line in ps.communicate()[0].splitlines()]
+        return {int(pid): int(parent) for pid, parent, state in rows if state[0] != "Z" and int(pid) != ps.pid}
+    return {process.pid: process.parent for process in everything()}
+
+
+def descendants() -> list[int]:
+    """Everything below this process. For a subreaper that includes processes which detached themselves."""
+    try:
+        if LINUX:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return []
+    children: dict[int, list[int]] = {}
+    for pid, parent in _parents().items():
+        children.setdefault(parent, []).append(pid)
+    found = list(children.get(os.getpid(), []))
+    for pid in found:
+        found.extend(children.get(pid, []))
+    return found
+
+
+def marks() -> dict[int, str]:
+    """The PODPLAY_OUTPUT that each process started with. It is unique to a worker's attempt at a run."""
+    found = {}
+    for pid in _pids():
+        for entry in files.read_text(f"/proc/{pid}/environ").split("\0"):
+            if entry.startswith("PODPLAY_OUTPUT="):
+                found[pid] = entry.partition("=")[2]
+    return found
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+
+
+def kill_all(find: Callable[[], list[int]], limit: float = 30.0) -> list[int]:
+    """Kills until nothing is found, which outruns a process that keeps forking. Returns what would not die."""
+    deadline = time.monotonic() + limit
+    while (pids := find()) and time.monotonic() < deadline:
+        send(pids, signal.SIGKILL)
+        time.sleep(0.02)
+    return pids

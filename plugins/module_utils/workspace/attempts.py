@@ -1,0 +1,97 @@
+"""The folder of one attempt at a run on a worker. docs/records.md describes the format."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from typing import TYPE_CHECKING, cast
+
+from ..protocol.states import LIVE_STATES, STATE_AFTER
+from ..system import files
+
+if TYPE_CHECKING:
+    from ..protocol.job import Job
+    from ..protocol.messages import Control
+    from ..protocol.record import Record
+
+
+class Attempt:
+    def __init__(self, root: str, run: str, number: int) -> None:
+        self.run = run
+        self.number = number
+        self.folder = os.path.join(root, "runs", run, f"attempt-{number}")
+        self.output = self.path("output")
+        self.control = self.path("control")
+        # Exists from the start until every process is known to be gone, so that no sweep has to read all the history.
+        self.unfinished = os.path.join(root, "unfinished", f"{run}.{number}")
+
+    def path(self, name: str) -> str:
+        return os.path.join(self.folder, name)
+
+    def job(self) -> Job | None:
+        job = files.read_json(self.path("job.json"))
+        return cast("Job", job) if job and {"run", "attempt", "owner"} <= job.keys() else None
+
+    def record(self) -> Record | None:
+        record = files.read_json(self.path("record.json"))
+        return cast("Record", record) if record and "state" in record and "tasks" in record else None
+
+    def tell(self, message: Control | None) -> bool:
+        """Sends the supervisor a message. False if it is gone: a FIFO with no reader cannot be opened."""
+        try:
+            fd = os.open(self.control, os.O_WRONLY | os.O_NONBLOCK)
+        except OSError:
+            return False
+        if message:
+            with contextlib.suppress(OSError):
+                os.write(fd, json.dumps(message).encode() + b"\n")
+        os.close(fd)
+        return True
+
+    def alive(self) -> bool:
+        return self.tell(None)
+
+    def ends_within(self, limit: float) -> bool:
+        deadline = time.monotonic() + limit
+        while self.alive():
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
+
+    def is_blank(self) -> bool:
+        """Whether the start has left nothing here but an empty frame."""
+        names = {name for name in files.names_in(self.folder) if not name.endswith(".tmp")}
+        return names <= {"output", "control"} and not files.names_in(self.output)
+
+    def reserve_space(self) -> None:
+        with open(os.open(self.path("record.spare"), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(b" " * 32768)
+
+    def save(self, record: Record) -> None:
+        """Writes the record. On a full disk only the last one is written, into the space reserved for it."""
+        final = record["state"] not in LIVE_STATES
+        try:
+            files.write_json(self.path("record.json"), record)
+        except OSError:
+            if final:
+                with contextlib.suppress(OSError):
+                    with open(self.path("record.spare"), "r+") as file:
+                        file.write(json.dumps(record))
+                    os.replace(self.path("record.spare"), self.path("record.json"))
+        if final:
+            files.remove(self.path("record.spare"))
+
+
+def latest(root: str, run: str) -> Attempt | None:
+    numbers = [name.partition("attempt-")[2] for name in files.names_in(os.path.join(root, "runs", run))]
+    known = [int(number) for number in numbers if number.isdigit()]
+    return Attempt(root, run, max(known)) if known else None
+
+
+def ended(record: Record, kind: str) -> Record:
+    """The record of a run whose supervisor could not write the end itself."""
+    stop = record.get("stop") or {"kind": kind, "worker": record["worker"], "time": time.time()}
+    return {**record, "stop": stop, "state": STATE_AFTER[stop["kind"]]}

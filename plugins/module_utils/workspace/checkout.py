@@ -1,0 +1,220 @@
+"""A project's one stable checkout on a worker.
+
+The files are those of the snapshot, in which submodules and LFS files are ordinary files. They are tracked in an index
+of our own, so that HEAD and git's index can show the pinned commit to a job that asks git.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, cast
+
+from ..system import files, programs
+from ..system.files import Refusal
+from ..system.git_objects import MOST_PACKS
+
+if TYPE_CHECKING:
+    from typing import TypedDict
+
+    from ..protocol.answers import CheckoutState
+    from ..protocol.job import Code
+    from .slots import Slot
+
+    class Marker(TypedDict, total=False):
+        tree: str  # the one that is checked out; absent while the files are being changed
+        trees: list[str]  # that, and its commit's own
+        recent: list[str]
+
+
+REFS = ".git/refs/podplay"  # one for each snapshot
+_OFFERED = 32  # how many recent snapshots a worker offers as a base for the next
+
+
+def git(top: str, *args: str, own_index: bool = True, data: bytes = b"") -> str:
+    env = {key: value for key, value in os.environ.items() if key not in ("GIT_INDEX_FILE", "GIT_WORK_TREE")}
+    env.update(GIT_DIR=os.path.join(top, ".git"), GIT_TERMINAL_PROMPT="0")
+    if own_index:
+        env["GIT_INDEX_FILE"] = os.path.join(top, ".git", "podplay-index")
+    settings = ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"]
+    return programs.run(["git", *settings, *args], cwd=top, env=env, data=data)
+
+
+def record(top: str) -> Marker:
+    return cast("Marker", files.read_json(os.path.join(top, ".git", "podplay.json")) or {})
+
+
+def save(top: str, state: Marker) -> None:
+    files.write_json(os.path.join(top, ".git", "podplay.json"), state)
+
+
+def behind_link(top: str, name: str) -> bool:
+    """Whether the way from `top` to `name` passes through a link."""
+    return any(os.path.islink(os.path.join(top, name[:at])) for at, c in enumerate(name) if c == "/")
+
+
+def holds(top: str, code: Code) -> bool:
+    head = files.read_text(os.path.join(top, ".git", "HEAD")).strip()
+    return bool(record(top).get("tree") == code["tree"] and head == code["commit"])
+
+
+def state(top: str, code: Code) -> CheckoutState:
+    if holds(top, code):
+        try:
+            if not git(top, "diff-files", "--name-only"):
+                return {"current": True, "path": top, "has": []}
+        except Refusal:
+            pass
+    bases = record(top).get("recent", [])
+    kept = [code["tree"], code["commit_tree"]]
+    bases += [name for name in kept if os.path.exists(os.path.join(top, REFS, name))]
+    return {"current": False, "path": top, "has": sorted(set(bases))}
+
+
+def _unlink_links(path: str) -> None:
+    """We make none in the repository, and git would write through them."""
+    if os.path.islink(path):
+        os.unlink(path)
+    for folder, folders, names in os.walk(path):
+        for link in filter(os.path.islink, (os.path.join(folder, name) for name in folders + names)):
+            os.unlink(link)
+
+
+def prepare(top: str) -> None:
+    os.makedirs(top, exist_ok=True)
+    _unlink_links(os.path.join(top, ".git"))
+    git_dir = os.path.join(top, ".git")
+    if not os.path.exists(os.path.join(git_dir, "info", "attributes")):
+        git(top, "init", "-q", "--template=")
+        git(top, "config", "core.bare", "false")
+        os.makedirs(os.path.join(git_dir, "info"), exist_ok=True)
+        with open(os.path.join(git_dir, "info", "attributes"), "w") as file:
+            file.write("* -text -filter -ident -working-tree-encoding\n")
+    # We hold the claim, so a lock is what an interrupted launch left.
+    for name in files.names_in(git_dir):
+        if name.endswith(".lock"):
+            files.remove(os.path.join(git_dir, name))
+
+
+def fetch(top: str, url: str, commit: str) -> str:
+    """Fetches a commit from the origin, and returns its tree."""
+    prepare(top)
+    git(top, "fetch", "-q", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", url, commit)
+    return git(top, "rev-parse", f"{commit}^{{tree}}").strip()
+
+
+def check_out(slot: Slot, code: Code, chunks: Iterable[bytes], afresh: bool) -> str | None:
+    """Takes in the chunks of a pack, and moves the tree to the snapshot. Returns where displaced files went, if any."""
+    import shutil
+
+    top = slot.checkout
+    git_dir = os.path.join(top, ".git")
+    if afresh and os.path.isdir(git_dir) and not os.path.islink(git_dir):
+        _discard_objects(top)
+    prepare(top)
+    recent = record(top).get("recent", [])
+    save(top, {"recent": recent})
+    pack = os.path.join(git_dir, "objects", "pack", f"pack-{os.urandom(20).hex()}.pack")
+    try:
+        with open(pack, "wb") as file:
+            file.writelines(chunks)
+        if os.path.getsize(pack):
+            git(top, "index-pack", pack)
+    finally:
+        if not os.path.exists(pack[: -len("pack")] + "idx"):
+            files.remove(pack)
+
+    displaced = None
+    for name in _at_risk(top, code["tree"]):
+        displaced = displaced or os.path.join(slot.folder, "displaced", f"{time.time():.3f}")
+        os.makedirs(os.path.dirname(os.path.join(displaced, name)), exist_ok=True)
+        shutil.move(os.path.join(top, name), os.path.join(displaced, name))
+    git(top, "read-tree", "--reset", "-u", code["tree"])
+    git(top, "read-tree", code["commit_tree"], own_index=False)
+    git(top, "hash-object", "-t", "commit", "-w", "--literally", "--stdin", data=code["object"].encode("latin-1"))
+    _write(os.path.join(git_dir, "shallow"), code["commit"], "a")
+    _write(os.path.join(git_dir, "HEAD"), code["commit"], "w")
+    os.makedirs(os.path.join(top, REFS), exist_ok=True)
+    trees = [code["tree"], code["commit_tree"]]
+    for name in trees:
+        _write(os.path.join(top, REFS, name), name, "w")
+    recent = list(dict.fromkeys(trees + recent))[:_OFFERED]
+    save(top, {"tree": code["tree"], "trees": trees, "recent": recent})
+    if sum(name.endswith(".pack") for name in files.names_in(os.path.dirname(pack))) > MOST_PACKS:
+        with contextlib.suppress(Refusal):  # the checkout is sound without it
+            git(top, "repack", "-a", "-d", "-k", "-q", "-n", own_index=False)
+    return displaced
+
+
+def _write(path: str, line: str, mode: str) -> None:
+    with open(path, mode) as file:
+        file.write(line + "\n")
+
+
+def _discard_objects(top: str) -> None:
+    """Starts a damaged repository again. Our index stays if it is sound: it knows which files are ours to remove."""
+    import shutil
+
+    git_dir = os.path.join(top, ".git")
+    index, kept = os.path.join(git_dir, "podplay-index"), os.path.join(os.path.dirname(top), "index.kept")
+    if os.path.exists(index):
+        os.replace(index, kept)
+    shutil.rmtree(git_dir)
+    prepare(top)
+    if os.path.exists(kept):
+        os.replace(kept, index)
+        try:
+            git(top, "ls-files")
+        except Refusal:
+            files.remove(index)
+
+
+def _at_risk(top: str, tree: str) -> list[str]:
+    """What a job wrote that the checkout would overwrite: edits to our files, and its own where ours now go."""
+    git(top, "update-index", "-q", "--refresh")
+    edited = git(top, "diff-files", "--name-only", "-z").split("\0")[:-1]
+    ours = set(git(top, "ls-files", "-z").split("\0"))
+    risky = {name for name in edited if _is_there(top, name)}
+    for entry in git(top, "ls-tree", "-r", "-t", "-z", tree).split("\0")[:-1]:
+        details, _, name = entry.partition("\t")
+        path = os.path.join(top, name)
+        if name in ours or not _is_there(top, name):
+            continue
+        _, kind, blob = details.split()
+        if os.path.isdir(path) and not os.path.islink(path):
+            if kind == "blob" and not ours.issuperset(_files_below(top, name)):
+                risky.add(name)
+        elif _blob_id(path) != blob:
+            risky.add(name)
+    return sorted(name for name in risky if not any(name[:at] in risky for at, c in enumerate(name) if c == "/"))
+
+
+def _is_there(top: str, name: str) -> bool:
+    """What lies behind a link is not in the checkout: git replaces the link, and leaves that alone."""
+    return not behind_link(top, name) and os.path.lexists(os.path.join(top, name))
+
+
+def _files_below(top: str, name: str) -> Iterator[str]:
+    path = os.path.join(top, name)
+    if os.path.islink(path) or not os.path.isdir(path):
+        yield name
+    else:
+        for child in files.names_in(path):
+            yield from _files_below(top, f"{name}/{child}")
+
+
+def _blob_id(path: str) -> str | None:
+    import hashlib
+
+    if os.path.islink(path):
+        target = os.fsencode(os.readlink(path))
+        return hashlib.sha1(b"blob %d\0%s" % (len(target), target)).hexdigest()
+    if not os.path.isfile(path):  # reading a FIFO would never end
+        return None
+    digest = hashlib.sha1(b"blob %d\0" % os.path.getsize(path))
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()

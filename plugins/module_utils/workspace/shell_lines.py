@@ -1,0 +1,48 @@
+"""What the text of a shell line says about a failure in it. Where in doubt, the shell alone decides."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..protocol.bootstrap import Reading, ShellLine
+    from ..protocol.job import Job
+
+_QUOTED = r"""'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\\[\s\S]|(?<!\S)#.*"""
+_REDIRECTION = r"[<>]&|&>|>\|"
+# These read to the end, so whatever fails before them has not failed for want of a reader.
+_PATIENT_READER = r"\s*(\S*/)?((tee|cat|ts|tail|gzip)(\s|$)|grep\s(?!(.*\s)?-(\w*[qmlL]|-quiet|-silent|-max)))"
+_PREPARATION = r"\s*(((cd|export|unset|set|ulimit|umask|mkdir|echo)\s[^;&|\n]*|\w+=[^;&|\s]*\s*)[;\n]\s*)*"
+
+
+def _skeleton(line: str) -> str:
+    """The line without the text in which an operator is none."""
+
+    def blank(found: re.Match[str]) -> str:
+        text = found[0]
+        if text[0] == '"' and ("$(" in text or "`" in text):
+            return text
+        return " " if text[0] == "#" or text == "\\\n" else "_"
+
+    bare = re.sub(_REDIRECTION, ">", re.sub(_QUOTED, blank, line)).replace("|&", "|")
+    return re.sub(r"(\||&&)\s+", r"\1 ", bare).strip().rstrip(";")
+
+
+def read(line: str) -> Reading:
+    bare = _skeleton(line)
+    readers = re.findall(r"(?<!\|)\|(?!\|)([^|;&\n)]*)", bare)
+    steps = re.sub(_PREPARATION, "", bare, count=1).replace("&&", " ")
+    *conditional, rest = re.split(r"\|\||(?:^|[\s;&(])(?:if|while|until|!)\s", bare)
+    return {
+        "plain": not (conditional or re.search(r"[(`]", bare) or re.search(r"[;&\n]", steps)),
+        "forgives": bool(conditional) and not re.search(r"[;&\n].*\b(python[\d.]*|uv|bash|sh|py)\b", rest, re.DOTALL),
+        "pipefail": bool(readers) and all(re.match(_PATIENT_READER, reader) for reader in readers),
+    }
+
+
+def of(job: Job) -> ShellLine | None:
+    """What the bootstrap and the task have to know of a job's line, if it is one."""
+    if job["entry"]["kind"] != "command":
+        return None
+    return {**read(job["entry"]["argv"][2]), "patience": job["limits"]["failure_grace"]}

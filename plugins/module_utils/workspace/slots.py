@@ -1,0 +1,19 @@
+"""Where a project lies on a worker. Runs that share a host's chips each have a slot of their own."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..protocol.job import Code, Packages
+
+
+class Slot:
+    def __init__(self, root: str, code: Code, number: int) -> None:
+        self.root = root
+        self.folder = os.path.join(root, "projects", code["project"], f"slot-{number}")
+        self.checkout = os.path.join(self.folder, "tree")
+
+    def environment(self, packages: Packages) -> str:
+        return os.path.join(self.folder, "envs", packages["name"])
