@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import json
-import struct
 from typing import Any
 
 Json = dict[str, Any]
 
 CHUNK = 256 * 1024
-_LENGTHS = struct.Struct(">II")
+_LENGTH = 4  # bytes, high first. struct would cost every agent an import
 
 
 def encode(message: Json, blob: bytes = b"") -> bytes:
     text = json.dumps(message).encode()
-    return _LENGTHS.pack(len(text), len(blob)) + text + blob
+    return len(text).to_bytes(_LENGTH, "big") + len(blob).to_bytes(_LENGTH, "big") + text + blob
 
 
 class Decoder:
@@ -31,12 +30,12 @@ class Decoder:
         self._buffer += data
 
     def pop(self) -> tuple[Json, bytes] | None:
-        if len(self._buffer) < _LENGTHS.size:
+        if len(self._buffer) < 2 * _LENGTH:
             return None
-        text_size, blob_size = _LENGTHS.unpack_from(self._buffer)
-        middle = _LENGTHS.size + text_size
+        text_size, blob_size = (int.from_bytes(self._buffer[at : at + _LENGTH], "big") for at in (0, _LENGTH))
+        middle = 2 * _LENGTH + text_size
         if len(self._buffer) < middle + blob_size:
             return None
-        frame = json.loads(self._buffer[_LENGTHS.size : middle]), bytes(self._buffer[middle : middle + blob_size])
+        frame = json.loads(self._buffer[2 * _LENGTH : middle]), bytes(self._buffer[middle : middle + blob_size])
         del self._buffer[: middle + blob_size]
         return frame
