@@ -39,6 +39,7 @@ lint: .venv/.dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache --no-logo
 	PATH="$(BIN):$$PATH" ANSIBLE_INVENTORY=tests/lint-inventory.ini ansible-lint --offline
 
 docs: .venv/.dev

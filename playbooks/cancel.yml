@@ -1,18 +1,10 @@
 ---
 - name: Cancel a run
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
-    __podplay_verb: cancel
   tasks:
-    - name: On Kubernetes, let a Job do it all
-      ansible.builtin.include_role: {name: podplay.tpu.kubernetes, rolespec_validate: false}
-      when: __podplay_kubernetes is defined
-
     - name: Cancel a run
-      ansible.builtin.import_role:
-        name: podplay.tpu.job
-        tasks_from: cancel
+      ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: cancel, rolespec_validate: false}

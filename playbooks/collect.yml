@@ -1,18 +1,10 @@
 ---
 - name: Collect a run's logs and output
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
-    __podplay_verb: collect
   tasks:
-    - name: On Kubernetes, let a Job do it all
-      ansible.builtin.include_role: {name: podplay.tpu.kubernetes, rolespec_validate: false}
-      when: __podplay_kubernetes is defined
-
     - name: Collect a run's logs and output
-      ansible.builtin.import_role:
-        name: podplay.tpu.job
-        tasks_from: collect
+      ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: collect, rolespec_validate: false}

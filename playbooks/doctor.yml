@@ -1,13 +1,10 @@
 ---
 - name: Check the pod
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
   tasks:
     - name: Check the pod
-      ansible.builtin.import_role:
-        name: podplay.tpu.workers
-        tasks_from: doctor
+      ansible.builtin.import_role: {name: podplay.tpu.workers, tasks_from: doctor, rolespec_validate: false}

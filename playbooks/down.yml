@@ -1,13 +1,10 @@
 ---
 - name: Delete a pod
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
   tasks:
     - name: Delete a pod
-      ansible.builtin.import_role:
-        name: podplay.tpu.pod
-        tasks_from: down
+      ansible.builtin.import_role: {name: podplay.tpu.pod, tasks_from: down, rolespec_validate: false}

@@ -1,13 +1,10 @@
 ---
 - name: Free the chips
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
   tasks:
     - name: Free the chips
-      ansible.builtin.import_role:
-        name: podplay.tpu.workers
-        tasks_from: free
+      ansible.builtin.import_role: {name: podplay.tpu.workers, tasks_from: free, rolespec_validate: false}

@@ -1,13 +1,10 @@
 ---
 - name: List the pods
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
   tasks:
     - name: List the pods
-      ansible.builtin.import_role:
-        name: podplay.tpu.pod
-        tasks_from: ls
+      ansible.builtin.import_role: {name: podplay.tpu.pod, tasks_from: ls, rolespec_validate: false}

@@ -1,13 +1,10 @@
 ---
 - name: Capture and gather a run's traces
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
   tasks:
     - name: Capture and gather a run's traces
-      ansible.builtin.import_role:
-        name: podplay.tpu.job
-        tasks_from: profile
+      ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: profile, rolespec_validate: false}

@@ -1,13 +1,10 @@
 ---
 - name: Bring a preempted run back
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
   tasks:
     - name: Bring a preempted run back
-      ansible.builtin.import_role:
-        name: podplay.tpu.job
-        tasks_from: recover
+      ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: recover, rolespec_validate: false}

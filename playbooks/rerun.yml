@@ -1,28 +1,38 @@
 ---
 - name: Run an earlier job again
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
     __podplay_launch: true
-  pre_tasks:
-    - name: Recall the earlier run
-      podplay.tpu.stage:
-        name: rerun.recall
   tasks:
-    - name: Pin the code and claim the chips
-      ansible.builtin.import_role: {name: podplay.tpu.plan, rolespec_validate: false}
+    - name: Enlist the workers
+      podplay.tpu.enlist:
+      tags: [always, podplay_each_host]
 
-    - name: Install uv
-      ansible.builtin.import_role: {name: podplay.tpu.uv, rolespec_validate: false}
+    - name: Launch, once for the whole pod
+      run_once: true
+      block:
+        - name: Recall the earlier run
+          podplay.tpu.stage: {name: recall}
+          tags: [always]
 
-    - name: Check out the code
-      ansible.builtin.import_role: {name: podplay.tpu.checkout, rolespec_validate: false}
+        - name: Pin the code and claim the chips
+          ansible.builtin.import_role: {name: podplay.tpu.plan, tasks_from: _step}
 
-    - name: Install the packages
-      ansible.builtin.import_role: {name: podplay.tpu.venv, rolespec_validate: false}
+        - name: Install uv
+          ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step}
 
-    - name: Gate, start, follow, collect and give the verdict
-      ansible.builtin.import_role: {name: podplay.tpu.job, rolespec_validate: false}
+        - name: Check out the code
+          ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step}
+
+        - name: Install the packages
+          ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step}
+
+        - name: Gate, start, follow, collect and judge
+          ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: _step}
+
+    - name: Give each worker its result
+      podplay.tpu.outcome:
+      tags: [always, podplay_each_host]

@@ -1,26 +1,36 @@
 ---
 - name: Set a pod up without starting anything
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
     __podplay_launch: true
-    __podplay_purpose: setup
   tasks:
-    - name: Pin the code and claim the chips
-      ansible.builtin.import_role: {name: podplay.tpu.plan, rolespec_validate: false}
+    - name: Enlist the workers
+      podplay.tpu.enlist:
+      tags: [always, podplay_each_host]
 
-    - name: Install uv
-      ansible.builtin.import_role: {name: podplay.tpu.uv, rolespec_validate: false}
+    - name: Set up, once for the whole pod
+      run_once: true
+      block:
+        - name: Pin the code, claim the chips and prepare the hosts
+          podplay.tpu.stage: {name: plan_setup}
+          tags: [podplay_plan, podplay_host]
 
-    - name: Check out the code
-      ansible.builtin.import_role: {name: podplay.tpu.checkout, rolespec_validate: false}
+        - name: Install uv
+          ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step}
 
-    - name: Install the packages
-      ansible.builtin.import_role: {name: podplay.tpu.venv, rolespec_validate: false}
+        - name: Check out the code
+          ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step}
 
-    - name: Release the claim
-      podplay.tpu.stage:
-        name: claim.release
+        - name: Install the packages
+          ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step}
+
+        - name: Release the claim
+          podplay.tpu.stage: {name: finish_setup}
+          tags: [podplay_plan]
+
+    - name: Give each worker its result
+      podplay.tpu.outcome:
+      tags: [always, podplay_each_host]

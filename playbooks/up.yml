@@ -1,13 +1,10 @@
 ---
 - name: Bring a pod up
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
   tasks:
     - name: Bring a pod up
-      ansible.builtin.import_role:
-        name: podplay.tpu.pod
-        tasks_from: up
+      ansible.builtin.import_role: {name: podplay.tpu.pod, tasks_from: up, rolespec_validate: false}

@@ -1,18 +1,10 @@
 ---
 - name: Wait for a run to end
-  hosts: tpu:localhost:all  # see run.yml
+  hosts: "{{ lookup('podplay.tpu.hosts') }}"
   gather_facts: false
   strategy: linear
-  run_once: true
   vars:
     __podplay_group: tpu
-    __podplay_verb: wait
   tasks:
-    - name: On Kubernetes, let a Job do it all
-      ansible.builtin.include_role: {name: podplay.tpu.kubernetes, rolespec_validate: false}
-      when: __podplay_kubernetes is defined
-
     - name: Wait for a run to end
-      ansible.builtin.import_role:
-        name: podplay.tpu.job
-        tasks_from: wait
+      ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: wait, rolespec_validate: false}

@@ -56,8 +56,9 @@ def _arguments(given: dict[str, Any], inventories: list[str], scratch: Path) -> 
     if "podplay_env" in variables:
         variables["__podplay_flag_env"] = variables.pop("podplay_env")
     variables["__podplay_flags"] = {name: FLAGS[name].spellings.split()[-1] for name in given if name in FLAGS}
+    variables["__podplay_quick"] = quick = "limit" not in given  # a limit may leave out the one host that then acts
     (scratch / "flags.json").write_text(json.dumps(variables))
-    arguments = [f"--inventory={name}" for name in inventories]
+    arguments = [f"--inventory={name}" for name in inventories] + ["--skip-tags=podplay_each_host"] * quick
     arguments += [f"--extra-vars={value}" for value in [*given.get("extra_vars", []), f"@{scratch}/flags.json"]]
     return arguments + [
         f"--{key.replace('_', '-')}={given[key]}" for key in ("limit", "vault_password_file") if key in given

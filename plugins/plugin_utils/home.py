@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import fcntl
 import functools
 import getpass
 import os
-import re
 import stat
 import subprocess
 import time
 from pathlib import Path
 
-from ..module_utils.protocol.wire import Json
-from ..module_utils.system import files
 from .model.errors import PodplayError
 
 
@@ -61,29 +57,3 @@ def new_run_id() -> str:
     """Ids sort by their time: the first two hex digits are the fraction of the second."""
     now = time.time()
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 256):02x}{os.urandom(2).hex()}"
-
-
-def full_run_id(run: str) -> str:
-    """A run that this controller knows may be named by the start or the end of its id."""
-    fitting = [known for known in runs() if known.startswith(run) or known.endswith(run)]
-    if len(fitting) == 1:
-        return fitting[0]
-    if not re.fullmatch(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}", run):
-        raise PodplayError(f"'{run}' is not a run's id, or a part of only one. `podplay status --all` lists the runs.")
-    return run
-
-
-def remember(run: str, **parts: object) -> None:
-    place = folder("runs", run)
-    with (place / "run.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # or what another command adds meanwhile would be lost
-        files.write_json(str(place / "run.json"), {"format": 1, **(recall(run) or {}), **parts})
-
-
-def recall(run: str) -> Json | None:
-    return files.read_json(str(path("runs", run, "run.json")))
-
-
-def runs() -> list[str]:
-    """Newest first."""
-    return files.names_in(str(path("runs")))[::-1]

@@ -111,6 +111,7 @@ class Agent:
 
 
 def serve(config: AgentConfig) -> None:
+    os.environ.update(config["environment"])
     output = os.dup(1)
     os.dup2(2, 1)
     agent = Agent(config, output)

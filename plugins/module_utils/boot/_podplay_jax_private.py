@@ -1,4 +1,4 @@
-"""Every private name of JAX that podplay uses. tests/test_bootstrap.py tries each on the installed JAX."""
+"""Every private name of JAX that podplay uses. tests/module_utils/boot/test_bootstrap.py tries each on the installed JAX."""
 
 from __future__ import annotations
 

@@ -7,7 +7,6 @@ import os
 import select
 import signal
 import subprocess
-import time
 from typing import TYPE_CHECKING
 
 from ..protocol import wire
@@ -27,23 +26,24 @@ def run(visit: Visit, request: requests.Execute, emit: Emit[answers.Printed]) ->
             env={**os.environ, **request["env"]},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=subprocess.PIPE if request["two_streams"] else subprocess.STDOUT,
             start_new_session=True,
         )
     except OSError as error:
-        emit({}, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+        emit({"stream": "stderr"}, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
         return 127
-    assert process.stdout
+    pipes = [pipe for pipe in (process.stdout, process.stderr) if pipe]
     try:
         while not programs.controller_left():
-            ended = process.poll() is not None  # what it put in the background may keep the pipe open
-            waiting = select.select([process.stdout], [], [], 0 if ended else 0.25)[0]
-            if data := os.read(process.stdout.fileno(), wire.CHUNK) if waiting else b"":
-                emit({}, data)
-            elif ended:
+            ended = process.poll() is not None  # what it put in the background may keep a pipe open
+            waiting = select.select(pipes, [], [], 0 if ended else 0.25 if pipes else 0.005)[0]
+            for pipe in waiting:
+                if data := os.read(pipe.fileno(), wire.CHUNK):
+                    emit({"stream": "stdout" if pipe is process.stdout else "stderr"}, data)
+                else:
+                    pipes.remove(pipe)
+            if ended and not waiting:
                 return process.returncode
-            elif waiting:
-                time.sleep(0.005)
         raise SystemExit(0)
     finally:
         if process.poll() is None:

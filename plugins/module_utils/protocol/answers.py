@@ -26,6 +26,7 @@ class HeldClaim(TypedDict):
 class CheckoutState(TypedDict):
     current: bool
     path: str
+    commit: str | None
     has: list[str]  # trees that a pack may build on
 
 
@@ -126,7 +127,7 @@ class Clock(TypedDict):
 
 
 class Printed(TypedDict):
-    """It says nothing but the bytes that come with it."""
+    stream: Literal["stdout", "stderr"]
 
 
 class FilePart(TypedDict):

@@ -23,6 +23,7 @@ class AgentConfig(TypedDict):
     devices: list[str]
     lock_file: str | None
     driver_logs: str | None
+    environment: dict[str, str]  # Ansible's keyword
 
 
 class Nothing(TypedDict):
@@ -192,6 +193,7 @@ class Upload(TypedDict):
 class Execute(TypedDict):
     argv: list[str]
     env: dict[str, str]
+    two_streams: bool  # which costs the exact order between them
 
 
 class LookAtChips(TypedDict):

@@ -64,13 +64,14 @@ def state(top: str, code: Code) -> CheckoutState:
     if holds(top, code):
         try:
             if not git(top, "diff-files", "--name-only"):
-                return {"current": True, "path": top, "has": []}
+                return {"current": True, "path": top, "commit": code["commit"], "has": []}
         except Refusal:
             pass
     bases = record(top).get("recent", [])
     kept = [code["tree"], code["commit_tree"]]
     bases += [name for name in kept if os.path.exists(os.path.join(top, REFS, name))]
-    return {"current": False, "path": top, "has": sorted(set(bases))}
+    head = files.read_text(os.path.join(top, ".git", "HEAD")).strip()
+    return {"current": False, "path": top, "commit": head or None, "has": sorted(set(bases))}
 
 
 def _unlink_links(path: str) -> None:

@@ -5,25 +5,17 @@ from __future__ import annotations
 import io
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 from ...module_utils.protocol import withheld
-from ...module_utils.protocol.wire import Json
+from ...module_utils.protocol.job import Job
 from ..model import telltales
 from ..model.errors import PodplayError
-from .play import HostView
+from ..model.target import Gathered
+from .host_view import HostView
 from .vault import Tracer
 
 # The settings that are recorded and may well carry a credential.
 _RECORDED = ("script_args", "command", "uv_args", "post_install", "container_args")
-
-
-class Secrets(NamedTuple):
-    env: dict[str, str]
-    named: list[str]  # those of `env` that are masked whatever they look like
-    texts: dict[str, str]  # what the markers in the job's description stand for
-    masks: list[str]
-    settings: dict[str, str | list[str]]  # the settings that have markers, as they are recorded
 
 
 def read_env_file(path: Path) -> dict[str, str]:
@@ -46,7 +38,7 @@ def read_env_file(path: Path) -> dict[str, str]:
     return found
 
 
-def gather(host: HostView, job: Json | None = None) -> Secrets:
+def gather(host: HostView, job: Job | None = None) -> Gathered:
     """The secrets that were given now, or for a job that has been described exactly those that it names."""
     settings, tracer = host.settings, Tracer(host)
     vaulted = {name: value for name, value in settings.env.items() if tracer.traced("podplay_env", name)}
@@ -72,7 +64,7 @@ def gather(host: HostView, job: Json | None = None) -> Secrets:
     masks += [text for text in texts.values() if not telltales.is_plain(text)]
     masks += [each for text in [*vaulted.values(), *texts.values()] for each in tracer.inside(text)]
     parts = {part.strip() for mask in masks for part in telltales.sensitive_parts(mask)}
-    return Secrets(env, always, texts, sorted(parts), marked)
+    return Gathered({"env": env, "texts": texts, "masks": sorted(parts)}, always, marked)
 
 
 def _from_environment(names: list[str]) -> dict[str, str]:

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants, context
-from ansible._internal._datatag._tags import Origin
 from ansible.errors import AnsibleError
-from ansible.parsing.vault import VaultHelper, VaultLib, is_encrypted_file
+from ansible.parsing.vault import is_encrypted_file
 
 from ..model.errors import PodplayError
-from .play import HostView
+from . import private
+from .host_view import HostView
 
 _TELLING = 6  # a shorter text can stand in another by chance
 
@@ -42,9 +42,8 @@ def _is_vault_file(path: str) -> bool:
 
 
 def _encrypted(value: object) -> bool:
-    origin = Origin.get_tag(value)
-    in_file = origin and origin.path and _is_vault_file(origin.path)
-    return bool(in_file or VaultHelper.get_ciphertext(value, with_tags=False))
+    path = private.file_of(value)
+    return bool(path and _is_vault_file(path)) or private.is_encrypted(value)
 
 
 def _leaves(value: object) -> Iterator[Any]:
@@ -53,23 +52,6 @@ def _leaves(value: object) -> Iterator[Any]:
             yield from _leaves(item)
     else:
         yield value
-
-
-@contextlib.contextmanager
-def _decryptions() -> Iterator[list[object]]:
-    """Lookups and filters leave no mark on what they decrypt, so they are seen at work."""
-    seen: list[object] = []
-    decrypt = VaultLib.decrypt
-
-    def noting(library: Any, ciphertext: object) -> Any:
-        seen.append(ciphertext)
-        return decrypt(library, ciphertext)
-
-    VaultLib.decrypt = noting  # type: ignore[method-assign]
-    try:
-        yield seen
-    finally:
-        VaultLib.decrypt = decrypt  # type: ignore[method-assign]
 
 
 class Tracer:
@@ -120,7 +102,7 @@ class Tracer:
             return True
         if ran and not re.search(r"""["'](ansible\.builtin\.)?file["']""", template):
             return False  # another lookup may have effects, and its task has had them
-        with _decryptions() as seen, contextlib.suppress(PodplayError):
+        with private.decryptions() as seen, contextlib.suppress(PodplayError):
             self._host.render("", template)
         return bool(seen)
 

@@ -8,17 +8,16 @@ from pathlib import Path
 
 from ...module_utils.system import files
 from .. import home
-from ..ansible_api import vault
-from ..ansible_api.secret_values import Secrets
 from ..code import git
 from ..model import telltales
 from ..model.settings import Settings
+from ..model.target import Gathered
 from ..output import report
 
 
-def secret_files(settings: Settings, starting: bool) -> list[Path]:
+def secret_files(settings: Settings, passwords: list[Path], starting: bool) -> list[Path]:
     """With nothing to start, no job can miss a file. Then whatever may be a later run's env file stays behind too."""
-    found = [path for path in vault.password_files() if not _is_tracked_program(path)]
+    found = [path for path in passwords if not _is_tracked_program(path)]
     known = (files.read_json(str(home.path("env-files.json"))) or {}).get("paths", [])
     if settings.env_file:
         found.append(Path(settings.env_file).expanduser().resolve())
@@ -37,19 +36,19 @@ def _is_tracked_program(path: Path) -> bool:
     return os.access(path, os.X_OK) and bool(git.maybe(path.parent, "ls-files", "--", path.name))
 
 
-def warn(settings: Settings, env: dict[str, str], secrets: Secrets) -> None:
+def warn(settings: Settings, env: dict[str, str], gathered: Gathered) -> None:
     """`settings` and `env` are as they will be recorded."""
     try:
         line = shlex.split(settings.command or "")
     except ValueError:
         line = (settings.command or "").split()
-    words = [word for word in [*settings.script_args, *line] if word not in secrets.texts]
+    words = [word for word in [*settings.script_args, *line] if word not in gathered.secrets["texts"]]
     exposed = [name for name, value in env.items() if telltales.surely_credential(name, value)]
     if exposed := list(dict.fromkeys(exposed + telltales.in_arguments(words))):
         report.warn(
             f"{', '.join(exposed)} look{'s' * (len(exposed) == 1)} like a credential, and will be in the run's record. "
             "Use --secret, --env-file or Ansible Vault."
         )
-    for name, value in secrets.env.items():
-        if name not in secrets.named and telltales.weak_password(name, value):
+    for name, value in gathered.secrets["env"].items():
+        if name not in gathered.named and telltales.weak_password(name, value):
             report.warn(f"{name} is a plain word or number, so logs do not mask it. `--secret {name}` has them do so.")

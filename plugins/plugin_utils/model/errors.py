@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 OUR_FAULT = "This is podplay's fault, not yours. Please report it, with the lines above."
@@ -25,9 +25,29 @@ class Exit(IntEnum):
 class PodplayError(Exception):
     """Says what happened, where, and how to mend it."""
 
-    def __init__(self, message: str, code: Exit = Exit.USAGE) -> None:
+    def __init__(
+        self,
+        message: str,
+        code: Exit = Exit.USAGE,
+        refusals: Mapping[int, str] | None = None,
+        unreachable: Mapping[int, str] | None = None,
+    ) -> None:
         super().__init__(message)
         self.code = code
+        # Where single workers are at fault, each one's own part of the message.
+        self.refusals, self.unreachable = dict(refusals or {}), dict(unreachable or {})
+
+    def framed(self, headline: str = "", remedy: str = "") -> PodplayError:
+        def frame(text: str) -> str:
+            return "\n".join(filter(None, [headline, text, remedy]))
+
+        return PodplayError(
+            frame(str(self)), self.code, {n: frame(why) for n, why in self.refusals.items()}, self.unreachable
+        )
+
+    def and_also(self, later: PodplayError) -> PodplayError:
+        refusals, unreachable = {**later.refusals, **self.refusals}, {**later.unreachable, **self.unreachable}
+        return PodplayError(f"{self}\n{later}", Exit.UNREACHABLE if unreachable else later.code, refusals, unreachable)
 
 
 def explained(error: Exception) -> PodplayError:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import cast
 
-from ...module_utils.protocol import answers, calls, requests
+from ...module_utils.protocol import requests
 from ...module_utils.protocol.job import Job
-from ...module_utils.protocol.wire import Json
-from ..context import Context
-from . import placement, text
-from .errors import Exit, PodplayError
+from . import placement
+from .errors import PodplayError
 
 _BREAKS_TORCH_XLA = (
     "TPU_PROCESS_BOUNDS",
@@ -21,39 +18,6 @@ _BREAKS_TORCH_XLA = (
     "CLOUD_TPU_TASK_ID",
     "MASTER_ADDR",
 )
-
-
-def _hosts(context: Context, split: placement.Split) -> placement.Hosts:
-    pod, surveyed = context.pod, context.state.get("survey", {})
-    addresses = [
-        worker.address if pod.practice else surveyed.get(worker.number, {}).get("address", worker.address)
-        for worker in pod.workers
-    ]
-    # A type that is newer than our table still runs, as long as its chips are not split.
-    needs_shape = pod.platform == "cpu" or split != placement.Split()
-    hosts = placement.Hosts(
-        pod.platform, addresses, pod.shape() if needs_shape else None, pod.slices, context.settings.gpus
-    )
-    if split == placement.Split():
-        return hosts
-    if pod.platform == "gpu" and hosts.gpus is None:
-        counts = {number: found["gpus"] for number, found in context.once("hardware", _hardware).items()}
-        if len(set(counts.values())) > 1:
-            said = text.fold({number: str(count) for number, count in counts.items()})
-            raise PodplayError(
-                f"The workers have different numbers of GPUs. Set podplay_gpus.\n{said}", Exit.NOT_STARTED
-            )
-        return hosts._replace(gpus=counts[0])
-    # Published sources disagree on how the chips of an 8-chip v5e lie, so such a host is asked.
-    asks = pod.platform == "tpu" and pod.cloud and hosts.shape and hosts.shape.chips_per_worker == 8
-    if asks and (bounds := context.once("hardware", _hardware)[0]["bounds"]):
-        x, y, z = map(int, bounds.split(","))
-        return hosts._replace(worker_bounds=(x, y, z))
-    return hosts
-
-
-def _hardware(context: Context) -> dict[int, answers.Hardware]:
-    return context.fleet.call(calls.HARDWARE, {"platform": context.pod.platform}).all()
 
 
 def _for_torch_xla(job: Job, placed: list[placement.Task]) -> list[placement.Task]:
@@ -74,12 +38,6 @@ def _for_torch_xla(job: Job, placed: list[placement.Task]) -> list[placement.Tas
     if job["platform"] == "cpu":
         env.update(TPU_SKIP_MDS_QUERY="1", CPU_NUM_DEVICES=placed[0].env.get("JAX_NUM_CPU_DEVICES", "1"))
     return [task._replace(env=env, peers="found") for task in placed]
-
-
-def describe(context: Context, job: Json) -> list[requests.Task]:
-    if context.settings.coordinator >= context.pod.size:
-        raise PodplayError(f"podplay_coordinator names a worker that the pod lacks: it has {context.pod.size}.")
-    return for_workers(cast(Job, job), _hosts(context, placement.Split(**job["split"])))
 
 
 def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:

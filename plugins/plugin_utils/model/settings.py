@@ -50,9 +50,16 @@ def _maybe(role: str, read: Callable[[Any], T], about: str, choices: tuple[str, 
 class Settings:
     """The settings as one host sees them. Each is read when it is first used."""
 
-    def __init__(self, lookup: Callable[[str], Any], flags: Mapping[str, str]) -> None:
+    def __init__(self, lookup: Callable[[str], Any], flags: Mapping[str, str], flag_env: object) -> None:
         self.lookup = lookup
-        self._flags = flags
+        self._flags, self._flag_env = flags, flag_env
+
+    def job_env(self) -> dict[str, str]:
+        """--env adds to the inventory's podplay_env, which an extra variable of that name would replace."""
+        try:
+            return {**self.env, **v.pairs(self._flag_env)}
+        except ValueError:
+            raise PodplayError("--env takes NAME=VALUE. For a value from your own environment, use --secret.") from None
 
     def but(self, changes: Mapping[str, Any]) -> Settings:
         changed = copy.copy(self)
@@ -184,3 +191,7 @@ class Settings:
 
 def table() -> list[Setting[Any]]:
     return [value for value in vars(Settings).values() if isinstance(value, Setting)]
+
+
+def of_roles(*roles: str) -> tuple[str, ...]:
+    return tuple(setting.name for setting in table() if setting.role in roles)

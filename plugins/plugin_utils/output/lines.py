@@ -134,6 +134,9 @@ class Screen:
         if self._size > _MOST_WAITING:
             self._flush()
 
+    def has_shown(self, log: str) -> bool:
+        return log in self._splitters
+
     def tick(self) -> None:
         now = time.monotonic()
         if self._live and now > self._swept + 0.1:

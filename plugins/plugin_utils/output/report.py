@@ -18,6 +18,7 @@ from ..model.errors import Exit, PodplayError
 from ..model.text import harmless
 
 _last_progress = 0.0
+_silent = False
 
 
 @functools.cache
@@ -44,6 +45,17 @@ def send(**message: Any) -> bool:
     return channel is not None
 
 
+def silence() -> None:
+    """For a task with `no_log`."""
+    global _silent
+    _silent = True
+
+
+def _display(text: str) -> None:
+    if not _silent:
+        Display().display(text)
+
+
 def _clean(text: str) -> str:
     return harmless(text).replace("\r", "")
 
@@ -52,20 +64,24 @@ def output(text: str) -> None:
     """The job's output or a verb's result."""
     text = _clean(text)
     if not send(output=text):
-        Display().display(text + "\n")
+        _display(text + "\n")
 
 
 def result(value: Any) -> None:
     output(json.dumps(value, indent=2))
 
 
+def either(as_json: bool, value: Any, text: str) -> None:
+    output(json.dumps(value, indent=2) if as_json else text)
+
+
 def say(text: str) -> None:
     if not send(say=_clean(text)):
-        Display().display(_clean(text))
+        _display(_clean(text))
 
 
 def warn(text: str) -> None:
-    if not send(warning=_clean(text)):
+    if not send(warning=_clean(text)) and not _silent:
         Display().warning(_clean(text))
 
 
@@ -78,7 +94,7 @@ def progress(stage: str, done: int, total: int) -> None:
 
 def through(stage: str, total: int, note: str) -> None:
     if not send(stage=stage, done=total, total=total, note=_clean(note)):
-        Display().display(f"{stage}: {_clean(note)}")
+        _display(f"{stage}: {_clean(note)}")
 
 
 def failure(error: PodplayError) -> str:

@@ -7,7 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator
 
-from .. import home
+from .seam import RunStore
 
 _POLL = 0.25
 
@@ -16,12 +16,12 @@ class Cancelled(BaseException):
     """Like KeyboardInterrupt, it passes whatever would try again after an error."""
 
 
-def asked(run: str) -> bool:
-    return bool((home.recall(run) or {}).get("cancelled"))
+def asked(store: RunStore, run: str) -> bool:
+    return store.recall(run).get("cancelled", False)
 
 
 @contextlib.contextmanager
-def watched(run: str) -> Iterator[None]:
+def watched(store: RunStore, run: str) -> Iterator[None]:
     """Raises Cancelled in the middle of any wait, be it a sleep, a request or an install.
 
     So only for steps that are safe to interrupt, as by Ctrl-C.
@@ -29,12 +29,12 @@ def watched(run: str) -> Iterator[None]:
     over, waiter = threading.Event(), threading.get_ident()
 
     def check(*_: object) -> None:
-        if asked(run):
+        if asked(store, run):
             raise Cancelled
 
     def watch() -> None:
         while not over.wait(_POLL):
-            if asked(run):
+            if asked(store, run):
                 signal.pthread_kill(waiter, signal.SIGURG)  # which is ignored if it comes too late
                 return
 

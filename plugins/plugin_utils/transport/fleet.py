@@ -24,6 +24,7 @@ _PING = 20.0
 _SILENCE = 20.0  # an agent at work gives a sign of life every two seconds
 _LOGIN = 10.0  # from ssh's connection to the agent's greeting
 _PASSING = re.compile(r"kex_exchange_identification|Connection reset by|banner exchange|mux_client|read from master")
+_BECOME_REMEDY = "Check `become`, and give its password with -K or ansible_become_password."
 _SSH_ADVICE = (
     (
         "HOST IDENTIFICATION HAS CHANGED",
@@ -49,7 +50,12 @@ class Replies(NamedTuple, Generic[Answer]):
         if not self.refusals and not self.unreachable:
             return None
         lines = [text.fold(self.refusals), unreachable_text(self.unreachable)]
-        return PodplayError("\n".join(filter(None, lines)), Exit.UNREACHABLE if self.unreachable else code)
+        code = Exit.UNREACHABLE if self.unreachable else code
+        return PodplayError("\n".join(filter(None, lines)), code, self.refusals, self.unreachable)
+
+    def retried(self, again: Replies[Answer]) -> Replies[Answer]:
+        """With the replies to a second try on the workers that refused."""
+        return Replies({**self.values, **again.values}, again.refusals, {**self.unreachable, **again.unreachable})
 
     def refusing(self, more: dict[int, str]) -> Replies[Answer]:
         """With these workers counted as failed, whatever they replied."""
@@ -94,11 +100,26 @@ class Fleet:
         self.traceless = traceless
         self.as_root = as_root
         self.parent = os.getppid()
+        self.workers = pod.workers  # those that are asked, unless a call names others
+        self.apart = False  # whether the others go on without a worker that fails
+        self._problem: PodplayError | None = None
         raise_file_limit()
 
-    @property
-    def workers(self) -> list[Worker]:
-        return self.pod.workers
+    def require(
+        self, replies: Replies[Answer], code: Exit = Exit.NOT_STARTED, headline: str = "", remedy: str = ""
+    ) -> dict[int, Answer]:
+        """The answers. A worker that gave none fails the step, or if workers go on apart is left behind."""
+        if problem := replies.problem(code):
+            problem = problem.framed(headline, remedy)
+            self._problem = self._problem.and_also(problem) if self._problem else problem
+            self.workers = [w for w in self.workers if w.number not in {*replies.refusals, *replies.unreachable}]
+            if not (self.apart and self.workers):
+                raise self._problem
+        return replies.values
+
+    def problem(self) -> PodplayError | None:
+        """That of the workers which were left behind."""
+        return self._problem
 
     def some(self, numbers: Iterable[int]) -> list[Worker]:
         wanted = set(numbers)
@@ -259,6 +280,7 @@ class _Round(Generic[Request, Answer, Part]):
 
     def _lose(self, worker: Worker, session: Session, reason: str) -> None:
         number = worker.number
+        wrong_password = not session.ready and worker.become and "Sorry, try again" in session.complaint()
         self._release(worker, session)
         self._fleet.drop(number)
         tries = self._tries[number] = 1 if session.ready else self._tries.get(number, 0) + 1
@@ -267,7 +289,10 @@ class _Round(Generic[Request, Answer, Part]):
         elif not session.ready and reason.startswith("Cannot write"):
             self._replies.refusals[number] = reason
         elif not session.ready and reason.startswith("sudo:"):
-            self._replies.refusals[number] = f"{reason}. The role host needs passwordless sudo, or podplay_host=false."
+            remedy = "The role host needs passwordless sudo, or podplay_host=false."
+            self._replies.refusals[number] = f"{reason}. {remedy if number in self._fleet.as_root else _BECOME_REMEDY}"
+        elif wrong_password:
+            self._replies.refusals[number] = f"sudo refused the password. {_BECOME_REMEDY}"
         else:
             self._replies.unreachable[number] = self._fleet.down[number] = reason
             del self._silence[number]

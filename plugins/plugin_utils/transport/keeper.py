@@ -18,18 +18,16 @@ from .session import Session
 _BATCH = 200  # a message carries at most 253 descriptors
 
 
-def _address() -> str:
-    from ansible import constants
-
-    # This folder's name is unique to one run of ansible-playbook.
-    return str(home.sockets() / os.path.basename(str(constants.DEFAULT_LOCAL_TMP)))  # type: ignore[attr-defined]
+def _address(name: str) -> str:
+    return str(home.sockets() / name)
 
 
-def leave(state: Any, sessions: dict[int, Session]) -> None:
+def leave(name: str, state: object, sessions: dict[int, Session]) -> None:
+    """`name` is unique to one run of ansible-playbook."""
     ready = {number: session for number, session in sessions.items() if session.ready}
     fds = [fd for session in ready.values() for fd in (session.connection.fileno(), session.complaints.fileno())]
     payload = pickle.dumps((state, list(ready)))
-    address, playbook = _address(), os.getppid()
+    address, playbook = _address(name), os.getppid()
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(address)
         server.listen(1)
@@ -37,7 +35,7 @@ def leave(state: Any, sessions: dict[int, Session]) -> None:
             return
         try:
             os.setsid()
-            for fd in {int(name) for name in os.listdir("/dev/fd")} - {server.fileno(), *fds}:
+            for fd in {int(entry) for entry in os.listdir("/dev/fd")} - {server.fileno(), *fds}:
                 with contextlib.suppress(OSError):
                     os.close(fd)
             _serve(server, playbook, fds, payload)
@@ -59,13 +57,13 @@ def _serve(server: socket.socket, playbook: int, fds: list[int], payload: bytes)
     client.sendall(b"." + payload)
 
 
-def take() -> tuple[Any, dict[int, Session]] | None:
+def take(name: str) -> tuple[Any, dict[int, Session]] | None:
     with socket.socket(socket.AF_UNIX) as client:
         try:
-            client.connect(_address())
+            client.connect(_address(name))
         except OSError:
             return None
-        os.unlink(_address())
+        os.unlink(_address(name))
         fds: list[int] = []
         while (message := socket.recv_fds(client, 1, _BATCH))[0] == b"+":
             fds += message[1]

@@ -24,6 +24,7 @@ from ...module_utils.protocol.wire import Json
 from ..model.pod import Worker
 from . import ssh
 
+_START = b"podplay\n"
 _WORKER_CODE = Path(wire.__file__).parents[1]
 
 
@@ -51,6 +52,13 @@ def _archive() -> bytes:
     return buffer.getvalue()
 
 
+def agent_command(python: list[str]) -> list[str]:
+    """It runs the loader from its input, past a password that sudo did not need."""
+    size = len(_sources()["agent/loader.py"])
+    program = f"import sys;i=sys.stdin.buffer;next(l for l in i if l=={_START!r});exec(i.read({size}))"
+    return [*python, "-I", "-S", "-c", program, "podplay"]
+
+
 class Closed(Exception):
     """The connection has ended. The text is what ssh or the worker said last."""
 
@@ -63,16 +71,15 @@ class Session:
         self.last_sent = time.monotonic()
         self._decoder = wire.Decoder()
         self._greeting = b""
+        self._held: tuple[bytes, bytes] | None = None  # a word to wait for, and what to send then
         self._unsent = memoryview(b"")
         self._queue: list[Iterator[bytes]] = []
         connection.setblocking(False)
 
     @classmethod
     def open(cls, worker: Worker, traceless: bool, as_root: bool) -> Session:
-        loader = _sources()["agent/loader.py"]
-        argv = [*worker.python, "-I", "-S", "-c", f"import sys;exec(sys.stdin.buffer.read({len(loader)}))", "podplay"]
-        if as_root:
-            argv = ["sudo", "-n", *argv]
+        become = None if as_root else worker.become
+        argv = ["sh", "-c", become.command] if become else ["sudo", "-n"] * as_root + agent_command(worker.python)
         env = worker.environment
         if worker.ssh:
             command, more = ssh.unattended(worker.ssh, worker.password)
@@ -93,7 +100,11 @@ class Session:
                 complaints.write(f"Cannot start {argv[0]}: {error.strerror}".encode())
         session = cls(ours, complaints, ready=False)
         config = {**worker.config, "version": _version(), "checksums": _checksums(), "traceless": traceless}
-        session._enqueue(loader + json.dumps(config).encode() + b"\n")
+        opening = _START + _sources()["agent/loader.py"] + json.dumps(config).encode() + b"\n"
+        if become:  # nothing more is sent until it has worked, or sudo would take each line for another password
+            session._held = become.success.encode(), opening
+            opening = f"{become.password or ''}\n".encode()
+        session._enqueue(opening)
         return session
 
     @property
@@ -132,7 +143,7 @@ class Session:
         except OSError:
             data = b""
         if not data:
-            raise Closed(self._complaint())
+            raise Closed(self.complaint())
         if not self.ready:
             self._greet(data)
             return []
@@ -141,12 +152,15 @@ class Session:
 
     def _greet(self, data: bytes) -> None:
         self._greeting = self._greeting[-64:] + data
-        if self._greeting.endswith(b"PODPLAY need\n"):
+        if self._held and self._held[0] in self._greeting:
+            self._enqueue(self._held[1])
+            self._held = None
+        elif self._greeting.endswith(b"PODPLAY need\n"):
             self._enqueue(b"%d\n%s" % (len(_archive()), _archive()))
         elif self._greeting.endswith(b"PODPLAY ready\n"):
             self.ready = True
 
-    def _complaint(self) -> str:
+    def complaint(self) -> str:
         self.complaints.seek(0)
         lines = self.complaints.read().decode(errors="replace").replace("\r", "").strip().splitlines()
         lines = [line for line in lines if not line.startswith("Warning: Permanently added")]

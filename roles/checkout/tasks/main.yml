@@ -1,6 +1,7 @@
 ---
-- name: Check out the pinned code
-  podplay.tpu.stage:
-    name: checkout.update
-  run_once: true
-  register: podplay_checkout
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_checkout, podplay_each_host]
+
+- name: Act for them
+  ansible.builtin.import_tasks: _step.yml

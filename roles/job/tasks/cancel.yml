@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_cancel, podplay_each_host]
+
 - name: Cancel a run
   podplay.tpu.stage:
-    name: cancel.cancel
-  run_once: true
+    name: cancel
   register: podplay_result
+  tags: [podplay_job, podplay_cancel]

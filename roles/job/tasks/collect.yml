@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_collect, podplay_each_host]
+
 - name: Collect a run's logs and output
   podplay.tpu.stage:
-    name: attach.collect
-  run_once: true
+    name: collect
   register: podplay_result
+  tags: [podplay_job, podplay_collect]

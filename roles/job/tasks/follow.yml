@@ -1,10 +1,10 @@
 ---
 - name: Follow the run and collect its logs
   podplay.tpu.stage:
-    name: attach.follow
-    run: "{{ podplay_started.run }}"
-  run_once: true
+    name: follow
   register: podplay_result
+  tags: [podplay_job]
 
 - name: Give the verdict
   ansible.builtin.import_tasks: verdict.yml
+  tags: [podplay_job]

@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_profile, podplay_each_host]
+
 - name: Capture and gather a run's traces
   podplay.tpu.stage:
-    name: profile.capture
-  run_once: true
+    name: profile
   register: podplay_result
+  tags: [podplay_job, podplay_profile]

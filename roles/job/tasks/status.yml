@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_status, podplay_each_host]
+
 - name: Say how a run stands
   podplay.tpu.stage:
-    name: status.show
-  run_once: true
+    name: status
   register: podplay_result
+  tags: [podplay_job, podplay_status]

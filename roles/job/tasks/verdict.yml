@@ -1,16 +1,9 @@
 ---
-- name: Publish the verdict
-  ansible.builtin.set_stats:
-    aggregate: false
-    data:
-      podplay_run: "{{ podplay_result.run }}"
-      podplay_state: "{{ podplay_result.status.state }}"
-      podplay_cause: "{{ podplay_result.status.cause }}"
-      podplay_exit_code: "{{ podplay_result.exit_code }}"
-  run_once: true
-
+# In our own playbooks a launch runs once, and its verdict is deferred to each worker's last task.
 - name: Fail unless the run succeeded
   ansible.builtin.fail:
-    msg: "The run {{ podplay_result.run }} ended as {{ podplay_result.status.state }}."
-  run_once: true
-  when: podplay_result.exit_code != 0
+    msg: "{{ podplay_result.verdict }}"
+  when:
+    - podplay_result is not skipped
+    - podplay_result.exit_code != 0
+    - podplay_result.deferred is not defined

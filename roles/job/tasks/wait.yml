@@ -1,9 +1,14 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_wait, podplay_each_host]
+
 - name: Wait for the run and collect its logs
   podplay.tpu.stage:
-    name: attach.wait
-  run_once: true
+    name: wait
   register: podplay_result
+  tags: [podplay_job, podplay_wait]
 
 - name: Give the verdict
   ansible.builtin.import_tasks: verdict.yml
+  tags: [podplay_job, podplay_wait]

@@ -1,10 +1,7 @@
 ---
-- name: Pin the code and claim the workers
-  podplay.tpu.stage:
-    name: claim.for_{{ __podplay_purpose | default('run') }}
-  run_once: true
-  register: __podplay_plan
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_plan, podplay_each_host]
 
-- name: Stop after a dry run
-  ansible.builtin.meta: end_play
-  when: __podplay_plan.finished
+- name: Act for them
+  ansible.builtin.import_tasks: _step.yml

@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_pod, podplay_down, podplay_each_host]
+
 - name: Delete a pod
   podplay.tpu.stage:
-    name: pods.down
-  run_once: true
+    name: down
   register: podplay_result
+  tags: [podplay_pod, podplay_down]

@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_pod, podplay_ls, podplay_each_host]
+
 - name: List the pods
   podplay.tpu.stage:
-    name: pods.ls
-  run_once: true
+    name: ls
   register: podplay_result
+  tags: [podplay_pod, podplay_ls]

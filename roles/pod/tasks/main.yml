@@ -1,9 +1,14 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_pod, podplay_each_host]
+
 - name: Bring the pod to its state
   podplay.tpu.stage:
-    name: pods.apply
-  run_once: true
+    name: pod
   register: podplay_result
+  tags: [podplay_pod]
 
 - name: Read the inventory again
   ansible.builtin.meta: refresh_inventory
+  tags: [podplay_pod]

@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_pod, podplay_up, podplay_each_host]
+
 - name: Bring a pod up
   podplay.tpu.stage:
-    name: pods.up
-  run_once: true
+    name: up
   register: podplay_result
+  tags: [podplay_pod, podplay_up]

@@ -1,5 +1,7 @@
 ---
-- name: Install uv
-  podplay.tpu.stage:
-    name: uv.install
-  run_once: true
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_uv, podplay_each_host]
+
+- name: Act for them
+  ansible.builtin.import_tasks: _step.yml

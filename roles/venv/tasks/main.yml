@@ -1,6 +1,7 @@
 ---
-- name: Install the packages
-  podplay.tpu.stage:
-    name: venv.sync
-  run_once: true
-  register: podplay_venv
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_venv, podplay_each_host]
+
+- name: Act for them
+  ansible.builtin.import_tasks: _step.yml

@@ -1,6 +1,10 @@
 ---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_workers, podplay_doctor, podplay_each_host]
+
 - name: Check the pod
   podplay.tpu.stage:
-    name: doctor.examine
-  run_once: true
+    name: doctor
   register: podplay_result
+  tags: [podplay_workers, podplay_doctor]

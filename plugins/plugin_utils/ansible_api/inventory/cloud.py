@@ -5,11 +5,9 @@ from __future__ import annotations
 import fnmatch
 import json
 import shlex
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ansible import constants
 from ansible import context as command_line
-from ansible.plugins.loader import connection_loader
 from ansible.template import trust_as_template
 
 from ...model.cloud import CloudFacts, CloudLink, PodInfo
@@ -17,6 +15,7 @@ from ...model.errors import PodplayError
 from ...model.inventory import Options
 from ...providers import choice
 from ...providers.google import access
+from .. import private
 from .hosts import Cache, Hosts, PodHosts, Variables, documented
 
 
@@ -59,13 +58,10 @@ def hosts(options: Options, cache: Cache) -> Hosts:
     )
 
 
-def _ssh_setting(option: str) -> Any:
-    name = connection_loader.get("ssh", class_only=True)._load_name
-    return constants.config.get_config_value(option, plugin_type="connection", plugin_name=name)
-
-
 def _pod_hosts(pod: PodInfo, facts: CloudFacts, from_metadata: bool) -> PodHosts:
-    supplied = _Supplied(*(command_line.CLIARGS.get(option) or _ssh_setting(option) for option in _Supplied._fields))
+    supplied = _Supplied(
+        *(command_line.CLIARGS.get(option) or private.ssh_setting(option) for option in _Supplied._fields)
+    )
     route = facts["options"]["connect_with"] or ("internal" if choice.is_own(pod) else "auto")
     learned = access.known(pod)
     if route == "iap" and not learned and pod["state"] == "READY":

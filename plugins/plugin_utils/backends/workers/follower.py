@@ -6,19 +6,20 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import Any, cast
 
 from ....module_utils.protocol import calls
-from ....module_utils.protocol.wire import Json
-from ...context import Context
+from ....module_utils.protocol.answers import TailEnd, TailPart
+from ....module_utils.protocol.record import Record, Stop
+from ....module_utils.protocol.requests import OfRun, StopRun, Tail
+from ....module_utils.protocol.states import LIVE_STATES
 from ...model import text
 from ...model.pod import Worker
+from ...model.run import Run
 from ...output import report
-from ...output.lines import Screen
 from ...providers import fate
-from ...runs import LIVE, Run, frozen_text
-from ...transport.fleet import Replies
+from ...transport.fleet import Fleet, Replies
 from ...transport.receiver import cannot_write
+from ..seam import Watching
 
 _LAST_CHANCE = 5.0  # for a worker to come back, once the others have ended
 _ASKING = 5.0  # between questions to the cloud, while no worker answers
@@ -35,19 +36,22 @@ def _write_at(path: Path, data: bytes, offset: int) -> None:
             log.write(data)
 
 
+def _passed_on(stop: Stop, grace: float) -> Stop:
+    """A reason that a worker's end implies has no grace of its own."""
+    return {**stop, "grace": stop.get("grace", grace)}
+
+
 class Follower:
-    def __init__(self, context: Context, run: Run, screen: Screen | None, folder: Path | None) -> None:
-        self._context = context
-        self._run = run
-        self._screen = screen
-        self._folder = folder
+    def __init__(self, fleet: Fleet, run: Run, watching: Watching, reconnect_timeout: float) -> None:
+        self._fleet, self._run, self._watching, self._reconnect_timeout = fleet, run, watching, reconnect_timeout
+        self._screen, self._folder = watching.screen, watching.folder
         self._offsets: dict[int, dict[str, int]] = {}
         self._heard = self._printed = time.monotonic()
         self._looked = self._asked = 0.0
         self._deadline = float("inf")
         self._ended: float | None = None
         self._missing: set[int] = set()
-        self._order: Json | None = None
+        self._order: Stop | None = None
         self._unstopped: list[Worker] = []
         self._to_wake: list[Worker] = []
         self._frozen: set[int] = set()
@@ -56,46 +60,31 @@ class Follower:
         self._whole = True
         self.timed_out = False
         self.unsaved: dict[int, str] = {}  # why a worker's log could not be written here
+        if self._folder and not self._screen:  # what is here already need not come again
+            for log in self._folder.iterdir():
+                if match := _LOG_NAME.fullmatch(log.name):
+                    self._offsets.setdefault(int(match[1]), {})[log.name] = log.stat().st_size
 
-    def skip_what_is_here(self) -> None:
-        assert self._folder
-        for log in self._folder.iterdir():
-            if match := _LOG_NAME.fullmatch(log.name):
-                self._offsets.setdefault(int(match[1]), {})[log.name] = log.stat().st_size
+    def stream(self, workers: list[Worker]) -> Replies[TailEnd | None]:
+        """When following, a dropped connection is taken up again where it broke."""
+        fleet, job, watching = self._fleet, self._run.job, self._watching
+        self._whole = len(workers) == job["worker_count"]
+        self._deadline = time.monotonic() + (float("inf") if watching.timeout is None else watching.timeout)
 
-    def stream(
-        self,
-        follow: bool,
-        workers: list[Worker] | None = None,
-        last: int | None = None,
-        only: list[str] | None = None,
-        timeout: float | None = None,
-    ) -> Replies[Any]:
-        """With `follow`, until the run has ended. A dropped connection is taken up again where it broke."""
-        fleet, job = self._context.fleet, self._run.job
-        self._whole = workers is None or len(workers) == job["worker_count"]
-        self._deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-
-        def args(worker: Worker) -> Json:
-            offsets = self._offsets.get(worker.number, {})
+        def request(worker: Worker) -> Tail:
             return {
                 "run": job["run"],
                 "attempt": job["attempt"],
-                "offsets": offsets,
-                "last": last,
-                "follow": follow,
-                "only": only,
+                "offsets": self._offsets.get(worker.number, {}),
+                "last": watching.last,
+                "follow": watching.follow,
+                "only": watching.logs,
             }
 
         while True:
-            until = self._enough if follow else None
+            until = self._enough if watching.follow else None
             replies = fleet.call(
-                cast("calls.Call[Any, Any, Any]", calls.TAIL),
-                args,
-                workers,
-                on_part=self._on_part,
-                until=until,
-                persist=follow,
+                calls.TAIL, request, workers, on_part=self._on_part, until=until, persist=watching.follow
             )
             self._absorb(replies)
             if not (self._order or self._to_wake):
@@ -103,18 +92,14 @@ class Follower:
             for worker in self._unstopped + self._to_wake:  # one whose stream was slow to break off is not down
                 fleet.down.pop(worker.number, None)
             if self._order:
-                fleet.call(
-                    cast("calls.Call[Any, Any, Any]", calls.STOP),
-                    {"run": job["run"], "reason": self._order, "wait": False},
-                    self._unstopped,
-                )
-            fleet.call(cast("calls.Call[Any, Any, Any]", calls.WAKE), {"run": job["run"]}, self._to_wake)
+                fleet.call(calls.STOP, StopRun(run=job["run"], reason=self._order, wait=False), self._unstopped)
+            fleet.call(calls.WAKE, OfRun(run=job["run"]), self._to_wake)
             self._order, self._to_wake, self._ordered = None, [], time.monotonic()
         if self._screen:
             self._screen.close()
         return replies
 
-    def _on_part(self, worker: Worker, part: Json, data: bytes) -> None:
+    def _on_part(self, worker: Worker, part: TailPart, data: bytes) -> None:
         if "record" in part:
             self._run.records[worker.number] = part["record"]
             self._run.unreachable.pop(worker.number, None)
@@ -133,7 +118,7 @@ class Follower:
         if self._screen:
             self._screen.feed(log, data)
 
-    def _absorb(self, replies: Replies[Any]) -> None:
+    def _absorb(self, replies: Replies[TailEnd | None]) -> None:
         self._run.unreachable.update(replies.unreachable)
         for number, value in replies.values.items():
             if value:
@@ -141,7 +126,7 @@ class Follower:
         for number in replies.refusals:
             self._run.records.setdefault(number, None)
 
-    def _enough(self, replies: Replies[Any]) -> bool:
+    def _enough(self, replies: Replies[TailEnd | None]) -> bool:
         if self._screen:
             self._screen.tick()
         now = time.monotonic()
@@ -150,27 +135,27 @@ class Follower:
         self._looked = now
         self._absorb(replies)
         self._tell_of_connections(set(replies.unreachable))
-        records = {n: record for n, record in self._run.records.items() if record and n not in self._run.unreachable}
-        if any(record["state"] in LIVE for record in records.values()):
+        records = self._run.reached()
+        if any(record["state"] in LIVE_STATES for record in records.values()):
             self._heard = now
-            going = {n for n, record in records.items() if record["state"] in LIVE and not record["stop"]}
-            self._unstopped = [worker for worker in self._context.fleet.workers if worker.number in going]
+            going = {n for n, record in records.items() if record["state"] in LIVE_STATES and not record["stop"]}
+            self._unstopped = [worker for worker in self._fleet.workers if worker.number in going]
             self._order = self._stop_for_them(records, now) if going and now > self._ordered + _REPEATING else None
             self._see_to_the_frozen(records, now)
-        if now > self._deadline and self._run.status()["state"] in (*LIVE, "lost"):
+        if now > self._deadline and self._run.status()["state"] in (*LIVE_STATES, "lost"):
             self.timed_out = True
             return True
         return bool(self._order or self._to_wake) or self._given_up(records, replies, now)
 
-    def _see_to_the_frozen(self, records: dict[int, Json], now: float) -> None:
+    def _see_to_the_frozen(self, records: dict[int, Record], now: float) -> None:
         """A stopped supervisor is woken once the run is ending. It then learns the rest from its channel."""
         frozen = set(self._run.frozen)
         if frozen - self._frozen:
-            report.warn(frozen_text(self._run))
+            report.warn(self._run.frozen_warning())
         self._frozen = frozen
         ending = any(record["stop"] or "ended" in record for record in records.values())
         if ending and self._whole and now > self._ordered + _REPEATING:
-            self._to_wake = [worker for worker in self._context.fleet.workers if worker.number in frozen]
+            self._to_wake = [worker for worker in self._fleet.workers if worker.number in frozen]
 
     def _tell_of_connections(self, missing: set[int]) -> None:
         if gone := missing - self._missing:
@@ -179,22 +164,22 @@ class Follower:
             report.say(f"Connected to {text.workers(back)} again.")
         self._missing = missing
 
-    def _given_up(self, records: dict[int, Json], replies: Replies[Any], now: float) -> bool:
+    def _given_up(self, records: dict[int, Record], replies: Replies[TailEnd | None], now: float) -> bool:
         """Whether only workers are left that will not finish their streams."""
-        if now - self._heard > self._context.settings.reconnect_timeout and self._missing:
+        if now - self._heard > self._reconnect_timeout and self._missing:
             return True
         if self._missing and not records and self._run.job["cloud"] and now > self._asked + _ASKING:
             self._asked = now
-            return fate.reason(self._run.job) is not None  # type: ignore[arg-type]
+            return fate.reason(self._run.job) is not None
         if not any(record["stop"] for record in records.values()):
             return False
-        if self._run.status()["state"] in LIVE or now - self._printed < 1:
+        if self._run.status()["state"] in LIVE_STATES or now - self._printed < 1:
             self._ended = None
             return False
         self._ended = self._ended or now
         return now - self._ended > _LAST_CHANCE
 
-    def _stop_for_them(self, records: dict[int, Json], now: float) -> Json | None:
+    def _stop_for_them(self, records: dict[int, Record], now: float) -> Stop | None:
         """Where the supervisors cannot reach each other, the reason to stop that one of them would have passed on."""
         limits = self._run.job["limits"]
         if not self._whole:
@@ -204,9 +189,9 @@ class Follower:
             if not stop or stop["kind"] == "lost":  # of which each worker is the best judge
                 return None
             self._stop_seen = min(self._stop_seen, now)
-            return {"grace": limits["failure_grace"], **stop} if now > self._stop_seen + _OVERDUE else None
+            return _passed_on(stop, limits["failure_grace"]) if now > self._stop_seen + _OVERDUE else None
         if stop:
-            return {"grace": limits["failure_grace"], **stop}
+            return _passed_on(stop, limits["failure_grace"])
         if limits["stall_timeout"] and not self._missing and now - self._printed > limits["stall_timeout"]:
             return {"kind": "stall", "grace": limits["failure_grace"], "limit": limits["stall_timeout"]}
         return None

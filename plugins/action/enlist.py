@@ -1,0 +1,23 @@
+"""Notes that this host takes part in the next step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils.ansible_api import keywords
+from ..plugin_utils.ansible_api.roll_call import RollCall
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        if task_vars and not self._task.run_once:  # a step that runs once needs no roll call
+            roll, host = RollCall(), task_vars["inventory_hostname"]
+            roll.take(host)
+            roll.enlist({host: keywords.of(self._task, self._templar)})
+            roll.over = False
+        return {"changed": False}

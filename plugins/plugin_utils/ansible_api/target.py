@@ -1,0 +1,101 @@
+"""The Target of a task in a play."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Collection
+from pathlib import Path
+
+from ...module_utils.protocol.job import Job
+from ..model.cloud import CloudFacts
+from ..model.errors import PodplayError
+from ..model.inventory import Options
+from ..model.pod import Pod, Worker
+from ..model.settings import Settings
+from ..model.target import Gathered
+from . import roster, secret_values, vault, workers
+from .host_view import HostView
+from .play import Play
+
+
+class PlayTarget:
+    """`present` are the hosts that the task acts for, and tell the pod if no name does.
+
+    With `only_those`, no other worker takes part. Otherwise all do that --limit allows, be they failed or not.
+    """
+
+    def __init__(self, play: Play, name: str | None, present: Collection[str] | None, only_those: bool = False) -> None:
+        self._play, self._name, self._present, self._only_those = play, name, present, only_those
+        self.described: Pod | None = None
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    def _taking_part(self) -> Collection[str]:
+        return self._present if self._present is not None and self._only_those else self._play.allowed()
+
+    def hosts(self) -> tuple[str, dict[int, str]]:
+        """The pod's name, and its hosts by their numbers."""
+        present = self._play.allowed() if self._present is None else self._present
+        name, hosts = roster.choose(self._play, self._name, present)
+        return name, roster.numbered(self._play, name, hosts)
+
+    @functools.cached_property
+    def _host(self) -> HostView:
+        """The first worker that takes part, whose variables hold for the pod."""
+        if self.described:
+            return self._play.view(self.described.workers[0].name)
+        try:
+            taking_part = self._taking_part()
+            return self._play.view(next(host for host in self.hosts()[1].values() if host in taking_part))
+        except PodplayError:  # said when the pod itself is needed
+            return self._play.stand_in(self._name)
+
+    @property
+    def settings(self) -> Settings:
+        return self._host.settings
+
+    @property
+    def pretend(self) -> bool:
+        return self._play.keywords(self._host.name).check_mode or self.settings.dry_run
+
+    @property
+    def skipped(self) -> set[str]:
+        tags = self._play.first.variables.get("ansible_skip_tags", [])
+        return {tag.removeprefix("podplay_") for tag in tags if tag.startswith("podplay_")}
+
+    @property
+    def cloud(self) -> CloudFacts | None:
+        return self._play.cloud
+
+    @property
+    def cluster(self) -> Options | None:
+        return json.loads(json.dumps(self._play.first.variables.get("__podplay_kubernetes")))  # type: ignore[no-any-return]
+
+    def pod(self) -> Pod:
+        return self.described or self.describe_again()
+
+    def settings_of(self, worker: Worker) -> Settings:
+        return self._play.view(worker.name).settings
+
+    def describe_again(self) -> Pod:
+        self.described = workers.describe(self._play, *self.hosts(), self._taking_part())
+        return self.described
+
+    def other(self, name: str, afresh: bool = False) -> PlayTarget:
+        if afresh:
+            self._play.refresh()
+        if afresh or not self._play.group:
+            self._play.group = "tpu" if self._play.cloud else self._play.group  # the play may have none of its hosts
+        return PlayTarget(self._play, name, None)
+
+    def secrets(self, job: Job | None = None) -> Gathered:
+        return secret_values.gather(self._host, job)
+
+    def password_files(self) -> list[Path]:
+        return vault.password_files()
+
+    def variable_names(self) -> list[str]:
+        return list(self._host.variables)

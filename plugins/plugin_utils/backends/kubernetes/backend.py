@@ -1,0 +1,112 @@
+"""The RunBackend of a Kubernetes cluster, whose pods set themselves up."""
+
+from __future__ import annotations
+
+import functools
+import math
+from pathlib import Path
+
+from ....module_utils.protocol.job import Job
+from ... import home
+from ...model import text
+from ...model.errors import PodplayError
+from ...model.inventory import Options
+from ...model.run import Run, outline
+from ...model.settings import Settings
+from ...model.status import Status
+from ...model.target import Target
+from ...output import report
+from ...output.tables import PlacedTask
+from ...store import copies
+from ...store.seam import RunStore
+from ..seam import Fetched, History, Place, Stopped, Watching
+from . import machines, manifests, start, state
+from .cluster import Cluster
+from .watch import Watch
+
+_NOT_HERE = (
+    *("chips_per_process", "chips", "independent", "stall_timeout", "profile"),
+    *("recover", "down_after", "replace", "include"),
+)
+_NO_LOG = "its pod has no log: it has not started, or Kubernetes deleted it"
+
+
+class Kubernetes:
+    def __init__(self, target: Target, options: Options, store: RunStore) -> None:
+        self._target, self._options, self._store = target, options, store
+        self._cluster = functools.cache(lambda: Cluster(options))
+
+    def close(self) -> None:
+        pass
+
+    def place(self) -> Place:
+        for name in _NOT_HERE:
+            if getattr(self._target.settings, name) != getattr(Settings, name).default:
+                raise PodplayError(f"--{name.replace('_', '-')} does not apply on Kubernetes. Drop it.")
+        machine = machines.choose(self._options)
+        return Place(self._options["namespace"] or "kubernetes", machine.platform, machine.nodes, fetches=True)
+
+    def vet(self, job: Job) -> None:
+        start.first_task(job, self._options)
+
+    def _launch(self, job: Job) -> start.Launch:
+        return start.describe(job, self._options, self._target.settings, self._target.secrets(job).secrets)
+
+    def rehearse(self, job: Job) -> list[PlacedTask]:
+        start.show(self._launch(job), self._target.settings.json)
+        return []
+
+    def start(self, job: Job) -> str:
+        start.create(self._cluster(), self._launch(job))
+        report.say(f"The Job is {manifests.name_of(job['run'])}.")
+        return "starting"
+
+    def observe(self, run: str | None) -> Run:
+        cluster = self._cluster()
+        if run is None:
+            own = [job["run"] for job in map(state.summary, cluster.jobs()) if job["owner"] == home.owner()]
+            if not own:
+                raise PodplayError(
+                    f"The namespace {cluster.namespace} has no run of {home.owner()}. See `podplay status --all`."
+                )
+            run = own[0]
+        watch = Watch(cluster, run)
+        found = _as_run(watch.status())
+        if obstacles := watch.obstacles():
+            report.warn(text.fold(obstacles))
+        return found
+
+    def history(self) -> History:
+        cluster = self._cluster()
+        return History([_as_run(Watch(cluster, state.summary(job)["run"]).status()) for job in cluster.jobs()], None)
+
+    def stream(self, run: Run, watching: Watching) -> Fetched:
+        wanted = set(range(run.job["worker_count"])) if watching.workers is None else watching.workers
+        watch = Watch(self._cluster(), run.id, watching.folder if watching.last is None else None, watching.screen)
+        patience = self._target.settings.reconnect_timeout
+        run.told = watch.stream(watching.follow, wanted, watching.last, watching.timeout, patience)
+        missing = dict.fromkeys(wanted - watch.streamed, _NO_LOG)
+        return Fetched(wanted & watch.streamed, missing, timed_out=watching.follow and run.is_live())
+
+    def collect(self, run: Run, folder: Path, workers: set[int] | None = None) -> Fetched:
+        return self.stream(run, Watching(folder=folder, workers=workers))
+
+    def stop(self, run: Run) -> Stopped:
+        cluster, settings = self._cluster(), self._target.settings
+        if not run.is_live():
+            return Stopped(False, None)
+        watch = Watch(cluster, run.id, copies.made(copies.folder(run.job, settings, self._store)))
+        watch.stream(True, timeout=0)  # the logs go with the pods, so their streams are opened first
+        # A suspended Job loses its pods, and stays as the run's record.
+        patch = {"metadata": {"annotations": {manifests.CANCELLED_BY: home.owner()}}, "spec": {"suspend": True}}
+        cluster.patch_job(manifests.name_of(run.id), patch)
+        if settings.grace is not None:
+            cluster.delete_pods(run.id, max(1, math.ceil(settings.grace)))
+        watch.stream(True, patience=settings.reconnect_timeout)
+        return Stopped(True, None)
+
+
+def _as_run(status: Status) -> Run:
+    """The cluster is the only record of such a run, so the store is given nothing of it."""
+    job = outline(status["run"], status["attempt"], status["pod"], len(status["workers"]), status["created"])
+    return Run({**job, "owner": status["owner"]}, told=status)

@@ -1,0 +1,147 @@
+"""The RunBackend of workers that have our agent."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from ....module_utils.protocol import calls
+from ....module_utils.protocol.answers import FoundRun
+from ....module_utils.protocol.job import Job
+from ....module_utils.protocol.requests import Collect, FindRuns, StopRun
+from ... import home
+from ...model.errors import Exit, PodplayError
+from ...model.pod import NoWorkers, Worker
+from ...model.run import Run
+from ...model.target import Target, pod_if_there
+from ...output import report, tables
+from ...output.tables import PlacedTask
+from ...providers.connection import connect
+from ...store.seam import RunStore
+from ...transport.fleet import Fleet, Replies, unreachable_text
+from ...transport.receiver import Receiver
+from ..seam import Fetched, History, Place, Stopped, Watching
+from . import finding, layout, start
+from .follower import Follower
+
+_QUIET_WAIT = 3.0
+
+
+class Workers:
+    def __init__(self, target: Target, store: RunStore, fleet: Fleet | None = None) -> None:
+        self._target, self._store, self.fleet = target, store, fleet
+
+    def connect(self) -> Fleet:
+        """The first time, this may put the user's key on a cloud pod."""
+        self.fleet = self.fleet or connect(self._target)
+        return self.fleet
+
+    def close(self) -> None:
+        if self.fleet:
+            self.fleet.close()
+
+    def place(self) -> Place:
+        pod = self._target.pod()
+        return Place(pod.name, pod.platform, pod.size, pod.whereabouts())
+
+    def vet(self, job: Job) -> None:
+        layout.tasks(job, self._target.pod(), self._target.settings, self.connect)
+
+    def rehearse(self, job: Job) -> list[PlacedTask]:
+        placed = layout.tasks(job, self._target.pod(), self._target.settings, self.connect)
+        shown = [PlacedTask(worker=task["worker"], task=task["task"], env=task["env"]) for task in placed]
+        if self._target.settings.json:
+            report.result({"tasks": shown})
+        else:
+            report.output(tables.tasks(placed))
+        return shown
+
+    def start(self, job: Job) -> str:
+        start.everywhere(self.connect(), job, self._target.settings, self._target.secrets(job).secrets, self._store)
+        return "running"
+
+    def _found(self, run: str | None, history: bool) -> Replies[list[FoundRun]]:
+        """What the workers have. If they are gone, nothing, as long as the store has something."""
+        try:
+            fleet = self.connect()
+        except NoWorkers:
+            if not finding.remembered(self._store, self._target.name, run, history):
+                raise
+            return Replies({}, {}, {})
+        fleet.pod.require_whole()
+        return fleet.call(calls.FIND_RUNS, FindRuns(run=run, owner=home.owner(), history=history))
+
+    def finder(self) -> finding.Finder:
+        pod = pod_if_there(self._target)
+        return finding.Finder(self._found, self._store, pod.name if pod else self._target.name, pod.size if pod else 0)
+
+    def observe(self, run: str | None) -> Run:
+        return self.finder().one(run)
+
+    def history(self) -> History:
+        runs, replies = self.finder().all()
+        return History(runs, replies.problem(Exit.UNREACHABLE))
+
+    def _chosen(self, numbers: set[int] | None) -> list[Worker]:
+        workers = self.connect().workers if pod_if_there(self._target) else []
+        return [worker for worker in workers if numbers is None or worker.number in numbers]
+
+    def stream(self, run: Run, watching: Watching) -> Fetched:
+        workers = self._chosen(watching.workers)
+        if watching.workers is not None:  # those that have nothing to give are not waited for
+            workers = [
+                w for w in workers if w.number in run.records or (watching.follow and w.number in run.unreachable)
+            ]
+        wanted = set(range(run.job["worker_count"])) if watching.workers is None else watching.workers
+        absent = wanted - {worker.number for worker in workers}
+        missing = {number: run.unreachable.get(number, "it has no record of the run") for number in absent}
+        whole: set[int] = set()
+        timed_out = False
+        if workers:
+            follower = Follower(self.connect(), run, watching, self._target.settings.reconnect_timeout)
+            replies = follower.stream(workers)
+            whole = {number for number, end in replies.values.items() if end} - set(follower.unsaved)
+            missing.update({**replies.refusals, **replies.unreachable})
+            timed_out = follower.timed_out
+        problem = PodplayError(unreachable_text(missing), Exit.UNREACHABLE) if missing else None
+        return Fetched(whole, missing, problem, timed_out=timed_out, reached=bool(workers))
+
+    def collect(self, run: Run, folder: Path, workers: set[int] | None = None) -> Fetched:
+        fleet, chosen = self.connect(), self._chosen(workers)
+        follower = Follower(fleet, run, Watching(folder=folder), 0)
+        logs = follower.stream(chosen).refusing(follower.unsaved)
+        receiver = Receiver(lambda worker: folder / f"worker-{worker.number}")
+        rest = fleet.call(
+            calls.COLLECT,
+            lambda worker: Collect(run=run.id, attempt=run.job["attempt"], known=receiver.known(worker)),
+            chosen,
+            on_part=receiver.on_part,
+        )
+        rest = rest._replace(unreachable={**logs.unreachable, **rest.unreachable})
+        rest = rest.refusing({**logs.refusals, **receiver.failures})
+        missing = {**rest.refusals, **rest.unreachable}
+        return Fetched(set(rest.values) - set(missing), missing, rest.problem(Exit.FAILED), changed=receiver.files > 0)
+
+    def stop(self, run: Run) -> Stopped:
+        if not pod_if_there(self._target):
+            return Stopped(False, None)
+        grace = self._target.settings.grace
+        replies = cancel(self.connect(), run.id, run.job["limits"]["grace"] if grace is None else grace)
+        return Stopped(any(replies.values.values()), replies.problem(Exit.FAILED))
+
+
+def cancel(fleet: Fleet, run: str, grace: float | None) -> Replies[bool]:
+    """Returns once the run's processes are gone. With no grace given, it is the one that the run started with."""
+    explain_at = time.monotonic() + _QUIET_WAIT
+
+    def explain_the_wait(replies: Replies[bool]) -> bool:
+        nonlocal explain_at
+        if time.monotonic() > explain_at:
+            explain_at = float("inf")
+            report.say(
+                "The job has had TERM, which JAX often ignores. KILL follows its grace, or `podplay cancel --grace 0`."
+            )
+        return False
+
+    request = StopRun(run=run, reason={"kind": "cancel", "grace": grace, "by": home.owner()}, wait=True)
+    return fleet.call(calls.STOP, request, stage="cancel", until=explain_the_wait)

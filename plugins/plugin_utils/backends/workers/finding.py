@@ -1,0 +1,95 @@
+"""Finds a run on the workers, or in the store once they are gone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ....module_utils.protocol.answers import FoundRun
+from ....module_utils.protocol.job import Job
+from ....module_utils.protocol.record import Record
+from ... import home
+from ...model.errors import Exit, PodplayError
+from ...model.run import Run, outline
+from ...store.seam import RunStore, settled
+from ...transport.fleet import Replies, unreachable_text
+
+Found = Replies[list[FoundRun]]
+
+
+def remembered(store: RunStore, pod: str | None, run: str | None, history: bool) -> list[Job]:
+    """The jobs that were launched on the pod, newest first."""
+    jobs = []
+    for name in [run] if run else store.runs():
+        job = store.recall(name).get("job")
+        if job and pod in (None, job["pod"]) and (run or history or job["owner"] == home.owner()):
+            jobs.append(job)
+            if not history:
+                break
+    return jobs
+
+
+class Finder(NamedTuple):
+    ask: Callable[[str | None, bool], Found]
+    store: RunStore
+    pod: str | None
+    size: int
+
+    def one(self, run: str | None) -> Run:
+        replies = self.ask(run, False)
+        # Runs of an earlier pod of this name come up only when the workers know of none.
+        known = any(replies.values.values())
+        found = self._assemble(replies, [] if known and not run else remembered(self.store, self.pod, run, False))
+        while found and found[0].damaged and not run:
+            found[0] = self._identify(found[0].id)
+            if found[0].job["owner"] != home.owner():
+                del found[0]
+        if not found and not replies.values:
+            raise PodplayError(unreachable_text({**replies.refusals, **replies.unreachable}), Exit.UNREACHABLE)
+        if not found:
+            which = f"no run {run}" if run else f"no run of {home.owner()}"
+            raise PodplayError(f"The pod {self.pod} has {which}. `podplay status --all` lists everyone's runs.")
+        return found[0]
+
+    def all(self) -> tuple[list[Run], Found]:
+        """Everyone's runs, the damaged ones too."""
+        replies = self.ask(None, True)
+        return self._assemble(replies, remembered(self.store, self.pod, None, True)), replies
+
+    def _identify(self, run: str) -> Run:
+        """Workers that can read its job.json have left it out if it is somebody else's. The store may know it too."""
+        found = self._assemble(self.ask(run, False), remembered(self.store, self.pod, run, False))
+        if not found or found[0].damaged:
+            raise PodplayError(
+                f"The job.json of the run {run} cannot be read, so whether it is your latest is unknown. "
+                "Name the run that you mean. `podplay status --all` lists them."
+            )
+        return found[0]
+
+    def _assemble(self, replies: Found, kept: list[Job]) -> list[Run]:
+        """Newest first, each at its latest attempt."""
+        jobs = {job["run"]: job for job in kept}
+        seen: dict[tuple[str, int], dict[int, Record | None]] = {}
+        unread: set[tuple[str, int]] = set()
+        for number, found in replies.values.items():
+            for each in found:
+                name, attempt = each["run"], each["attempt"]
+                seen.setdefault((name, attempt), {})[number] = each["record"]
+                if each["job"] and (name not in jobs or attempt >= jobs[name]["attempt"]):
+                    jobs[name] = each["job"]
+                elif not each["job"] and not each["blank"]:
+                    unread.add((name, attempt))
+        damaged = {name for name, _ in unread} - set(jobs)
+        for name, attempt in sorted(unread):
+            created = min((record["created"] for record in seen[name, attempt].values() if record), default=0.0)
+            job = jobs.get(name) or outline(name, attempt, self.pod or "", self.size, created)
+            jobs[name] = {**job, "attempt": max(attempt, job["attempt"])}
+        runs = []
+        for name, job in sorted(jobs.items(), reverse=True):
+            absent = {
+                n: "the pod has no such worker now" for n in range(job["worker_count"]) if n not in replies.values
+            }
+            unreachable = {**absent, **replies.refusals, **replies.unreachable}
+            records = seen.get((name, job["attempt"]), {})
+            runs.append(Run(job, records, unreachable, settled(self.store, job), damaged=name in damaged))
+        return runs

@@ -1,0 +1,62 @@
+"""The start in two steps: every worker gets ready, and only then all go."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from ....module_utils.protocol import calls
+from ....module_utils.protocol.job import Job, Secrets
+from ....module_utils.protocol.requests import Channel, Go, Prepare, StopRun, Task
+from ...model import job_tasks, text
+from ...model.errors import PodplayError
+from ...model.settings import Settings
+from ...output import report
+from ...store.seam import RunStore
+from ...transport.fleet import Fleet, Replies
+from . import gate, layout
+
+
+def everywhere(fleet: Fleet, job: Job, settings: Settings, secrets: Secrets, store: RunStore) -> None:
+    gated = gate.check(fleet, job, layout.tasks(job, fleet.pod, settings, lambda: fleet), settings)
+    addresses = {number: answer["address"] for number, answer in gated.items()}
+    tasks = layout.tasks(job, fleet.pod, settings, lambda: fleet, addresses)
+    coordinator = gated[settings.coordinator]["coordinator"]
+    assert coordinator
+    job_tasks.introduce(tasks, job["platform"], addresses, settings.coordinator, *coordinator)
+    if job["attempt"] == 1:
+        store.remember(job["run"], {"job": job, "logs_dir": str(Path(settings.logs_dir).expanduser().absolute())})
+    channel = Channel(token=os.urandom(16).hex(), address=addresses[0], port=gated[0]["hub"])
+    _prepare_and_go(fleet, job, tasks, channel, secrets)
+    if job["attempt"] > 1:  # only now, so that a recovery that was cut short is tried again
+        store.remember(job["run"], {"job": job, "status": None})
+
+
+def _prepare_and_go(fleet: Fleet, job: Job, tasks: list[Task], channel: Channel, secrets: Secrets) -> None:
+    own: dict[int, list[Task]] = {}
+    for task in tasks:
+        own.setdefault(task["worker"], []).append(task)
+    prepared = fleet.call(
+        calls.PREPARE,
+        lambda worker: Prepare(
+            job=job, worker=worker.number, tasks=own[worker.number], channel=channel, secrets=secrets
+        ),
+    )
+    _undo_unless_all(fleet, job, prepared)
+    blocked = [number for number, linked in prepared.values.items() if not linked]
+    _undo_unless_all(fleet, job, fleet.call(calls.GO, Go(run=job["run"], attempt=job["attempt"], linked=not blocked)))
+    if blocked:
+        report.warn(
+            f"Worker 0 cannot be reached from {text.workers(blocked)} at {channel['address']}, port {channel['port']}. "
+            "So a failure stops the other workers only while a controller follows the run. "
+            "Open a port and set podplay_channel_port to it."
+        )
+
+
+def _undo_unless_all(fleet: Fleet, job: Job, replies: Replies[bool] | Replies[None]) -> None:
+    if problem := replies.problem():
+        first = min([*replies.refusals, *replies.unreachable])
+        fleet.call(
+            calls.STOP, StopRun(run=job["run"], reason={"kind": "undone", "grace": 1, "worker": first}, wait=True)
+        )
+        raise PodplayError(f"The start did not reach every worker, so it was undone.\n{problem}", problem.code)

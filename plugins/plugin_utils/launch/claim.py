@@ -1,0 +1,91 @@
+"""Claims every worker, and learns in the same round what each one lacks."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+
+from ...module_utils.protocol import calls
+from ...module_utils.protocol.answers import HeldClaim, Surveyed
+from ...module_utils.protocol.job import Job, UvTool
+from ...module_utils.protocol.requests import Claim, Reserve, Survey
+from .. import home
+from ..backends.workers.backend import cancel
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.settings import Settings
+from ..output import report
+from ..transport.fleet import Fleet
+
+_PATIENCE = 1.5  # the workers of a run that has just ended do not all let go in the same instant
+
+
+def for_job(fleet: Fleet, job: Job, settings: Settings, pretend: bool) -> dict[int, Surveyed]:
+    """The claims last as long as the fleet's connections, or pass to the run's supervisors."""
+    request: Survey = {
+        "claim": None if pretend else Claim(run=job["run"], owner=job["owner"], chips=job["split"]["chips"]),
+        "patience": _PATIENCE,
+        "first": False,
+        "uv": job["uv"],
+        "code": job["code"],
+        "packages": None if job["image"] else job["packages"],
+    }
+    # --replace was said of what held the pod at the launch, not of whatever a recovery finds there.
+    replacing = settings.replace and job["attempt"] == 1
+    answers = _ask(fleet, {**request, "patience": 0} if replacing else request)
+    holders = _holders(answer["busy"] for answer in answers.values())
+    if holders and replacing and (settings.force or all(holder["owner"] == job["owner"] for holder in holders)):
+        for holder in holders:
+            report.say(f"Cancelling the run {holder['run']} to replace it.")
+            cancel(fleet, holder["run"], settings.grace).all()
+        answers = _ask(fleet, request)
+        holders = _holders(answer["busy"] for answer in answers.values())
+    if holders:
+        raise PodplayError(_busy(job, holders, settings), Exit.NOT_STARTED)
+    count = len(answers)
+    report.through("claim", count, f"{count} worker{'s' * (count > 1)} of {job['pod']}")
+    return answers
+
+
+def look(fleet: Fleet, uv: UvTool) -> dict[int, Surveyed]:
+    """Only at uv, which can be installed beside a live run."""
+    request = Survey(claim=None, patience=0, first=False, uv=uv, code=None, packages=None)
+    return fleet.require(fleet.call(calls.SURVEY, request))
+
+
+def for_deletion(fleet: Fleet, force: bool) -> list[HeldClaim]:
+    """Keeps new runs off the pod. Returns the claims of those that are on it."""
+    claim = Claim(run="`podplay down`", owner=home.owner(), chips=None)
+    replies = fleet.call(calls.RESERVE, Reserve(claim=claim, patience=_PATIENCE))
+    return _holders((replies.values if force else replies.all()).values())
+
+
+def _ask(fleet: Fleet, request: Survey) -> dict[int, Surveyed]:
+    """The first worker decides between two launches at the same moment, so that one wins and not neither."""
+    fleet.require(fleet.call(calls.HELLO, {}, stage="claim"))
+    first, *others = fleet.workers
+    alone: Survey = {**request, "first": True}
+    answers = fleet.require(fleet.call(calls.SURVEY, alone, [first]))
+    if not any(answer["busy"] for answer in answers.values()):
+        answers.update(fleet.require(fleet.call(calls.SURVEY, request, others)))
+    return answers
+
+
+def _holders(claims: Iterable[list[HeldClaim]]) -> list[HeldClaim]:
+    return list({holder["run"]: holder for each in claims for holder in each}.values())
+
+
+def _busy(job: Job, holders: list[HeldClaim], settings: Settings) -> str:
+    lines = []
+    for holder in holders:
+        chips = f" on chips {text.ranges(holder['chips'])}" if holder["chips"] else ""
+        since = text.age(time.time() - holder.get("since", time.time()))
+        lines.append(f"The pod {job['pod']} is busy: the run {holder['run']} of {holder['owner']}{chips}, for {since}.")
+    mine = all(holder["owner"] == job["owner"] for holder in holders)
+    if job["attempt"] > 1:
+        remedy = "A recovery ends no other run. Once the pod is free, `podplay recover` tries again."
+    elif settings.replace and (mine or settings.force):
+        remedy = "It is still being set up, or runs as another Unix user. Wait, or see `podplay free`."
+    else:
+        remedy = f"See `podplay wait` and `podplay cancel`, or end it with --replace{'' if mine else ' --force'}."
+    return "\n".join([*lines, remedy])

@@ -1,0 +1,124 @@
+"""--down-after: the pod is deleted, or the user hears that it is still billing."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...module_utils.protocol.job import ApiOptions
+from ..backends.choice import Attached
+from ..model.cloud import DEAD, CloudLink, PodPlace
+from ..model.errors import PodplayError
+from ..model.run import Run
+from ..model.target import Target, pod_if_there
+from ..output import report
+from ..providers import choice as providers
+from . import saving
+from .follow import Ended
+
+
+@dataclass
+class DownAfter:
+    owed: CloudLink | None = None  # the pod that still has to be deleted
+    run: str | None = None  # that keeps it from being deleted now
+
+    def promise(self, target: Target, run: str | None = None) -> None:
+        """From here on, a command that ends early says what it left. The launcher does so for one that it interrupts."""
+        if not target.settings.down_after:
+            return
+        cloud = pod.cloud if not target.cluster and (pod := pod_if_there(target)) else None
+        if not cloud or target.pretend or providers.is_own(cloud["pod"]):
+            report.send(billing=None)
+            return
+        name, first = cloud["pod"]["name"], self.owed is None
+        self.owed, self.run = cloud, run
+        if not report.send(billing=_still_billing(name, run)) and first and not run:
+            report.say(f"If this playbook is interrupted, the pod {name} stays and bills until `podplay down`.")
+
+    def require_possible(self, target: Target, run: Run | None = None) -> None:
+        """`run` is one that was started earlier, perhaps long ago."""
+        if not target.settings.down_after:
+            return
+        if not run and target.settings.detach:
+            raise PodplayError(
+                "--down-after needs a controller that sees the run end, so it does not go with --detach."
+            )
+        if target.cluster:
+            raise PodplayError("--down-after does not apply on Kubernetes.")
+        if run and not pod_if_there(target):
+            report.warn(f"--down-after deletes nothing, as the pod {run.job['pod']} is not READY. See `podplay ls`.")
+            return
+        pod = target.pod()
+        if not pod.cloud or providers.is_own(pod.cloud["pod"]):
+            raise PodplayError("--down-after deletes a Cloud TPU pod, and not the one that it runs on. Drop it here.")
+        now = pod.whereabouts()
+        if run and run.job["cloud"] and now and run.job["cloud"]["nodes"] != now["nodes"]:
+            raise PodplayError(f"The run {run.id} ran on an earlier pod of this name, so --down-after does not apply.")
+
+    @contextlib.contextmanager
+    def told_of_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._give_up()
+            raise
+
+    def carry_out(self, attached: Attached, ended: Ended) -> bool:
+        """After the verdict, which a refusal here does not hide. Returns whether the pod was deleted."""
+        if not self.owed:
+            return False
+        self.run = None
+        if ended.status["state"] == "preempted" and attached.run.may_recover():
+            report.warn(f"The pod is kept for `podplay recover {attached.run.id}`.")
+        elif not ended.collected:
+            report.warn("The pod was not deleted, because not all of the run was collected. See `podplay collect`.")
+        elif _delete(attached, self.owed, must=ended.status["state"] == "succeeded"):
+            self.owed = None
+            return True
+        self._give_up()
+        return False
+
+    def _give_up(self) -> None:
+        if cloud := self.owed:
+            self.owed = None
+            tell_what_is_left(cloud["pod"], cloud["options"], self.run)
+
+
+def _still_billing(pod: str, run: str | None = None) -> str:
+    later = f", and so does `podplay wait {run} --down-after` once the run has ended" if run else ""
+    return f"The pod {pod} was not deleted and is still billing. `podplay down --pod {pod}` deletes it{later}."
+
+
+def tell_what_is_left(pod: PodPlace, options: ApiOptions, run: str | None = None) -> None:
+    name = pod["name"]
+    try:
+        found = providers.cloud(options).look(pod)
+        state = found["state"] if found else None
+    except PodplayError:
+        state = "READY"
+    if state in DEAD:
+        report.warn(f"The pod {name} is {state}, and uses quota until `podplay down --pod {name}`.")
+    elif state == "READY":
+        report.warn(_still_billing(name, run))
+    elif state and state != "DELETING":
+        report.warn(f"The pod {name} is {state}, and is billing once it is up. `podplay down --pod {name}` deletes it.")
+    report.send(billing=None)
+
+
+def _delete(attached: Attached, cloud: CloudLink, must: bool) -> bool:
+    pod = cloud["pod"]
+    report.send(billing=f"The pod {pod['name']} may still be billing. `podplay down --pod {pod['name']}` deletes it.")
+    saved = False
+    try:
+        with saving.before_deletion(attached.target, attached.store, pod, force=False):
+            saved = True
+            providers.cloud(cloud["options"]).delete(pod)
+    except PodplayError as error:
+        if saved and must:
+            raise
+        report.warn(str(error))
+        return False
+    report.send(billing=None)
+    report.say(f"The pod {pod['name']} is deleted.")
+    return True

@@ -1,0 +1,85 @@
+"""Stays with a run until it has ended, collects it and gives its verdict."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ...module_utils.system import files
+from ..backends.choice import Attached
+from ..backends.seam import Fetched, Watching
+from ..model import text, verdict
+from ..model.errors import Exit, PodplayError
+from ..model.results import Verdict
+from ..model.status import Status
+from ..output import report
+from ..output.explanation import explain
+from ..output.lines import Screen
+from ..providers import fate
+from ..store import copies
+from ..store.seam import keep_end
+
+
+class Ended(NamedTuple):
+    status: Status
+    collected: bool  # all of it
+    changed: bool = False
+
+
+def watch(attached: Attached, shown: bool) -> Ended:
+    target, _, backend, run = attached
+    settings = target.settings
+    report.send(run=run.id)
+    # With --json, standard output is for the JSON alone.
+    screen = Screen(report.say if settings.json else report.output, live=True) if shown else None
+    watching = Watching(screen, copies.made(attached.folder()), follow=True, timeout=settings.wait_timeout)
+    streamed = backend.stream(run, watching)
+    if streamed.timed_out:
+        if settings.json:
+            report.result(run.status())
+        raise PodplayError(f"The run {run.id} has not ended yet, and goes on.", Exit.STILL_RUNNING)
+    gathered = collect(attached) if streamed.reached else streamed
+    whole = len(streamed.workers & gathered.workers) == run.job["worker_count"]
+    return Ended(settle(attached, settings.preemption_wait), whole, gathered.changed)
+
+
+def collect(attached: Attached, workers: set[int] | None = None) -> Fetched:
+    fetched = attached.backend.collect(attached.run, copies.made(attached.folder()), workers)
+    if fetched.problem:
+        report.warn(f"Only part of the run was collected.\n{fetched.problem}")
+    return fetched
+
+
+def settle(attached: Attached, patience: float = 0) -> Status:
+    """The run's status, with the cloud's opinion heard, and written down if it is final."""
+    run = attached.run
+    status = run.status()
+    if run.job["cloud"] and not run.settled:
+        status = fate.review(run.job, status, patience)
+    try:
+        keep_end(attached.store, run, status)
+        if (folder := attached.folder()).is_dir():
+            files.write_json(str(folder / "status.json"), status, 0o666)
+    except OSError as error:
+        report.warn(f"The run's status could not be saved on this machine: {error.strerror}.")
+    return status
+
+
+def conclude(ended: Ended, folder: Path, as_json: bool) -> Verdict:
+    status = ended.status
+    code, message = verdict.exit_code(status), explain(status)
+    if folder.is_dir() and any(folder.iterdir()):
+        message += f"\nLogs: {os.path.relpath(folder)}"
+    if as_json:
+        report.result(status)
+    if not (code and report.send(error=text.harmless(message), exit=int(code))):
+        report.say(message)
+    return {
+        "changed": ended.changed,
+        "run": status["run"],
+        "status": status,
+        "exit_code": int(code),
+        "report": message,
+        "finished": True,
+    }

@@ -1,0 +1,141 @@
+"""Settles what a launch will do, and refuses bad input before anything is sent."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import shlex
+import time
+from typing import NamedTuple
+
+from ...module_utils.protocol import withheld
+from ...module_utils.protocol.job import Identity, Job, UvTool, Work
+from ...module_utils.protocol.states import FORMAT, USUAL_GRACE
+from .. import home
+from ..backends.seam import Place
+from ..code import entry, origin, packages, snapshot
+from ..model import text
+from ..model.errors import PodplayError
+from ..model.settings import Settings, table
+from ..model.target import Target
+from ..output import report
+from . import exposure
+
+_MOST_BYTES = 100_000
+_RESULTS = {"checkout", "venv", "started", "result", "state", "cause", "exit_code"}  # what our roles publish
+
+
+class Plan(NamedTuple):
+    job: Job
+    pushed: str | None = None  # a commit that the workers are to fetch from the origin themselves
+
+
+def new(target: Target, place: Place, starting: bool) -> Plan:
+    settings = target.settings
+    if starting and not (settings.script or settings.module or settings.command):
+        raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
+    pinned, work = _pin(target, place.platform, starting)
+    if place.fetches:
+        origin.require_pushed(pinned)
+    pushed = origin.newest_pushed(pinned) if settings.fetch == "origin" and not place.fetches else None
+    return Plan({**work, **identity(place, settings)}, pushed)
+
+
+def identity(place: Place, settings: Settings) -> Identity:
+    return {
+        "run": home.new_run_id(),
+        "attempt": 1,
+        "owner": home.owner(),
+        "created": time.time(),
+        "pod": place.name,
+        "platform": place.platform,
+        "worker_count": place.worker_count,
+        "uv": uv_tool(settings),
+        "recover": settings.recover,
+        "cloud": place.cloud,
+    }
+
+
+def uv_tool(settings: Settings) -> UvTool:
+    return {"version": settings.uv_version, "path": settings.uv_path}
+
+
+def _pin(target: Target, platform: str, starting: bool) -> tuple[snapshot.Snapshot, Work]:
+    for setting in table():
+        getattr(target.settings, setting.name)
+    _warn_of_typos(target.variable_names())
+    gathered = target.secrets()
+    settings, secrets = target.settings.but(gathered.settings), gathered.secrets
+    env = {name: value for name, value in settings.job_env().items() if name not in secrets["env"]}
+    left_behind = exposure.secret_files(settings, target.password_files(), starting)
+    pinned = snapshot.take(settings.repo, settings.commit, settings.include, left_behind)
+    what = entry.find(pinned, settings)
+    _check_text(withheld.revealed(what["argv"], secrets["texts"]), {**env, **secrets["env"]})
+    exposure.warn(settings, env, gathered)
+    needed = packages.describe(pinned, what, settings, platform)
+    if settings.heartbeat_timeout < 1:
+        raise PodplayError(f"{settings.called('heartbeat_timeout')} must be 1 s or more.")
+    return pinned, {
+        "format": FORMAT,
+        "code": pinned.code,
+        "entry": what,
+        "packages": needed,
+        "resolution": None,
+        "image": {"ref": settings.image, "args": settings.container_args} if settings.image else None,
+        "framework": settings.framework or needed["framework"],
+        "profile": settings.profile,
+        "env": env,
+        "secrets": sorted(secrets["env"]),
+        "masked": gathered.named,
+        "withheld": sorted(secrets["texts"]),
+        "split": {
+            "chips_per_process": settings.chips_per_process,
+            "independent": settings.independent,
+            "chips": text.parse_ranges(settings.chips, 16, "chip") if settings.chips else None,
+        },
+        "limits": {
+            "timeout": settings.timeout,
+            "stall_timeout": settings.stall_timeout,
+            "grace": USUAL_GRACE if settings.grace is None else settings.grace,
+            "failure_grace": settings.failure_grace,
+            "heartbeat_timeout": settings.heartbeat_timeout,
+            "independent": settings.independent,
+        },
+    }
+
+
+def _warn_of_typos(variables: list[str]) -> None:
+    """Only of near misses: a site may have variables of its own with our prefix."""
+    known = {setting.name for setting in table()}
+    for name in variables:
+        if name.startswith("podplay_") and (short := name.removeprefix("podplay_")) not in known | _RESULTS:
+            for meant in difflib.get_close_matches(short, known, n=1, cutoff=0.8):
+                report.warn(f"The variable {name} has no effect. Did you mean podplay_{meant}?")
+
+
+def _check_text(argv: list[str], env: dict[str, str]) -> None:
+    for name in env:
+        if not re.fullmatch(r"[^=\s\0]+", name):
+            raise PodplayError(f"'{name}' cannot be the name of a variable.")
+    named = {f"The variable {name}": value for name, value in env.items()}
+    named.update({f"Argument {number}": value for number, value in enumerate(argv)})
+    for name, value in named.items():
+        if "\0" in value:
+            raise PodplayError(f"{name} holds a NUL character, which no program can be given.")
+        if len(value.encode(errors="surrogateescape")) > _MOST_BYTES:
+            raise PodplayError(f"{name} is longer than the limit of 100 kB. Put it in a file of the repository.")
+
+
+def announce(job: Job, practice_shape: str | None) -> None:
+    code = job["code"]
+    if practice_shape:
+        report.say(f"Practice pod: the shape of a {practice_shape} on this machine's CPU. No TPU is used.")
+    edits = f" ({(code['base'] or 'no commit')[:12]} with uncommitted changes)" * (code["commit"] != code["base"])
+    report.say(f"Code: {code['commit'][:12]}{edits}")
+
+
+def say_what_would_run(job: Job) -> None:
+    what = job["entry"]
+    line = shlex.join(what["argv"] if what["kind"] == "command" else ["python", *what["argv"]])
+    where = "the repository's root" if what["folder"] == "." else f"{what['folder']}/"
+    report.say(f"Would run `{line}` in {where}, and started nothing.")

@@ -1,0 +1,158 @@
+"""Brings a preempted run back: the pod as it was, then the same snapshot and packages as the next attempt."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import NamedTuple
+
+from ...module_utils.protocol.job import Job, Whereabouts
+from ..backends.choice import Attached
+from ..backends.workers.backend import Workers
+from ..model import text
+from ..model.cloud import PodInfo, is_usable, place_of
+from ..model.errors import Exit, PodplayError
+from ..model.run import Run
+from ..model.status import Status
+from ..model.target import Target, pod_if_there
+from ..output import report
+from ..providers import choice as providers
+from ..providers import fate
+from ..providers.seam import NoRoom
+from ..store import cancellation
+from ..store.seam import RunStore, keep_end
+from . import down_after, prepare_host, saving
+from .down_after import DownAfter
+from .plan import Plan
+from .sequence import Launch, Progress
+
+
+class Repaired(NamedTuple):
+    attached: Attached  # the next attempt, over connections that the caller has to close
+    failed: Status | None = None  # if that was the last allowed one, and was preempted before it could start
+
+
+def is_overtaken(attached: Attached) -> bool:
+    job = attached.run.job
+    return attached.store.recall(job["run"]).get("job", job)["attempt"] > job["attempt"]
+
+
+def bring_back(attached: Attached, status: Status, deletion: DownAfter) -> Repaired:
+    """For a controller that is following the run, beside which a scheduled `recover` may be at work."""
+    target, store, backend, run = attached
+    with store.turn(run.id, wait=True):
+        if not is_overtaken(attached):
+            try:
+                return repair(attached, status, run.job["recover"] or 0, patient=True)
+            except PodplayError as error:
+                if error.code == Exit.CANCELLED:  # which has said what is left of the pod
+                    deletion.owed = None
+                raise
+        backend.close()
+        target = target.other(run.job["pod"], afresh=True)
+        return Repaired(Attached(target, store, Workers(target, store), run).again())
+
+
+def repair(attached: Attached, status: Status, allowed: int, patient: bool) -> Repaired:
+    """With `patient`, it waits for capacity."""
+    target, store, backend, run = attached
+    job = run.job
+    if cancellation.asked(store, run.id):
+        raise _cancelled(run.id)
+    target.secrets(job)
+    report.send(recovering=run.id)
+    backend.close()
+    try:
+        if job["cloud"]:
+            with cancellation.watched(store, run.id):
+                _save_what_is_left(target, store, job, job["cloud"], status)
+        while True:
+            repaired = _next_attempt(target, store, job, patient)
+            job, cause = repaired.attached.run.job, repaired.failed and repaired.failed["cause"]
+            if not cause or job["attempt"] > allowed:
+                return repaired
+            report.say(f"{cause['summary']} That used a recovery before the run could start. Trying again.")
+    except cancellation.Cancelled:
+        if cloud := job["cloud"]:
+            down_after.tell_what_is_left(place_of(job["pod"], cloud), cloud["options"])
+            report.say("A pod that was asked for this very moment may still come up. `podplay ls` shows it.")
+        raise _cancelled(run.id) from None
+
+
+def _cancelled(run: str) -> PodplayError:
+    return PodplayError(
+        f"The run {run} was cancelled, so it is not recovered. `podplay rerun` repeats it.", Exit.CANCELLED
+    )
+
+
+def _save_what_is_left(target: Target, store: RunStore, job: Job, cloud: Whereabouts, status: Status) -> None:
+    """A worker that is gone cannot be helped. One that still answers is not deleted with something unsaved."""
+    with contextlib.closing(Workers(target, store)) as workers:
+        refusals = saving.everything(target, store, workers)[0] if pod_if_there(target) else {}
+    if status["cause"] and status["cause"]["kind"] == "shutdown":  # a host that is going down can still look READY
+        fate.await_reason(job, target.settings.preemption_wait)
+    if refusals and not is_usable(providers.cloud(cloud["options"]).look(place_of(job["pod"], cloud))):
+        raise PodplayError(
+            f"{text.fold(refusals)}\nSo the pod {job['pod']} was not replaced. `podplay recover` tries again.",
+            Exit.PREEMPTED,
+        )
+
+
+def _next_attempt(target: Target, store: RunStore, last: Job, patient: bool) -> Repaired:
+    job: Job = {**last, "attempt": last["attempt"] + 1}
+    if cloud := last["cloud"]:
+        with cancellation.watched(store, job["run"]):
+            pod = _await_pod(store, last, cloud, target.settings.up_timeout, patient)
+        job["cloud"] = {**cloud, "nodes": {node["name"]: node["id"] for node in pod["nodes"]}}
+    job["created"] = time.time()
+    try:
+        return Repaired(_start(target, store, job))
+    except PodplayError as error:
+        patience = target.settings.preemption_wait if error.code == Exit.UNREACHABLE else 0
+        with cancellation.watched(store, job["run"]):
+            reason = job["cloud"] and fate.await_reason(job, patience)
+        if not reason:
+            raise
+        run = Run(job, {}, dict.fromkeys(range(job["worker_count"]), reason))
+        status = fate.preempted(job, run.status(), reason)
+        keep_end(store, run, status)
+        return Repaired(Attached(target, store, Workers(target, store), run), status)
+
+
+def _start(target: Target, store: RunStore, job: Job) -> Attached:
+    with contextlib.ExitStack() as on_failure:
+        with cancellation.watched(store, job["run"]):
+            target = target.other(job["pod"], afresh=bool(job["cloud"]))
+            fleet = prepare_host.welcome(target)[0] if job["cloud"] else None
+            launch = Launch(target, store, Progress(Plan(job)), fleet)
+            on_failure.callback(launch.backend.close)
+            job["created"], job["cloud"] = time.time(), launch.backend.place().cloud
+            launch.vet()
+            launch.announce()
+            launch.install_packages()
+        launch.start()  # brief, and not to be broken off halfway
+        run = Run(job)
+        if cancellation.asked(store, run.id):  # too late to prevent the start, and perhaps too early to find it
+            launch.backend.stop(run)
+        on_failure.pop_all()
+    return Attached(target, store, launch.backend, run)
+
+
+def _await_pod(store: RunStore, job: Job, cloud: Whereabouts, limit: float | None, patient: bool) -> PodInfo:
+    deadline, pause = time.monotonic() + (limit or float("inf")), 5.0
+    while True:
+        try:
+            return providers.cloud(cloud["options"]).restore(
+                place_of(job["pod"], cloud),
+                limit,
+                begun=store.recall(job["run"]).get("replacing") == job["attempt"],
+                beginning=lambda: store.remember(job["run"], {"replacing": job["attempt"]}),
+            )
+        except NoRoom as error:  # the usual state of a zone just after a preemption
+            if not patient:
+                raise
+            if time.monotonic() + pause > deadline:
+                raise PodplayError(f"{error}\n`podplay recover` tries again.", Exit.PREEMPTED) from None
+            report.say(f"{error} Trying again in {pause:g} s.")
+            time.sleep(pause)
+            pause = min(300.0, 2 * pause)

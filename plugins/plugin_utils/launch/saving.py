@@ -1,0 +1,95 @@
+"""Saves what is on a pod's workers before the pod goes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from ..backends.choice import Attached
+from ..backends.workers.backend import Workers, cancel
+from ..model.cloud import PodInfo, is_same
+from ..model.errors import Exit, PodplayError, explained
+from ..model.run import Run, outline
+from ..model.target import Target
+from ..output import report
+from ..store.seam import RunStore
+from ..transport.fleet import Replies
+from . import claim, follow
+
+# The workers keep their disks, and cannot be asked what is on them.
+_ASLEEP = ("STOPPING", "STOPPED", "STARTING", "RESTARTING", "REPAIRING")
+
+
+def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[int, str], dict[int, str]]:
+    """Every attempt at every run that has a folder on a worker. Returns those that refused, and those out of reach."""
+    known, listed = workers.finder().all()
+    described = {(run.id, run.job["attempt"]): run for run in known}
+    holders: dict[tuple[str, int], set[int]] = {}
+    for number, found in listed.values.items():
+        for each in found:  # a worker names only its latest attempt
+            for attempt in range(1, each["attempt"] + 1):
+                holders.setdefault((each["run"], attempt), set()).add(number)
+    missing, pod = dict(listed.refusals), target.pod()
+    for (name, attempt), numbers in sorted(holders.items()):
+        run = described.get((name, attempt)) or Run(outline(name, attempt, pod.name, pod.size), damaged=True)
+        attached = Attached(target, store, workers, run)
+        fetched = follow.collect(attached, numbers)
+        missing.update(fetched.missing)
+        if (name, attempt) in described:
+            follow.settle(attached)
+        with contextlib.suppress(OSError):
+            attached.folder().rmdir()  # if it is empty, the attempt ran on an earlier pod
+        if attached.folder().exists() and not fetched.missing:
+            report.say(f"Collected the run {name} into {attached.folder()}.")
+    unreachable = dict(workers.connect().down)
+    return {number: why for number, why in missing.items() if number not in unreachable}, unreachable
+
+
+@contextlib.contextmanager
+def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool) -> Iterator[None]:
+    """Saves all of the pod or refuses, and keeps new runs off it meanwhile. With `force`, it saves what can be saved."""
+
+    @contextlib.contextmanager
+    def or_refuse() -> Iterator[None]:
+        try:
+            yield
+        except (PodplayError, OSError) as error:
+            code = error.code if isinstance(error, PodplayError) else Exit.NOT_STARTED
+            if not force:
+                remedy = f"`podplay down --pod {pod['name']} --force` deletes it anyway."
+                raise PodplayError(f"{explained(error)}\nThe pod was not deleted. {remedy}", code) from None
+            report.warn(f"Not everything was collected: {error}")
+
+    target = target.other(pod["name"])
+    with contextlib.closing(Workers(target, store)) as workers:
+        if pod["state"] == "READY":
+            with or_refuse():
+                _clear(target, workers, pod, force)
+            with or_refuse():
+                _require_in_inventory(target, pod)
+                Replies({}, *everything(target, store, workers)).all()
+        with or_refuse():
+            _require_awake(pod)
+        yield
+
+
+def _require_awake(pod: PodInfo) -> None:
+    if pod["state"] in _ASLEEP:
+        raise PodplayError(
+            f"The pod {pod['name']} is {pod['state']}, so what is on it cannot be saved. Run `podplay up` first.",
+            Exit.NOT_STARTED,
+        )
+
+
+def _require_in_inventory(target: Target, pod: PodInfo) -> None:
+    cloud = target.pod().cloud
+    if not cloud or not is_same(cloud["pod"], pod):
+        raise PodplayError(f"The inventory's {pod['name']} is another pod than this one. Give -z.", Exit.NOT_STARTED)
+
+
+def _clear(target: Target, workers: Workers, pod: PodInfo, force: bool) -> None:
+    _require_in_inventory(target, pod)
+    for holder in claim.for_deletion(workers.connect(), force):
+        if not force:
+            raise PodplayError(f"The run {holder['run']} of {holder['owner']} is live.", Exit.NOT_STARTED)
+        cancel(workers.connect(), holder["run"], target.settings.grace)

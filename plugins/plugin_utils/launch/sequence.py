@@ -1,0 +1,140 @@
+"""One launch: its steps in their order, each given what the earlier ones found.
+
+A step first does whatever it depends on that has not been done, so that every role also works alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...module_utils.protocol.answers import Surveyed
+from ...module_utils.protocol.job import Job
+from .. import home
+from ..backends.choice import backend_for
+from ..backends.workers.backend import Workers
+from ..model import text
+from ..model.errors import Exit, PodplayError
+from ..model.target import Target
+from ..output import report
+from ..store.seam import RunStore
+from ..transport.fleet import Fleet
+from ..transport.receiver import cannot_write
+from . import claim, install_packages, install_uv, plan, pull_image, send_code
+from .down_after import DownAfter
+
+
+@dataclass
+class Progress:
+    """What has been found so far. It passes from one task of a playbook to the next."""
+
+    plan: plan.Plan | None = None
+    survey: dict[int, Surveyed] | None = None
+    changed: dict[str, set[int]] = field(default_factory=dict)  # by step, for those that are done
+    down_after: DownAfter = field(default_factory=DownAfter)
+
+
+class Launch:
+    def __init__(self, target: Target, store: RunStore, progress: Progress | None = None, fleet: Fleet | None = None):
+        self.target, self.store, self.progress = target, store, progress or Progress()
+        self.apart = False  # whether the other workers go on when one fails, as in a set-up role
+        self.backend = Workers(target, store, fleet) if fleet else backend_for(target, store)
+
+    def plan(self, starting: bool) -> plan.Plan:
+        self.progress.plan = self.progress.plan or plan.new(self.target, self.backend.place(), starting)
+        return self.progress.plan
+
+    def job(self) -> Job:
+        return self.plan(starting=False).job
+
+    def workers(self) -> Fleet | None:
+        """Those that we have to set up. A cluster's pods do that themselves."""
+        if not isinstance(self.backend, Workers):
+            return None
+        fleet = self.backend.connect()
+        fleet.apart = self.apart
+        return fleet
+
+    def problem(self) -> PodplayError | None:
+        """That of the workers which the others have left behind."""
+        return fleet.problem() if (fleet := self.open_fleet()) else None
+
+    def open_fleet(self) -> Fleet | None:
+        return self.backend.fleet if isinstance(self.backend, Workers) else None
+
+    def announce(self) -> None:
+        pod = self.target.pod() if isinstance(self.backend, Workers) else None
+        plan.announce(self.job(), pod.accelerator_type if pod and pod.practice else None)
+
+    def vet(self) -> Job:
+        """Refuses what cannot run, before anything is sent."""
+        if not (self.progress.plan and self.job()["attempt"] > 1):
+            self.progress.down_after.promise(self.target)
+        job = self.plan(starting=True).job
+        self.progress.down_after.require_possible(self.target)
+        self.backend.vet(job)
+        return job
+
+    def claim(self) -> dict[int, Surveyed]:
+        if self.progress.survey is None:
+            job, fleet = self.job(), self.workers()
+            self.progress.survey = claim.for_job(fleet, job, self.target.settings, self.target.pretend) if fleet else {}
+        return self.progress.survey
+
+    def install_uv(self) -> set[int]:
+        settings, changed = self.target.settings, self.progress.changed
+        in_image = self.progress.plan and self.job()["image"]
+        if "uv" not in changed and not in_image and (fleet := self.workers()):
+            survey = self.progress.survey or claim.look(fleet, plan.uv_tool(settings))
+            changed["uv"] = install_uv.ensure(fleet, survey, settings, self._only_looks("uv"))
+            self._require_done("uv")
+        return changed.get("uv", set())
+
+    def check_out(self) -> set[int]:
+        (job, pushed), survey, changed = self.plan(starting=False), self.claim(), self.progress.changed
+        if "checkout" not in changed and (fleet := self.workers()):
+            changed["checkout"] = send_code.ensure(fleet, survey, job["code"], pushed, self._only_looks("checkout"))
+            self._require_done("checkout")
+        return changed.get("checkout", set())
+
+    def install_packages(self) -> set[int]:
+        job, survey, changed = self.job(), self.claim(), self.progress.changed
+        self.install_uv()
+        self.check_out()
+        if "venv" not in changed and (fleet := self.workers()):
+            if job["image"]:
+                job["image"], changed["venv"] = pull_image.ensure(fleet, job["image"], self.target.pretend)
+            else:
+                job["resolution"], changed["venv"] = install_packages.ensure(
+                    fleet, survey, job, self.target, self.store, self._only_looks("venv")
+                )
+                self._require_done("venv")
+        return changed.get("venv", set())
+
+    def _only_looks(self, role: str) -> bool:
+        return self.target.pretend or role in self.target.skipped
+
+    def _require_done(self, role: str) -> None:
+        if role in self.target.skipped and (behind := self.progress.changed[role]) and not self.target.pretend:
+            raise PodplayError(
+                f"--skip-tags leaves out podplay_{role}, which has work to do on {text.workers(behind)}. Drop it.",
+                Exit.NOT_STARTED,
+            )
+
+    def start(self) -> str:
+        """Returns the state that the run is then in."""
+        self.install_packages()
+        job, settings = self.job(), self.target.settings
+        if not settings.detach and job["attempt"] == 1:
+            _make_logs_dir(Path(settings.logs_dir).expanduser())
+        state = self.backend.start(job)
+        report.send(run=job["run"])
+        report.through("start", job["worker_count"], f"run {job['run']}")
+        return state
+
+
+def _make_logs_dir(place: Path) -> None:
+    try:
+        home.make_ignored(place)
+    except OSError as error:
+        raise PodplayError(cannot_write(place, error)) from None

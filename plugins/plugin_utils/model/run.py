@@ -1,0 +1,91 @@
+"""One attempt at a run, as it was last seen."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import cast
+
+from ...module_utils.protocol.job import Job
+from ...module_utils.protocol.record import Record, Stop
+from ...module_utils.protocol.states import FORMAT, LIVE_STATES, USUAL_GRACE
+from . import text, verdict
+from .errors import PodplayError
+from .status import Status
+
+
+@dataclass
+class Run:
+    job: Job
+    records: dict[int, Record | None] = field(default_factory=dict)  # None: it cannot be read; no key: there is none
+    unreachable: dict[int, str] = field(default_factory=dict)
+    settled: Status | None = None  # an end that was seen before, and stands when the workers can no longer tell
+    damaged: bool = False  # no copy of its job.json can be read, so `job` is an outline
+    told: Status | None = None  # by a backend that knows more than the records do
+
+    def __post_init__(self) -> None:
+        if self.job.get("format", 1) > FORMAT:
+            raise PodplayError(f"The run {self.id} was recorded by a newer podplay. Upgrade this one.")
+
+    @property
+    def id(self) -> str:
+        return self.job["run"]
+
+    @property
+    def frozen(self) -> list[int]:
+        """The workers whose supervisor is stopped, as by SIGSTOP."""
+        return [number for number, record in self.reached().items() if record.get("frozen")]
+
+    def reached(self) -> dict[int, Record]:
+        return {n: record for n, record in sorted(self.records.items()) if record and n not in self.unreachable}
+
+    def common_stop(self) -> Stop | None:
+        """A reason to stop that one worker has and that holds for all. Any other says more than a loss does."""
+        stops = [record["stop"] for record in self.reached().values() if record["stop"]]
+        stops = [stop for stop in stops if stop["kind"] == "cancel" or not self.job["limits"]["independent"]]
+        return min(stops, key=lambda stop: stop["kind"] == "lost", default=None)
+
+    def _without_the_frozen(self) -> dict[int, Record | None]:
+        """The verdict on a run that has been stopped does not wait for them. A cancel is true only once they end."""
+        records, stop = dict(self.records), self.common_stop() if self.frozen else None
+        if stop and stop["kind"] != "cancel":
+            for number, record in self.reached().items():
+                if record.get("frozen"):
+                    records[number] = {**record, "state": "lost", "stop": record["stop"] or stop}
+        return records
+
+    def status(self) -> Status:
+        status = self.told or verdict.judge(self.job, self._without_the_frozen(), self.unreachable)
+        unclear = status["state"] == "lost" or any(worker["state"] == "unreachable" for worker in status["workers"])
+        return self.settled if self.settled and (unclear or self.settled["state"] == "preempted") else status
+
+    def is_live(self) -> bool:
+        return self.status()["state"] in LIVE_STATES
+
+    def may_recover(self) -> bool:
+        return self.job["attempt"] <= (self.job["recover"] or 0)
+
+    def frozen_warning(self) -> str:
+        return (
+            f"The supervisor on {text.workers(self.frozen)} is stopped, as by SIGSTOP, and keeps its chips claimed. "
+            f"`podplay cancel {self.id}` ends it."
+        )
+
+
+def outline(run: str, attempt: int, pod: str, worker_count: int, created: float = 0.0) -> Job:
+    """In place of a job.json that cannot be had. It is enough to show, collect and stop the run, and for nothing else."""
+    job = {
+        "run": run,
+        "attempt": attempt,
+        "pod": pod,
+        "worker_count": worker_count,
+        "owner": "unknown",
+        "platform": "unknown",
+        "created": created,
+        "code": {"commit": "unknown"},
+        "entry": {"kind": "unknown", "name": "(its job.json cannot be read)"},
+        "limits": {"grace": USUAL_GRACE, "failure_grace": 0, "stall_timeout": None, "independent": True},
+        "cloud": None,
+        "profile": False,
+        "recover": 0,
+    }
+    return cast(Job, job)

@@ -1,0 +1,52 @@
+"""The RunStore in a folder of this machine: PODPLAY_HOME."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+from collections.abc import Iterator
+from pathlib import Path
+from typing import cast
+
+from ...module_utils.protocol.job import Resolution
+from ...module_utils.system import files
+from .. import home
+from .seam import Kept
+
+
+class FolderStore:
+    def __init__(self, top: Path) -> None:
+        self._top = top
+
+    def _made(self, *names: str) -> Path:
+        home.make_ignored(self._top)
+        self._top.joinpath(*names).mkdir(parents=True, exist_ok=True)
+        return self._top.joinpath(*names)
+
+    def runs(self) -> list[str]:
+        return files.names_in(str(self._top / "runs"))[::-1]
+
+    def recall(self, run: str) -> Kept:
+        return cast(Kept, files.read_json(str(self._top / "runs" / run / "run.json")) or {})
+
+    def remember(self, run: str, news: Kept) -> None:
+        place = self._made("runs", run)
+        with (place / "run.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            files.write_json(str(place / "run.json"), {"format": 1, **self.recall(run), **news})
+
+    @contextlib.contextmanager
+    def turn(self, run: str, wait: bool) -> Iterator[bool]:
+        with (self._made("runs", run) / "recovery.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            except BlockingIOError:
+                yield False
+            else:
+                yield True
+
+    def resolution(self, identity: str) -> Resolution | None:
+        return cast(Resolution | None, files.read_json(str(self._top / "resolutions" / f"{identity}.json")) or None)
+
+    def keep_resolution(self, resolution: Resolution) -> None:
+        files.write_json(str(self._made("resolutions") / f"{resolution['id']}.json"), resolution)

@@ -1,0 +1,67 @@
+"""RunStore, and what is asked of any."""
+
+from __future__ import annotations
+
+import re
+from contextlib import AbstractContextManager
+from typing import Protocol, TypedDict
+
+from ...module_utils.protocol.job import Job, Resolution
+from ...module_utils.protocol.states import LIVE_STATES
+from ..model.errors import PodplayError
+from ..model.run import Run
+from ..model.status import Status
+
+
+class Kept(TypedDict, total=False):
+    """run.json"""
+
+    format: int
+    job: Job  # of its latest attempt
+    status: Status | None  # the last final one
+    logs_dir: str
+    cancelled: bool
+    replacing: int  # the attempt whose pod a recovery has begun to replace
+
+
+class RunStore(Protocol):
+    def runs(self) -> list[str]:
+        """Newest first."""
+
+    def recall(self, run: str) -> Kept:
+        """Empty for a run that is unknown or cannot be read."""
+
+    def remember(self, run: str, news: Kept) -> None:
+        """Adds to what is kept. What another process adds at the same moment is not lost."""
+
+    def turn(self, run: str, wait: bool) -> AbstractContextManager[bool]:
+        """Whether this is the only process that acts for the run. The turn of one that dies is over."""
+
+    def resolution(self, identity: str) -> Resolution | None: ...
+
+    def keep_resolution(self, resolution: Resolution) -> None: ...
+
+
+def full_id(store: RunStore, part: str) -> str:
+    """A run that the store knows may be named by the start or the end of its id."""
+    fitting = [known for known in store.runs() if known.startswith(part) or known.endswith(part)]
+    if len(fitting) == 1:
+        return fitting[0]
+    if not re.fullmatch(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}", part):
+        raise PodplayError(f"'{part}' is not a run's id, or a part of only one. `podplay status --all` lists the runs.")
+    return part
+
+
+def settled(store: RunStore, job: Job) -> Status | None:
+    """The end of this attempt, if one has been seen."""
+    kept = store.recall(job["run"]).get("status")
+    return kept if kept and kept["attempt"] == job["attempt"] and kept["state"] not in (*LIVE_STATES, "lost") else None
+
+
+def keep_end(store: RunStore, run: Run, status: Status) -> None:
+    kept = store.recall(run.id)
+    is_latest = kept.get("job", run.job)["attempt"] <= status["attempt"]
+    is_whole = not (run.damaged or run.told)  # or its job is only an outline
+    if status["state"] not in LIVE_STATES and is_whole and is_latest and kept.get("status") != status:
+        store.remember(run.id, {"job": run.job, "status": status})
+        run.settled = settled(store, run.job)

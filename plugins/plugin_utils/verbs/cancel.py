@@ -1,0 +1,53 @@
+"""Ends a run on request."""
+
+from __future__ import annotations
+
+from ...module_utils.protocol.states import LIVE_STATES
+from .. import home
+from ..backends.choice import attach
+from ..launch import follow
+from ..model.errors import Exit, PodplayError
+from ..model.results import WithStatus
+from ..model.run import Run
+from ..model.status import Status
+from ..model.target import Target
+from ..output import report
+from ..store.seam import RunStore
+
+
+def cancel(target: Target, store: RunStore) -> WithStatus:
+    with attach(target, store) as attached:
+        run, before = attached.run, attached.run.status()
+        if before["owner"] != home.owner() and not target.settings.force:
+            whose = (
+                "may be anyone's, as its job.json cannot be read" if run.damaged else f"belongs to {before['owner']}"
+            )
+            raise PodplayError(f"The run {run.id} {whose}. To end it anyway, add --force.", Exit.NOT_STARTED)
+        if target.pretend:
+            report.say(f"The run {run.id} is {before['state']}. A dry run cancels nothing.")
+            return {"changed": run.is_live(), "status": before}
+        if store.recall(run.id):
+            store.remember(run.id, {"cancelled": True})  # also keeps `recover` from bringing it back
+        changed, problem = attached.backend.stop(run)
+        status = follow.settle(attached.again())
+    if problem and status["state"] == "cancelled":  # on the workers that answered
+        status = {**status, "state": "stopping", "cause": None, "ended": None}
+    if target.settings.json:
+        report.result(status)
+    if problem:
+        raise PodplayError(f"The run {run.id} may still have processes.\n{problem}", problem.code)
+    if status["state"] in LIVE_STATES:
+        raise PodplayError(
+            f"The run {run.id} is still {status['state']}. Run `podplay cancel {run.id}` again.", Exit.FAILED
+        )
+    report.through("cancel", run.job["worker_count"], f"the run {run.id} {_how_it_ended(run, status, changed)}")
+    return {"changed": changed, "status": status}
+
+
+def _how_it_ended(run: Run, status: Status, changed: bool) -> str:
+    if changed and status["state"] == "cancelled":
+        return "is cancelled; `podplay collect` fetches its logs"
+    ended = f"had already ended ({status['state']})" + "; what was left of it is gone" * changed
+    if status["state"] == "preempted" and run.job["cloud"]:
+        ended += " and will not be recovered; `podplay ls` shows whether a new pod is billing"
+    return ended

@@ -1,0 +1,59 @@
+"""One check of a run, and one repair if it was preempted."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ..backends.choice import Attached, attach
+from ..launch import follow, recovery
+from ..model.errors import Exit, PodplayError
+from ..model.results import OfRun, WithStatus
+from ..model.status import Status
+from ..model.target import Target, pod_if_there
+from ..output import report
+from ..output.explanation import explain
+from ..store.seam import RunStore
+
+
+class Recovered(OfRun, WithStatus):
+    pass
+
+
+def recover(target: Target, store: RunStore) -> Recovered:
+    pod_if_there(target)  # a cluster says what it has instead
+    with attach(target, store) as attached, store.turn(attached.run.id, wait=False) as ours:
+        if not ours or recovery.is_overtaken(attached):
+            changed, status, said = False, attached.run.status(), "is being recovered by another process"
+        else:
+            changed, status, said = _check_and_repair(attached)
+    report.say(f"The run {status['run']} {said}.")
+    if target.settings.json:
+        report.result(status)
+    return {"changed": changed, "run": status["run"], "status": status}
+
+
+def _check_and_repair(attached: Attached) -> tuple[bool, Status, str]:
+    target, run = attached.target, attached.run
+    if run.records and not target.pretend:
+        follow.collect(attached, set(run.records))  # what is not here when the pod goes is lost
+    status = follow.settle(attached)
+    interrupted = run.job["attempt"] > 1 and status["cause"] and status["cause"]["kind"] == "undone"
+    if status["state"] != "preempted" and not interrupted:
+        if any(worker["state"] == "unreachable" for worker in status["workers"]) and not run.settled:
+            raise PodplayError(
+                f"Workers of the run {run.id} cannot be reached, but nothing shows a preemption. Nothing was changed.",
+                Exit.UNREACHABLE,
+            )
+        return False, status, f"needs no recovery: its state is {status['state']}"
+    allowed = run.job["recover"] if target.settings.recover is None else target.settings.recover
+    if allowed is not None and run.job["attempt"] > allowed:
+        raise PodplayError(
+            f"The run {run.id} has used its {allowed} recoveries. --recover N allows more.", Exit.PREEMPTED
+        )
+    if target.pretend:
+        return True, status, "was preempted, and would be recovered"
+    repaired, failed = recovery.repair(attached, status, allowed or 0, patient=False)
+    with contextlib.closing(repaired.backend):
+        if failed:
+            raise PodplayError(explain(failed), Exit.PREEMPTED)
+        return True, repaired.again().run.status(), f"is on its attempt {repaired.run.job['attempt']}"

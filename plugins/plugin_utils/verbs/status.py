@@ -1,0 +1,43 @@
+"""Says how a run stands, or lists the pod's runs."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ..backends.choice import attach, backend_for
+from ..launch import follow
+from ..model.errors import Exit, PodplayError
+from ..model.results import Result, WithStatus
+from ..model.status import Status
+from ..model.target import Target
+from ..output import report, tables
+from ..store.seam import RunStore
+from ..transport.fleet import unreachable_text
+
+
+class Runs(Result):
+    runs: list[Status]
+
+
+def status(target: Target, store: RunStore) -> WithStatus | Runs:
+    if target.settings.all:
+        return _history(target, store)
+    with attach(target, store) as attached:
+        run, found = attached.run, follow.settle(attached)
+    report.either(target.settings.json, found, tables.status(found))
+    if run.frozen:
+        report.warn(run.frozen_warning())
+    # The exit code is about the asking, not about the run: `wait` gives that.
+    if found["state"] != "preempted" and any(worker["state"] == "unreachable" for worker in found["workers"]):
+        raise PodplayError(unreachable_text(run.unreachable), Exit.UNREACHABLE)
+    return WithStatus(changed=False, status=found)
+
+
+def _history(target: Target, store: RunStore) -> Runs:
+    with contextlib.closing(backend_for(target, store)) as backend:
+        runs, problem = backend.history()
+    statuses = [run.status() for run in runs]
+    report.either(target.settings.json, statuses, tables.runs(statuses))
+    if problem:
+        raise problem
+    return {"changed": False, "runs": statuses}

@@ -1,0 +1,76 @@
+"""Creates a pod or replaces a dead one, and waits until its workers answer."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from ..launch import prepare_host
+from ..launch.sequence import Launch
+from ..model.cloud import PodInfo, PodRequest
+from ..model.errors import PodplayError
+from ..model.inventory import Options
+from ..model.results import Result
+from ..model.settings import Settings
+from ..model.target import Target
+from ..output import report
+from ..providers import scope
+from ..store.seam import RunStore
+
+
+class Up(Result):
+    pod: PodInfo
+
+
+def up(target: Target, store: RunStore) -> Up:
+    where, settings = scope.of(target), target.settings
+    name, request = where.name(target, may_guess=True), _request(settings, where.facts["options"])
+    zones = [pod["zone"] for pod in where.facts["pods"] if pod["name"] == name] if "all" in where.zones else where.zones
+    if not zones:
+        raise PodplayError("Say in which zone to create the pod, with -z ZONE or several: -z A,B.")
+    changed, _, pod = where.provider.create(
+        where.projects[0], zones, name, request, settings.up_timeout, target.pretend
+    )
+    if target.pretend:
+        report.say(f"The pod {name} would be brought up." if changed else f"The pod {name} is up.")
+    else:
+        try:
+            changed |= _make_ready(target.other(name, afresh=True), store, pod)
+        except PodplayError as error:
+            left = f"The pod {name} is up and billing. Repeat the command, or delete it: `podplay down --pod {name}`."
+            raise PodplayError(f"{error}\n{left}", error.code) from None
+    if settings.json:
+        report.result(pod)
+    return {"changed": changed, "pod": pod}
+
+
+def _make_ready(target: Target, store: RunStore, pod: PodInfo) -> bool:
+    fleet, changed = prepare_host.welcome(target)
+    with contextlib.closing(fleet):
+        changed |= Launch(target, store, fleet=fleet).install_uv()
+    report.say(f"The pod {pod['name']} is up in {pod['zone']}, and its {fleet.pod.size} workers answer.")
+    return bool(changed)
+
+
+def _request(settings: Settings, options: Options) -> PodRequest:
+    if settings.spot and settings.reserved:
+        raise PodplayError("A pod is either --spot or --reserved.")
+    try:
+        script = Path(settings.startup_script).expanduser().read_text() if settings.startup_script else None
+    except OSError as error:
+        raise PodplayError(f"Cannot read the startup script {settings.startup_script}: {error.strerror}.") from None
+    return {
+        "accelerator_type": settings.accelerator_type or options["accelerator_type"],
+        "topology": settings.topology,
+        "slices": settings.slices,
+        "tier": "spot" if settings.spot else "reserved" if settings.reserved else None,
+        "queued": settings.queued,
+        "runtime_version": settings.runtime_version,
+        "network": settings.network,
+        "subnetwork": settings.subnetwork,
+        "internal_ips": settings.internal_ips,
+        "service_account": settings.service_account,
+        "labels": {**(options["labels"] or {}), **settings.label},  # or the inventory would not list it
+        "data_disks": settings.data_disk,
+        "startup_script": script,
+    }

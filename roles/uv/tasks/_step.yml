@@ -1,0 +1,5 @@
+---
+- name: Install uv
+  podplay.tpu.stage:
+    name: uv
+  tags: [podplay_uv]
