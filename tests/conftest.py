@@ -12,6 +12,7 @@ from tests.support.emulator import Emulator
 from tests.support.pods import Pod
 from tests.support.user import ROOT, User, make_wheel, worker_environment
 
+pytest.register_assert_rewrite("tests.plugin_utils.backends.contract")
 init_plugin_loader([str(ROOT / ".collections")])
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
 settings.load_profile("seeded")

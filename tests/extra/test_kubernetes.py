@@ -11,9 +11,11 @@ import threading
 
 import pytest
 import yaml
+from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.kubernetes import start
 from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.kubernetes.cluster import Cluster
-from ansible_collections.podplay.tpu.plugins.plugin_utils.stages import kubernetes
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.inventory import Options
 
+from tests.plugin_utils.backends.contract import Contract, Site
 from tests.support.jobs import CHECKPOINTING, script
 from tests.support.kubelet import MISSING_IMAGE, Kubelet
 from tests.support.kubernetes import BIN, ControlPlane
@@ -54,6 +56,13 @@ def push(user, source=None):
         user.write("job.py", source)
     user.commit()
     user.git("push", "-q", "origin", "main")
+
+
+class TestKubernetes(Contract):
+    @pytest.fixture
+    def site(self, team, plane):
+        given = {"kubeconfig": str(plane.kubeconfig), "context": "test", "namespace": team.namespace, "nodes": 2}
+        return Site(team, cluster={**dict.fromkeys(Options.__annotations__), **given})
 
 
 def test_every_machines_manifests_pass_strict_validation(team, plane):
@@ -184,9 +193,9 @@ def test_the_cluster_ends_a_job_whose_controller_was_killed_during_the_launch(te
     objects = team.podplay("run", "job.py", "--dry-run", "--json").json()["items"]
     cluster = Cluster({"kubeconfig": str(plane.kubeconfig), "context": "test", "namespace": team.namespace})
     monkeypatch.setattr(cluster, "patch_job", die)
-    monkeypatch.setattr(kubernetes, "_UNFINISHED", 1)
+    monkeypatch.setattr(start, "_UNFINISHED", 1)
     with pytest.raises(Killed):
-        kubernetes._create(cluster, objects)
+        start.create(cluster, start.Launch({}, objects, {}))
     assert "Its launch was interrupted" in team.podplay("wait", "--timeout", "60", code=3).err
     assert not plane.call("GET", f"/api/v1/namespaces/{team.namespace}/pods")["items"]
     assert "does not apply" in team.podplay("wait", "--down-after", code=2).err

@@ -35,8 +35,8 @@ def test_any_locale_will_do_and_text_is_unchanged(user, env):
 @pytest.mark.parametrize(
     ("broken", "fatal", "shown"),
     [
-        ("stages/status.py", "", "KeyError: 'a bug'"),
-        ("stages/status.py", "1", "dead state"),
+        ("verbs/status.py", "", "KeyError: 'a bug'"),
+        ("verbs/status.py", "1", "dead state"),
         ("podplay/_launch.py", "", "KeyError: 'a bug'"),
     ],
 )

@@ -6,9 +6,9 @@ import os
 import threading
 import urllib.request
 
+from tests.plugin_utils.backends.test_gate import as_tpu
 from tests.support.jobs import STUBBORN
 from tests.support.pods import eventually, free_port
-from tests.test_chips import as_tpu
 
 
 def test_exec_folds_selects_and_fails(user, pod):

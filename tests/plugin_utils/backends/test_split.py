@@ -2,9 +2,9 @@
 
 import json
 
+from tests.plugin_utils.backends.test_gate import as_tpu, hold  # noqa: F401
 from tests.support.jobs import GATED, script
 from tests.support.pods import alive
-from tests.test_chips import as_tpu, hold  # noqa: F401
 
 LOCAL = ["--local", "--accelerator-type"]
 

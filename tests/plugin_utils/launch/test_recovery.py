@@ -2,13 +2,12 @@
 
 import fcntl
 import json
-import multiprocessing
 import threading
 import time
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils import home
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store import cancellation
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.folder import FolderStore
 
 from tests.support.jobs import script
 from tests.support.pods import eventually, send
@@ -17,28 +16,13 @@ RUN = "20260101-000000-abcdef"
 FIRST_ATTEMPT_WAITS = script("print('up'); time.sleep(600 * (os.environ['PODPLAY_ATTEMPT'] == '1'))")
 
 
-def remember_many(prefix):
-    for number in range(100):
-        home.remember(RUN, **{f"{prefix}{number}": True})
-
-
-def test_commands_that_remember_at_once_lose_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("PODPLAY_HOME", str(tmp_path))
-    writers = [multiprocessing.get_context("fork").Process(target=remember_many, args=[name]) for name in "abc"]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
-    assert len(home.recall(RUN)) == 301
-
-
-def test_a_cancel_breaks_into_any_wait(tmp_path, monkeypatch):
-    monkeypatch.setenv("PODPLAY_HOME", str(tmp_path))
-    with cancellation.watched(RUN):
-        cancel = threading.Timer(0.1, home.remember, [RUN], {"cancelled": True})
+def test_a_cancel_breaks_into_any_wait(tmp_path):
+    store = FolderStore(tmp_path)
+    with cancellation.watched(store, RUN):
+        cancel = threading.Timer(0.1, store.remember, [RUN, {"cancelled": True}])
 
     def wait_long():
-        with cancellation.watched(RUN):
+        with cancellation.watched(store, RUN):
             cancel.start()
             time.sleep(100)
             pytest.fail("it slept on")

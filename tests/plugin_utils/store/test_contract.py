@@ -1,0 +1,63 @@
+"""What every RunStore keeps to."""
+
+import multiprocessing
+import os
+import signal
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.folder import FolderStore
+
+RUN, LATER = "20260101-000000-abcdef", "20260102-000000-012345"
+FORK = multiprocessing.get_context("fork")
+
+
+@pytest.fixture(params=[FolderStore])
+def store(request, tmp_path):
+    return request.param(tmp_path / "store")
+
+
+def test_news_is_added_and_runs_are_listed_newest_first(store):
+    assert (store.runs(), store.recall(RUN)) == ([], {})
+    store.remember(RUN, {"logs_dir": "here", "cancelled": False})
+    store.remember(LATER, {})
+    store.remember(RUN, {"cancelled": True})
+    assert store.runs() == [LATER, RUN]
+    assert store.recall(RUN) == {"format": 1, "logs_dir": "here", "cancelled": True}
+
+
+def test_processes_that_remember_at_once_lose_nothing(store):
+    def remember_many(prefix):
+        for number in range(100):
+            store.remember(RUN, {f"{prefix}{number}": True})
+
+    writers = [FORK.Process(target=remember_many, args=[name]) for name in "abc"]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    assert len(store.recall(RUN)) == 301
+
+
+def test_one_process_has_a_runs_turn_until_it_dies(store):
+    taken = FORK.Event()
+
+    def hold():
+        with store.turn(RUN, wait=True):
+            taken.set()
+            signal.pause()
+
+    holder = FORK.Process(target=hold, daemon=True)
+    holder.start()
+    assert taken.wait(60)
+    with store.turn(RUN, wait=False) as ours, store.turn(LATER, wait=False) as another:
+        assert (ours, another) == (False, True)
+    os.kill(holder.pid, signal.SIGKILL)
+    with store.turn(RUN, wait=True) as ours:
+        assert ours
+
+
+def test_resolutions(store):
+    resolution = {"format": 1, "id": "abc", "python": "3.12.1", "pylock": None}
+    assert store.resolution("abc") is None
+    store.keep_resolution(resolution)
+    assert store.resolution("abc") == resolution
