@@ -24,7 +24,7 @@ description:
   - Reads a file whose name ends in C(.tpu.yml), and adds a host C(POD-wN) for each worker of each pod.
   - The hosts are in the group C(tpu), and in a group C(pod_NAME) for each pod.
   - Their variables are C(tpu_pod), C(tpu_slice), C(tpu_worker), C(tpu_worker_count), C(tpu_project), C(tpu_zone),
-    C(tpu_accelerator_type), C(tpu_state), C(tpu_labels), C(tpu_internal_ip) and C(tpu_external_ip).
+    C(tpu_accelerator_type), C(tpu_api), C(tpu_state), C(tpu_labels), C(tpu_internal_ip) and C(tpu_external_ip).
   - Listing changes nothing in the cloud.
 author: The podplay authors
 extends_documentation_fragment:
@@ -40,6 +40,12 @@ options:
     type: str
     choices: [cloud, local, kubernetes]
     default: cloud
+  api:
+    description:
+      - Where pods are sought. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
+      - A pod that is named, but is not found in the one, is sought in the other.
+    type: str
+    choices: [tpu, compute, both]
   accelerator_type:
     description: The shape of the practice pod, by default V(v4-32). Else the type that C(up) creates, or a GKE slice's.
     type: str

@@ -14,14 +14,14 @@ class Verb(NamedTuple):
     rest: str | None = None  # and the one that takes the others
 
 
-_CODE = "commit repo include fetch python extra group uv_args post_install"
-_START = "detach replace force recover down_after env_file logs_dir json dry_run"
+_CODE = "commit repo include fetch python requirements with extra group uv_args post_install"
+_START = "name detach replace force recover down_after env_file logs_dir json dry_run"
 
 VERBS = {
     "run": Verb(
         "Run a script on every worker, show its output, collect its logs and end with its verdict.",
-        f"script module command config {_CODE} env secret {_START} timeout stall_timeout heartbeat_timeout grace "
-        "chips_per_process independent chips framework image profile",
+        f"script module command config {_CODE} env expand secret output {_START} timeout stall_timeout heartbeat_timeout grace "
+        "chips_per_process independent chips framework image profile no_compile_cache",
         (
             "run --local train.py",
             "run train.py --config cfg.yaml -- --steps 1000",
@@ -31,7 +31,7 @@ VERBS = {
         first="script",
         rest="script_args",
     ),
-    "status": Verb("Say how a run stands.", "all json", ("status", "status --all --json"), "[RUN]", "run"),
+    "status": Verb("Say how a run stands.", "all all_pods json", ("status", "status --all --json"), "[RUN]", "run"),
     "logs": Verb(
         "Show a run's logs.",
         "follow tail worker process logs_dir",
@@ -55,7 +55,7 @@ VERBS = {
     ),
     "cancel": Verb(
         "End a run, and return once its chips are free.",
-        "grace force json dry_run",
+        "grace force logs_dir json dry_run",
         ("cancel", "cancel --grace 2m"),
         "[RUN]",
         "run",
@@ -84,7 +84,8 @@ VERBS = {
     ),
     "up": Verb(
         "Create a pod or replace a dead one, and wait until its workers answer.",
-        "topology slices spot reserved queued runtime_version network subnetwork internal_ips service_account label "
+        "topology slices spot reserved reservation flex_start max_run_duration queued runtime_version "
+        "network subnetwork internal_ips service_account label "
         "data_disk startup_script up_timeout json dry_run",
         ("up --pod my-tpu --accelerator-type v5e-16 --spot -z us-west4-a,us-east1-c", "up --queued"),
     ),
@@ -95,7 +96,9 @@ VERBS = {
     ),
     "ls": Verb("List the pods and queued resources of every zone.", "json", ("ls", "ls -p my-project --json")),
     "doctor": Verb(
-        "Check a pod, and say how to mend what is wrong.", "collective json", ("doctor", "doctor --collective")
+        "Check a pod, and say how to mend what is wrong.",
+        "collective report all_pods json",
+        ("doctor", "doctor --collective"),
     ),
     "setup": Verb(
         "Install uv, the code and its packages, and start nothing.",
@@ -111,7 +114,7 @@ VERBS = {
     ),
     "exec": Verb(
         "Run a command on the workers, in their home folders.",
-        "worker json dry_run",
+        "worker in_project all_pods json dry_run",
         ("exec -- uptime", "exec -w 1-3 -- 'df -h | grep /mnt'"),
         "-- COMMAND...",
         rest="argv",
@@ -125,14 +128,14 @@ VERBS = {
     ),
     "cp": Verb(
         "Copy files and folders to or from the workers, whose side a colon marks. Downloads land in DESTINATION/worker-N.",
-        "worker dry_run",
+        "worker in_project dry_run",
         ("cp data.bin :data/", "cp :results here"),
         "SOURCE... DESTINATION",
         rest="paths",
     ),
     "prune": Verb(
         "Show the old runs and environments on the workers, and delete them.",
-        "older_than worker yes force json dry_run",
+        "older_than worker all_pods yes force json dry_run",
         ("prune --dry-run", "prune --older-than 1d -y"),
     ),
 }

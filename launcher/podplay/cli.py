@@ -6,6 +6,7 @@ import functools
 import gc
 import inspect
 import itertools
+import keyword
 import os
 import sys
 from typing import Annotated, Any
@@ -50,11 +51,12 @@ def _parameter(name: str, flag: Flag) -> inspect.Parameter:
     )
     default = 0 if counted else False if flag.value is None else None
     annotation: Any = Annotated[int if counted else kind, option]
+    name += "_" * keyword.iskeyword(name)
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list[str]) -> dict[str, Any]:
-    given = {name: value for name, value in flags.items() if value not in (None, False, [], ())}
+    given = {name.rstrip("_"): value for name, value in flags.items() if value not in (None, False, [], ())}
     if empty := [name for name, value in given.items() if value == ""]:
         raise typer.BadParameter(f"{FLAGS[empty[0]].spellings.split()[-1]} needs a value, and got an empty one.")
     if verb.first and words and not given.keys() & {verb.first, "module", "command"}:

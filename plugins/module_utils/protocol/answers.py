@@ -153,3 +153,12 @@ class Prunable(TypedDict):
     spared: list[OldItem]  # old too, but left alone
     ended: list[str]  # runs
     needed: list[str]  # trees
+
+
+class Written(TypedDict):
+    """What jobs have left in one checkout."""
+
+    checkout: str
+    names: list[str]  # the first few
+    files: int
+    bytes: int

@@ -30,6 +30,7 @@ class Entry(Named):
     script: str | None
     folder: str
     argv: list[str]
+    args: NotRequired[list[str]]  # the user's own part of it
 
 
 class Packages(TypedDict):
@@ -113,6 +114,7 @@ class Identity(TypedDict):
     platform: str
     worker_count: int
     uv: UvTool
+    name: NotRequired[str | None]
     recover: int | None
     cloud: Whereabouts | None
 
@@ -132,6 +134,9 @@ class Work(TypedDict):
     secrets: list[str]
     masked: NotRequired[list[str]]  # the secrets that are masked whatever they look like
     withheld: NotRequired[list[str]]  # the markers that stand for texts from a vault
+    expand: NotRequired[bool]
+    output: NotRequired[list[str]]  # paths in the working folder that are collected too
+    compile_cache: NotRequired[int]  # its size in megabytes; 0 is none
     split: Split
     limits: Limits
 

@@ -181,16 +181,27 @@ class Profile(OfAttempt):
     seconds: float
 
 
+class InProject(TypedDict):
+    """Which checkout, folder and environment are meant."""
+
+    project: str
+    folder: str
+    environment: str
+
+
 class Download(TypedDict):
+    project: NotRequired[InProject]
     paths: list[str]
 
 
 class Upload(TypedDict):
+    project: NotRequired[InProject]
     destination: str
     names: list[str]
 
 
 class Execute(TypedDict):
+    project: NotRequired[InProject]
     argv: list[str]
     env: dict[str, str]
     two_streams: bool  # which costs the exact order between them

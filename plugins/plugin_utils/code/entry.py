@@ -81,4 +81,11 @@ def find(snapshot: Snapshot, settings: Settings) -> Entry:
     else:
         argv = []
     name = script or settings.module or settings.command or ""
-    return {"kind": given[0] if given else None, "name": name, "script": script, "folder": folder, "argv": argv}
+    return {
+        "kind": given[0] if given else None,
+        "name": name,
+        "script": script,
+        "folder": folder,
+        "argv": argv,
+        "args": args,
+    }

@@ -51,6 +51,7 @@ def identity(place: Place, settings: Settings) -> Identity:
         "platform": place.platform,
         "worker_count": place.worker_count,
         "uv": uv_tool(settings),
+        "name": settings.name,
         "recover": settings.recover,
         "cloud": place.cloud,
     }
@@ -62,7 +63,7 @@ def uv_tool(settings: Settings) -> UvTool:
 
 def _pin(target: Target, platform: str, starting: bool) -> tuple[snapshot.Snapshot, Work]:
     for setting in table():
-        getattr(target.settings, setting.name)
+        getattr(target.settings, setting.attribute)
     _warn_of_typos(target.variable_names())
     gathered = target.secrets()
     settings, secrets = target.settings.but(gathered.settings), gathered.secrets
@@ -88,6 +89,9 @@ def _pin(target: Target, platform: str, starting: bool) -> tuple[snapshot.Snapsh
         "secrets": sorted(secrets["env"]),
         "masked": gathered.named,
         "withheld": sorted(secrets["texts"]),
+        "expand": settings.expand,
+        "output": settings.output,
+        "compile_cache": 0 if settings.no_compile_cache else settings.compile_cache_size,
         "split": {
             "chips_per_process": settings.chips_per_process,
             "independent": settings.independent,

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 class Options(TypedDict):
     accelerator_type: str | None
     # The cloud.
+    api: str | None
     projects: list[str] | None
     zones: list[str] | None
     pods: list[str] | None

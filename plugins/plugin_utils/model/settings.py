@@ -23,7 +23,7 @@ class Setting(Generic[T]):
         self.role, self.read, self.default, self.about, self.choices = role, read, default, about, choices
 
     def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
+        self.attribute, self.name = name, name.rstrip("_")  # `with` is a word of Python's
 
     @overload
     def __get__(self, settings: None, owner: type) -> Setting[T]: ...
@@ -39,7 +39,7 @@ class Setting(Generic[T]):
                 raise ValueError(f"must be one of {', '.join(self.choices)}, not {value!r}")
         except ValueError as error:
             raise PodplayError(f"{settings.called(self.name)} {error}.") from None
-        settings.__dict__[self.name] = result
+        settings.__dict__[self.attribute] = result
         return result
 
 
@@ -72,6 +72,7 @@ class Settings:
 
     # Which pod, and what its workers are like.
     pod = _maybe("plan", v.text, "The pod to use, when the inventory has several.")
+    all_pods = Setting("plan", v.flag, False, "For `status`, `doctor`, `exec` and `prune`: every pod of the inventory.")
     zone = _maybe("plan", v.exact, "The pod's zone. Several, with commas between, are tried in turn by `up`.")
     project = _maybe("plan", v.text, "The pod's Google Cloud project.")
     accelerator_type = _maybe("plan", v.exact, "The pod's type, such as v4-32, where the inventory does not say.")
@@ -96,6 +97,7 @@ class Settings:
         "plan", v.names, [], "Names of secrets to mask, from the controller's environment or the env file."
     )
     secrets = Setting[dict[str, str]]("plan", v.pairs, {}, "Secrets by name, for values from Ansible Vault.")
+    expand = Setting("plan", v.flag, False, "Fill in $PODPLAY_NAME in the arguments and variables, on each worker.")
     replace = Setting("plan", v.flag, False, "Cancel one's own running job first.")
     force = Setting("plan", v.flag, False, "Also end what belongs to someone else.")
     dry_run = Setting("plan", v.flag, False, "Say what would be done, and do nothing.")
@@ -113,6 +115,8 @@ class Settings:
     fetch = Setting("checkout", v.exact, "controller", "Where workers get pushed code.", ("controller", "origin"))
 
     python = _maybe("venv", v.exact, "The job's Python: a version, or a path on the workers.")
+    requirements = _maybe("venv", v.text, "The project file that names the packages. By default the nearest one.")
+    with_ = Setting[list[str]]("venv", v.texts, [], "More packages to install, beside the project's.")
     extra = Setting[list[str]]("venv", v.names, [], "The project's extras to install.")
     group = Setting[list[str]]("venv", v.names, [], "The project's dependency groups to install.")
     uv_args = Setting[list[str]]("venv", v.words, [], "More arguments for uv, when it resolves and when it installs.")
@@ -120,7 +124,17 @@ class Settings:
     post_install = Setting[list[str]]("venv", v.texts, [], "Shell lines to run once in each new environment.")
 
     detach = Setting("job", v.flag, False, "Return the run's id as soon as it has started.")
-    run = _maybe("job", v.text, "The id of the run to act on. By default the owner's latest.")
+    cancel_on_abort = Setting("job", v.flag, False, "Cancel the run if the play that follows it is interrupted.")
+    name = _maybe("job", v.text, "A name for the run, which then does wherever its id does.")
+    run = _maybe("job", v.text, "The id or name of the run to act on. By default the owner's latest.")
+    other_run = Setting[list[str]]("job", v.texts, [], "For `diff`: the run to compare with. By default the tree.")
+    runs_state = Setting[list[str]]("job", v.names, [], "For `runs`: only those in these states.")
+    runs_owner = _maybe("job", v.text, "For `runs`: only this owner's.")
+    runs_last = _maybe("job", v.count, "For `runs`: only so many of the latest.")
+    all_projects = Setting("job", v.flag, False, "For `runs`: those of every project.")
+    output = Setting[list[str]]("job", v.texts, [], "Files or folders in the working folder to collect as well.")
+    no_compile_cache = Setting("job", v.flag, False, "Keep no cache of JAX's compiled programs on the workers.")
+    compile_cache_size = Setting("job", v.count, 10_000, "The megabytes that a worker's compile cache may take.")
     logs_dir = Setting("job", v.exact, "podplay-logs", "Where logs land on the controller.")
     timeout = _maybe("job", v.seconds, "The longest that a run may last.")
     stall_timeout = _maybe("job", v.seconds, "End a run in which no worker has printed for this long.")
@@ -162,6 +176,8 @@ class Settings:
     )
     forward = Setting[list[str]]("workers", v.texts, [], "For `ssh`: ports to forward, as PORT or as for ssh -L.")
     collective = Setting("workers", v.flag, False, "For `doctor`: also run an all-reduce over the pod.")
+    report = _maybe("workers", v.exact, "For `doctor`: a file for what it found, fit to attach to a bug report.")
+    in_project = Setting("workers", v.flag, False, "For `exec` and `cp`: in the project's checkout and environment.")
     older_than = Setting("workers", v.seconds, 604800.0, "For `prune`: what counts as old.")
 
     host = _maybe("host", v.flag, "Whether `up` and `setup` apply this role. By default on Cloud TPU workers only.")
@@ -176,6 +192,9 @@ class Settings:
     slices = _maybe("pod", v.count, "The number of slices. More than one makes a queued resource.")
     spot = Setting("pod", v.flag, False, "Use spot capacity.")
     reserved = Setting("pod", v.flag, False, "Use reserved capacity.")
+    reservation = _maybe("pod", v.exact, "Use this reservation.")
+    flex_start = Setting("pod", v.flag, False, "Wait in line for capacity that lasts a set time, on Compute Engine.")
+    max_run_duration = _maybe("pod", v.seconds, "How long the pod may last, on Compute Engine.")
     queued = _maybe("pod", v.flag, "Ask through a queued resource, which waits for capacity.")
     runtime_version = _maybe("pod", v.exact, "The workers' image. By default the one for the generation.")
     network = _maybe("pod", v.exact, "The VPC network.")
@@ -194,4 +213,4 @@ def table() -> list[Setting[Any]]:
 
 
 def of_roles(*roles: str) -> tuple[str, ...]:
-    return tuple(setting.name for setting in table() if setting.role in roles)
+    return tuple(setting.attribute for setting in table() if setting.role in roles)

@@ -1,6 +1,13 @@
 ---
 # Written by `make docs` from plugin_utils/model/settings.py.
 podplay_detach: false
+podplay_cancel_on_abort: false
+podplay_other_run: []
+podplay_runs_state: []
+podplay_all_projects: false
+podplay_output: []
+podplay_no_compile_cache: false
+podplay_compile_cache_size: 10000
 podplay_logs_dir: podplay-logs
 podplay_failure_grace: 5.0
 podplay_heartbeat_timeout: 60.0

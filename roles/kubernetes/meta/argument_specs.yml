@@ -7,6 +7,10 @@ argument_specs:
       podplay_pod:
         description: The pod to use, when the inventory has several.
         type: raw
+      podplay_all_pods:
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory.'
+        type: raw
+        default: false
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: raw
@@ -79,6 +83,10 @@ argument_specs:
         description: Secrets by name, for values from Ansible Vault.
         type: raw
         default: {}
+      podplay_expand:
+        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker.
+        type: raw
+        default: false
       podplay_replace:
         description: Cancel one's own running job first.
         type: raw
@@ -130,6 +138,13 @@ argument_specs:
       podplay_python:
         description: 'The job''s Python: a version, or a path on the workers.'
         type: raw
+      podplay_requirements:
+        description: The project file that names the packages. By default the nearest one.
+        type: raw
+      podplay_with:
+        description: More packages to install, beside the project's.
+        type: raw
+        default: []
       podplay_extra:
         description: The project's extras to install.
         type: raw
@@ -154,9 +169,46 @@ argument_specs:
         description: Return the run's id as soon as it has started.
         type: raw
         default: false
-      podplay_run:
-        description: The id of the run to act on. By default the owner's latest.
+      podplay_cancel_on_abort:
+        description: Cancel the run if the play that follows it is interrupted.
         type: raw
+        default: false
+      podplay_name:
+        description: A name for the run, which then does wherever its id does.
+        type: raw
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
+        type: raw
+      podplay_other_run:
+        description: 'For `diff`: the run to compare with. By default the tree.'
+        type: raw
+        default: []
+      podplay_runs_state:
+        description: 'For `runs`: only those in these states.'
+        type: raw
+        default: []
+      podplay_runs_owner:
+        description: 'For `runs`: only this owner''s.'
+        type: raw
+      podplay_runs_last:
+        description: 'For `runs`: only so many of the latest.'
+        type: raw
+      podplay_all_projects:
+        description: 'For `runs`: those of every project.'
+        type: raw
+        default: false
+      podplay_output:
+        description: Files or folders in the working folder to collect as well.
+        type: raw
+        default: []
+      podplay_no_compile_cache:
+        description: Keep no cache of JAX's compiled programs on the workers.
+        type: raw
+        default: false
+      podplay_compile_cache_size:
+        description: The megabytes that a worker's compile cache may take.
+        type: raw
+        default: 10000
       podplay_logs_dir:
         description: Where logs land on the controller.
         type: raw

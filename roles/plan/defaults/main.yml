@@ -1,5 +1,6 @@
 ---
 # Written by `make docs` from plugin_utils/model/settings.py.
+podplay_all_pods: false
 podplay_platform: tpu
 podplay_root: ~/.podplay
 podplay_lock_file: /tmp/libtpu_lockfile
@@ -9,6 +10,7 @@ podplay_script_args: []
 podplay_env: {}
 podplay_secret: []
 podplay_secrets: {}
+podplay_expand: false
 podplay_replace: false
 podplay_force: false
 podplay_dry_run: false

@@ -3,5 +3,6 @@
 podplay_pod_state: present
 podplay_spot: false
 podplay_reserved: false
+podplay_flex_start: false
 podplay_label: {}
 podplay_dead: false

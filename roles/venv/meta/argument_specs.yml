@@ -7,6 +7,10 @@ argument_specs:
       podplay_pod:
         description: The pod to use, when the inventory has several.
         type: raw
+      podplay_all_pods:
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory.'
+        type: raw
+        default: false
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: raw
@@ -79,6 +83,10 @@ argument_specs:
         description: Secrets by name, for values from Ansible Vault.
         type: raw
         default: {}
+      podplay_expand:
+        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker.
+        type: raw
+        default: false
       podplay_replace:
         description: Cancel one's own running job first.
         type: raw
@@ -130,6 +138,13 @@ argument_specs:
       podplay_python:
         description: 'The job''s Python: a version, or a path on the workers.'
         type: raw
+      podplay_requirements:
+        description: The project file that names the packages. By default the nearest one.
+        type: raw
+      podplay_with:
+        description: More packages to install, beside the project's.
+        type: raw
+        default: []
       podplay_extra:
         description: The project's extras to install.
         type: raw

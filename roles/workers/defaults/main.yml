@@ -4,4 +4,5 @@ podplay_argv: []
 podplay_paths: []
 podplay_forward: []
 podplay_collective: false
+podplay_in_project: false
 podplay_older_than: 604800.0

@@ -10,7 +10,7 @@ from ...model.errors import PodplayError, suggestion
 from ...model.inventory import Options
 
 _READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(("accelerator_type", "api_endpoint", "connect_with"), values.exact),
+    **dict.fromkeys(("accelerator_type", "api", "api_endpoint", "connect_with"), values.exact),
     **dict.fromkeys(("projects", "zones", "pods", "states"), values.names),
     **dict.fromkeys(("context", "namespace", "kubeconfig", "machine", "topology", "git_secret"), values.text),
     **dict.fromkeys(("gpu_type", "base_image", "tcpx_plugin_image", "tcpx_daemon_image"), values.exact),
