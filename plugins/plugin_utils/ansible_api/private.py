@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ansible import constants
+from ansible import constants, template
 from ansible._internal._datatag._tags import Origin
 from ansible.parsing.vault import VaultHelper, VaultLib
 from ansible.plugins.loader import connection_loader
@@ -53,6 +53,11 @@ def ssh_option(plugin: Any, option: str, keys: Mapping[str, Any], variables: Map
 def ssh_setting(option: str) -> Any:
     """From the environment or the configuration."""
     return ssh_option(ssh_plugin(), option, {}, {})[0]
+
+
+def as_template(text: str) -> str:
+    """For a variable of an inventory's that Ansible is to render."""
+    return template.trust_as_template(text)
 
 
 def file_of(value: object) -> str | None:

@@ -27,6 +27,7 @@ PROBE = """
                 "ssh_plugin": "ansible_host" in private.plugin_variables("connection", private.ssh_plugin()),
                 "ssh_option": ssh == [(7, True), (10, False)],
                 "ssh_setting": private.ssh_setting("remote_user") == "configured",
+                "as_template": self._templar.template(private.as_template("a{{ 1 + 1 }}")) == "a2",
                 "file_of": private.file_of(task_vars["looked_up"]).endswith("site.yml"),
                 "is_encrypted": private.is_encrypted(task_vars["locked"]) and not private.is_encrypted(task_vars["mine"]),
                 "decryptions": len(seen) == 1,
