@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import getpass
 import hashlib
+import json
 import re
 import shlex
 import subprocess
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import cast
@@ -22,6 +24,10 @@ from ...output import report
 from ...transport import ssh
 from . import failures, surroundings
 
+# A controller that is thrown away makes a key each time, so a key that we make is marked, and let in only for a while.
+MARK = "made-by-podplay"
+LIFETIME = 30 * 86400
+
 
 def key_file() -> Path:
     return Path("~/.ssh/google_compute_engine").expanduser()
@@ -32,11 +38,27 @@ def public_key() -> str:
     if not path.exists():
         path.parent.mkdir(mode=0o700, exist_ok=True)
         report.say(f"Making the SSH key {path}, as gcloud would.")
-        subprocess.run(["ssh-keygen", "-q", "-t", "rsa", "-b", "3072", "-N", "", "-f", path], stdin=subprocess.DEVNULL)
+        argv = ["ssh-keygen", "-q", "-t", "rsa", "-b", "3072", "-N", "", "-C", MARK, "-f", str(path)]
+        subprocess.run(argv, stdin=subprocess.DEVNULL)
     written = files.read_text(f"{path}.pub").split()
     if len(written) < 2:
         raise PodplayError(f"{path}.pub is missing. Write it with `ssh-keygen -y -f {path}`.")
     return " ".join(written[:2])
+
+
+def expiry() -> int | None:
+    """When the key is to lapse if it is let in now. The user's own key lasts, as gcloud would have it."""
+    public_key()
+    return int(time.time()) + LIFETIME if files.read_text(f"{key_file()}.pub").split()[2:] == [MARK] else None
+
+
+def metadata_key(user: str | None = None) -> str:
+    """The line for a machine's `ssh-keys`."""
+    user, until = user or default_user(), expiry()
+    if until is None:
+        return f"{user}:{public_key()} {user}"
+    terms = {"userName": MARK, "expireOn": time.strftime("%Y-%m-%dT%H:%M:%S+0000", time.gmtime(until))}
+    return f"{user}:{public_key()} google-ssh {json.dumps(terms, separators=(',', ':'))}"
 
 
 def require_usable_key() -> None:
