@@ -12,7 +12,14 @@ import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.system import programs
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace import checkout
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace.slots import Slot
-from ansible_collections.podplay.tpu.plugins.plugin_utils.code import converted, origin, packs, pruning, snapshot
+from ansible_collections.podplay.tpu.plugins.plugin_utils.code import (
+    comparing,
+    converted,
+    origin,
+    packs,
+    pruning,
+    snapshot,
+)
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 
 from tests.support.user import User
@@ -347,3 +354,20 @@ def test_packs_are_merged_on_both_sides(ada, monkeypatch):
     assert [len(list(place.glob("objects/pack/*.pack"))) for place in (top / ".git", taken[0].store.place)] == [2, 2]
     assert contents(taken[0]) == {"a": b"0"}
     assert ada.git("show", f"{taken[0].code['tree']}:a", cwd=top) == "0"
+
+
+def test_two_snapshots_are_compared_also_across_projects(ada):
+    ada.write("train.py", "lr = 0.3\n")
+    ada.commit()
+    first = take().code
+    ada.git("clone", "-q", ".", "../copy")
+    ada.write("train.py", "lr = 0.5\n")
+    ada.write("../copy/train.py", "lr = 0.7\n")
+    second, foreign = take().code, take(where="../copy").code
+    assert foreign["project"] != first["project"]
+    assert comparing.diff(first, first) == ""
+    assert comparing.diff(first, second).endswith("+++ b/train.py\n@@ -1 +1 @@\n-lr = 0.3\n+lr = 0.5\n")
+    assert comparing.diff(second, foreign).endswith("-lr = 0.5\n+lr = 0.7\n")
+    pruning.drop(first["project"], {second["tree"]}, time.time() + 1)
+    with pytest.raises(PodplayError, match=f"lacks the snapshot {second['commit'][:12]}"):
+        comparing.diff(first, second)
