@@ -6,6 +6,7 @@ preempted or deleted.
 
 import copy
 import datetime
+import hashlib
 import http.server
 import itertools
 import json
@@ -43,6 +44,16 @@ def later(seconds, work, *args):
     timer.start()
 
 
+def authorized(key, until=None):
+    """A line for sshd, which then does the expiring. As the guest agent does, it drops a key whose terms it cannot read."""
+    if terms := key.partition(" google-ssh ")[2]:
+        try:
+            until = datetime.datetime.strptime(json.loads(terms)["expireOn"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
+        except (ValueError, KeyError):
+            return ""
+    return (time.strftime('expiry-time="%Y%m%d%H%M%S" ', time.localtime(until)) if until else "") + f"{key}\n"
+
+
 class Emulator:
     def __init__(self, folder, env, address="127.0.0.1", ssh_port=None, first_id=1):
         self.folder, self.ssh_port = folder, ssh_port or free_port()
@@ -51,6 +62,7 @@ class Emulator:
         self.real_workers = True
         self.throwaway_roots = False
         self.project_metadata, self.profile_keys, self.profile_user = {}, [], None
+        self.profile_expiries = {}  # by key, in microseconds
         self.own = None  # the node whose instance metadata is served
         self.token = None  # that every call must carry
         # Bad days.
@@ -168,8 +180,10 @@ class Emulator:
             lines = [line.split(":", 1) for line in metadata.get("ssh-keys", "").splitlines() if line]
             if metadata.get("enable-oslogin", "").lower() == "true":
                 lines = [(self.profile_user, each) for each in self.profile_keys]
-            for user in {user for user, _ in lines}:
-                keys = "".join(f"{each}\n" for owner, each in lines if owner == user)
+            expiries = self.profile_expiries if metadata.get("enable-oslogin", "").lower() == "true" else {}
+            earlier = {path.name.removeprefix("keys-") for path in (self.folder / node["id"]).glob("keys-*")}
+            for user in {user for user, _ in lines} | earlier:
+                keys = "".join(authorized(each, expiries.get(each, 0) / 1e6) for owner, each in lines if owner == user)
                 (self.folder / node["id"] / f"keys-{user}").write_text(keys)
 
     def _power_off(self, key):
@@ -336,10 +350,16 @@ class Emulator:
 
     def _os_login(self, method, body):
         if method == "POST":
-            self.profile_keys.append(body["key"])
+            if body["key"] not in self.profile_keys:
+                self.profile_keys.append(body["key"])
+            self.profile_expiries[body["key"]] = int(body.get("expirationTimeUsec", 0))
             for key in self.nodes:
                 later(self.key_delay, self._deliver_keys, key)
-        keys = {str(number): {"key": key} for number, key in enumerate(self.profile_keys)}
+        keys = {}
+        for key in self.profile_keys:
+            fingerprint, until = hashlib.sha256(key.encode()).hexdigest(), self.profile_expiries.get(key)
+            keys[fingerprint] = {"key": key, "fingerprint": fingerprint}
+            keys[fingerprint].update({"expirationTimeUsec": str(until)} if until else {})
         accounts = [{"username": "spare"}, {"username": self.profile_user, "primary": True}]
         profile = {"sshPublicKeys": keys, "posixAccounts": accounts if keys else []}
         return {"loginProfile": profile} if method == "POST" else profile
