@@ -31,7 +31,9 @@ GENERATIONS = {
     generation.prefix: generation
     for generation in (
         Generation("v2", 2, 2, _V2, 256, "tpu-ubuntu2204-base", "V2", False, None),
-        Generation("v3", 2, 2, (*_V2, "4x8", "16x32", "32x32"), 1024, "tpu-ubuntu2204-base", "V3", False, None),
+        Generation(
+            "v3", 2, 2, (*_V2, "4x8", "16x32", "32x32"), 1024, "tpu-ubuntu2204-base", "V3", False, "tpu-v3-slice"
+        ),
         Generation("v4", 2, 1, _CUBES, 4096, "tpu-ubuntu2204-base", "V4", False, "tpu-v4-podslice"),
         Generation("v5litepod", 1, 1, _FLAT, 256, "v2-alpha-tpuv5-lite", "V5LITE_POD", True, "tpu-v5-lite-podslice"),
         Generation("v5p", 2, 1, _CUBES, 8960, "v2-alpha-tpuv5", "V5P", False, "tpu-v5p-slice"),
@@ -59,6 +61,11 @@ class Shape(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.generation.prefix}-{self.chips * self.generation.counts_per_chip}"
+
+    @property
+    def gke(self) -> str | None:
+        """Its nodes' label cloud.google.com/gke-tpu-accelerator."""
+        return "tpu-v3-device" if self.name == "v3-8" else self.generation.gke
 
     @property
     def chip_grid(self) -> Bounds:

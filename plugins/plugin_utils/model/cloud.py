@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 from ...module_utils.protocol.job import ApiOptions, Whereabouts
 from .inventory import Options
@@ -12,6 +12,11 @@ from .inventory import Options
 # Dead for good, yet still counted against quota.
 DEAD = ("PREEMPTED", "TERMINATED", "FAILED", "SUSPENDED")
 GOING = ("DELETING", "SUSPENDING")
+APIS = ("tpu", "compute", "both")
+
+
+class ChosenApi(ApiOptions, total=False):
+    api: str  # one of APIS, and `tpu` if absent
 
 
 class Addresses(TypedDict):
@@ -30,6 +35,7 @@ class PodPlace(TypedDict):
     project: str
     zone: str
     queued_resource: str | None
+    api: NotRequired[str]  # tpu or compute; `api_of` reads it
 
 
 class PodInfo(PodPlace):
@@ -47,7 +53,22 @@ class PodInfo(PodPlace):
     nodes: list[Slice]
 
 
-class PodRequest(TypedDict):
+if TYPE_CHECKING:
+
+    class _Further(TypedDict):
+        reservation: NotRequired[str | None]
+        flex_start: NotRequired[bool | None]
+        max_run_duration: NotRequired[float | None]  # seconds
+        api: NotRequired[str | None]  # tpu or compute; otherwise the provider chooses among those that it may use
+        relabel: NotRequired[bool | None]  # labels that differ are changed in place, and not refused
+
+else:  # the module `pod` takes each key that it finds here for an argument of its own
+
+    class _Further(TypedDict):
+        pass
+
+
+class PodRequest(_Further):
     """Each is None unless it was asked for, and only what was asked for is compared."""
 
     accelerator_type: str | None
@@ -118,8 +139,22 @@ def label_value(text: str) -> str:
     return re.sub(r"[^a-z0-9_-]", "_", text.lower())[:63]
 
 
+def api_of(pod: PodPlace) -> str:
+    return pod.get("api", "tpu")
+
+
+def chosen_api(options: ApiOptions) -> str:
+    return str(options.get("api", "tpu"))
+
+
+def only_for(pod: PodPlace, options: ApiOptions) -> ChosenApi:
+    """The options that ask only the API that the pod belongs to."""
+    return {"api_endpoint": options["api_endpoint"], "api_timeout": options["api_timeout"], "api": api_of(pod)}
+
+
 def place_of(name: str, cloud: Whereabouts) -> PodPlace:
-    return {"name": name, "project": cloud["project"], "zone": cloud["zone"], "queued_resource": None}
+    api = chosen_api(cloud["options"])
+    return {"name": name, "project": cloud["project"], "zone": cloud["zone"], "queued_resource": None, "api": api}
 
 
 def is_usable(pod: PodInfo | None) -> bool:

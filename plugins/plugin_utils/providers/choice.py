@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils.protocol.job import ApiOptions
-from ..model.cloud import PodInfo, Survey
+from ..model.cloud import APIS, ChosenApi, PodInfo, Survey
 from ..model.errors import PodplayError
 from ..model.inventory import Options
 from ..output import report
@@ -36,17 +36,21 @@ def zones(given: list[str] | None) -> list[str]:
     return given or [surroundings.gcloud("compute", "zone") or "all"]
 
 
-def api_options(endpoint: str | None, timeout: float | None) -> ApiOptions:
+def api_options(endpoint: str | None, timeout: float | None, api: str | None = None) -> ChosenApi:
+    if api not in (None, *APIS):
+        raise PodplayError(f"The option 'api' is tpu, compute or both, not '{api}'.")
     endpoint = endpoint or surroundings.gcloud("api_endpoint_overrides", "tpu")
-    return {"api_endpoint": endpoint.rstrip("/") if endpoint else None, "api_timeout": timeout or 30.0}
+    endpoint = endpoint.rstrip("/") if endpoint else None
+    return {"api_endpoint": endpoint, "api_timeout": timeout or 30.0, "api": api or "tpu"}
 
 
 def complete(options: Options) -> Options:
     """With gcloud's settings, and then ours, where they are silent. Projects can take a call, so `projects` finds them."""
-    api = api_options(options["api_endpoint"], options["api_timeout"])
+    api = api_options(options["api_endpoint"], options["api_timeout"], options["api"])
     return {
         **options,
         "zones": zones(options["zones"]),
+        "api": api["api"],
         "api_endpoint": api["api_endpoint"],
         "api_timeout": api["api_timeout"],
     }
@@ -56,7 +60,7 @@ def survey(options: Options) -> Survey:
     """The pods in an inventory's places. On a worker, unless the options point elsewhere, that worker's own pod."""
     if own := _own_if_meant(options):
         return {"pods": [own], "silent": [], "from_metadata": True}
-    provider = cloud(api_options(options["api_endpoint"], options["api_timeout"]))
+    provider = cloud(api_options(options["api_endpoint"], options["api_timeout"], options["api"]))
     found = provider.pods(projects(options), zones(options["zones"]), waiting=False)
     if found.silent:
         report.warn(str(found.unanswered()))
