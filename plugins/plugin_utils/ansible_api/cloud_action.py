@@ -28,7 +28,7 @@ class CloudAction(ActionBase):
         }
         args = self.validate_argument_spec({**shared, **self.ARGUMENTS})[1]
         try:
-            provider = choice.cloud(choice.api_options(args["api_endpoint"], args["api_timeout"]))
+            provider = choice.cloud(choice.api_options(args["api_endpoint"], args["api_timeout"], args.get("api")))
             return self.perform(
                 args, provider, args["project"] or choice.default_project(), choice.zones(args["zones"])
             )

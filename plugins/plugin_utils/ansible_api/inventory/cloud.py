@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ansible import context as command_line
 from ansible.template import trust_as_template
 
-from ...model.cloud import CloudFacts, CloudLink, PodInfo
+from ...model.cloud import CloudFacts, CloudLink, PodInfo, only_for
 from ...model.errors import PodplayError
 from ...model.inventory import Options
 from ...providers import choice
@@ -45,7 +45,7 @@ def hosts(options: Options, cache: Cache) -> Hosts:
         raise PodplayError(f"There are several pods called {twice}: in {places}. List only one of those places.")
     facts: CloudFacts = {
         "options": choice.complete(options),
-        "api": choice.api_options(options["api_endpoint"], options["api_timeout"]),
+        "api": choice.api_options(options["api_endpoint"], options["api_timeout"], options["api"]),
         "pods": [
             {"name": pod["name"], "project": pod["project"], "zone": pod["zone"], "state": pod["state"]}
             for pod in survey["pods"]
@@ -90,7 +90,7 @@ def _pod_hosts(pod: PodInfo, facts: CloudFacts, from_metadata: bool) -> PodHosts
         defaults["ansible_private_key_file"] = str(access.key_file())  # of its two spellings, the one that yields
     link: CloudLink = {
         "pod": pod,
-        "options": facts["api"],
+        "options": only_for(pod, facts["api"]),
         "iap": route == "iap",
         "from_metadata": from_metadata,
         "user": user,
