@@ -33,14 +33,14 @@ def _slice(accelerator_type: str | None, topology: str | None, asked: int | None
     if not accelerator_type:
         raise PodplayError("The machine `tpu` needs an accelerator_type, such as v5e-16.")
     shape = accelerators.parse(accelerator_type, topology)
-    if shape.generation.gke is None:
+    if shape.gke is None:
         raise PodplayError(f"GKE has no {shape.generation.prefix} TPUs. Use the Cloud TPU API for a {shape.name}.")
     # GKE offers eight chips as one node, or as two of four.
     nodes = 2 if shape.chips_per_worker == 8 and asked == 2 else shape.workers
     if asked not in (None, nodes):
         raise PodplayError(f"A {shape.name} has {nodes} nodes, not {asked}. Drop the option `nodes`.")
     chips = shape.chips // nodes
-    return {"nodes": nodes, "tpu_accelerator": shape.generation.gke, "tpu_topology": shape.topology, "tpu_chips": chips}
+    return {"nodes": nodes, "tpu_accelerator": shape.gke, "tpu_topology": shape.topology, "tpu_chips": chips}
 
 
 def choose(options: Mapping[str, Any]) -> Machine:
