@@ -54,7 +54,7 @@ class ActionModule(CloudAction):
 
 
 def _request(args: dict[str, Any]) -> PodRequest:
-    request = cast(PodRequest, {key: args[key] for key in PodRequest.__annotations__})
+    request = cast(PodRequest, {key: args.get(key) for key in PodRequest.__annotations__})
     return {**request, "labels": {str(key): str(value) for key, value in (args["labels"] or {}).items()}}
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from typing import TYPE_CHECKING, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from ...module_utils.protocol.job import ApiOptions, Whereabouts
 from .inventory import Options
@@ -53,22 +53,7 @@ class PodInfo(PodPlace):
     nodes: list[Slice]
 
 
-if TYPE_CHECKING:
-
-    class _Further(TypedDict):
-        reservation: NotRequired[str | None]
-        flex_start: NotRequired[bool | None]
-        max_run_duration: NotRequired[float | None]  # seconds
-        api: NotRequired[str | None]  # tpu or compute; otherwise the provider chooses among those that it may use
-        relabel: NotRequired[bool | None]  # labels that differ are changed in place, and not refused
-
-else:  # the module `pod` takes each key that it finds here for an argument of its own
-
-    class _Further(TypedDict):
-        pass
-
-
-class PodRequest(_Further):
+class PodRequest(TypedDict):
     """Each is None unless it was asked for, and only what was asked for is compared."""
 
     accelerator_type: str | None
@@ -84,6 +69,11 @@ class PodRequest(_Further):
     labels: dict[str, str] | None
     data_disks: list[str] | None
     startup_script: str | None
+    reservation: NotRequired[str | None]
+    flex_start: NotRequired[bool | None]
+    max_run_duration: NotRequired[float | None]  # seconds
+    api: NotRequired[str | None]  # tpu or compute; otherwise the provider chooses among those that it may use
+    relabel: NotRequired[bool | None]  # labels that differ are changed in place, and not refused
 
 
 class Seen(TypedDict):
