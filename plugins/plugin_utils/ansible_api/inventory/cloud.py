@@ -8,7 +8,6 @@ import shlex
 from typing import NamedTuple
 
 from ansible import context as command_line
-from ansible.template import trust_as_template
 
 from ...model.cloud import CloudFacts, CloudLink, PodInfo, only_for
 from ...model.errors import PodplayError
@@ -82,7 +81,7 @@ def _pod_hosts(pod: PodInfo, facts: CloudFacts, from_metadata: bool) -> PodHosts
                     "__podplay_ssh_args": f"{supplied.ssh_common_args or ''} {shlex.join(ours)}".strip(),
                 }
             )
-    defaults: Variables = {"ansible_ssh_common_args": trust_as_template("{{ __podplay_ssh_args }}")}
+    defaults: Variables = {"ansible_ssh_common_args": private.as_template("{{ __podplay_ssh_args }}")}
     user = None if supplied.remote_user else (learned or {}).get("user") or access.default_user()
     if user:
         defaults["ansible_user"] = user
