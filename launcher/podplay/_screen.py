@@ -9,13 +9,17 @@ import re
 import socket
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import OUR_FAULT, Exit, explained
 
+from ._advice import aimed
+
 # How Ansible and Python say that a program broke, as opposed to refusing its input.
 _CRASH = re.compile(r"Unexpected Exception|worker was found in a dead state|^Traceback \(most recent", re.MULTILINE)
+_OUTPUT_ADVISES = ("status", "doctor", "free")  # the output of others may be the user's own text
 _UNCONFIRMED = "--down-after deleted nothing. If the pod is up, it is still billing, and `podplay down` deletes it."
 
 
@@ -66,7 +70,9 @@ class _Terminal(_Plain):
 class Screen:
     """Listens on a socket for the messages of plugin_utils/output/report.py."""
 
-    def __init__(self, address: Path) -> None:
+    def __init__(self, address: Path, verb: str = "", given: Mapping[str, Any] | None = None) -> None:
+        self._given = dict(given or {})
+        self._advises = verb in _OUTPUT_ADVISES and "json" not in self._given
         self.exit_code: int | None = None
         self.handover: dict[str, Any] | None = None
         self.interrupted = threading.Event()
@@ -128,20 +134,20 @@ class Screen:
     def _show(self, message: dict[str, Any], client: socket.socket) -> None:
         match message:
             case {"output": text}:
-                self._output(text)
+                self._output(aimed(text, self._given) if self._advises else text)
             case {"stage": name, "total": total, "note": note}:
-                self._view.line(f"{name:<9}{f'{total}/{total}':<8}{note}", "dim")
+                self._say(f"{name:<9}{f'{total}/{total}':<8}{note}", "dim")
             case {"stage": name, "done": done, "total": total}:
                 self._view.busy(f"{name:<9}{done}/{total}")
             case {"waiting": text}:
                 self._view.busy(text)
             case {"say": text}:
-                self._view.line(text)
+                self._say(text)
             case {"warning": text}:
-                self._view.line(f"Warning: {text}", "yellow")
+                self._say(f"Warning: {text}", "yellow")
             case {"error": text, "exit": code} if text not in self._errors:
                 self._errors.add(text)
-                self._view.line(text, "red")
+                self._say(text, "red")
                 self.exit_code = self.exit_code or code
             case {"billing": text}:
                 self._billing = text
@@ -151,8 +157,13 @@ class Screen:
                 self._run, self._recovering = run, False
             case {"recovering": run}:
                 self._run, self._recovering = run, True
+            case {"pod": pod}:  # a run's id has led to it
+                self._given["pod"] = pod
             case {"handover": program}:
                 self.handover = program
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._view.line(aimed(text, self._given), style)
 
     def _output(self, text: str) -> None:
         self._view.pause()
@@ -193,17 +204,18 @@ class Screen:
     def say_what_bills(self, code: int) -> None:
         """For a command that ended before it could delete its pod, or say why not."""
         if self._billing and not (self._billing == _UNCONFIRMED and code == Exit.USAGE):
-            self._view.line(f"Warning: {self._billing}", "yellow")
+            self._say(f"Warning: {self._billing}", "yellow")
 
     def say_interrupted(self, verb: str) -> None:
         if self._recovering:
-            self._view.line(
+            self._say(
                 f"Interrupted, and the run is not back. `podplay recover {self._run}` takes it up again. "
                 "`podplay ls` shows whether its pod is up and billing."
             )
         elif self._run:
-            self._view.line(f"Detached. The run {self._run} goes on: see `podplay logs -f` and `podplay cancel`.")
+            run = self._run
+            self._say(f"Detached. The run {run} goes on: see `podplay logs -f {run}` and `podplay cancel {run}`.")
         elif verb in ("run", "rerun"):
-            self._view.line("Interrupted. `podplay status` shows whether anything had started.")
+            self._say("Interrupted. `podplay status` shows whether anything had started.")
         elif verb in ("up", "down", "recover"):
             self._view.line("Interrupted. Google Cloud carries on; the same command takes it up again.")
