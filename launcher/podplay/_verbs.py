@@ -12,6 +12,7 @@ class Verb(NamedTuple):
     usage: str = ""  # its arguments, as the help shows them
     first: str | None = None  # the variable that takes the first argument
     rest: str | None = None  # and the one that takes the others
+    offline: bool = False  # it reads no inventory
 
 
 _CODE = "commit repo include fetch python requirements with extra group uv_args post_install"
@@ -61,7 +62,27 @@ VERBS = {
         "run",
     ),
     "rerun": Verb(
-        "Run the same code, packages and arguments again.", _START, ("rerun", "rerun -d --replace"), "[RUN]", "run"
+        "Run the same code and packages again, with the same arguments or new ones.",
+        _START,
+        ("rerun", "rerun -d --replace", "rerun baseline --name faster -- --lr 0.5"),
+        "[RUN] [-- ARGS]",
+        first="run",
+        rest="rerun_args",
+    ),
+    "runs": Verb(
+        "List this project's runs. It needs no pod.",
+        "runs_state runs_owner runs_last all_projects repo json",
+        ("runs", "runs --state failed -n 5", "runs --all-projects --json"),
+        offline=True,
+    ),
+    "diff": Verb(
+        "Show what differs between two runs, or between a run and the tree. It needs no pod.",
+        "repo json",
+        ("diff baseline", "diff baseline faster"),
+        "[RUN [RUN]]",
+        first="run",
+        rest="other_run",
+        offline=True,
     ),
     "recover": Verb(
         "If a run was preempted, make its pod again and restart it. Safe to repeat.",
@@ -94,7 +115,11 @@ VERBS = {
         "yes force dead logs_dir dry_run",
         ("down --pod my-tpu", "down --dead -y"),
     ),
-    "ls": Verb("List the pods and queued resources of every zone.", "json", ("ls", "ls -p my-project --json")),
+    "ls": Verb(
+        "List the pods and queued resources of every zone, and who is using them.",
+        "json",
+        ("ls", "ls -p my-project --json"),
+    ),
     "doctor": Verb(
         "Check a pod, and say how to mend what is wrong.",
         "collective report all_pods json",

@@ -14,6 +14,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from . import _completion
 from ._flags import COMMON, FLAGS, Flag
 from ._verbs import VERBS, Verb
 
@@ -55,20 +56,28 @@ def _parameter(name: str, flag: Flag) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list[str]) -> dict[str, Any]:
+def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list[str] | None) -> dict[str, Any]:
     given = {name.rstrip("_"): value for name, value in flags.items() if value not in (None, False, [], ())}
     if empty := [name for name, value in given.items() if value == ""]:
         raise typer.BadParameter(f"{FLAGS[empty[0]].spellings.split()[-1]} needs a value, and got an empty one.")
     if verb.first and words and not given.keys() & {verb.first, "module", "command"}:
         given[verb.first], words = words[0], words[1:]
-    if words or passed:
-        if not verb.rest:
-            raise typer.BadParameter(f"There is no use for '{(words + passed)[0]}' here.")
-        given[verb.rest] = words + passed
-    return given
+    rest = words + (passed or [])
+    if rest and not verb.rest:
+        raise typer.BadParameter(f"There is no use for '{rest[0]}' here.")
+    if verb.rest and (rest or (verb.rest == "rerun_args" and passed is not None)):  # there a bare `--` means none
+        given[verb.rest] = rest
+    return _without_inventory(given) if verb.offline else given
 
 
-def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str], wanted: bool) -> None:
+def _without_inventory(given: dict[str, Any]) -> dict[str, Any]:
+    """Reading one may call a cloud. Of the flags that lead to a pod, only those that name it are left."""
+    named = {"pod": "practice"} if given.get("local") else {}
+    kept = {name: value for name, value in given.items() if name not in ("local", "limit")}
+    return {**named, **kept, "inventory": ["localhost,"]}
+
+
+def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str] | None, wanted: bool) -> None:
     def command(words: list[str] | None = None, **flags: Any) -> None:
         given = _variables(verb, flags, words or [], passed)
         if name == "init":
@@ -84,7 +93,8 @@ def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str], wanted: boo
     names = dict.fromkeys(f"{verb.flags} {COMMON}".split()) if wanted else {}
     parameters = [_parameter(flag, FLAGS[flag]) for flag in names]
     if verb.usage:
-        words = Annotated[list[str] | None, typer.Argument(hidden=True)]
+        complete = _completion.runs if verb.first == "run" else None
+        words = Annotated[list[str] | None, typer.Argument(hidden=True, autocompletion=complete)]
         parameters.insert(0, inspect.Parameter("words", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=words))
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -108,7 +118,7 @@ def _top(
 
 def _point_at_separator(argv: list[str]) -> None:
     """An option that is none of ours is most likely meant for the user's own program."""
-    if argv[:1] not in (["run"], ["exec"], ["ssh"]):
+    if argv[:1] not in (["run"], ["rerun"], ["exec"], ["ssh"]):
         return
     known = {
         word: FLAGS[name]
@@ -140,7 +150,7 @@ def main() -> None:
     )
     for name, verb in VERBS.items():
         # Building every verb's options would double the start-up time. Completion comes with no arguments.
-        _add(app, name, verb, argv[cut + 1 :], wanted=not argv or argv[0] == name)
+        _add(app, name, verb, argv[cut + 1 :] if "--" in argv else None, wanted=not argv or argv[0] == name)
     _point_at_separator(argv[:cut])
     try:
         app(argv[:cut], prog_name="podplay")

@@ -15,6 +15,7 @@ from ..verbs import (
     cancel,
     collect,
     cp,
+    diff,
     doctor,
     down,
     free,
@@ -25,6 +26,7 @@ from ..verbs import (
     recover,
     rerun,
     run,
+    runs,
     setup,
     ssh,
     status,
@@ -41,6 +43,7 @@ class Reach(Enum):
     ALL = "the hosts that run the task, which have to be a whole pod"
     POD = "the pod of the hosts that run the task, whichever of its workers those are"
     CLOUD = "a pod that the play need have no host of"
+    HERE = "no pod: only what the controller remembers"
 
 
 class Step(NamedTuple):
@@ -77,6 +80,9 @@ STEPS = {
     "cancel": _verb(cancel.cancel, Reach.POD),
     "recover": _verb(recover.recover, Reach.POD),
     "profile": _verb(profile.profile, Reach.POD),
+    # History.
+    "runs": _verb(runs.runs, Reach.HERE),
+    "diff": _verb(diff.diff, Reach.HERE),
     # Chores.
     "exec": Step(lambda launch: execute(launch.target, two_streams=launch.apart), Reach.EACH, ("worker",)),
     "cp": _verb(cp.copy, Reach.EACH, "worker", "paths"),

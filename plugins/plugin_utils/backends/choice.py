@@ -7,9 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import home
+from ..model import naming
+from ..model.errors import PodplayError, suggestion
 from ..model.run import Run
 from ..model.target import Target
-from ..store import copies
+from ..output import report
+from ..store import copies, history
 from ..store.seam import RunStore, full_id
 from .seam import RunBackend
 from .workers.backend import Workers
@@ -38,10 +42,23 @@ class Attached(NamedTuple):
 
 @contextlib.contextmanager
 def attach(target: Target, store: RunStore) -> Iterator[Attached]:
-    """To the run that the settings name, or the owner's latest. A run's id is enough to choose among cloud pods."""
-    named = full_id(store, target.settings.run) if target.settings.run else None
-    launched = store.recall(named).get("job") if named else None
+    """To the run that the settings name, or the owner's latest. An id or a name is enough to choose among cloud pods."""
+    word = target.settings.run
+    name = word if word and not naming.is_part_of_an_id(word) else None
+    run = history.named(store, name, target.name) if name else full_id(store, word) if word else None
+    launched = store.recall(run).get("job") if run else None
     if launched and launched["cloud"] and not target.name:
         target = target.other(launched["pod"])
+        report.send(pod=launched["pod"])
     with contextlib.closing(backend_for(target, store)) as backend:
-        yield Attached(target, store, backend, backend.observe(named))
+        yield Attached(target, store, backend, backend.observe(_latest_named(backend, name, run) if name else run))
+
+
+def _latest_named(backend: RunBackend, name: str, remembered: str | None) -> str:
+    """The pod may know a later one than this machine does."""
+    runs, problem = backend.history()
+    statuses = [run.status() for run in runs]
+    if found := naming.latest(statuses, name, home.owner()) or remembered:
+        return found
+    hint = suggestion(name, {each["name"] or "" for each in statuses})
+    raise problem or PodplayError(f"No run has the name or id '{name}'.{hint} `podplay status --all` lists the runs.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from ..output import report
 from ..output.explanation import explain
 from ..output.lines import Screen
 from ..providers import fate
-from ..store import copies
+from ..store import copies, history
 from ..store.seam import keep_end
 
 
@@ -25,6 +26,7 @@ class Ended(NamedTuple):
     status: Status
     collected: bool  # all of it
     changed: bool = False
+    shown: Sequence[str] = ()  # the job's last lines on the screen
 
 
 def watch(attached: Attached, shown: bool) -> Ended:
@@ -41,7 +43,9 @@ def watch(attached: Attached, shown: bool) -> Ended:
         raise PodplayError(f"The run {run.id} has not ended yet, and goes on.", Exit.STILL_RUNNING)
     gathered = collect(attached) if streamed.reached else streamed
     whole = len(streamed.workers & gathered.workers) == run.job["worker_count"]
-    return Ended(settle(attached, settings.preemption_wait), whole, gathered.changed)
+    return Ended(
+        settle(attached, settings.preemption_wait), whole, gathered.changed, screen.latest_lines() if screen else ()
+    )
 
 
 def collect(attached: Attached, workers: set[int] | None = None) -> Fetched:
@@ -59,6 +63,8 @@ def settle(attached: Attached, patience: float = 0) -> Status:
         status = fate.review(run.job, status, patience)
     try:
         keep_end(attached.store, run, status)
+        if run.told:
+            history.note_ends(attached.store, [status])
         if (folder := attached.folder()).is_dir():
             files.write_json(str(folder / "status.json"), status, 0o666)
     except OSError as error:
@@ -68,9 +74,8 @@ def settle(attached: Attached, patience: float = 0) -> Status:
 
 def conclude(ended: Ended, folder: Path, as_json: bool) -> Verdict:
     status = ended.status
-    code, message = verdict.exit_code(status), explain(status)
-    if folder.is_dir() and any(folder.iterdir()):
-        message += f"\nLogs: {os.path.relpath(folder)}"
+    logs = f"\nLogs: {os.path.relpath(folder)}" if folder.is_dir() and any(folder.iterdir()) else ""
+    code, message = verdict.exit_code(status), explain(status, ended.shown) + logs
     if as_json:
         report.result(status)
     if not (code and report.send(error=text.harmless(message), exit=int(code))):
@@ -80,6 +85,6 @@ def conclude(ended: Ended, folder: Path, as_json: bool) -> Verdict:
         "run": status["run"],
         "status": status,
         "exit_code": int(code),
-        "report": message,
+        "report": explain(status) + logs,
         "finished": True,
     }

@@ -9,6 +9,7 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar, overload
 
+from . import naming
 from . import values as v
 from .errors import PodplayError
 
@@ -125,8 +126,9 @@ class Settings:
 
     detach = Setting("job", v.flag, False, "Return the run's id as soon as it has started.")
     cancel_on_abort = Setting("job", v.flag, False, "Cancel the run if the play that follows it is interrupted.")
-    name = _maybe("job", v.text, "A name for the run, which then does wherever its id does.")
+    name = _maybe("job", naming.name, "A name for the run, which then does wherever its id does.")
     run = _maybe("job", v.text, "The id or name of the run to act on. By default the owner's latest.")
+    rerun_args = _maybe("job", v.words, "For `rerun`: arguments in place of the earlier run's.")
     other_run = Setting[list[str]]("job", v.texts, [], "For `diff`: the run to compare with. By default the tree.")
     runs_state = Setting[list[str]]("job", v.names, [], "For `runs`: only those in these states.")
     runs_owner = _maybe("job", v.text, "For `runs`: only this owner's.")

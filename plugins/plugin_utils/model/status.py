@@ -7,6 +7,14 @@ from typing import NotRequired, TypedDict
 from ...module_utils.protocol.job import Commit, Named
 
 
+class Based(Commit):
+    base: NotRequired[str | None]
+
+
+class Called(Named):
+    args: NotRequired[list[str]]
+
+
 class Heading(TypedDict):
     """All that a status takes from the job."""
 
@@ -16,8 +24,9 @@ class Heading(TypedDict):
     created: float
     pod: str
     worker_count: int
-    code: Commit
-    entry: Named
+    code: Based
+    entry: Called
+    name: NotRequired[str | None]
 
 
 class TaskStatus(TypedDict):
@@ -62,5 +71,8 @@ class Status(TypedDict):
     pod: str
     owner: str
     entry: str
+    args: list[str]
+    name: str | None
+    base: str | None  # HEAD at the launch, which is `commit` too unless the tree had edits
     created: float
     ended: float | None

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.record import Record, Stop
 from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
-from . import fatal, text
+from . import arguments, fatal, text
 from .errors import Exit
 from .status import Cause, Heading, Status, TaskStatus, WorkerStatus
 
@@ -33,7 +33,7 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
     elif states == {"succeeded"}:
         state = "succeeded"
     else:
-        state, cause = _diagnose(known, stops, workers)
+        state, cause = _diagnose(job["run"], known, stops, workers)
     ends = [record["ended"] for record in known.values() if "ended" in record]
     return {
         "run": job["run"],
@@ -45,6 +45,9 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
         "pod": job["pod"],
         "owner": job["owner"],
         "entry": job["entry"]["name"],
+        "args": arguments.of(job["entry"]),
+        "name": job.get("name"),
+        "base": job["code"].get("base", job["code"]["commit"]),
         "created": job["created"],
         "ended": max(ends) if ends and state not in LIVE_STATES else None,
     }
@@ -87,7 +90,7 @@ def _first_stop(known: dict[int, Record], stops: list[Stop]) -> Stop:
     return min(stops, key=lambda stop: stop.get("time", math.inf), default=Stop(kind="failure"))
 
 
-def _diagnose(known: dict[int, Record], stops: list[Stop], workers: list[WorkerStatus]) -> tuple[str, Cause]:
+def _diagnose(run: str, known: dict[int, Record], stops: list[Stop], workers: list[WorkerStatus]) -> tuple[str, Cause]:
     """Weighs our own stop first, then a failure that came before any loss, then the loss, then whatever is left."""
     first = _first_stop(known, stops)
     if asked := _asked_for(first, known):
@@ -99,7 +102,7 @@ def _diagnose(known: dict[int, Record], stops: list[Stop], workers: list[WorkerS
     roots = [failure for failure in failures if not failure.echo]
     own = [root for root in roots if not root.task["after_stop"] and root.kind != "signal"]
     began = first["kind"] == "failure" and own and (own[0] is failures[0] or not stops)
-    if not began and (loss := _loss(known, stops, workers)):
+    if not began and (loss := _loss(run, known, stops, workers)):
         return loss
     # After our TERM a task may raise or exit as it likes, but it is not killed by a signal that we did not send.
     roots = [root for root in roots if not root.task["after_stop"] or root.task["failure"] == "signal"]
@@ -116,7 +119,7 @@ def _diagnose(known: dict[int, Record], stops: list[Stop], workers: list[WorkerS
             "alike": alike,
             "failed_tasks": failed,
         }
-    return "failed", _unknown(known, failures, echoes)
+    return "failed", _unknown(run, known, failures, echoes)
 
 
 def _asked_for(stop: Stop, known: dict[int, Record]) -> Cause | None:
@@ -131,10 +134,12 @@ def _asked_for(stop: Stop, known: dict[int, Record]) -> Cause | None:
     return None
 
 
-def _loss(known: dict[int, Record], stops: list[Stop], workers: list[WorkerStatus]) -> tuple[str, Cause] | None:
+def _loss(
+    run: str, known: dict[int, Record], stops: list[Stop], workers: list[WorkerStatus]
+) -> tuple[str, Cause] | None:
     named = {stop["kind"]: stop.get("worker") for stop in reversed(stops)}
     shutdown = next((record["shutdown"] for record in known.values() if "shutdown" in record), None)
-    again = "`podplay rerun` starts it again."
+    again = f"`podplay rerun {run}` starts it again."
     if shutdown is not None:
         return "preempted", cause_of(
             shutdown, "shutdown", "Its supervisor got SIGTERM, as when a host shuts down.", again
@@ -153,13 +158,13 @@ def _loss(known: dict[int, Record], stops: list[Stop], workers: list[WorkerStatu
         )
     if silent:
         summary = f"The end of the run is not known, as {text.workers(silent)} cannot be reached."
-        return "lost", cause_of(silent[0], "unreachable", summary, "`podplay wait` attaches again.")
+        return "lost", cause_of(silent[0], "unreachable", summary, f"`podplay wait {run}` attaches again.")
     if missing:
         return "lost", cause_of(missing[0], "lost", f"There is no readable record on {text.workers(missing)}.", again)
     return None
 
 
-def _unknown(known: dict[int, Record], failures: list[fatal.Failure], echoes: list[int]) -> Cause:
+def _unknown(run: str, known: dict[int, Record], failures: list[fatal.Failure], echoes: list[int]) -> Cause:
     # An echo names processes as JAX's coordination service numbers them.
     processes = {task.get("peer"): number for number, record in known.items() for task in record["tasks"]}
     named = {peer for failure in failures for peer in failure.missing}
@@ -168,7 +173,7 @@ def _unknown(known: dict[int, Record], failures: list[fatal.Failure], echoes: li
     summary = "The workers never met, and why is unknown." if never_met else "The cause is unknown."
     summary += " The errors only report that another worker was missing."
     summary += f" Suspect: {text.workers(suspects)}." if suspects else " Every worker printed one."
-    remedy = never_met.remedy if never_met else f"Read `podplay logs --worker {text.ranges(suspects or known)}`."
+    remedy = never_met.remedy if never_met else f"Read `podplay logs {run} --worker {text.ranges(suspects or known)}`."
     kind = "never_met" if never_met else "unknown"
     return {**cause_of(None, kind, summary, remedy), "echoes": echoes, "suspects": suspects}
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ...module_utils.protocol.states import LIVE_STATES
 from ..model import text
 from ..model.status import Status
 
 
-def explain(status: Status) -> str:
-    """The few lines that end a run."""
+def explain(status: Status, shown: Sequence[str] = ()) -> str:
+    """The few lines that end a run. They do not repeat a traceback that is among the lines just `shown`."""
     cause = status["cause"]
     verb = {"failed": "failed", "succeeded": "succeeded"}.get(status["state"], f"was {status['state']}")
     if status["state"] in LIVE_STATES:
@@ -28,7 +30,9 @@ def explain(status: Status) -> str:
         ):
             where += f", task {cause['task']}"
         lines.append(f"{where}: {cause['summary']}" if where else cause["summary"])
-        lines += [f"    {row[:400]}" for row in cause["detail"].splitlines()]
+        detail = cause["detail"].splitlines()
+        if not {row.strip() for row in detail} <= {"", *(row.strip() for row in shown)}:
+            lines += [f"    {row[:400]}" for row in detail]
         lines += [f"Hint, from earlier in its log and perhaps no cause: {hint}" for hint in cause.get("hints", [])]
         if cause.get("alike"):
             lines.append(f"The same happened on {text.workers(cause['alike'])}.")

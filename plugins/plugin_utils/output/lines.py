@@ -13,6 +13,7 @@ from ..model import text
 _LONGEST = 1_000_000  # a longer line is shown in pieces, so that memory does not grow with it
 _WINDOW = 0.4  # how long a line waits for its twins
 _MOST_WAITING = 4_000_000
+_IN_SIGHT = 100  # lines
 _UNFINISHED = 0.5  # the pause after which the start of a line is shown without its end
 
 _GLOO_WORDS = r"\[Gloo\] Rank | is connected to | peer ranks\. |Expected number of connected peer ranks is : "
@@ -125,6 +126,7 @@ class Screen:
         self._live = live
         self._splitters: dict[str, Splitter] = {}
         self._waiting: dict[str, list[str]] = {}
+        self._latest: deque[str] = deque(maxlen=_IN_SIGHT)
         self._size = 0
         self._due = self._swept = 0.0
 
@@ -136,6 +138,10 @@ class Screen:
 
     def has_shown(self, log: str) -> bool:
         return log in self._splitters
+
+    def latest_lines(self) -> list[str]:
+        """Those that the user still has before them, without their labels."""
+        return [line.partition("] ")[2] for line in self._latest]
 
     def tick(self) -> None:
         now = time.monotonic()
@@ -158,5 +164,7 @@ class Screen:
 
     def _flush(self) -> None:
         if self._waiting:
-            self._show(merge(dict(sorted(self._waiting.items(), key=lambda item: (len(item[0]), item[0])))))
+            merged = merge(dict(sorted(self._waiting.items(), key=lambda item: (len(item[0]), item[0]))))
+            self._latest.extend(merged.rsplit("\n", _IN_SIGHT))
+            self._show(merged)
         self._waiting, self._size = {}, 0

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Sequence
 from typing import TypedDict
 
+from ...module_utils.protocol.job import Code
 from ...module_utils.protocol.states import LIVE_STATES
-from ..model import text
+from ..model import arguments, text
 from ..model.status import Status
 from .explanation import explain
+
+_WIDEST = 100
 
 
 class PlacedTask(TypedDict):
@@ -23,19 +27,39 @@ def tasks(placed: Sequence[PlacedTask]) -> str:
     return text.table(("WORKER", "TASK", "VARIABLES"), rows)
 
 
-def runs(statuses: Sequence[Status]) -> str:
-    rows = [
-        (
-            each["run"],
-            each["state"],
-            _lasted(each),
-            each["owner"],
-            each["commit"][:12],
-            " ".join(each["entry"].split())[:60],
-        )
-        for each in statuses
-    ]
-    return text.table(("RUN", "STATE", "TIME", "OWNER", "COMMIT", "ENTRY"), rows)
+def runs(statuses: Sequence[Status], projects: Sequence[str] | None = None) -> str:
+    lines = _around_their_differences([arguments.line(each["entry"], each["args"]) for each in statuses])
+    columns = {
+        "RUN": [each["run"] for each in statuses],
+        "NAME": [each["name"] or "" for each in statuses],
+        "STATE": [each["state"] for each in statuses],
+        "STARTED": [f"{text.age(time.time() - each['created'])} ago" if each["created"] else "" for each in statuses],
+        "TIME": [_lasted(each) for each in statuses],
+        "OWNER": [each["owner"] for each in statuses],
+        "POD": [each["pod"] for each in statuses],
+        **({} if projects is None else {"PROJECT": list(projects)}),
+        "COMMIT": [(each["base"] or "none")[:12] + "+edits" * (each["base"] != each["commit"]) for each in statuses],
+        "ENTRY": lines,
+    }
+    return text.table(list(columns), zip(*columns.values(), strict=True))
+
+
+def project(code: Code) -> str:
+    return code["project"].rpartition("-")[0]
+
+
+def _around_their_differences(lines: list[str]) -> list[str]:
+    """Long lines lose first the words that all of them have, so that two runs do not come to look the same."""
+    words = [line.split(" ") for line in lines]
+    common = set.intersection(*map(set, words)) if len(set(lines)) > 1 else set()
+    shortened = []
+    for line, own in zip(lines, words, strict=True):
+        if len(line) > _WIDEST:
+            # The word before one that differs is likely its option.
+            kept = [w if i == 0 or not common.issuperset(own[i : i + 2]) else "..." for i, w in enumerate(own)]
+            line = " ".join(word for word, _ in itertools.groupby(kept))
+        shortened.append(line if len(line) <= _WIDEST else f"{line[: _WIDEST - 3]}...")
+    return shortened
 
 
 def status(status: Status) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import AbstractContextManager
 from typing import Protocol, TypedDict
 
 from ...module_utils.protocol.job import Job, Resolution
 from ...module_utils.protocol.states import LIVE_STATES
+from ..model import naming, verdict
 from ..model.errors import PodplayError
 from ..model.run import Run
 from ..model.status import Status
@@ -19,6 +19,7 @@ class Kept(TypedDict, total=False):
     format: int
     job: Job  # of its latest attempt
     status: Status | None  # the last final one
+    seen: Status  # an end that was seen in passing, which only `runs` shows
     logs_dir: str
     cancelled: bool
     replacing: int  # the attempt whose pod a recovery has begun to replace
@@ -47,15 +48,17 @@ def full_id(store: RunStore, part: str) -> str:
     fitting = [known for known in store.runs() if known.startswith(part) or known.endswith(part)]
     if len(fitting) == 1:
         return fitting[0]
-    if not re.fullmatch(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{6}", part):
-        raise PodplayError(f"'{part}' is not a run's id, or a part of only one. `podplay status --all` lists the runs.")
+    if not naming.is_id(part):
+        raise PodplayError(f"'{part}' is not a run's id, or a part of only one. `podplay runs` lists the runs.")
     return part
 
 
 def settled(store: RunStore, job: Job) -> Status | None:
     """The end of this attempt, if one has been seen."""
     kept = store.recall(job["run"]).get("status")
-    return kept if kept and kept["attempt"] == job["attempt"] and kept["state"] not in (*LIVE_STATES, "lost") else None
+    if not kept or kept["attempt"] != job["attempt"] or kept["state"] in (*LIVE_STATES, "lost"):
+        return None
+    return {**verdict.judge(job, {}, {}), **kept}  # one that a released version kept has fewer keys
 
 
 def keep_end(store: RunStore, run: Run, status: Status) -> None:

@@ -16,7 +16,7 @@ from ..model.target import Target
 from ..output import report
 from ..output.explanation import explain
 from ..output.lines import Screen
-from ..store import copies
+from ..store import copies, history
 from ..store.seam import RunStore
 
 
@@ -37,7 +37,8 @@ def logs(target: Target, store: RunStore) -> OfRun:
     }
     _show_copies(screen, [log for log in here if only is None or log.name in only], settings.tail)
     if settings.follow:
-        report.say(explain(run.status()))
+        history.note_ends(store, [run.status()])
+        report.say(explain(run.status(), screen.latest_lines()))
     if here and not fetched.workers:
         report.warn("These are the controller's copies, as the workers cannot give their logs. They may end early.")
     elif fetched.problem:

@@ -1,10 +1,11 @@
-"""Lists the pods and queued resources of every zone."""
+"""Lists the pods and queued resources of every zone, and who is using them."""
 
 from __future__ import annotations
 
 import datetime
 import time
 
+from ..backends.workers import occupancy
 from ..model import text
 from ..model.cloud import DEAD, PodInfo
 from ..model.results import Result
@@ -14,7 +15,7 @@ from ..providers import scope
 from ..store.seam import RunStore
 
 
-class Listed(PodInfo):
+class Listed(PodInfo, occupancy.Use):
     dead: bool
 
 
@@ -24,8 +25,11 @@ class Pods(Result):
 
 def ls(target: Target, store: RunStore) -> Pods:
     listing = scope.of(target).everything(target)
-    pods: list[Listed] = [{**pod, "dead": pod["state"] in DEAD} for pod in listing.pods]
-    table = text.table(("POD", "ZONE", "TYPE", "STATE", "TIER", "OWNER", "AGE", ""), map(_row, pods))
+    uses = occupancy.of(target, listing.pods)
+    pods: list[Listed] = [
+        {**pod, **use, "dead": pod["state"] in DEAD} for pod, use in zip(listing.pods, uses, strict=True)
+    ]
+    table = text.table(("POD", "ZONE", "TYPE", "STATE", "TIER", "OWNER", "AGE", "USE"), map(_row, pods))
     report.either(target.settings.json, pods, table)
     if any(pod["dead"] for pod in pods) and not target.settings.json:
         report.say("`podplay down --dead` removes the dead ones.")
@@ -38,5 +42,13 @@ def _row(pod: Listed) -> list[str | None]:
     kind = (f"{pod['slices']} x " if pod["slices"] > 1 else "") + str(pod["accelerator_type"])
     tier = pod["tier"] + (", queued" if pod["queued_resource"] else "")
     age = text.age(time.time() - datetime.datetime.fromisoformat(pod["created"]).timestamp()) if pod["created"] else ""
-    note = "<- dead, and still uses quota" if pod["dead"] else ""
+    note = "<- dead, and still uses quota" if pod["dead"] else _use(pod) if pod["state"] == "READY" else ""
     return [pod["name"], pod["zone"], kind, pod["state"], tier, pod["owner"], age, note]
+
+
+def _use(pod: Listed) -> str:
+    def lasting(since: float | None) -> str:
+        return f" for {text.age(time.time() - since)}" if since else ""
+
+    users = [f"{each['run'] or 'a process'} of {each['owner']}{lasting(each['since'])}" for each in pod["used_by"]]
+    return f"busy: {', '.join(dict.fromkeys(users))}" if users else pod["use"] + lasting(pod["idle_since"])

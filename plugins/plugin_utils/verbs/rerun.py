@@ -1,25 +1,64 @@
-"""Plans a new run with an earlier one's snapshot, packages and arguments."""
+"""Plans a new run with an earlier one's snapshot and packages, and its arguments or new ones."""
 
 from __future__ import annotations
 
-from ..backends.choice import attach
-from ..launch import plan
+import json
+
+from ...module_utils.protocol.job import Job
+from .. import home
+from ..backends.choice import Attached, attach
+from ..code import belonging
+from ..launch import exposure, plan
 from ..launch.sequence import Launch
+from ..model import arguments
 from ..model.errors import PodplayError
 from ..model.results import Result
-from ..output import report
+from ..model.run import Run
+from ..model.target import Target
+from ..output import report, tables
 
 
 def recall(launch: Launch) -> Result:
     if launch.target.cluster:
         launch.target.pod()  # which says what there is on a cluster
-    with attach(launch.target, launch.store) as (target, _, backend, run):
-        earlier, place = run.job, backend.place()
+    with attach(launch.target, launch.store) as attached:
+        target, place = attached.target, attached.backend.place()
+        run = attached.run if target.settings.run or attached.run.damaged else _of_this_project(attached)
+    earlier = run.job
     if run.damaged:
         raise PodplayError(f"The job.json of the run {run.id} cannot be read, so it cannot be repeated.")
     if earlier["platform"] != place.platform:
         raise PodplayError(f"The run {run.id} has packages for {earlier['platform']} workers. Use `podplay run`.")
-    target.secrets(earlier)
-    launch.progress.plan = plan.Plan({**earlier, **plan.identity(place, target.settings)})
-    report.say(f"Repeating the run {run.id}: {earlier['entry']['name']}")
+    job: Job = {**earlier, **plan.identity(place, target.settings)}
+    if target.settings.rerun_args is None:
+        job["name"] = job.get("name") or earlier.get("name")
+    else:  # another experiment, which does not take the name over
+        job = _with_new_arguments(job, target)
+    target.secrets(job)
+    launch.progress.plan = plan.Plan(job)
+    called = f" ({earlier['name']})" if earlier.get("name") else ""
+    line = arguments.line(job["entry"]["name"], arguments.of(job["entry"]))
+    report.say(f"Repeating the run {run.id}{called}, of {tables.project(job['code'])}: {line}")
     return {"changed": False}
+
+
+def _of_this_project(attached: Attached) -> Run:
+    """The owner's latest, unless that is of another project and an earlier one is of this."""
+    is_here = belonging.to(attached.target.settings.repo)
+    if not is_here or is_here(attached.run.job["code"]):
+        return attached.run
+    for run in attached.backend.history().runs:
+        if run.job["owner"] == home.owner() and is_here(run.job["code"]):
+            return run
+    report.warn(f"You have no run of this project on {attached.run.job['pod']}, so this is your latest of any.")
+    return attached.run
+
+
+def _with_new_arguments(job: Job, target: Target) -> Job:
+    gathered = target.secrets()
+    args = target.settings.but(gathered.settings).rerun_args or []
+    exposure.warn(target.settings.but({"script_args": args, "command": None}), {}, gathered)
+    entry = arguments.replaced(job["entry"], args)
+    recorded = json.dumps([entry, job["packages"], job["image"]])
+    markers = {*job.get("withheld", []), *gathered.secrets["texts"]}
+    return {**job, "entry": entry, "withheld": sorted(marker for marker in markers if marker in recorded)}

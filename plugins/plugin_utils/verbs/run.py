@@ -49,6 +49,8 @@ def start(launch: Launch) -> Started:
         report.say(f"start: would run {job['entry']['name']}")
         return {"changed": True, "run": "", "detached": True, "follow": True, "finished": True}
     state = launch.start()
+    if launch.target.cluster:  # a pod's start has seen to this
+        launch.store.remember(job["run"], {"job": job})
     if job["recover"]:
         _explain_recovery(job["run"], settings.detach)
     if settings.detach and settings.json:
@@ -84,7 +86,7 @@ def follow(launch: Launch) -> Verdict:
             cause = ended.status["cause"]
             if not (cause and ended.status["state"] == "preempted" and attached.run.may_recover()):
                 break
-            report.say(explain({**ended.status, "cause": {**cause, "remedy": "Recovering it."}}))
+            report.say(explain({**ended.status, "cause": {**cause, "remedy": "Recovering it."}}, ended.shown))
             attached, failed = recovery.bring_back(attached, ended.status, deletion)
             if failed:
                 ended = following.Ended(failed, collected=False)

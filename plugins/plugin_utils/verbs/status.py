@@ -11,6 +11,7 @@ from ..model.results import Result, WithStatus
 from ..model.status import Status
 from ..model.target import Target
 from ..output import report, tables
+from ..store import history
 from ..store.seam import RunStore
 from ..transport.fleet import unreachable_text
 
@@ -37,6 +38,7 @@ def _history(target: Target, store: RunStore) -> Runs:
     with contextlib.closing(backend_for(target, store)) as backend:
         runs, problem = backend.history()
     statuses = [run.status() for run in runs]
+    history.note_ends(store, statuses)
     report.either(target.settings.json, statuses, tables.runs(statuses))
     if problem:
         raise problem

@@ -11,6 +11,7 @@ from ....module_utils.protocol.record import Record
 from ... import home
 from ...model.errors import Exit, PodplayError
 from ...model.run import Run, outline
+from ...providers import practice
 from ...store.seam import RunStore, settled
 from ...transport.fleet import Replies, unreachable_text
 
@@ -46,6 +47,9 @@ class Finder(NamedTuple):
                 del found[0]
         if not found and not replies.values:
             raise PodplayError(unreachable_text({**replies.refusals, **replies.unreachable}), Exit.UNREACHABLE)
+        if not found and run and (job := self.store.recall(run).get("job")):
+            how = "--local" if job["pod"] == practice.NAME else f"--pod {job['pod']}, or its own inventory"
+            raise PodplayError(f"The pod {self.pod} has no run {run}. That ran on {job['pod']}: give {how}.")
         if not found:
             which = f"no run {run}" if run else f"no run of {home.owner()}"
             raise PodplayError(f"The pod {self.pod} has {which}. `podplay status --all` lists everyone's runs.")

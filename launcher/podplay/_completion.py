@@ -1,0 +1,15 @@
+"""What the shell offers where a run is wanted. It loads nothing of Ansible, and asks no pod."""
+
+from __future__ import annotations
+
+_READ = 2000  # of the latest runs, for their names
+
+
+def runs(incomplete: str) -> list[str]:
+    from ansible_collections.podplay.tpu.plugins.plugin_utils import home
+    from ansible_collections.podplay.tpu.plugins.plugin_utils.store.folder import FolderStore
+
+    store = FolderStore(home.path())
+    ids = store.runs()
+    names = [job.get("name") for run in ids[:_READ] if (job := store.recall(run).get("job"))]
+    return [word for word in dict.fromkeys([*names, *ids]) if word and word.startswith(incomplete)]

@@ -1,0 +1,48 @@
+"""What differs between two jobs, their code aside, in the style of a diff. Pure."""
+
+from __future__ import annotations
+
+import shlex
+import tomllib
+from collections.abc import Mapping
+
+from ...module_utils.protocol.job import Job, Resolution
+from ..model import arguments
+
+_ASKED = ("python", "extras", "groups", "uv_args", "post_install")
+
+
+def command(job: Job) -> dict[str, str]:
+    entry = job["entry"]
+    return {"": f"{entry['name']} {shlex.join(arguments.of(entry))}".rstrip()}
+
+
+def variables(job: Job) -> dict[str, str]:
+    """No secret's value is recorded, so only its coming or going shows."""
+    plain = {name: f"{name}={shlex.quote(value)}" for name, value in job["env"].items()}
+    return {**plain, **{name: f"{name} (a secret)" for name in job["secrets"]}}
+
+
+def packages_asked(job: Job) -> dict[str, str]:
+    asked: Mapping[str, object] = job["packages"]
+    found = {key: asked[key] for key in _ASKED if asked.get(key)}
+    found.update({f"also {row}": "" for row in job["packages"]["lines"].splitlines()})
+    if image := job["image"]:
+        found["image"] = f"{image['ref']} ({image.get('digest') or image.get('id') or 'not pulled'})"
+    texts = {key: shlex.join(value) if isinstance(value, list) else str(value) for key, value in found.items()}
+    return {f" {key}": f"{key}: {value}" if value else key for key, value in texts.items()}
+
+
+def packages_installed(resolution: Resolution, own_lock: str) -> dict[str, str]:
+    """From what was resolved, or else from the project's uv.lock."""
+    lock = tomllib.loads(resolution["pylock"] or own_lock)
+    versions: dict[str, list[str]] = {"Python": [resolution["python"]]}
+    for package in lock.get("packages", lock.get("package", [])):
+        commit = package.get("vcs", {}).get("commit-id", "")[:12]
+        versions.setdefault(package["name"], []).append(f"{package.get('version', '')} {commit}".strip())
+    return {name: f"{name} {', '.join(each)}".rstrip() for name, each in versions.items()}
+
+
+def between(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    changed = sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
+    return [f"{sign} {side[key]}" for key in changed for sign, side in (("-", old), ("+", new)) if key in side]

@@ -1,0 +1,66 @@
+"""The runs that a store remembers, as they were last seen. Nothing here asks a pod."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ...module_utils.protocol.job import Job
+from ...module_utils.protocol.states import LIVE_STATES
+from .. import home
+from ..model import naming, verdict
+from ..model.errors import PodplayError, suggestion
+from ..model.status import Status
+from .seam import RunStore, full_id
+
+UNKNOWN = "unknown"  # the state of a run whose end has not been seen from here
+
+
+class Remembered(NamedTuple):
+    job: Job
+    status: Status
+
+
+def everything(store: RunStore) -> Iterator[Remembered]:
+    """Newest first."""
+    return filter(None, (_recall(store, run) for run in store.runs()))
+
+
+def _recall(store: RunStore, run: str) -> Remembered | None:
+    kept = store.recall(run)
+    if not (job := kept.get("job")):
+        return None
+    status = verdict.judge(job, {}, {})
+    ends = [end for end in (kept.get("status"), kept.get("seen")) if end and end["attempt"] == job["attempt"]]
+    if ends:
+        return Remembered(job, {**status, **min(ends, key=lambda end: end["state"] == "lost")})
+    for worker in status["workers"]:
+        worker["state"] = UNKNOWN
+    return Remembered(job, {**status, "state": UNKNOWN, "cause": None})
+
+
+def named(store: RunStore, name: str, pod: str | None = None) -> str | None:
+    return naming.latest(
+        (each.status for each in everything(store) if pod in (None, each.job["pod"])), name, home.owner()
+    )
+
+
+def one(store: RunStore, word: str, pod: str | None = None) -> Remembered:
+    """By its id, a part of that, or its name."""
+    run = full_id(store, word) if naming.is_part_of_an_id(word) else named(store, word, pod)
+    if not (found := run and _recall(store, run)):
+        hint = suggestion(word, {each.status["name"] or "" for each in everything(store)})
+        raise PodplayError(
+            f"This machine knows no run {word}.{hint} `podplay runs --all-projects` lists what it knows."
+        )
+    return found
+
+
+def note_ends(store: RunStore, statuses: Iterable[Status]) -> None:
+    """Only for listing: the cloud has not been asked about these ends, so no verdict may rest on them."""
+    for status in statuses:
+        kept = store.recall(status["run"]) if status["state"] not in (*LIVE_STATES, "lost") else {}
+        if "job" in kept and status not in (kept.get("status"), kept.get("seen")):
+            with contextlib.suppress(OSError):
+                store.remember(status["run"], {"seen": status})

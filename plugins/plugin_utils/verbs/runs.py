@@ -1,0 +1,50 @@
+"""Lists the runs that this machine remembers. It needs no pod."""
+
+from __future__ import annotations
+
+from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
+from ..code import belonging
+from ..model.errors import PodplayError
+from ..model.results import Result
+from ..model.settings import Settings
+from ..model.status import Status
+from ..model.target import Target
+from ..output import report, tables
+from ..store import history
+from ..store.seam import RunStore
+
+_STATES = ("succeeded", *dict.fromkeys(STATE_AFTER.values()), history.UNKNOWN, *LIVE_STATES)
+
+
+class Runs(Result):
+    runs: list[Status]
+
+
+def runs(target: Target, store: RunStore) -> Runs:
+    settings = target.settings
+    states = _states(settings)
+    is_here = None if settings.all_projects else belonging.to(settings.repo)
+    fitting = [
+        each
+        for each in history.everything(store)
+        if (not states or each.status["state"] in states)
+        and settings.runs_owner in (None, each.job["owner"], each.job["owner"].partition("@")[0])
+        and target.name in (None, each.job["pod"])
+    ]
+    shown = [each for each in fitting if not is_here or is_here(each.job["code"])][: settings.runs_last]
+    statuses = [each.status for each in shown]
+    projects = None if is_here else [tables.project(each.job["code"]) for each in shown]
+    report.either(settings.json, statuses, tables.runs(statuses, projects))
+    if not settings.json:
+        if not shown and fitting and settings.runs_last != 0:
+            report.say("None is of this project. `podplay runs --all-projects` lists the others.")
+        if unseen := [each["run"] for each in statuses if each["state"] == history.UNKNOWN]:
+            report.say(f"unknown: this machine has not seen it end. `podplay status {unseen[0]}` asks its pod.")
+    return {"changed": False, "runs": statuses}
+
+
+def _states(settings: Settings) -> set[str]:
+    """Only its pod can say that a run is live. Any whose end has not been seen may be."""
+    if wrong := [state for state in settings.runs_state if state not in _STATES]:
+        raise PodplayError(f"{settings.called('runs_state')} takes {', '.join(_STATES)}, not {wrong[0]!r}.")
+    return {history.UNKNOWN if state in LIVE_STATES else state for state in settings.runs_state}

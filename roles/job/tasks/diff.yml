@@ -1,0 +1,10 @@
+---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_diff, podplay_each_host]
+
+- name: Show what differs between runs
+  podplay.tpu.stage:
+    name: diff
+  register: podplay_result
+  tags: [podplay_job, podplay_diff]

@@ -1,0 +1,10 @@
+---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_runs, podplay_each_host]
+
+- name: List the runs that this machine remembers
+  podplay.tpu.stage:
+    name: runs
+  register: podplay_result
+  tags: [podplay_job, podplay_runs]
