@@ -9,8 +9,9 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 from ansible.utils.vars import load_extra_vars
 
+from ..plugin_utils.ansible_api import private
 from ..plugin_utils.ansible_api.inventory.hosts import Hosts, PodHosts
-from ..plugin_utils.ansible_api.inventory.options import read_options
+from ..plugin_utils.ansible_api.inventory.options import read_options, rendered
 from ..plugin_utils.ansible_api.inventory.sources import SOURCES
 from ..plugin_utils.ansible_api.play import group_of
 from ..plugin_utils.model.cloud import Survey
@@ -25,6 +26,7 @@ description:
   - The hosts are in the group C(tpu), and in a group C(pod_NAME) for each pod.
   - Their variables are C(tpu_pod), C(tpu_slice), C(tpu_worker), C(tpu_worker_count), C(tpu_project), C(tpu_zone),
     C(tpu_accelerator_type), C(tpu_api), C(tpu_state), C(tpu_labels), C(tpu_internal_ip) and C(tpu_external_ip).
+  - An option may be a template, with lookups and extra variables. Inside O(pod_patch), braces stay as they are.
   - Listing changes nothing in the cloud.
 author: The podplay authors
 extends_documentation_fragment:
@@ -152,13 +154,19 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
                 PodplayError(str(error) if ours or code != Exit.USAGE else f"{path}: {error}", code)
             )
             # Without any_unparsed_is_failed Ansible only warns, so the playbooks look for this themselves.
-            inventory.set_variable("all", "__podplay_inventory_error", [message, int(code)])
+            inventory.set_variable("all", "__podplay_inventory_error", private.as_data([message, int(code)]))
             raise AnsibleParserError(message) from None
         inventory.add_group("tpu")
-        for name, value in listing.facts.items():
+        for name, value in private.as_data(listing.facts).items():
             inventory.set_variable("all", name, value)
         for pod in listing.pods:
             self._add_pod(inventory, pod)
+
+    def set_options(self, task_keys: Any = None, var_options: Any = None, direct: Any = None) -> None:
+        """Ansible calls it with what the file holds, and checks each option's choices here."""
+        if direct:
+            direct.update(rendered(direct, self.templar.copy_with_new_env(available_variables=var_options or {})))
+        super().set_options(task_keys, var_options, direct)
 
     def _list(self, path: str, extra: dict[str, Any], may_use_cache: bool) -> Hosts:
         options = read_options(self._read_config_data(path), self.option_definitions, extra)
@@ -176,14 +184,15 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
 
     def _add_pod(self, inventory: Any, pod: PodHosts) -> None:
         group = inventory.add_group(group_of(pod.name))
-        for name, value in pod.defaults.items():
+        for name, value in private.as_data(pod.defaults).items():
             inventory.set_variable(group, name, value)
         strict = self.get_option("strict")
         for number, own in enumerate(pod.workers):
             host = f"{pod.name}-w{number}"
             inventory.add_host(host, "tpu")
             inventory.add_child(group, host)
-            variables = {"tpu_pod": pod.name, "tpu_worker": number, "tpu_worker_count": len(pod.workers), **own}
+            place = {"tpu_pod": pod.name, "tpu_worker": number, "tpu_worker_count": len(pod.workers)}
+            variables = private.as_data({**place, **own})
             for name, value in variables.items():
                 inventory.set_variable(host, name, value)
             if compose := self.get_option("compose"):

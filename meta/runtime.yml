@@ -1,2 +1,4 @@
 ---
-requires_ansible: ">=2.19.0"
+requires_ansible: ">=2.16.0"
+action_groups:
+  cloud: [access, pod, pod_info]

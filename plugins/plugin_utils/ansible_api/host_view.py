@@ -27,7 +27,7 @@ class HostView:
         if value is None or isinstance(value, (int, float)):
             return value
         try:
-            return self._templar.template(value)
+            return private.rendered(self._templar, value)
         except AnsibleError as error:
             raise PodplayError(f"The variable {name} cannot be read: {error}") from None
 

@@ -26,7 +26,7 @@ def of(task: Any, templar: Any) -> Keywords:
 
     environment: dict[str, str] = {}
     for each in values.items(task.environment or []):  # the innermost comes last
-        environment.update({text(name): text(value) for name, value in (templar.template(each) or {}).items()})
+        environment.update({text(name): text(value) for name, value in (private.rendered(templar, each) or {}).items()})
     options = {name: getattr(task, name) for name in ("become_user", "become_flags", "become_exe")}
     return Keywords(
         connection=text(templar.template(private.connection_keyword(task))),

@@ -1,15 +1,29 @@
-"""Every private name of Ansible that we use. Its test fails on a version where one no longer fits."""
+"""Every private name of Ansible that we use, and every difference between its versions.
+
+Its test fails on a version where one no longer fits.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ansible import constants, template
-from ansible._internal._datatag._tags import Origin
-from ansible.parsing.vault import VaultHelper, VaultLib
-from ansible.plugins.loader import connection_loader
+from ansible.parsing import vault
+from ansible.plugins.loader import callback_loader, connection_loader
+
+# Since 2.19 a value has tags, which say where it is from and whether it is a template. Before, any string may be one.
+_TAGGED = hasattr(template, "trust_as_template")
+if _TAGGED:
+    from ansible._internal._datatag._tags import Origin
+else:
+    from ansible.utils.unsafe_proxy import wrap_var
+
+
+class _Template(str):
+    pass
 
 
 def inventory(task: Any) -> Any:
@@ -55,33 +69,92 @@ def ssh_setting(option: str) -> Any:
     return ssh_option(ssh_plugin(), option, {}, {})[0]
 
 
+def callback_option(name: str, option: str) -> Any:
+    """None if that callback has no such option."""
+    plugin = callback_loader.get(name, class_only=True)
+    if not plugin or option not in constants.config.get_configuration_definitions("callback", plugin._load_name):
+        return None
+    return constants.config.get_config_value(option, plugin_type="callback", plugin_name=plugin._load_name)
+
+
 def as_template(text: str) -> str:
     """For a variable of an inventory's that Ansible is to render."""
-    return template.trust_as_template(text)
+    return template.trust_as_template(text) if _TAGGED else _Template(text)
+
+
+def as_data(value: Any) -> Any:
+    """For a variable of an inventory's, in which Ansible is to render nothing but what `as_template` has made."""
+    if _TAGGED:
+        return value
+    if isinstance(value, _Template):
+        return str(value)
+    if isinstance(value, dict):
+        return {key: as_data(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_data(item) for item in value]
+    # Only where it matters, as `ansible-inventory` prints a marked string as a mapping.
+    return wrap_var(value) if isinstance(value, str) and ("{" in value or value.startswith("#jinja2:")) else value
+
+
+def rendered(templar: Any, value: Any) -> Any:
+    """With its templates filled in, and what is from a vault decrypted."""
+    return templar.template(value) if _TAGGED else _plain(_rendered(templar, value, ()))
+
+
+def _rendered(templar: Any, value: Any, within: tuple[str, ...]) -> Any:
+    variables = templar.available_variables
+    if isinstance(value, Mapping):
+        items = {key: _rendered(templar, item, within) for key, item in value.items()}
+        return {key: item for key, item in items.items() if item is None or item != variables.get("omit")}
+    if isinstance(value, list):
+        return list(_rendered(templar, dict(enumerate(value)), within).values())
+    # Ansible would turn a variable's text into a list or a mapping, if it looks like one.
+    is_template = isinstance(value, str) and not hasattr(value, "__UNSAFE__")
+    alone = re.fullmatch(r"{{\s*(\w+)\s*}}", value) if is_template else None
+    if alone and alone[1] in variables and alone[1] not in within:
+        return _rendered(templar, variables[alone[1]], (*within, alone[1]))
+    return templar.template(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    return "".join([str(value), ""]) if isinstance(value, str) or is_encrypted(value) else value
 
 
 def file_of(value: object) -> str | None:
-    """The file in which a value was written."""
+    """The file in which a value was written. See also `unmarked_files`."""
+    if not _TAGGED:
+        return getattr(value, "_data_source", None)
     origin = Origin.get_tag(value)
     return origin.path if origin else None
 
 
+def unmarked_files(task: Any) -> Mapping[str, Any]:
+    """The contents of the files whose values may not say where they are from: before 2.19, no number and no JSON does."""
+    return {} if _TAGGED else task.get_loader()._FILE_CACHE
+
+
 def is_encrypted(value: object) -> bool:
-    return bool(VaultHelper.get_ciphertext(value, with_tags=False))
+    if not _TAGGED:
+        return getattr(value, "__ENCRYPTED__", False) is True
+    return bool(vault.VaultHelper.get_ciphertext(value, with_tags=False))
 
 
 @contextlib.contextmanager
 def decryptions() -> Iterator[list[object]]:
     """Lookups and filters leave no mark on what they decrypt, so they are seen at work."""
     seen: list[object] = []
-    decrypt = VaultLib.decrypt
+    decrypt = vault.VaultLib.decrypt
 
-    def noting(library: Any, ciphertext: object) -> Any:
+    def noting(library: Any, ciphertext: object, *more: Any, **options: Any) -> Any:
         seen.append(ciphertext)
-        return decrypt(library, ciphertext)
+        return decrypt(library, ciphertext, *more, **options)
 
-    VaultLib.decrypt = noting  # type: ignore[method-assign, assignment, unused-ignore]
+    vault.VaultLib.decrypt = noting  # type: ignore[method-assign, assignment, unused-ignore]
     try:
         yield seen
     finally:
-        VaultLib.decrypt = decrypt  # type: ignore[method-assign]
+        vault.VaultLib.decrypt = decrypt  # type: ignore[method-assign]

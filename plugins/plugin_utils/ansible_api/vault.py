@@ -59,10 +59,18 @@ class Tracer:
         self._host = host
 
     @functools.cached_property
+    def _unmarked(self) -> dict[str, Any]:
+        """This host's variables that are from an encrypted file, though their values may not say so."""
+        files, variables = private.unmarked_files(self._host.task), self._host.variables
+        contents = [each for path, each in files.items() if isinstance(each, Mapping) and _is_vault_file(path)]
+        return {name: value for each in contents for name, value in each.items() if variables.get(name) == value}
+
+    @functools.cached_property
     def _plaintexts(self) -> list[str]:
         """Every text that this host's variables have from a vault."""
         found = []
-        for leaf in filter(_encrypted, _leaves(dict(self._host.variables))):
+        unmarked = [leaf for leaf in _leaves(self._unmarked) if leaf is not None and not isinstance(leaf, bool)]
+        for leaf in [*filter(_encrypted, _leaves(dict(self._host.variables))), *unmarked]:
             with contextlib.suppress(AnsibleError):  # of a vault whose password was not given
                 found.append(str(leaf).strip())
         return found
@@ -77,7 +85,7 @@ class Tracer:
 
     def _variable(self, name: str, key: object, seen: set[str]) -> bool:
         value = _entry(self._host.variables.get(name), key)
-        if self._written(value, seen):
+        if name in self._unmarked or self._written(value, seen):
             return True
         if name not in self._host.facts():
             return False

@@ -19,6 +19,8 @@ from ..model.text import harmless
 
 _last_progress = 0.0
 _silent = False
+_to_stderr = False
+_header: str | None = None
 
 
 @functools.cache
@@ -51,9 +53,20 @@ def silence() -> None:
     _silent = True
 
 
+def display_with(to_stderr: bool, header: str | None) -> None:
+    """The header goes before this task's first message."""
+    global _to_stderr, _header
+    _to_stderr, _header = to_stderr, header
+
+
 def _display(text: str) -> None:
-    if not _silent:
-        Display().display(text)
+    global _header
+    if _silent:
+        return
+    if _header:
+        Display().display(f"\n{_header} ".ljust(80, "*"), stderr=_to_stderr)
+        _header = None
+    Display().display(text, stderr=_to_stderr)
 
 
 def _clean(text: str) -> str:

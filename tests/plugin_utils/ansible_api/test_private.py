@@ -27,7 +27,12 @@ PROBE = """
                 "ssh_plugin": "ansible_host" in private.plugin_variables("connection", private.ssh_plugin()),
                 "ssh_option": ssh == [(7, True), (10, False)],
                 "ssh_setting": private.ssh_setting("remote_user") == "configured",
-                "as_template": self._templar.template(private.as_template("a{{ 1 + 1 }}")) == "a2",
+                "callback_option": [private.callback_option(name, "display_ok_hosts") for name in ("default", "minimal")]
+                == [True, None],
+                "as_template": self._templar.template(private.as_data(private.as_template("a{{ 1 + 1 }}"))) == "a2",
+                "as_data": self._templar.template(private.as_data({"a": ["{{ 1 }}"]})) == {"a": ["{{ 1 }}"]},
+                "rendered": private.rendered(self._templar, task_vars["nested"]) == {"texts": ["[1, 2]", "x", "of a"]},
+                "unmarked_files": private.file_of(task_vars["pin"]) or {"pin": 7391} in private.unmarked_files(task).values(),
                 "file_of": private.file_of(task_vars["looked_up"]).endswith("site.yml"),
                 "is_encrypted": private.is_encrypted(task_vars["locked"]) and not private.is_encrypted(task_vars["mine"]),
                 "decryptions": len(seen) == 1,
@@ -40,7 +45,9 @@ PROBE = """
 def test_each_fits_the_installed_ansible(tmp_path):
     user = User(tmp_path, {})
     vault = ["--vault-password-file", user.write("password", "opening")]
-    user.shell("ansible-vault", "encrypt", *vault, user.write("hidden", "text"))
+    user.shell(
+        "ansible-vault", "encrypt", *vault, user.write("hidden", "text"), user.write("numbers.json", '{"pin": 7391}')
+    )
     user.write("group_vars/all.yml", user.shell("ansible-vault", "encrypt_string", *vault, "x", "-n", "locked").out)
     user.write("action_plugins/probe.py", PROBE)
     user.write("library/probe.py", "")
@@ -52,7 +59,11 @@ def test_each_fits_the_installed_ansible(tmp_path):
         - hosts: all
           gather_facts: false
           connection: ssh
-          vars: {looked_up: "{{ lookup('file', 'hidden') }}"}
+          vars_files: [numbers.json]
+          vars:
+            looked_up: "{{ lookup('file', 'hidden') }}"
+            like_a_list: "[1, 2]"
+            nested: {texts: ["{{ like_a_list }}", "{{ locked }}", "of {{ 'a' }}"], gone: "{{ nothing | default(omit) }}"}
           tasks:
             - set_fact: {fact: 1}
             - probe:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, cast
 
+from ansible.errors import AnsibleError
+
 from ...model import values
 from ...model.errors import PodplayError, suggestion
 from ...model.inventory import Options
+from .. import private
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("accelerator_type", "api", "api_endpoint", "connect_with"), values.exact),
@@ -26,6 +29,20 @@ _FLAGS = {
     "podplay_zone": "zones",
     "podplay_pod": "pods",
 }
+
+
+def rendered(written: Mapping[str, Any], templar: Any) -> dict[str, Any]:
+    """The options with their templates filled in."""
+    options = dict(written)
+    for key, value in written.items():
+        # Ansible renders the first three for each host, and braces inside a pod's spec are for another program.
+        if key in ("compose", "groups", "keyed_groups") or (key == "pod_patch" and isinstance(value, Mapping)):
+            continue
+        try:
+            options[key] = private.rendered(templar, value)
+        except AnsibleError as error:
+            raise PodplayError(f"The option '{key}' cannot be read: {error}") from None
+    return options
 
 
 def read_options(written: Mapping[str, Any], known: Mapping[str, Any], extra: Mapping[str, Any]) -> Options:
