@@ -1,31 +1,6 @@
 """The roles in other people's plays."""
 
 import json
-import re
-import sys
-
-from tests.support.user import ROOT
-
-
-def test_molecule_shows_each_role_converging_idempotent_and_truthful_in_check_mode(user, new_pod):
-    pod = new_pod(2)
-    user.write("requirements.txt", "tiny")
-    for role, product in (("uv", ""), ("checkout", "projects"), ("venv", "resolutions")):
-        variables = {"role_under_test": role, "role_product": f"~/.podplay/{product}", "podplay_repo": user.repo}
-        inventory = pod.write_inventory(role, ansible_python_interpreter="python3", **variables)
-        result = user.shell(
-            *(sys.executable, "-m", "molecule", "test", "-s", "setup_roles"),
-            cwd=ROOT,
-            MOLECULE_GLOB="tests/molecule/*/molecule.yml",
-            MOLECULE_EPHEMERAL_DIRECTORY=str(user.folder / role),
-            ANSIBLE_HOME=str(user.home / ".ansible"),
-            TEST_INVENTORY=str(inventory),
-            NO_COLOR="1",
-            ANSIBLE_SSH_ARGS="-o ControlMaster=no",
-        )
-        # In check mode, for real, again, and in check mode again.
-        assert re.findall(r"node0 +: ok=\d+ +changed=(\d+)", result.out) == ["1", "1", "0", "0"], result
-    assert all(list(host.root.glob("projects/*/slot-0/envs/*/lib/*/site-packages/tiny")) for host in pod.hosts)
 
 
 def test_the_job_role_alone_on_a_group_of_another_name(user, pod):

@@ -1,5 +1,5 @@
 ---
-# tests/test_roles.py starts the test pod and runs this scenario once for each role.
+# tests/roles/test_molecule.py starts the workers, and gives each the role that it is to test.
 prerun: false
 ansible:
   executor:
