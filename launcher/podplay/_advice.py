@@ -29,9 +29,13 @@ def _command(found: re.Match[str], given: Mapping[str, Any]) -> str:
     if verb not in VERBS or verb == "init" or VERBS[verb].offline:
         return found[0]
     needless = {name for name in _CARRIED if set(FLAGS[name].spellings.split()) & set(own)}
+    if "--local" in own:
+        needless |= {"inventory", "pod", "zone", "project"}
     if verb == "ls" or "--dead" in own:
         needless |= {"pod", "limit"} | ({"zone"} if verb == "ls" else set())
-    if verb != "up" and given.keys() & {"zone", "project", "pod"}:  # a cloud pod knows its own type
+    if (
+        verb != "up" and not given.get("local") and given.keys() & {"zone", "project", "pod"}
+    ):  # a cloud pod knows its own type
         needless.add("accelerator_type")
     words: list[str] = []
     for name in _CARRIED:

@@ -16,6 +16,7 @@ CLOUD = {"pod": "big", "zone": "z", "accelerator_type": "v4-8", "script": "t.py"
         (CLOUD, "up", "up --pod big -z z --accelerator-type v4-8"),
         (CLOUD, "down --pod other", "down --pod other -z z"),
         (CLOUD, "down --dead", "down --dead -z z"),
+        ({"inventory": ["c"]}, "status r --local", "status r --local"),
         (CLOUD, "ls", "ls"),
         (CLOUD, "runs", "runs"),
         ({"extra_vars": ["@site.yml", "pod=big", "ansible_password=x"]}, "free", "free -e @site.yml -e pod=big"),

@@ -42,16 +42,26 @@ class Attached(NamedTuple):
 
 @contextlib.contextmanager
 def attach(target: Target, store: RunStore) -> Iterator[Attached]:
-    """To the run that the settings name, or the owner's latest. An id or a name is enough to choose among cloud pods."""
+    """To the run that the settings name, or the owner's latest. An id or a name is enough to choose among pods."""
     word = target.settings.run
     name = word if word and not naming.is_part_of_an_id(word) else None
     run = history.named(store, name, target.name) if name else full_id(store, word) if word else None
     launched = store.recall(run).get("job") if run else None
-    if launched and launched["cloud"] and not target.name:
+    if launched and not target.name and (launched["cloud"] or _is_one_of_several(target, launched["pod"])):
         target = target.other(launched["pod"])
         report.send(pod=launched["pod"])
     with contextlib.closing(backend_for(target, store)) as backend:
         yield Attached(target, store, backend, backend.observe(_latest_named(backend, name, run) if name else run))
+
+
+def _is_one_of_several(target: Target, pod: str) -> bool:
+    def describes(some: Target) -> bool:
+        try:
+            return bool(some.pod())
+        except PodplayError:
+            return False
+
+    return not describes(target) and describes(target.other(pod))
 
 
 def _latest_named(backend: RunBackend, name: str, remembered: str | None) -> str:

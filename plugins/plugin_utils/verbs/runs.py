@@ -10,6 +10,7 @@ from ..model.settings import Settings
 from ..model.status import Status
 from ..model.target import Target
 from ..output import report, tables
+from ..providers import practice
 from ..store import history
 from ..store.seam import RunStore
 
@@ -38,8 +39,9 @@ def runs(target: Target, store: RunStore) -> Runs:
     if not settings.json:
         if not shown and fitting and settings.runs_last != 0:
             report.say("None is of this project. `podplay runs --all-projects` lists the others.")
-        if unseen := [each["run"] for each in statuses if each["state"] == history.UNKNOWN]:
-            report.say(f"unknown: this machine has not seen it end. `podplay status {unseen[0]}` asks its pod.")
+        if unseen := [each for each in statuses if each["state"] == history.UNKNOWN]:
+            asking = f"podplay status {unseen[0]['run']}{' --local' * (unseen[0]['pod'] == practice.NAME)}"
+            report.say(f"unknown: this machine has not seen it end. `{asking}` asks its pod.")
     return {"changed": False, "runs": statuses}
 
 

@@ -98,3 +98,12 @@ def test_ls_says_who_is_using_each_pod_and_changes_nothing(customer, cloud):
     idle = uses()["ours"]
     assert (idle["use"], idle["used_by"]) == ("idle", [])
     assert idle["idle_since"] > ending
+
+
+def test_a_name_chooses_among_the_pods_of_any_inventory(user):
+    here = "ansible_connection=local podplay_platform=cpu"
+    hosts = "".join(f"{pod} tpu_pod={pod} {here} podplay_root={user.folder / pod}\n" for pod in ("left", "right"))
+    user.inventory = user.write("two.ini", f"[tpu]\n{hosts}")
+    user.run(ECHO, "--pod", "right", "--name", "mine")
+    assert user.status("mine")["pod"] == "right"
+    assert "That ran on right: give --pod right" in user.podplay("status", "mine", "--pod", "left", code=2).err
