@@ -45,7 +45,10 @@ def attach(target: Target, store: RunStore) -> Iterator[Attached]:
     """To the run that the settings name, or the owner's latest. An id or a name is enough to choose among pods."""
     word = target.settings.run
     name = word if word and not naming.is_part_of_an_id(word) else None
-    run = history.named(store, name, target.name) if name else full_id(store, word) if word else None
+    if name:
+        run = history.named(store, name, target.name) or history.named(store, name)
+    else:
+        run = full_id(store, word) if word else None
     launched = store.recall(run).get("job") if run else None
     if launched and not target.name and (launched["cloud"] or _is_one_of_several(target, launched["pod"])):
         target = target.other(launched["pod"])

@@ -6,7 +6,7 @@ import json
 
 from ...module_utils.protocol.job import Job
 from .. import home
-from ..backends.choice import Attached, attach
+from ..backends.choice import Attached, attach, backend_for
 from ..code import belonging
 from ..launch import exposure, plan
 from ..launch.sequence import Launch
@@ -36,6 +36,9 @@ def recall(launch: Launch) -> Result:
         job = _with_new_arguments(job, target)
     target.secrets(job)
     launch.progress.plan = plan.Plan(job)
+    if target is not launch.target:  # the run has chosen the pod, which later steps learn from the open connections
+        launch.target, launch.backend = target, backend_for(target, launch.store)
+        launch.workers()
     called = f" ({earlier['name']})" if earlier.get("name") else ""
     line = arguments.line(job["entry"]["name"], arguments.of(job["entry"]))
     report.say(f"Repeating the run {run.id}{called}, of {tables.project(job['code'])}: {line}")

@@ -104,6 +104,7 @@ def test_a_name_chooses_among_the_pods_of_any_inventory(user):
     here = "ansible_connection=local podplay_platform=cpu"
     hosts = "".join(f"{pod} tpu_pod={pod} {here} podplay_root={user.folder / pod}\n" for pod in ("left", "right"))
     user.inventory = user.write("two.ini", f"[tpu]\n{hosts}")
-    user.run(ECHO, "--pod", "right", "--name", "mine")
-    assert user.status("mine")["pod"] == "right"
+    user.run(ECHO, "--pod", "right", "--name", "mine", "--", "old")
+    again = user.podplay("rerun", "mine", "--json", "--").json()
+    assert (again["pod"], again["args"]) == ("right", [])
     assert "That ran on right: give --pod right" in user.podplay("status", "mine", "--pod", "left", code=2).err
