@@ -80,22 +80,22 @@ def test_each_project_has_its_own_history_and_a_name_works_from_any_machine(user
 
 
 def test_ls_says_who_is_using_each_pod_and_changes_nothing(customer, cloud):
-    def uses():
-        return {pod["name"]: pod for pod in customer.podplay("ls", "--json").json()}
+    def ls_once_it_says(word, *args):
+        return eventually(lambda: word in (result := customer.podplay("ls", *args)).out and result)
 
     for name in ("ours", "theirs"):
         cloud.add(name, "v4-8")
     gate = customer.folder / "gate"
     run = customer.start(GATED, "--pod", "ours", "--", gate)
     before = json.dumps(cloud.node("theirs"))
-    _, ours, theirs = customer.podplay("ls").out.splitlines()
+    _, ours, theirs = ls_once_it_says("busy").out.splitlines()
     assert f"busy: {run} of ada@example.org for " in ours
     assert theirs.endswith(" unknown")
     assert json.dumps(cloud.node("theirs")) == before
     ending = time.time()
     gate.touch()
     eventually(lambda: "ended" in cloud.workers("ours")[0].record(run))
-    idle = uses()["ours"]
+    idle = ls_once_it_says('"idle"', "--json").json()[0]
     assert (idle["use"], idle["used_by"]) == ("idle", [])
     assert idle["idle_since"] > ending
 
