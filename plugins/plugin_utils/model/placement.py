@@ -158,7 +158,7 @@ def _chips(hosts: Hosts, shape: Shape, split: Split) -> list[Task]:
         env.update(TPU_VISIBLE_CHIPS=_listed(group), TPU_VISIBLE_DEVICES=_listed(devices), TPU_PROCESS_PORT=str(port))
         env.update(TPU_CHIPS_PER_PROCESS_BOUNDS=_listed(block), ALLOW_MULTIPLE_LIBTPU_LOAD="1")
         if alone:
-            env.update(_alone_env(block, port, on_pod=len(hosts.addresses) > 1))
+            env.update(_alone_env(shape, block, port, on_pod=len(hosts.addresses) > 1))
         else:
             assert grid
             bounds = [side // own for side, own in zip(grid, block, strict=True)]
@@ -172,7 +172,7 @@ def _chips(hosts: Hosts, shape: Shape, split: Split) -> list[Task]:
     return tasks
 
 
-def _alone_env(block: Bounds, port: int, on_pod: bool) -> dict[str, str]:
+def _alone_env(shape: Shape, block: Bounds, port: int, on_pod: bool) -> dict[str, str]:
     env = {
         "TPU_PROCESS_BOUNDS": "1,1,1",
         "TPU_HOST_BOUNDS": "1,1,1",
@@ -182,4 +182,7 @@ def _alone_env(block: Bounds, port: int, on_pod: bool) -> dict[str, str]:
     }
     if on_pod:  # or libtpu would wait for the pod's other workers
         env.update(TPU_SKIP_MDS_QUERY="1", TPU_WORKER_HOSTNAMES="localhost", TPU_WORKER_ID="0")
+        # libtpu can no longer ask for the type, and is given that of one such worker, to go with the bounds.
+        generation = shape.generation
+        env["TPU_ACCELERATOR_TYPE"] = f"{generation.prefix}-{shape.chips_per_worker * generation.counts_per_chip}"
     return env

@@ -70,6 +70,8 @@ def test_a_whole_host_is_left_to_libtpu_and_a_lone_pod_worker_is_not():
         "TPU_WORKER_ID",
     )
     assert [alone[key] for key in keys] == ["1", "1,1,1", "2,2,1", "localhost", "0"]
+    for pod, worker in (("v4-32", "v4-8"), ("v5litepod-16", "v5litepod-4"), ("v6e-16", "v6e-4")):
+        assert place(hosts(pod), Split(independent=True))[3].env["TPU_ACCELERATOR_TYPE"] == worker
 
 
 def test_a_v3_chip_is_two_devices():
