@@ -29,6 +29,37 @@ def adapt(boot: Any, jax: Any) -> None:
     alone = "JAX's process index, a fall back to the CPU and requests to profile go unnoticed"
     with _hook(boot, jax, implicit and join["count"] > 1, alone):
         private.replace("open_backends", _watched(boot, jax, private.get("open_backends"), implicit))
+    with boot.optional("JAX may have other CPU devices than the pod's shape calls for"):
+        _set_up_cpu(jax, bool(join and join["count"] > 1))
+    with boot.optional(boot.load("deaf").LOSS):
+        boot.load("deaf").adapt(boot)
+    if boot.config.get("compile_cache"):
+        with boot.optional(boot.load("cache").LOSS):
+            boot.load("cache").adapt(boot, jax)
+
+
+def _cpu_settings(jax: Any) -> dict[str, Any]:
+    return dict(getattr(getattr(jax, "config", None), "values", {}))
+
+
+def _set_up_cpu(jax: Any, has_peers: bool) -> None:
+    """JAX 0.5 reads neither of these from the environment, and has no collectives unless it is told to."""
+    settings, devices = _cpu_settings(jax), os.environ.get("JAX_NUM_CPU_DEVICES")
+    if devices and settings.get("jax_num_cpu_devices") == -1:
+        jax.config.update("jax_num_cpu_devices", int(devices))
+    if has_peers and settings.get("jax_cpu_collectives_implementation", "") in (None, "none"):
+        chosen = os.environ.get("JAX_CPU_COLLECTIVES_IMPLEMENTATION", "gloo")
+        jax.config.update("jax_cpu_collectives_implementation", chosen)
+
+
+def _check_cpu_devices(boot: Any, jax: Any, found: int) -> None:
+    """The script may have chosen another number itself."""
+    given = os.environ.get("JAX_NUM_CPU_DEVICES", "")
+    if given.isdigit() and found not in (int(given), _cpu_settings(jax).get("jax_num_cpu_devices")):
+        boot.refuse(
+            f"JAX {jax.__version__} cannot be given the pod's shape: it has {found} of the {given} CPU devices "
+            "of this process. Use JAX 0.5 or newer."
+        )
 
 
 @contextlib.contextmanager
@@ -121,10 +152,10 @@ def _preset(boot: Any, name: str, value: object, loss: str) -> None:
 
 
 def _announce(boot: Any, jax: Any) -> None:
-    private, backend = boot.load("jax_private"), None
+    private, backend, devices = boot.load("jax_private"), None, 0
     with boot.optional("JAX's process index and a fall back to the CPU go unnoticed"):
         client = private.get("default_backend")()
-        backend = client.platform
+        backend, devices = client.platform, len(client.local_devices())
         boot.report(process=client.process_index(), backend=backend)
     with boot.optional("An error that names this process cannot be traced to its worker"):
         # The coordination service knows a process by its own number, which on a TPU is not the process index.
@@ -133,6 +164,8 @@ def _announce(boot: Any, jax: Any) -> None:
         threading.Thread(target=_serve_profiles, args=(boot, jax), name="podplay-profile", daemon=True).start()
     if backend == "cpu" and boot.config.get("needs_chips"):
         boot.refuse("JAX fell back to the CPU.", "cpu")
+    if backend == "cpu":
+        _check_cpu_devices(boot, jax, devices)
 
 
 def _serve_profiles(boot: Any, jax: Any) -> None:

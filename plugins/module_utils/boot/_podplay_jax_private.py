@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import types
 from typing import Any
 
 _JAXLIB = ("jaxlib._jax", "jaxlib.xla_extension")
@@ -16,6 +17,11 @@ NAMES = {
     "client": (("jax._src.distributed",), "global_state.client"),
     "peer": (("jax._src.distributed",), "global_state.process_id"),
     "exit_barrier": (("jax._src.api",), "clean_up"),
+    "catch_term": (("jax._src.distributed",), "global_state.initialize_preemption_sync_manager"),
+    "notices": (("jax._src.distributed",), "global_state.preemption_sync_manager"),
+    "find_cache": (("jax._src.compilation_cache",), "_get_cache"),
+    "read_cache": (("jax._src.compiler",), "_cache_read"),
+    "write_cache": (("jax._src.compiler",), "_cache_write"),
     "make_gloo": (_JAXLIB, "make_gloo_tcp_collectives"),
     "make_service": (_JAXLIB, "get_distributed_runtime_service"),
     "make_client": (_JAXLIB, "get_distributed_runtime_client"),
@@ -50,6 +56,20 @@ def get(name: str) -> Any:
 
 def replace(name: str, value: Any) -> None:
     setattr(*_place(name), value)
+
+
+def quiet_and_first(function: Any) -> Any:
+    """A copy of one of the compiler's functions that warns of nothing, and takes this process for process 0."""
+    stand_ins = {
+        "distributed": types.SimpleNamespace(global_state=types.SimpleNamespace(process_id=0)),
+        "warnings": types.SimpleNamespace(warn=lambda *_, **__: None),
+    }
+    if missing := set(stand_ins) - set(function.__globals__):
+        raise LookupError(f"{function.__module__} has no {min(missing)}")
+    names = {**function.__globals__, **stand_ins}
+    copy = types.FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 def joined() -> bool:

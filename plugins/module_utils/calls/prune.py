@@ -1,13 +1,18 @@
-"""Finds and deletes old runs, environments and snapshots. Never a checkout, where jobs write, nor through a link."""
+"""Finds and deletes old runs, environments, snapshots and compiled programs.
+
+Never a checkout, where jobs write, nor through a link.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import shutil
 import time
 from typing import TYPE_CHECKING
 
+from ..boot._podplay_cache import FOLDER as CACHE
 from ..system import claims, files
 from ..system.files import Refusal
 from ..workspace import attempts, checkout, snapshots
@@ -24,6 +29,16 @@ def _size(path: str) -> int:
 def _folders(visit: Visit, pattern: str) -> list[str]:
     paths = filter(os.path.isdir, glob.glob(os.path.join(glob.escape(visit.root), pattern)))
     return sorted(os.path.relpath(path, visit.root) for path in paths)
+
+
+def _old_programs(visit: Visit, cutoff: float) -> dict[str, int]:
+    """The compile cache's unused files, and their sizes. A live run may remove one, and can do without any."""
+    old = {}
+    for name in files.names_in(visit.path(CACHE)):
+        with contextlib.suppress(OSError):
+            if (found := os.lstat(visit.path(CACHE, name))).st_mtime < cutoff:
+                old[visit.path(CACHE, name)] = found.st_size
+    return old
 
 
 def _look(visit: Visit, request: requests.ListOld) -> tuple[answers.Prunable, dict[str, list[str]]]:
@@ -57,6 +72,12 @@ def _look(visit: Visit, request: requests.ListOld) -> tuple[answers.Prunable, di
                 continue
         if job and "code" in job:
             needed.update((job["code"]["tree"], job["code"]["commit_tree"]))
+    if programs := _old_programs(visit, cutoff):
+        offer({"kind": "cache", "path": CACHE, "owner": None, "bytes": sum(programs.values())})
+    if not claims.live(visit.path("trials")):
+        for path in _folders(visit, "projects/*/trial-*"):
+            if os.lstat(visit.path(path)).st_mtime < cutoff:
+                offer({"kind": "trial", "path": path, "owner": None})
     checkouts = _folders(visit, "projects/*/slot-*/tree")
     needed.update(name for path in checkouts for name in snapshots.current(visit.path(path)))
     if visit.claim or not claims.live(visit.claim_folder):
@@ -80,7 +101,8 @@ def list_old(visit: Visit, request: requests.ListOld) -> answers.Prunable:
     answer, old_trees = _look(visit, request)
     for item in answer["old"]:
         trees = old_trees.get(item["path"])
-        item["bytes"] = snapshots.size(_checkout(visit, item), trees) if trees else _size(visit.path(item["path"]))
+        if "bytes" not in item:
+            item["bytes"] = snapshots.size(_checkout(visit, item), trees) if trees else _size(visit.path(item["path"]))
     return answer
 
 
@@ -94,13 +116,16 @@ def delete(visit: Visit, request: requests.Prune) -> None:
     still = [item for item in now["old"] if item["path"] in request["paths"]]
     problems = []
     for item in still:  # snapshots come last, as their new pack needs room
-        if item["kind"] != "snapshots":
+        if item["kind"] == "cache":
+            for path in _old_programs(visit, time.time() - request["age"]):
+                files.remove(path)
+        elif item["kind"] != "snapshots":
             shutil.rmtree(visit.path(item["path"]))
-            continue
-        try:
-            snapshots.drop(_checkout(visit, item), old_trees[item["path"]])
-        except Refusal as error:
-            problems.append(f"The old snapshots in {_checkout(visit, item)} still take up room: {error}")
+        else:
+            try:
+                snapshots.drop(_checkout(visit, item), old_trees[item["path"]])
+            except Refusal as error:
+                problems.append(f"The old snapshots in {_checkout(visit, item)} still take up room: {error}")
     if len(still) < len(request["paths"]):
         problems.append("A run has started meanwhile, so the environments and snapshots were kept.")
     if problems:

@@ -61,22 +61,40 @@ def _take_for_launch(visit: Visit, claim: requests.Claim, patience: float, first
     return []
 
 
+def _take_for_trial(visit: Visit, claim: requests.Claim) -> None:
+    taken = claims.take(visit.path("trials"), {"run": claim["run"], "owner": claim["owner"], "chips": claim["chips"]})
+    if isinstance(taken, list):
+        raise Refusal(f"The run {taken[0]['run']} of {taken[0]['owner']} is being prepared to replace it too.")
+    visit.trial = taken
+
+
 def ask(visit: Visit, request: requests.Survey) -> answers.Surveyed:
     claim, code, packages, system = request["claim"], request["code"], request["packages"], os.uname()
-    busy = _take_for_launch(visit, claim, request["patience"], request["first"]) if claim and not visit.claim else []
+    if visit.trial:
+        os.close(visit.trial.fd)
+        visit.trial = None
+    busy = []
+    if claim and request["trial"]:
+        _take_for_trial(visit, claim)
+    elif claim and not visit.claim:
+        busy = _take_for_launch(visit, claim, request["patience"], request["first"])
     answer: answers.Surveyed = {
         "busy": busy,
+        "root": visit.root,
         "address": network.address(visit.config["address"]),
         "system": f"{system.sysname}-{system.machine}",
         "uv": uv_binary.present(visit.root, request["uv"]),
         "checkout": None,
         "environment": None,
     }
-    if code and not busy:
-        slot = Slot(visit.root, code, visit.claim.slot if visit.claim else 0)
+    if code and busy and packages:
+        staying = [held for held in claims.live(visit.claim_folder) if held not in busy]
+        answer["environment"] = environment.state(Slot(visit.root, code, claims.free_slot(staying)), packages)
+    elif code and not busy:
+        slot = visit.slot(code) if claim else Slot(visit.root, code, 0)
         answer["checkout"] = checkout.state(slot.checkout, code)
         answer["environment"] = environment.state(slot, packages) if packages else None
-        if visit.claim:  # `prune` and `doctor` go by these times
+        if claim:  # `prune` and `doctor` go by these times
             for path in filter(os.path.isdir, (slot.folder, slot.environment(packages) if packages else "")):
                 os.utime(path)
     return answer

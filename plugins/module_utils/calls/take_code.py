@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..workspace import checkout
-from ..workspace.slots import Slot
 
 if TYPE_CHECKING:
     from ..protocol import requests
@@ -13,10 +12,10 @@ if TYPE_CHECKING:
 
 
 def fetch(visit: Visit, request: requests.Fetch) -> str:
-    slot = Slot(visit.root, request["code"], visit.held_claim().slot)
+    slot = visit.slot(request["code"])
     return checkout.fetch(slot.checkout, request["url"], request["commit"])
 
 
 def check_out(visit: Visit, request: requests.CheckOut) -> str | None:
-    slot = Slot(visit.root, request["code"], visit.held_claim().slot)
+    slot = visit.slot(request["code"])
     return checkout.check_out(slot, request["code"], visit.upload(), request["afresh"])

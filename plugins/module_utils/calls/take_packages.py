@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..workspace import environment
-from ..workspace.slots import Slot
 
 if TYPE_CHECKING:
     from ..protocol import requests
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def resolve(visit: Visit, request: requests.Resolve) -> Resolved:
-    slot = Slot(visit.root, request["code"], visit.held_claim().slot)
+    slot = visit.slot(request["code"])
     return environment.resolve(slot, request["packages"], request["uv"], request["uv_env"])
 
 
@@ -23,5 +22,5 @@ def recall(visit: Visit, request: requests.Recall) -> Resolution | None:
 
 
 def install(visit: Visit, request: requests.Install) -> None:
-    slot = Slot(visit.root, request["code"], visit.held_claim().slot)
+    slot = visit.slot(request["code"])
     environment.install(slot, request["packages"], request["uv"], request["uv_env"], request["resolution"])

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import TypeVar
 
+    from ..protocol.job import Code
     from ..protocol.requests import AgentConfig
     from ..system.claims import Claim
+    from ..workspace.slots import Slot
 
     Part = TypeVar("Part")
     Emit = Callable[[Part, bytes], None]  # sends a part before the answer
@@ -27,6 +29,7 @@ class Visit:
         self.root = config["root"]
         self.upload = upload  # the bytes that the controller sends after the request
         self.interrupted = interrupted  # waits so long for the controller to speak or leave
+        self.trial: Claim | None = None  # on a spare slot
         # A launch gathers these, and they pass to its supervisor.
         self.claim: Claim | None = None
         self.listener: socket.socket | None = None
@@ -48,6 +51,12 @@ class Visit:
         if self.claim is None:
             raise Refusal("The claim on this worker lapsed, because the connection to it dropped. Run again.")
         return self.claim
+
+    def slot(self, code: Code) -> Slot:
+        """Where this launch's code and packages go."""
+        from ..workspace.slots import Slot
+
+        return Slot(self.root, code, (self.trial or self.held_claim()).slot, trial=bool(self.trial))
 
     def engine(self) -> list[str]:
         """The command of the container engine, which is looked for once."""

@@ -36,7 +36,8 @@ class EnvironmentState(TypedDict):
 
 
 class Surveyed(TypedDict):
-    busy: list[HeldClaim]  # the claims in the way; if there are any, nothing was looked at
+    busy: list[HeldClaim]  # the claims in the way; if there are any, the checkout was not looked at
+    root: str
     address: str
     system: str
     uv: bool
@@ -141,7 +142,7 @@ class FilePart(TypedDict):
 
 
 class OldItem(TypedDict):
-    kind: str  # run, environment or snapshots
+    kind: str  # run, environment, trial, cache or snapshots
     path: str  # below the worker's root
     owner: str | None
     bytes: NotRequired[int]  # of one that is old

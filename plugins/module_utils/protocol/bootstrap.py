@@ -29,4 +29,5 @@ class BootConfig(TypedDict):
     line: ShellLine | None
     needs_chips: bool
     profile: NotRequired[bool]
+    compile_cache: NotRequired[int]  # megabytes
     join: NotRequired[Join]

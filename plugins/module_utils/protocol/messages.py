@@ -15,6 +15,7 @@ class PeerMessage(TypedDict, total=False):
     stop: Stop
     beat: float  # how long ago its tasks last printed
     done: bool  # its tasks have ended
+    deaf: bool  # nobody listens for TERM in the tasks that it has left; from worker 0: nor in any other
     end: bool  # from worker 0: all have
 
 
@@ -23,6 +24,7 @@ class Report(Reported, total=False):
 
     task: int
     interpreter: int  # the pid of one that has just started
+    deaf: bool  # asked after TERM: JAX has caught it, and nobody listens
     failure: str  # how the task has failed
     how: str  # in place of `failure`, where the shell line may still go on
 

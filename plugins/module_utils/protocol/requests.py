@@ -45,6 +45,7 @@ class Survey(TypedDict):
     claim: Claim | None  # None: only look
     patience: float
     first: bool  # this worker is asked before the others
+    trial: bool  # take a spare slot in place of the chips, and mean that one until the next survey
     uv: UvTool
     code: Code | None
     packages: Packages | None
@@ -114,6 +115,7 @@ class Join(TypedDict):
 class Boot(TypedDict):
     needs_chips: bool
     profile: bool
+    compile_cache: int  # megabytes
     join: NotRequired[Join]
 
 

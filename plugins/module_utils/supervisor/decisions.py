@@ -74,6 +74,18 @@ class TaskEnded(NamedTuple):
     task: int
 
 
+class TaskDeaf(NamedTuple):
+    """JAX has caught its TERM, and nobody in it listens."""
+
+    task: int
+
+
+class PeerDeaf(NamedTuple):
+    """So it is with all the tasks that a worker has left, or if that is worker 0 with everyone's."""
+
+    worker: int
+
+
 class PeerDone(NamedTuple):
     worker: int
 
@@ -103,6 +115,12 @@ class Signal(NamedTuple):
     kill: bool
 
 
+class Dismiss(NamedTuple):
+    """Lets the TERM that deaf tasks have had take effect."""
+
+    tasks: list[int]
+
+
 class Sweep(NamedTuple):
     """TERM, or KILL, for what the tasks left running."""
 
@@ -127,8 +145,8 @@ class Note(NamedTuple):
     fields: Change
 
 
-Event = Union[Go, Trouble, Stop, Output, TaskFailed, TaskEnded, PeerDone, PeerGone, Tick]
-Action = Union[Start, DumpStacks, Signal, Sweep, Send, Unlink, Note]
+Event = Union[Go, Trouble, Stop, Output, TaskFailed, TaskEnded, TaskDeaf, PeerDeaf, PeerDone, PeerGone, Tick]
+Action = Union[Start, DumpStacks, Signal, Dismiss, Sweep, Send, Unlink, Note]
 
 
 class Machine:
@@ -145,6 +163,9 @@ class Machine:
         self._running: set[int] = set()
         self._failed: set[int] = set()
         self._others = set(range(1, worker_count)) if worker == 0 else {0}  # those not yet done
+        self._deaf: set[int] = set()
+        self._listening = set(self._others)  # the workers that may have a task which is saving
+        self._said_deaf = False
         self._gone_early: int | None = None
         self._heard: dict[int, float] = {}
         self._printed = -_NEVER  # on any worker that we hear of
@@ -183,9 +204,16 @@ class Machine:
                 self._stop_for({"kind": "failure", "task": event.task})
         elif isinstance(event, TaskEnded):
             self._running.discard(event.task)
+        elif isinstance(event, TaskDeaf):
+            self._deaf.add(event.task)
+        elif isinstance(event, PeerDeaf):
+            self._listening.discard(event.worker)
         elif isinstance(event, PeerDone):
             self._others.discard(event.worker)
+            self._listening.discard(event.worker)
         elif isinstance(event, PeerGone):
+            if self._linked:
+                self._listening.discard(event.worker)
             self._lose(event.worker)
         else:
             self._tick(event.leftovers)
@@ -268,8 +296,24 @@ class Machine:
             self._signal(self._running - self._failed, kill=False)  # one that failed is running its own clean-up
         if self._now >= self._kill_at:
             self._signal(self._running, kill=True)
+        elif self._stop and self._stop["kind"] != "lost" and not self._shutdown:
+            self._dismiss_the_deaf()
         if self._swept and (self._stop or not self._others):
             self._conclude()
+
+    def _dismiss_the_deaf(self) -> None:
+        """Only once no task of the job is saving or cleaning up: JAX ends a process whose peers have gone."""
+        if not self._limits.independent:
+            if self._running - (self._deaf - self._failed):
+                return
+            if not self._said_deaf and not (self._worker == 0 and self._listening):
+                self._said_deaf = True
+                self._actions.append(Send({"deaf": True}))
+            if self._listening:
+                return
+        if tasks := (self._running & self._deaf) - self._failed:
+            self._deaf -= tasks
+            self._actions.append(Dismiss(sorted(tasks)))
 
     def _keep_limits(self) -> None:
         limits = self._limits

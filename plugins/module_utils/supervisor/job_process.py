@@ -34,6 +34,7 @@ class JobProcess:
         self._log = os.open(attempt.path(entry["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         self._size = 0
         self._signals: set[int] = set()
+        self._questions = _open_fifo(f"{attempt.control}-deaf-{entry['task']}")
 
     @property
     def pid(self) -> int | None:
@@ -118,6 +119,8 @@ class JobProcess:
     def send(self, number: int) -> None:
         if self.running and self.pid:
             first, self._signals = number not in self._signals, {*self._signals, number}
+            if first and number == signal.SIGTERM:
+                self._ask(b"?")
             # Its engine's client follows at the next call, if it is still there.
             if first and self._invocation["container"]:
                 from ..system import containers
@@ -126,6 +129,14 @@ class JobProcess:
             if self._line:
                 return self._line.kill() if number == signal.SIGKILL else self._line.terminate()
             procs.send([self.pid], number)  # to the script alone, as its data loaders must outlive its checkpoint
+
+    def dismiss(self) -> None:
+        """Has a task that said that nobody listens in it end itself, as TERM would have."""
+        self._ask(b"!")
+
+    def _ask(self, word: bytes) -> None:
+        if self._questions is not None:
+            os.write(self._questions, word)
 
     def dump_stacks(self) -> None:
         self.pump()
@@ -136,6 +147,16 @@ class JobProcess:
             containers.send(self._invocation["container"], self._invocation["stack_signal"])
         else:
             procs.send(set(self._reports.interpreters) & set(procs.descendants()), self._invocation["stack_signal"])
+
+
+def _open_fifo(path: str) -> int | None:
+    """For reading too, so that what we write waits for an interpreter that is not there yet."""
+    with contextlib.suppress(OSError):
+        os.mkfifo(path, 0o600)
+    try:
+        return os.open(path, os.O_RDWR)
+    except OSError:  # a full disk
+        return None
 
 
 def _tie_to_supervisor() -> None:

@@ -120,6 +120,8 @@ class Supervisor:
                 if number == message.get("task"):
                     task.hear(message)
                     self._look_at(number, changed=True)
+                    if message.get("deaf"):
+                        self._tell(decisions.TaskDeaf(number))
 
     def _on_peer(self, worker: int, message: PeerMessage | None) -> None:
         if message is None:
@@ -128,6 +130,8 @@ class Supervisor:
             self._tell(decisions.Stop(message["stop"]))
         elif "beat" in message:
             self._tell(decisions.Output(worker, message["beat"]))
+        elif "deaf" in message:
+            self._tell(decisions.PeerDeaf(worker))
         elif "done" in message or "end" in message:
             self._tell(decisions.PeerDone(worker))
 
@@ -168,6 +172,9 @@ class Supervisor:
         elif isinstance(action, decisions.Signal):
             for number in action.tasks:
                 self._tasks[number].send(signal.SIGKILL if action.kill else signal.SIGTERM)
+        elif isinstance(action, decisions.Dismiss):
+            for number in action.tasks:
+                self._tasks[number].dismiss()
         elif isinstance(action, decisions.Sweep):
             self._kill_leftovers() if action.kill else self._end_leftovers()
         elif isinstance(action, decisions.Send):

@@ -82,6 +82,11 @@ def rivals(held: list[HeldClaim], chips: list[int] | None) -> list[HeldClaim]:
     return [other for other in held if chips is None or other["chips"] is None or set(chips) & set(other["chips"])]
 
 
+def free_slot(held: list[HeldClaim]) -> int:
+    used = {other.get("slot") for other in held}
+    return min(set(range(len(used) + 1)) - used)
+
+
 def take(folder: str, info: HeldClaim) -> Claim | list[HeldClaim]:
     """The new claim, or the claims in its way."""
     if not os.path.isdir(folder):
@@ -93,8 +98,7 @@ def take(folder: str, info: HeldClaim) -> Claim | list[HeldClaim]:
         blocking = rivals(held, info["chips"])
         if blocking:
             return blocking
-        used = {other.get("slot") for other in held}
-        slot = min(set(range(len(used) + 1)) - used)
+        slot = free_slot(held)
         fd = os.open(os.path.join(folder, os.urandom(8).hex() + ".claim"), os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         try:
             os.fchmod(fd, 0o644)

@@ -10,9 +10,10 @@ if TYPE_CHECKING:
 
 
 class Slot:
-    def __init__(self, root: str, code: Code, number: int) -> None:
+    def __init__(self, root: str, code: Code, number: int, trial: bool = False) -> None:
+        """Nothing runs in a `trial` slot: code and packages are tried there while a run has the real one."""
         self.root = root
-        self.folder = os.path.join(root, "projects", code["project"], f"slot-{number}")
+        self.folder = os.path.join(root, "projects", code["project"], f"{'trial' if trial else 'slot'}-{number}")
         self.checkout = os.path.join(self.folder, "tree")
 
     def environment(self, packages: Packages) -> str:

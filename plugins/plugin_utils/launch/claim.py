@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import HeldClaim, Surveyed
@@ -20,36 +20,63 @@ from ..transport.fleet import Fleet
 _PATIENCE = 1.5  # the workers of a run that has just ended do not all let go in the same instant
 
 
-def for_job(fleet: Fleet, job: Job, settings: Settings, pretend: bool) -> dict[int, Surveyed]:
-    """The claims last as long as the fleet's connections, or pass to the run's supervisors."""
-    request: Survey = {
-        "claim": None if pretend else Claim(run=job["run"], owner=job["owner"], chips=job["split"]["chips"]),
+def _request(job: Job) -> Survey:
+    return {
+        "claim": Claim(run=job["run"], owner=job["owner"], chips=job["split"]["chips"]),
         "patience": _PATIENCE,
         "first": False,
+        "trial": False,
         "uv": job["uv"],
         "code": job["code"],
         "packages": None if job["image"] else job["packages"],
     }
+
+
+def for_job(
+    fleet: Fleet, job: Job, settings: Settings, pretend: bool, try_out: Callable[[], None] | None
+) -> dict[int, Surveyed]:
+    """The claims last as long as the fleet's connections, or pass to the run's supervisors.
+
+    Before a run is replaced by one with other packages, `try_out` has to show that they can be installed.
+    """
+    request: Survey = {**_request(job), "claim": None} if pretend else _request(job)
     # --replace was said of what held the pod at the launch, not of whatever a recovery finds there.
     replacing = settings.replace and job["attempt"] == 1
     answers = _ask(fleet, {**request, "patience": 0} if replacing else request)
     holders = _holders(answer["busy"] for answer in answers.values())
     if holders and replacing and (settings.force or all(holder["owner"] == job["owner"] for holder in holders)):
+        if try_out and not all(_has_packages(answer, job) for answer in answers.values()):
+            try:
+                try_out()
+            except PodplayError as error:
+                spared = ", ".join(holder["run"] for holder in holders)
+                raise error.framed("", f"Nothing was stopped: the run {spared} goes on.") from None
         for holder in holders:
             report.say(f"Cancelling the run {holder['run']} to replace it.")
-            cancel(fleet, holder["run"], settings.grace).all()
+            cancel(fleet, holder["run"], settings.grace, settings.force).all()
         answers = _ask(fleet, request)
         holders = _holders(answer["busy"] for answer in answers.values())
     if holders:
-        raise PodplayError(_busy(job, holders, settings), Exit.NOT_STARTED)
+        raise PodplayError(_busy(job, answers, settings), Exit.NOT_STARTED)
     count = len(answers)
     report.through("claim", count, f"{count} worker{'s' * (count > 1)} of {job['pod']}")
     return answers
 
 
+def _has_packages(answer: Surveyed, job: Job) -> bool:
+    installed = answer["environment"] and answer["environment"]["resolution"]
+    return bool(installed) and job["resolution"] in (None, installed)
+
+
+def for_trial(fleet: Fleet, job: Job) -> dict[int, Surveyed]:
+    """Until the next survey, code and packages go to a spare slot on each worker, beside the live run."""
+    request: Survey = {**_request(job), "trial": True}
+    return fleet.require(fleet.call(calls.SURVEY, request))
+
+
 def look(fleet: Fleet, uv: UvTool) -> dict[int, Surveyed]:
     """Only at uv, which can be installed beside a live run."""
-    request = Survey(claim=None, patience=0, first=False, uv=uv, code=None, packages=None)
+    request = Survey(claim=None, patience=0, first=False, trial=False, uv=uv, code=None, packages=None)
     return fleet.require(fleet.call(calls.SURVEY, request))
 
 
@@ -75,17 +102,26 @@ def _holders(claims: Iterable[list[HeldClaim]]) -> list[HeldClaim]:
     return list({holder["run"]: holder for each in claims for holder in each}.values())
 
 
-def _busy(job: Job, holders: list[HeldClaim], settings: Settings) -> str:
+def _busy(job: Job, answers: dict[int, Surveyed], settings: Settings) -> str:
+    holders = _holders(answer["busy"] for answer in answers.values())
     lines = []
     for holder in holders:
         chips = f" on chips {text.ranges(holder['chips'])}" if holder["chips"] else ""
         since = text.age(time.time() - holder.get("since", time.time()))
         lines.append(f"The pod {job['pod']} is busy: the run {holder['run']} of {holder['owner']}{chips}, for {since}.")
-    mine = all(holder["owner"] == job["owner"] for holder in holders)
+    force = {holder["run"]: " --force" * (holder["owner"] != job["owner"]) for holder in holders}
+    roots = {answer["root"] for answer in answers.values()}
     if job["attempt"] > 1:
-        remedy = "A recovery ends no other run. Once the pod is free, `podplay recover` tries again."
-    elif settings.replace and (mine or settings.force):
-        remedy = "It is still being set up, or runs as another Unix user. Wait, or see `podplay free`."
+        lines.append(f"A recovery ends no other run. Once the pod is free, `podplay recover {job['run']}` tries again.")
+    elif any(holder["root"] not in roots for holder in holders if "root" in holder):
+        lines.append("It runs as another Unix user, or in another podplay_root. Wait, or see `podplay free --force`.")
+    elif not all(run[:1].isdigit() for run in force):  # `prune` and `down` hold claims too
+        lines.append("That is a chore, which ends by itself. Try again in a moment.")
+    elif settings.replace and (settings.force or not any(force.values())):
+        lines.append("It is still being set up. Try again once it has started.")
     else:
-        remedy = f"See `podplay wait` and `podplay cancel`, or end it with --replace{'' if mine else ' --force'}."
-    return "\n".join([*lines, remedy])
+        lines += [
+            f"`podplay wait {run}` waits for it, and `podplay cancel {run}{force[run]}` ends it." for run in force
+        ]
+        lines.append(f"To take its place, launch with --replace{max(force.values())}.")
+    return "\n".join(lines)

@@ -75,11 +75,28 @@ class Launch:
         self.backend.vet(job)
         return job
 
-    def claim(self) -> dict[int, Surveyed]:
+    def claim(self, for_packages: bool = True) -> dict[int, Surveyed]:
         if self.progress.survey is None:
             job, fleet = self.job(), self.workers()
-            self.progress.survey = claim.for_job(fleet, job, self.target.settings, self.target.pretend) if fleet else {}
+            settings, pretend = self.target.settings, self.target.pretend
+            try_out = self._try_out if for_packages and "venv" not in self.target.skipped else None
+            self.progress.survey = claim.for_job(fleet, job, settings, pretend, try_out) if fleet else {}
         return self.progress.survey
+
+    def _try_out(self) -> None:
+        """Does beside a live run all that may fail. What is left for later finds its downloads and builds done."""
+        (job, pushed), fleet = self.plan(starting=False), self.workers()
+        assert fleet
+        if job["image"]:
+            job["image"], self.progress.changed["venv"] = pull_image.ensure(fleet, job["image"], False)
+        else:
+            report.say("The packages have changed, so they are tried beside the live run first.")
+            self.install_uv()
+            survey = claim.for_trial(fleet, job)
+            send_code.ensure(fleet, survey, job["code"], pushed, False)
+            job["resolution"], _ = install_packages.ensure(fleet, survey, job, self.target, self.store, False)
+        if problem := fleet.problem():
+            raise problem
 
     def install_uv(self) -> set[int]:
         settings, changed = self.target.settings, self.progress.changed
@@ -91,7 +108,11 @@ class Launch:
         return changed.get("uv", set())
 
     def check_out(self) -> set[int]:
-        (job, pushed), survey, changed = self.plan(starting=False), self.claim(), self.progress.changed
+        (job, pushed), survey, changed = (
+            self.plan(starting=False),
+            self.claim(for_packages=False),
+            self.progress.changed,
+        )
         if "checkout" not in changed and (fleet := self.workers()):
             changed["checkout"] = send_code.ensure(fleet, survey, job["code"], pushed, self._only_looks("checkout"))
             self._require_done("checkout")

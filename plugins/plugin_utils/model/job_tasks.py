@@ -72,6 +72,7 @@ def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:
                 "boot": {
                     "needs_chips": job["platform"] != "cpu" and not (wants_cpu or torch_xla),
                     "profile": job["profile"],
+                    "compile_cache": job.get("compile_cache", 0),
                 },
             }
         )

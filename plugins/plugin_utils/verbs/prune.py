@@ -1,4 +1,4 @@
-"""Shows and deletes old runs, environments and snapshots."""
+"""Shows and deletes old runs, environments, snapshots and compiled programs."""
 
 from __future__ import annotations
 

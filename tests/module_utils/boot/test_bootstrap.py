@@ -1,21 +1,12 @@
 """The hooks fit the installed JAX, and one that does not fit harms nobody."""
 
-import contextlib
 import re
-import sys
 from pathlib import Path
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation
 
-from tests.support.tasks import Job
-
-
-@pytest.fixture
-def job(tmp_path, base_env):
-    with contextlib.closing(Job(tmp_path, base_env)) as made:
-        yield made
-
+from tests.support.which_jax import JAX_PYTHON
 
 ALONE = {"address": None, "bind": None, "count": 1, "id": 0, "host": "127.0.0.1", "implicit": True}
 
@@ -41,7 +32,7 @@ def test_every_private_name_fits_the_installed_jax(job):
         assert private.joined() and private.get("client")
         assert called == set(private.ARGUMENTS), called
     """
-    job.run(source, f"{sys.executable} job.py", env={"JAX_PLATFORMS": "cpu"}, join=ALONE)
+    job.run(source, f"{JAX_PYTHON} job.py", env={"JAX_PLATFORMS": "cpu"}, join=ALONE)
     assert job.entry["exit_code"] == 0, job.log
     assert "podplay:" not in job.log
     assert (job.entry["process"], job.entry["backend"]) == (0, "cpu")
@@ -64,8 +55,18 @@ def rearranged_jax(job):
 
 def test_a_jax_that_finds_its_own_peers_runs_without_the_hooks(job):
     rearranged_jax(job)
-    assert job.run("import jax\nprint('ran')").cause is None
-    assert re.fullmatch(r"podplay: JAX's process index.*jax\._src\.xla_bridge.*The job goes on.\nran\n", job.log)
+    assert job.run("import jax\nprint('ran')", compile_cache=10).cause is None
+    losses = ("JAX's process index", "A stop will wait", "Compiled programs")
+    assert re.fullmatch(
+        "".join(rf"podplay: {loss}.*jax\._src.*The job goes on.\n" for loss in losses) + "ran\n", job.log
+    )
+
+
+def test_a_jax_with_another_number_of_devices_than_the_pods_is_refused(with_jax):
+    source = "import os, jax\nos.environ['JAX_NUM_CPU_DEVICES'] = '4'\njax.devices()\nprint('ran')"
+    summary = with_jax.run(source, "python job.py || true", env={"JAX_PLATFORMS": "cpu"}).cause[1]
+    assert "it has 1 of the 4 CPU devices" in summary
+    assert "ran" not in with_jax.log.splitlines()
 
 
 def test_peers_are_given_by_the_public_call_alone(job):

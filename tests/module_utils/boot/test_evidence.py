@@ -1,20 +1,11 @@
 """The verdict rests on how a task ended, which its bootstrap reports."""
 
-import contextlib
 import json
 import select
 
 import pytest
 
 from tests.support.jobs import script
-from tests.support.tasks import Job
-
-
-@pytest.fixture
-def job(tmp_path, base_env):
-    with contextlib.closing(Job(tmp_path, base_env)) as made:
-        yield made
-
 
 HANDLED = "import sys, traceback\ntry:\n    import absent\nexcept ImportError:\n    traceback.print_exc()\n"
 

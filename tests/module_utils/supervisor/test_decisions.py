@@ -55,6 +55,38 @@ def test_the_first_reason_stands_and_a_cancel_only_hastens():
     assert one.record["state"] == "preempted"
 
 
+def test_deaf_tasks_are_dismissed_once_no_task_of_the_job_is_saving():
+    deaf = d.Send({"deaf": True})
+    hub = Driven(tasks=(0, 1))
+    hub.tell(d.Stop(CANCEL), TICK, d.TaskDeaf(0), d.PeerDeaf(1), TICK, d.TaskEnded(1), TICK)
+    assert not hub.did(d.Dismiss)
+    assert hub.tell(d.PeerDone(2), TICK, TICK) == [deaf, d.Dismiss([0])]
+
+    other = Driven(worker=1, tasks=(0, 1))
+    assert deaf not in other.tell(d.TaskFailed(1), TICK, d.TaskDeaf(0), TICK)
+    assert other.tell(d.TaskEnded(1), TICK, TICK) == [deaf]
+    assert other.tell(d.PeerDeaf(0), TICK) == [d.Dismiss([0])]
+
+    apart = Driven(tasks=(0, 1), independent=True)
+    assert d.Dismiss([1]) in apart.tell(d.Stop(CANCEL), TICK, d.TaskDeaf(1), TICK)
+
+
+@pytest.mark.parametrize(
+    ("count", "linked", "events"),
+    [
+        (1, True, [d.Trouble("shutdown")]),
+        (1, True, [d.Stop(CANCEL), d.Trouble("shutdown")]),
+        (2, True, [d.PeerGone(1)]),
+        (2, False, [d.PeerGone(1), d.Stop(CANCEL)]),
+    ],
+)
+def test_a_shutdown_and_workers_that_cannot_be_heard_leave_the_whole_grace(count, linked, events):
+    one = Driven(count=count, go=False, failure_grace=6)
+    one.tell(d.Go(linked), *events, TICK, d.TaskDeaf(0))
+    one.idle(6)
+    assert one.did((d.Dismiss, d.Signal)) == [(100, ([0], False)), (106, ([0], True))]
+
+
 def test_a_timeout_takes_the_stacks_before_term():
     one = Driven(count=1, timeout=2)
     one.idle(3)

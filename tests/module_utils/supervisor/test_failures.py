@@ -45,9 +45,9 @@ def test_real_jax_an_exception_an_exit_and_a_cancel(examples, pod):
     status = examples.run(JAX, "--json", "--", "sys.exit(3)", code=1).json()
     assert (status["cause"]["worker"], status["cause"]["kind"], status["workers"][1]["exit_code"]) == (1, "exit", 3)
 
-    run = examples.start(JAX, "--", "pass")
-    pod.until_all_print(run, "up")
-    assert "KILL follows its grace" in examples.podplay("cancel", "--grace", "5").err
+    run = examples.start(JAX, "--", "signal.signal(signal.SIGTERM, lambda *_: None)")
+    eventually(lambda: "cleaned up" in pod[1].log(run), 180)
+    assert f"its grace, or `podplay cancel {run} --grace 0`" in examples.podplay("cancel", "--grace", "5").err
     assert not any(host.processes() for host in pod.hosts)
     assert "SIGTERM caught" in pod[0].log(run)
     examples.podplay("wait", code=5)

@@ -126,21 +126,24 @@ class Workers:
         if not pod_if_there(self._target):
             return Stopped(False, None)
         grace = self._target.settings.grace
-        replies = cancel(self.connect(), run.id, run.job["limits"]["grace"] if grace is None else grace)
+        grace = run.job["limits"]["grace"] if grace is None else grace
+        replies = cancel(self.connect(), run.id, grace, self._target.settings.force)
         return Stopped(any(replies.values.values()), replies.problem(Exit.FAILED))
 
 
-def cancel(fleet: Fleet, run: str, grace: float | None) -> Replies[bool]:
-    """Returns once the run's processes are gone. With no grace given, it is the one that the run started with."""
+def cancel(fleet: Fleet, run: str, grace: float | None, forced: bool = True) -> Replies[bool]:
+    """Returns once the run's processes are gone. With no grace given, it is the one that the run started with.
+
+    `forced` is whether the run may be somebody else's.
+    """
     explain_at = time.monotonic() + _QUIET_WAIT
 
     def explain_the_wait(replies: Replies[bool]) -> bool:
         nonlocal explain_at
         if time.monotonic() > explain_at:
             explain_at = float("inf")
-            report.say(
-                "The job has had TERM, which JAX often ignores. KILL follows its grace, or `podplay cancel --grace 0`."
-            )
+            hurry = f"podplay cancel {run} --grace 0{' --force' * forced}"
+            report.say(f"The job has had TERM, and may be saving. KILL follows its grace, or `{hurry}`.")
         return False
 
     request = StopRun(run=run, reason={"kind": "cancel", "grace": grace, "by": home.owner()}, wait=True)

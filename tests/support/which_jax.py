@@ -1,0 +1,9 @@
+"""The JAX that our hooks are tried on: the tests' own, or that of the environment which PODPLAY_TEST_JAX names."""
+
+import os
+import sys
+from pathlib import Path
+
+_OTHER = os.environ.get("PODPLAY_TEST_JAX")
+JAX_PYTHON = f"{_OTHER}/bin/python" if _OTHER else sys.executable
+JAX_REQUIREMENTS = "\n".join(map(str, Path(_OTHER, "wheels").iterdir())) if _OTHER else "jax"
