@@ -70,6 +70,8 @@ class Emulator:
         self.trouble = lambda method, path: None
         self.page_size = 100
         self.silent_zones, self.full_zones = set(), set()
+        self.zone_errors = {}  # with which the operation that creates something there ends
+        self.suspend_delay = 0.3
         self.key_delay = self.create_delay = 0.1
         self.queue_open = True
         self._ids = itertools.count(first_id)
@@ -127,10 +129,15 @@ class Emulator:
         with self._lock:
             queue = (*key[:2], self.nodes[key].get("queuedResource", "").rpartition("/")[2])
             if queue in self.queues:
+                self.queues[queue]["state"] = {"state": "SUSPENDING", "stateInitiator": "SERVICE"}
+                later(self.suspend_delay, self.suspend, queue)
+            self.nodes[key]["state"] = "PREEMPTED"
+
+    def suspend(self, queue):
+        with self._lock:
+            if queue in self.queues:
                 self._remove_slices(queue)
-                self.queues[queue]["state"] = {"state": "SUSPENDED", "stateInitiator": "SERVICE"}
-            else:
-                self.nodes[key]["state"] = "PREEMPTED"
+                self.queues[queue]["state"]["state"] = "SUSPENDED"
 
     def _create(self, key, node):
         if config := node.get("acceleratorConfig"):
@@ -273,12 +280,16 @@ class Emulator:
         if not name:
             if key in table:
                 raise Refused(409, f"Resource '{key[2]}' already exists")
+            if zone in self.zone_errors:
+                return self._operation(key, lambda: self.zone_errors[zone])
             return self._create_node(key, body) if kind == "nodes" else self._create_queue(key, body)
         if key not in table:
             raise Refused(404, f"Resource '{path}' was not found")
         if method == "GET":
             return table[key]
-        return self._change_node(method, verb, key, body) if kind == "nodes" else self._delete_queue(key, query)
+        if method == "PATCH":
+            return self._update_node(key, query["updateMask"].split(","), body)
+        return self._change_node(verb, key, body) if kind == "nodes" else self._delete_queue(key, query)
 
     def _list(self, kind, table, project, zone, start):
         if kind == "queuedResources" and zone == "-":
@@ -303,7 +314,19 @@ class Emulator:
 
         return self._operation(key, finish, self.create_delay)
 
-    def _change_node(self, method, verb, key, body):
+    def _update_node(self, key, mask, body):
+        node = self.nodes[key]
+        if not set(mask) <= {"description", "tags", "labels", "metadata"}:
+            raise Refused(400, f"{mask} cannot be updated")
+        if node["state"] == "PREEMPTED":
+            raise Refused(400, "update is not supported while in state PREEMPTED")
+        for field in mask:
+            node.pop(field, None)
+        node.update({field: body[field] for field in mask if field in body})
+        later(self.key_delay, self._deliver_keys, key)
+        return self._operation(key, lambda: None)
+
+    def _change_node(self, verb, key, body):
         node = self.nodes[key]
         if verb == "getGuestAttributes":
             return {
@@ -311,10 +334,6 @@ class Emulator:
             }
         if verb == "start":
             return self._operation(key, lambda: self._boot(key))
-        if method == "PATCH":
-            node["metadata"] = body["metadata"]
-            later(self.key_delay, self._deliver_keys, key)
-            return self._operation(key, lambda: None)
         node["state"] = "DELETING"
         return self._operation(key, lambda: (self._power_off(key), self.nodes.pop(key)))
 
@@ -343,7 +362,7 @@ class Emulator:
 
     def _delete_queue(self, key, query):
         state = self.queues[key]["state"]["state"]
-        if state == "PROVISIONING" or (state == "ACTIVE" and query.get("force") != "true"):
+        if state in ("PROVISIONING", "SUSPENDING") or (state == "ACTIVE" and query.get("force") != "true"):
             raise Refused(400, f"DeleteQueuedResource is not supported when state is {state}")
         self.queues[key]["state"] = {"state": "DELETING"}
         return self._operation((*key[:2], None), lambda: (self._remove_slices(key), self.queues.pop(key)))

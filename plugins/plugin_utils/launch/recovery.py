@@ -67,7 +67,8 @@ def repair(attached: Attached, status: Status, allowed: int, patient: bool) -> R
             with cancellation.watched(store, run.id):
                 _save_what_is_left(target, store, job, job["cloud"], status)
         while True:
-            repaired = _next_attempt(target, store, job, patient)
+            if not (repaired := _next_attempt(target, store, job, patient)):
+                continue
             job, cause = repaired.attached.run.job, repaired.failed and repaired.failed["cause"]
             if not cause or job["attempt"] > allowed:
                 return repaired
@@ -98,28 +99,34 @@ def _save_what_is_left(target: Target, store: RunStore, job: Job, cloud: Whereab
         )
 
 
-def _next_attempt(target: Target, store: RunStore, last: Job, patient: bool) -> Repaired:
+def _next_attempt(target: Target, store: RunStore, last: Job, patient: bool) -> Repaired | None:
+    """None if the pod was still the old one, whose end the API had been late to admit. That uses no recovery."""
     job: Job = {**last, "attempt": last["attempt"] + 1}
     if cloud := last["cloud"]:
         with cancellation.watched(store, job["run"]):
             pod = _await_pod(store, last, cloud, target.settings.up_timeout, patient)
         job["cloud"] = {**cloud, "nodes": {node["name"]: node["id"] for node in pod["nodes"]}}
     job["created"] = time.time()
+    launch = None
     try:
-        return Repaired(_start(target, store, job))
+        launch = _set_up(target, store, job)
+        return Repaired(_start(launch, job))
     except PodplayError as error:
         patience = target.settings.preemption_wait if error.code == Exit.UNREACHABLE else 0
         with cancellation.watched(store, job["run"]):
             reason = job["cloud"] and fate.await_reason(job, patience)
         if not reason:
             raise
+        if not launch and cloud and job["cloud"] and job["cloud"]["nodes"] == cloud["nodes"]:
+            report.say(f"Google Cloud now says that the pod {job['pod']} {reason}.")
+            return None
         run = Run(job, {}, dict.fromkeys(range(job["worker_count"]), reason))
         status = fate.preempted(job, run.status(), reason)
         keep_end(store, run, status)
         return Repaired(Attached(target, store, Workers(target, store), run), status)
 
 
-def _start(target: Target, store: RunStore, job: Job) -> Attached:
+def _set_up(target: Target, store: RunStore, job: Job) -> Launch:
     with contextlib.ExitStack() as on_failure:
         with cancellation.watched(store, job["run"]):
             target = target.other(job["pod"], afresh=bool(job["cloud"]))
@@ -130,12 +137,19 @@ def _start(target: Target, store: RunStore, job: Job) -> Attached:
             launch.vet()
             launch.announce()
             launch.install_packages()
+        on_failure.pop_all()
+    return launch
+
+
+def _start(launch: Launch, job: Job) -> Attached:
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(launch.backend.close)
         launch.start()  # brief, and not to be broken off halfway
         run = Run(job)
-        if cancellation.asked(store, run.id):  # too late to prevent the start, and perhaps too early to find it
+        if cancellation.asked(launch.store, run.id):  # too late to prevent the start, and perhaps too early to find it
             launch.backend.stop(run)
         on_failure.pop_all()
-    return Attached(target, store, launch.backend, run)
+    return Attached(launch.target, launch.store, launch.backend, run)
 
 
 def _await_pod(store: RunStore, job: Job, cloud: Whereabouts, limit: float | None, patient: bool) -> PodInfo:

@@ -11,6 +11,7 @@ from . import choice
 from .seam import JUST_NOW
 
 _UNCLEAR = ("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault")
+_LATE = 10  # times the usual patience: the API can call a pod READY for minutes after its hosts have gone
 
 
 def reason(job: Job, until: float | None = None) -> str | None:
@@ -24,7 +25,7 @@ def await_reason(job: Job, patience: float) -> str | None:
         if pause == 0.5:
             report.say(f"Asking Google Cloud, for up to {patience:g} s, whether the pod was preempted.")
         time.sleep(pause)
-        pause = min(5.0, pause * 1.5)
+        pause = min(max(5.0, patience / 30), pause * 1.5)
     return found
 
 
@@ -34,7 +35,11 @@ def review(job: Job, status: Status, patience: float) -> Status:
     if status["state"] == "succeeded":  # trainers that are warned save their state and exit with 0
         found = reason(job, status["ended"])
     elif status["state"] in ("lost", "failed") and cause and cause["kind"] in _UNCLEAR:
-        recent = status["ended"] is None or time.time() - status["ended"] < JUST_NOW
+        # With a worker gone and a recovery left, giving up early would cost far more than waiting does.
+        gone = any(worker["state"] == "unreachable" for worker in status["workers"])
+        times = _LATE if gone and job["attempt"] <= (job["recover"] or 0) else 1
+        recent = status["ended"] is None or time.time() - status["ended"] < JUST_NOW * times
+        patience *= times
         found = await_reason(job, patience) if recent or status["state"] == "lost" else reason(job, status["ended"])
     else:
         found = None

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import signal
 import threading
 import time
 
@@ -120,3 +121,22 @@ def test_recover_saves_a_pod_that_still_answers_or_leaves_it(customer, cloud):
     assert cloud.node("my-tpu") is node
     assert (logs / run / "attempt-1/worker-0.log").read_text() == "up\n"
     assert (logs / earlier / "attempt-1/worker-0.log").read_text() == "never followed\n"
+
+
+def test_a_preemption_that_the_api_admits_late_uses_only_one_recovery(customer, cloud):
+    node = cloud.add("my-tpu", "v4-8", schedulingConfig={"spot": True})
+    run = customer.start(FIRST_ATTEMPT_WAITS, "--recover", "1")
+    send([cloud.workers("my-tpu")[0].record(run)["supervisor_pid"]], signal.SIGTERM)
+    customer.podplay("wait", code=75)
+    cloud.preempt("my-tpu", admitted_after=999)
+    (kept,) = customer.home.glob(".local/state/podplay/runs/*/run.json")
+
+    def admit_once_the_old_pod_was_taken_for_restored(method, path):
+        if "replacing" in kept.read_text() and path.endswith("/nodes"):
+            cloud.trouble = lambda method, path: None
+            threading.Timer(1, node.update, [{"state": "PREEMPTED"}]).start()
+
+    cloud.trouble = admit_once_the_old_pod_was_taken_for_restored
+    said = customer.podplay("recover", "-e", "podplay_preemption_wait=1").err
+    assert "now says that the pod my-tpu is PREEMPTED" in said
+    assert "is on its attempt 2" in said

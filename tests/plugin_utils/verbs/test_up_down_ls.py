@@ -25,6 +25,7 @@ def test_up_run_ls_down(customer, cloud):
     node = cloud.node("my-tpu")
     assert (node["runtimeVersion"], node["schedulingConfig"]) == ("tpu-ubuntu2204-base", {"spot": True})
     assert node["networkConfig"] == {"enableExternalIps": True}
+    assert [method for method, _ in cloud.changes()] == ["POST"]  # the key went in with the node
     assert all(list(host.root.glob("uv/*/uv")) for host in cloud.workers("my-tpu"))
 
     line = ["--commit", commit[:6], "--script", "train.py", "--config", "cfg.yaml"]
@@ -85,7 +86,8 @@ def test_zones_are_tried_in_turn_and_a_healthy_pod_is_never_replaced(customer, c
         "--data-disk",
         "d:ro",
     ]
-    customer.podplay("up", *UP, "v5e-4", "-z", "a,c", *options, "--startup-script", startup, "--reserved")
+    made = customer.podplay("up", *UP, "v5e-4", "-z", "a,c", *options, "--startup-script", startup, "--reserved")
+    assert "need Cloud NAT" in made.err
     node = cloud.nodes[PROJECT, "c", "my-tpu"]
     assert (node["acceleratorType"], node["runtimeVersion"]) == ("v5litepod-4", "v2-alpha-tpuv5-lite")
     assert (node["networkConfig"], node["serviceAccount"]) == ({"network": "net"}, {"email": "s@x"})

@@ -21,8 +21,13 @@ class Passing(PodplayError):
 
 
 _CAPACITY = re.compile(r"no more capacity|Insufficient (reserved )?capacity|not enough resources", re.IGNORECASE)
-_QUOTA = re.compile(r"Quota.*(exceeded|exhausted)|IN_USE_ADDRESSES", re.IGNORECASE | re.DOTALL)
+_QUOTA = re.compile(r"Quota.*(exceeded|exhausted)", re.IGNORECASE | re.DOTALL)
+_NOT_OFFERED = re.compile(
+    r"requests into this queue|Queueing is not supported|(accelerator|machine) ?type.*(not found|not exist in zone)",
+    re.IGNORECASE,
+)
 _RATE = re.compile(r"per ?minute|rate.?limit", re.IGNORECASE)
+NEEDS_NAT = "With no external addresses, workers need Cloud NAT in their region to fetch uv and packages."
 HTTP_OF_GRPC = {3: 400, 5: 404, 6: 409, 7: 403, 8: 429, 9: 400, 10: 409, 13: 500, 14: 503, 16: 401}
 
 
@@ -32,6 +37,12 @@ def translate(status: int, message: str, details: str, project: str) -> PodplayE
         return NoRoom(
             f"There is no capacity: {said}. Try more zones (-z A,B), or wait in line with --queued.", Exit.NOT_STARTED
         )
+    if "IN_USE_ADDRESSES" in said:
+        remedy = "Each worker takes one. Ask Google for more in this region, or use --internal-ips."
+        return NoRoom(f"The quota of external addresses is used up: {said}. {remedy} {NEEDS_NAT}", Exit.NOT_STARTED)
+    if status in (400, 403, 404) and _NOT_OFFERED.search(said):
+        remedy = "Choose a zone that has the type and in which the project has quota for it, with -z."
+        return NoRoom(f"This zone does not give {project} that type: {said}. {remedy}", Exit.NOT_STARTED)
     if _QUOTA.search(said) and not _RATE.search(said):
         remedy = (
             "`podplay ls` shows what uses it, and `podplay down --dead` frees what is dead. Or ask Google for more."
@@ -56,4 +67,5 @@ def translate(status: int, message: str, details: str, project: str) -> PodplayE
         return PodplayError(f"Permission is lacking: {said}. {remedy}", Exit.NOT_STARTED)
     if status == 404:
         return Missing(f"Google Cloud has no such thing: {said}. Check the project and zone.", Exit.USAGE)
-    return (Conflict if status == 409 else PodplayError)(f"Google Cloud refused: {said}.", Exit.NOT_STARTED)
+    busy = status == 409 or "is not supported when state is" in said
+    return (Conflict if busy else PodplayError)(f"Google Cloud refused: {said}.", Exit.NOT_STARTED)

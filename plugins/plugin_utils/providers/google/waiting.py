@@ -14,6 +14,7 @@ from . import failures
 
 _REMINDER = 300.0
 _OUTAGE = 600.0
+_LONG = 900.0  # beyond a usual creation, so it is a wait in line
 
 
 class Operations(Protocol):
@@ -41,8 +42,9 @@ class Waiting:
             report.say(f"{self._name} is {state}" + (f", after {waited}." if now - self._began > 10 else "."))
             self._state, self._said = state, now
         report.send(waiting=f"{self._name} is {state} ({waited})")
-        time.sleep(self._pause)
-        self._pause = min(20.0, self._pause * 1.4)
+        left = float("inf") if self._limit is None else self._began + self._limit - now
+        time.sleep(min(self._pause, left + 0.01))
+        self._pause = min(20.0 if now - self._began < _LONG else 60.0, self._pause * 1.4)
 
     @contextlib.contextmanager
     def asking(self) -> Iterator[None]:

@@ -117,6 +117,10 @@ class Api(Rest):
         node = tpu_v2.Node(name=f"{self.parent(zone)}/nodes/{name}", metadata=metadata)
         return self._change("update_node", node=node, update_mask={"paths": ["metadata"]})
 
+    def set_labels(self, zone: str, name: str, labels: dict[str, str]) -> str:
+        node = tpu_v2.Node(name=f"{self.parent(zone)}/nodes/{name}", labels=labels)
+        return self._change("update_node", node=node, update_mask={"paths": ["labels"]})
+
     def delete_node(self, zone: str, name: str) -> str:
         return self._change("delete_node", name=f"{self.parent(zone)}/nodes/{name}")
 

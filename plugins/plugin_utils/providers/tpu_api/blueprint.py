@@ -49,11 +49,21 @@ def check_name(name: str) -> None:
         )
 
 
+def check_terms(request: PodRequest) -> None:
+    for key, given in (("flex-start", request.get("flex_start")), ("max-run-duration", request.get("max_run_duration"))):
+        if given:
+            raise PodplayError(f"The Cloud TPU API has no --{key}. Set `api: compute` in the inventory.")
+    if request.get("reservation") and request["tier"] not in (None, "reserved"):
+        raise PodplayError(f"A pod is either {request['tier']} or from a reservation.")
+    if request.get("reservation") and request["queued"] is False:
+        raise PodplayError("The Cloud TPU API takes a reservation's name only with a queued resource. Allow `queued`.")
+
+
 def _shape(accelerator_type: str, topology: str | None) -> accelerators.Shape:
     shape = accelerators.parse(accelerator_type, topology)
     if shape.generation.runtime is None:
         raise PodplayError(
-            f"A {shape.name} cannot be had through the Cloud TPU API. Use GKE, with `source: kubernetes`."
+            f"A {shape.name} cannot be had through the Cloud TPU API. Set `api: compute` in the inventory."
         )
     return shape
 
@@ -69,6 +79,10 @@ def _disk(written: str, project: str, zone: str) -> Json:
 def _network(request: PodRequest) -> dict[str, str]:
     both = {"network": request["network"], "subnetwork": request["subnetwork"]}
     return {key: value for key, value in both.items() if value}
+
+
+def network_of(node: Json) -> Json:
+    return node.get("network_config") or next(iter(node.get("network_configs", [])), {})
 
 
 def requested(request: PodRequest, project: str, zone: str) -> Blueprint:
@@ -88,13 +102,20 @@ def requested(request: PodRequest, project: str, zone: str) -> Blueprint:
         node["accelerator_type"] = shape.name
     if request["service_account"]:
         node["service_account"] = {"email": request["service_account"]}
-    slices = request["slices"] or 1
+    slices, reservation = request["slices"] or 1, request.get("reservation")
     return {
         "node": node,
-        "tier": request["tier"] or "on-demand",
+        "tier": "reserved" if reservation else request["tier"] or "on-demand",
         "slices": slices,
-        "queued": request["queued"] or slices > 1,
+        "queued": request["queued"] or slices > 1 or bool(reservation),  # a plain node cannot name one
+        "reservation": reservation,
     }
+
+
+def with_key(blueprint: Blueprint, line: str) -> Blueprint:
+    """A key that is there at boot spares a change of the node, and the logins that fail until it has arrived."""
+    node = blueprint["node"]
+    return {**blueprint, "node": {**node, "metadata": {**node["metadata"], "ssh-keys": line}}}
 
 
 def of(found: Found) -> Blueprint:
@@ -135,6 +156,8 @@ def amended(found: Found, request: PodRequest, zone: str) -> Blueprint:
     for part in ("tier", "slices", "queued"):
         if part in changed:
             design[part] = asked[part]
+    if "reservation" in changed:
+        design.update({"tier": "reserved", "queued": True, "reservation": asked["reservation"]})
     return {**design, "queued": design["queued"] or design["slices"] > 1}
 
 
@@ -151,17 +174,19 @@ def as_queued_resource(blueprint: Blueprint, parent: str, name: str) -> Json:
     if blueprint["tier"] in ("spot", "preemptible"):
         resource["spot"] = {}
     elif blueprint["tier"] == "reserved":
-        resource["reservation_name"] = blueprint.get("reservation") or f"{parent}/reservations/-"
+        reservation = blueprint.get("reservation") or "-"
+        resource["reservation_name"] = reservation if "/" in reservation else f"{parent}/reservations/{reservation}"
     return resource
 
 
 def differences(request: PodRequest, found: Found) -> dict[str, tuple[object, object]]:
     """What the pod has and what was asked for, wherever they differ."""
     node, pod = of(found)["node"], found.pod
-    network: Json = node.get("network_config") or next(iter(node.get("network_configs", [])), {})
+    network = network_of(node)
     has = {
         **{key: pod[key] for key in ("accelerator_type", "topology", "slices", "tier")},
         "queued": bool(found.resource),
+        "reservation": pods.last((found.resource or {}).get("reservation_name", "")) or None,
         "runtime_version": node.get("runtime_version"),
         "network": pods.last(network.get("network", "default")),
         "subnetwork": pods.last(network.get("subnetwork", "default")),
@@ -172,7 +197,7 @@ def differences(request: PodRequest, found: Found) -> dict[str, tuple[object, ob
             f"{pods.last(disk['source_disk'])} {disk.get('mode')}" for disk in node.get("data_disks", [])
         ),
     }
-    wants = dict(request)
+    wants = {**request, "reservation": pods.last(request.get("reservation") or "") or None}
     if request["accelerator_type"]:
         wants["accelerator_type"] = _shape(request["accelerator_type"], request["topology"]).name
     wants.update({key: pods.last(value) for key, value in _network(request).items()})

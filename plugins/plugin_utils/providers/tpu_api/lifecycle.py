@@ -6,10 +6,11 @@ import contextlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ....module_utils.protocol.wire import Json
 from ...model.cloud import DEAD, GOING, PodInfo, PodPlace, PodRequest, is_same, is_usable
 from ...model.errors import Exit, PodplayError
 from ...output import report
-from ..google import failures
+from ..google import access, failures
 from ..google.waiting import Waiting
 from ..seam import Changed, Created, NoRoom
 from . import blueprint, listing, pods
@@ -20,13 +21,26 @@ if TYPE_CHECKING:
     from .api import Api
 
 
+def _find(api: Api, zone: str, name: str) -> Found | None:
+    try:
+        return listing.find(api, zone, name)
+    except NoRoom:  # the zone is closed to the project, which creating will say
+        return None
+
+
+def _state(found: Found) -> str:
+    """A node that is being moved to other hosts stays READY, and resumes once it has them."""
+    moving = any(node.get("health") == "UNHEALTHY_MAINTENANCE" for node in found.nodes)
+    return "under maintenance" if moving and found.pod["state"] == "READY" else found.pod["state"]
+
+
 def locate(api: Api, zones: list[str], name: str) -> Found | None:
-    found = [each for zone in zones if (each := listing.find(api, zone, name))]
+    found = [each for zone in zones if (each := _find(api, zone, name))]
     return min(found, key=lambda each: each.pod["state"] in DEAD, default=None)
 
 
 def refuse_differences(request: PodRequest, found: Found) -> None:
-    if differing := blueprint.differences(request, found):
+    if differing := blueprint.differences({**request, "labels": None} if request.get("relabel") else request, found):
         rows = "".join(f"\n  {key}: it has {has}, you asked for {wants}" for key, (has, wants) in differing.items())
         raise PodplayError(
             f"The pod {found.pod['name']} exists and differs from the request:{rows}\n"
@@ -45,6 +59,8 @@ def ensure(api: Api, zones: list[str], name: str, design: Callable[[str], Bluepr
         try:
             return _until_ready(api, zone, name, waiting)
         except NoRoom as error:
+            if found.pod["state"] in ("READY", "REPAIRING"):  # it was taken away, which says nothing of the zone
+                return ensure(api, zones, name, design, limit)
             shortages.append(f"In {zone}: {error}")
             untried.remove(zone)
     elif found:
@@ -61,8 +77,8 @@ def ensure(api: Api, zones: list[str], name: str, design: Callable[[str], Bluepr
         except NoRoom as error:
             shortages.append(f"In {zone}: {error}")
             if zone != untried[-1]:
-                report.say(f"{zone} has no room, so the next zone is tried.")
-            if (left := listing.find(api, zone, name)) and not is_usable(left.pod):
+                report.say(f"{zone} cannot give it, so the next zone is tried.")
+            if (left := _find(api, zone, name)) and not is_usable(left.pod):
                 with contextlib.suppress(Changed):
                     delete(api, left.pod, limit)
     raise NoRoom("\n".join(shortages), Exit.NOT_STARTED)
@@ -70,6 +86,8 @@ def ensure(api: Api, zones: list[str], name: str, design: Callable[[str], Bluepr
 
 def _create(api: Api, zone: str, name: str, design: Blueprint, waiting: Waiting) -> None:
     report.say(f"Creating {name} in {zone}: {pods.type_of(design['node'])}, {design['tier']}.")
+    if not blueprint.network_of(design["node"]).get("enable_external_ips"):
+        report.say(failures.NEEDS_NAT)
     try:
         if design["queued"]:
             operation = api.create_queued_resource(
@@ -88,7 +106,7 @@ def _until_ready(api: Api, zone: str, name: str, waiting: Waiting) -> Found:
             found = listing.find(api, zone, name)
             if found is None:  # what becomes of a node for which there was no capacity
                 raise NoRoom(f"{name} vanished while it was being created. Try again.", Exit.NOT_STARTED)
-            state = found.pod["state"]
+            state = _state(found)
             if state == "READY":
                 blueprint.save(found)
                 return found
@@ -137,8 +155,10 @@ def delete(api: Api, pod: PodInfo, limit: float | None, for_good: bool = False) 
                 for_good = False
             if found is None or not is_same(pod, found.pod):
                 return
-            if found.pod["state"] in (*GOING, "PROVISIONING"):  # the API refuses to delete these
-                waiting.pause(found.pod["state"])
+            # A dead node gives the pod its state, though its queued resource is still on its way out.
+            states = (found.pod["state"], (found.resource or {}).get("state", {}).get("state"))
+            if busy := next((each for each in states if each in (*GOING, "PROVISIONING")), None):
+                waiting.pause(busy)  # the API refuses to delete these
             else:
                 _ask_to_delete(api, found, waiting)
 
@@ -154,6 +174,7 @@ def _ask_to_delete(api: Api, found: Found, waiting: Waiting) -> None:
 
 def present(api: Api, zones: list[str], name: str, request: PodRequest, limit: float | None, pretend: bool) -> Created:
     """Brings a pod up as requested. One that is dead comes back as it was, but for what the request changes."""
+    blueprint.check_terms(request)
     found = locate(api, zones, name)
     if found and is_usable(found.pod):
         refuse_differences(request, found)
@@ -161,19 +182,37 @@ def present(api: Api, zones: list[str], name: str, request: PodRequest, limit: f
         blueprint.check_name(name)
 
     def design(zone: str) -> Blueprint:
-        return blueprint.amended(found, request, zone) if found else blueprint.requested(request, api.project, zone)
+        if found:
+            return blueprint.amended(found, request, zone)
+        new = blueprint.requested(request, api.project, zone)
+        return new if pretend else blueprint.with_key(new, access.metadata_key())
 
-    before = found.pod if found else None
-    if before and before["state"] == "READY":
-        return Created(False, before, before)
+    before, labels = found.pod if found else None, (request["labels"] or {}) if request.get("relabel") else {}
+    if found and _state(found) == "READY" and not _lacking(found, labels):
+        return Created(False, before, found.pod)
     if not pretend:
-        return Created(True, before, ensure(api, zones, name, design, limit).pod)
+        return Created(True, before, _relabel(api, ensure(api, zones, name, design, limit), labels, limit).pod)
     if before and is_usable(before):
-        return Created(True, before, {**before, "state": "READY"})
+        return Created(True, before, {**before, "state": "READY", "labels": {**before["labels"], **labels}})
     planned = design(zones[0])
     node = {**planned["node"], "name": f"{api.parent(zones[0])}/nodes/{name}", "state": "READY"}
     pod = pods.describe(api.project, [node], None)
     return Created(True, before, {**pod, "tier": planned["tier"], "slices": planned["slices"], "nodes": []})
+
+
+def _lacking(found: Found, labels: dict[str, str]) -> list[Json]:
+    return [node for node in found.nodes if not labels.items() <= node.get("labels", {}).items()]
+
+
+def _relabel(api: Api, found: Found, labels: dict[str, str], limit: float | None) -> Found:
+    zone, name = found.pod["zone"], found.pod["name"]
+    if not (nodes := _lacking(found, labels)):
+        return found
+    waiting = Waiting(name, limit)
+    for node in nodes:  # an update replaces the whole map
+        operation = api.set_labels(zone, pods.last(node["name"]), {**node.get("labels", {}), **labels})
+        waiting.for_operation(api, operation, "getting its labels")
+    return _until_ready(api, zone, name, waiting)
 
 
 def restore(api: Api, pod: PodPlace, limit: float | None, begun: bool, beginning: Callable[[], None]) -> PodInfo:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ....module_utils.protocol.wire import Json
 from ...model.cloud import PodInfo, PodPlace
 from ...model.errors import PodplayError
-from ..seam import Listing
+from ...output import report
+from ..seam import Listing, NoRoom
 from . import pods
 
 if TYPE_CHECKING:
@@ -27,8 +28,18 @@ class Found(NamedTuple):
 def everything(api_for: Callable[[str], Api], projects: list[str], zones: list[str], queued: bool) -> Listing:
     """With `queued`, also the pods that have no node yet or any more."""
     places = [(api_for(project), "-" if zone == "all" else zone) for project in projects for zone in zones]
+
+    def listed(place: tuple[Api, str]) -> Listing:
+        try:
+            return _in_zone(*place, queued)
+        except NoRoom as error:  # a zone that is closed to the project
+            if len(zones) == 1:
+                raise
+            report.warn(f"{place[1]} is left out. {error}")
+            return Listing([], [])
+
     with ThreadPoolExecutor(8) as pool:
-        parts = list(pool.map(lambda place: _in_zone(place[0], place[1], queued), places))
+        parts = list(pool.map(listed, places))
     found = Listing([pod for part in parts for pod in part.pods], sorted({z for part in parts for z in part.silent}))
     if found.silent and "all" not in zones:
         raise found.unanswered()
