@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
+import re
 import shutil
 import subprocess
 from typing import TYPE_CHECKING
 
 from ..protocol.wire import Json
-from . import programs
+from . import metadata, programs
 from .files import Refusal
 
 if TYPE_CHECKING:
     from ..protocol.answers import Pulled
     from ..protocol.record import Container
+
+_GOOGLES_REGISTRY = re.compile(r"([a-z0-9-]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io)(?=/)")
 
 
 def find_engine() -> list[str]:
@@ -32,13 +36,37 @@ def _inspect(engine: list[str], ref: str) -> Json | None:
     return None if result.returncode else dict(json.loads(result.stdout)[0])
 
 
+def _fetch(engine: list[str], ref: str) -> str:
+    """The engine's own logins come first. Google's registries are then tried as the worker's service account."""
+    argv, registry = [*engine, "pull", "-q", "--", ref], _GOOGLES_REGISTRY.match(ref)
+    try:
+        return programs.run(argv)
+    except Refusal:
+        if not (registry and (granted := metadata.get("instance/service-accounts/default/token"))):
+            raise
+    import base64
+    import tempfile
+
+    login = base64.b64encode(f"oauth2accesstoken:{json.loads(granted)['access_token']}".encode()).decode()
+    with tempfile.TemporaryDirectory(prefix="podplay-login-", dir="/dev/shm") as folder:  # in memory, and only ours
+        with open(f"{folder}/config.json", "w") as file:
+            json.dump({"auths": {registry[0]: {"auth": login}}}, file)
+        try:
+            return programs.run(argv, env={**os.environ, "DOCKER_CONFIG": folder, "REGISTRY_AUTH_FILE": file.name})
+        except Refusal as error:
+            raise Refusal(
+                f"{error}\nCheck the image's name, and that the workers' service account has "
+                "roles/artifactregistry.reader on its repository."
+            ) from None
+
+
 def pull(engine: list[str], ref: str, wanted: str | None) -> Pulled:
     image = before = (_inspect(engine, wanted) if wanted else None) or _inspect(engine, ref)
     # A tag can move, so it is pulled again, unless the image was built on the worker and came from no registry.
     if image is None or not (
         wanted or "@sha256:" in ref or ref.startswith("localhost/") or not image.get("RepoDigests")
     ):
-        image = _inspect(engine, programs.run([*engine, "pull", "-q", "--", ref]).split()[-1])
+        image = _inspect(engine, _fetch(engine, ref).split()[-1])
     if image is None:
         raise Refusal(f"The image {ref} is not there after its pull.")
     variables = dict(entry.partition("=")[::2] for entry in (image.get("Config") or {}).get("Env") or [])
