@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..system import apt, mounts, os_settings
+from ..system import os_settings
 
 if TYPE_CHECKING:
     from ..protocol import requests
@@ -12,13 +12,4 @@ if TYPE_CHECKING:
 
 
 def apply(visit: Visit, request: requests.PrepareHost) -> list[str]:
-    changes = os_settings.Changes(request["pretend"])
-    os_settings.linger(changes, request["user"])
-    os_settings.raise_limits(changes, request["open_files"])
-    os_settings.set_runtime_files(changes, request["huge_pages"], request["driver_logs"])
-    os_settings.rotate_logs(changes)
-    missing = apt.missing(request["packages"]) + mounts.lacking_helpers(request["mounts"])
-    if changes.needed("packages", missing):
-        apt.install(missing)
-    os_settings.mount_all(changes, request["mounts"], request["user"])
-    return changes.made
+    return os_settings.apply(request)

@@ -12,6 +12,8 @@ from .files import Refusal
 
 _PATIENCE = 900.0
 _LOCKED = re.compile(r"Could not get lock|Unable to (acquire|lock)")
+GCSFUSE_ARCHIVE = "https://packages.cloud.google.com/apt"
+_GCSFUSE_LIST = "/etc/apt/sources.list.d/podplay-gcsfuse.list"
 
 
 def missing(packages: list[str]) -> list[str]:
@@ -38,19 +40,44 @@ def _apt_get(*args: str) -> str | None:
         time.sleep(2)
 
 
+def _has_gcsfuse_source() -> bool:
+    """Of the site's own. apt refuses to work with two that name different keys."""
+    paths = {"/etc/apt/sources.list", *glob.glob("/etc/apt/sources.list.d/*")} - {_GCSFUSE_LIST}
+    texts = [files.read_text(path) for path in paths if path.endswith((".list", ".sources"))]
+    return any(re.search(r"(?m)^(deb|Suites:)[^#\n]*\sgcsfuse-", text) for text in texts)
+
+
 def _add_gcsfuse_source() -> None:
-    """gcsfuse is published beside the Cloud SDK and under the same key, and Google's images have that source."""
-    sources = "\n".join(map(files.read_text, glob.glob("/etc/apt/sources.list.d/*.list")))
-    sdk = re.search(r"(?m)^(deb .*) cloud-sdk\S* main", sources)
-    release = re.search(r"(?m)^VERSION_CODENAME=(\w+)", files.read_text("/etc/os-release"))
-    if sdk and release and "gcsfuse" not in sources:
-        with open("/etc/apt/sources.list.d/gcsfuse.list", "w") as file:
-            file.write(f"{sdk[1]} gcsfuse-{release[1]} main\n")
+    """Neither Debian nor Ubuntu has gcsfuse, and Google's images have neither its source nor its key."""
+    import http.client
+    import urllib.request
+
+    release = re.search(r'(?m)^VERSION_CODENAME="?(\w+)', files.read_text("/etc/os-release"))
+    if not release:
+        raise Refusal("/etc/os-release names no release, so gcsfuse's apt source is unknown. Install gcsfuse yourself.")
+    try:
+        with urllib.request.urlopen(f"{GCSFUSE_ARCHIVE}/doc/apt-key.gpg", timeout=60) as reply:
+            key = reply.read()
+    except (OSError, http.client.HTTPException) as error:
+        raise Refusal(
+            f"gcsfuse's key cannot be fetched from {GCSFUSE_ARCHIVE}: {error}. "
+            "A worker with no external address needs Cloud NAT."
+        ) from None
+    # apt goes by a key's suffix, and this one has been served in both forms.
+    keyring = "/usr/share/keyrings/podplay-gcsfuse" + (".asc" if key.lstrip().startswith(b"-----") else ".gpg")
+    source = f"deb [signed-by={keyring}] {GCSFUSE_ARCHIVE} gcsfuse-{release[1]} main\n"
+    for path, content in ((keyring, key), (_GCSFUSE_LIST, source.encode())):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "wb") as file:
+            file.write(content)
+        os.chmod(path, 0o644)  # apt reads them as a user of its own
 
 
 def install(packages: list[str]) -> None:
-    if "gcsfuse" in packages:
+    if own_source := "gcsfuse" in packages and not _has_gcsfuse_source():
         _add_gcsfuse_source()
     stale = _apt_get("update")  # one broken source need not stop an install from the others
     if complaint := _apt_get("install", "-y", "--no-install-recommends", "--", *packages):
+        if own_source:  # or every later `apt-get update` might fail on it
+            files.remove(_GCSFUSE_LIST)
         raise Refusal("\n".join(filter(None, [f"apt could not install {', '.join(packages)}:", stale, complaint])))

@@ -1,4 +1,4 @@
-"""Buckets, NFS shares and attached disks. They go in fstab, so that they come back after a reboot."""
+"""Buckets, NFS shares and attached disks. They come back after a reboot: a bucket by its unit, the rest by fstab."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import os
 import shutil
 from typing import TYPE_CHECKING
 
-from . import files, programs
+from . import files, programs, systemd
 from .files import Refusal
 
 if TYPE_CHECKING:
     from ..protocol.requests import Mount
 
 _HELPERS = {"bucket": ("mount.gcsfuse", "gcsfuse"), "nfs": ("mount.nfs", "nfs-common")}
+NOTE = "# Written by podplay.\n"
 
 
 def lacking_helpers(mounts: list[Mount]) -> list[str]:
@@ -33,9 +34,11 @@ def _fields(mount: Mount) -> tuple[str, str, str]:
     """Its source, type and options."""
     if mount["kind"] == "bucket":
         source, _, folder = mount["source"].rstrip("/").partition("/")
-        kind, options = "gcsfuse", "rw,_netdev,allow_other,implicit_dirs,file_mode=666,dir_mode=777"
-        options += f",only_dir={folder}" if folder else ""
-    elif mount["kind"] == "nfs":
+        given = f"_netdev,allow_other,implicit_dirs,file_mode=666,dir_mode=777,{mount['options']}".split(",")
+        # gcsfuse hands what it does not know to the kernel, which refuses nofail.
+        kept = [each for each in given if each not in ("", "nofail")]
+        return source, "gcsfuse", ",".join(kept + [f"only_dir={folder}"] * bool(folder))
+    if mount["kind"] == "nfs":
         source, kind, options = mount["source"], "nfs", "_netdev,hard"
     else:
         source, kind, options = _device(mount), "auto", "defaults"
@@ -48,11 +51,21 @@ def _line(mount: Mount) -> str:
 
 
 def fstab(present: str, mounts: list[Mount]) -> str:
-    lines = {_escaped(mount["path"]): _line(mount) for mount in mounts}
-    if all(line in present.splitlines() for line in lines.values()):
-        return present
-    kept = [row for row in present.splitlines() if row.startswith("#") or [*row.split(), "", ""][1] not in lines]
-    return "\n".join([*kept, *lines.values(), ""])
+    """With a line for each of these but a bucket, and no other line for their paths."""
+    paths, rows = {_escaped(mount["path"]) for mount in mounts}, present.splitlines()
+    lines = [_line(mount) for mount in mounts if mount["kind"] != "bucket"]
+    kept = [row for row in rows if row.startswith("#") or [*row.split(), "", ""][1] not in paths]
+    return present if sorted(kept + lines) == sorted(rows) else "\n".join([*kept, *lines, ""])
+
+
+def unit_name(mount: Mount) -> str:
+    return systemd.escaped(os.path.realpath(mount["path"])) + ".mount"
+
+
+def unit(bucket: Mount) -> str:
+    source, kind, options = _fields(bucket)
+    settings = f"What={source}\nWhere={os.path.realpath(bucket['path'])}\nType={kind}\nOptions={options}\n"
+    return f"{NOTE}[Mount]\n{settings.replace('%', '%%')}\n[Install]\nWantedBy=remote-fs.target\n"
 
 
 def _mounted() -> list[list[str]]:
@@ -100,9 +113,13 @@ def mount(wanted: Mount, user: str) -> None:
     if fresh := wanted["format"] and _is_blank(wanted):
         programs.run(["mkfs.ext4", "-q", "-m", "0", _device(wanted)])
     source, kind, options = _fields(wanted)
-    said = programs.attempt(["mount", "-t", kind, "-o", options, "--source", source, "--target", path]).stderr
+    if kind == "gcsfuse" and systemd.is_running():  # started from here, gcsfuse would end with this login
+        said = systemd.start_once(unit_name(wanted), unit(wanted))
+    else:
+        said = programs.attempt(["mount", "-t", kind, "-o", options, "--source", source, "--target", path]).stderr
     if not is_mounted(path):  # with nofail, mount exits 0 for a device that is not there
-        advice = "Check its options, and that it exists and is attached."
+        reach = "the workers' service account may read it" if kind == "gcsfuse" else "is attached"
+        advice = f"Check its options, and that it exists and {reach}."
         raise Refusal(f"{wanted['source']} could not be mounted at {path}. {advice}\n{said[-2000:]}".strip())
     if fresh:
         shutil.chown(path, user)

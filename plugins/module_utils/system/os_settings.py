@@ -6,14 +6,14 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from . import files, programs
+from . import apt, files, programs, systemd
 from . import mounts as mounting
 
 if TYPE_CHECKING:
-    from ..protocol.requests import Mount
+    from ..protocol.requests import Mount, PrepareHost
 
 _HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
-_NOTE = "# Written by podplay.\n"
+_NOTE = mounting.NOTE
 
 
 class Changes:
@@ -38,6 +38,20 @@ class Changes:
         return True
 
 
+def apply(request: PrepareHost) -> list[str]:
+    """Returns the names of what was changed."""
+    changes = Changes(request["pretend"])
+    linger(changes, request["user"])
+    raise_limits(changes, request["open_files"])
+    set_runtime_files(changes, request["huge_pages"], request["driver_logs"])
+    rotate_logs(changes)
+    missing = apt.missing(request["packages"]) + mounting.lacking_helpers(request["mounts"])
+    if changes.needed("packages", missing):
+        apt.install(missing)
+    mount_all(changes, request["mounts"], request["user"])
+    return changes.made
+
+
 def raise_limits(changes: Changes, open_files: int) -> None:
     # A login fails outright if this limit is above the kernel's.
     most = min(open_files, int(files.read_text("/proc/sys/fs/nr_open") or open_files))
@@ -46,18 +60,32 @@ def raise_limits(changes: Changes, open_files: int) -> None:
 
 
 def mount_all(changes: Changes, mounts: list[Mount], user: str) -> None:
-    """A line goes into fstab only once its mount has worked, or the next boot would do what was refused."""
+    """A mount is made lasting only once it has worked, or the next boot would do what was refused."""
     for count, mount in enumerate(mounts, 1):
         if not mounting.is_mounted(mount["path"]):
             mounting.check(mount)
             if changes.needed("mounts", True):
                 mounting.mount(mount, user)
-        changes.file("mounts", "/etc/fstab", mounting.fstab(files.read_text("/etc/fstab"), mounts[:count]))
+        changed = _set_unit(changes, mount)
+        changed |= changes.file("mounts", "/etc/fstab", mounting.fstab(files.read_text("/etc/fstab"), mounts[:count]))
+        if changed:
+            systemd.tell("daemon-reload")
 
 
-def _systemd(*args: str) -> None:
-    if os.path.isdir("/run/systemd/system"):
-        programs.run(["systemctl", *args])
+def _set_unit(changes: Changes, mount: Mount) -> bool:
+    """A bucket's unit is only wanted at boot, so one that fails stops nothing. Any unit would override fstab."""
+    name = mounting.unit_name(mount)
+    path, link = f"{systemd.UNITS}/{name}", f"{systemd.UNITS}/remote-fs.target.wants/{name}"
+    if mount["kind"] != "bucket":
+        if stale := changes.needed("mounts", files.read_text(path).startswith(_NOTE)):
+            files.remove(link)
+            files.remove(path)
+        return stale
+    written = changes.file("mounts", path, mounting.unit(mount))
+    if linked := changes.needed("mounts", not os.path.islink(link)):
+        os.makedirs(os.path.dirname(link), exist_ok=True)
+        os.symlink(path, link)
+    return written or linked
 
 
 def linger(changes: Changes, user: str) -> None:
@@ -91,8 +119,8 @@ def rotate_logs(changes: Changes) -> None:
         )
     hourly = _NOTE + "[Timer]\nOnCalendar=\nOnCalendar=hourly\nAccuracySec=1m\n"
     if changes.file("log rotation", "/etc/systemd/system/logrotate.timer.d/podplay.conf", hourly):
-        _systemd("daemon-reload")
+        systemd.tell("daemon-reload")
     if changes.file(
         "log rotation", "/etc/systemd/journald.conf.d/podplay.conf", _NOTE + "[Journal]\nSystemMaxUse=1G\n"
     ):
-        _systemd("try-restart", "systemd-journald")
+        systemd.tell("try-restart", "systemd-journald")
