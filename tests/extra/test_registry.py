@@ -87,5 +87,7 @@ def test_the_workers_service_account_pulls_and_its_token_goes_nowhere_else(regis
         containers.pull(engine, f"{OTHER}/p/r/i:1", None)
     assert {login for host, login in registry.logins if host == OTHER} == {None}
     assert not list(Path("/dev/shm").glob("podplay-login-*"))
-    written = b"".join(path.read_bytes() for top in (tmp_path, Path(state)) for path in top.rglob("*") if path.is_file())
+    written = b"".join(
+        path.read_bytes() for top in (tmp_path, Path(state)) for path in top.rglob("*") if path.is_file()
+    )
     assert [each.encode() in written for each in ("pull -q", TOKEN, LOGIN)] == [True, False, False]

@@ -44,6 +44,8 @@ def start_once(name: str, content: str) -> str:
     started = programs.attempt(["systemctl", "start", "--", name])
     if not started.returncode:
         return ""
-    journal = programs.attempt(["journalctl", "-q", "--no-pager", "--output=cat", f"--since=@{began}", f"--unit={name}"])
+    journal = programs.attempt(
+        ["journalctl", "-q", "--no-pager", "--output=cat", f"--since=@{began}", f"--unit={name}"]
+    )
     _write(path, before)
     return journal.stdout or started.stderr

@@ -50,7 +50,10 @@ def check_name(name: str) -> None:
 
 
 def check_terms(request: PodRequest) -> None:
-    for key, given in (("flex-start", request.get("flex_start")), ("max-run-duration", request.get("max_run_duration"))):
+    for key, given in (
+        ("flex-start", request.get("flex_start")),
+        ("max-run-duration", request.get("max_run_duration")),
+    ):
         if given:
             raise PodplayError(f"The Cloud TPU API has no --{key}. Set `api: compute` in the inventory.")
     if request.get("reservation") and request["tier"] not in (None, "reserved"):
