@@ -69,7 +69,8 @@ def test_roles_with_their_entry_points_variables_and_defaults(reader):
     for name, role in RELEASED["roles"].items():
         for entry in role["entry_points"]:
             assert (ROOT / "roles" / name / "tasks" / f"{entry}.yml").is_file()
-        variables = {each: was for group in role["takes"] for each, was in RELEASED["variables"][group].items()}
+        # A role's spec only validates. That it refuses no value that podplay can read is for test_reference.py to hold.
+        variables = {each: None for group in role["takes"] for each in RELEASED["variables"][group]}
         check_options(variables, found[name]["entry_points"]["main"]["options"], f"the role {name}")
     for name, variables in RELEASED["variables"].items():
         defaults = yaml.safe_load((ROOT / "roles" / name / "defaults/main.yml").read_text())
