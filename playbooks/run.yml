@@ -15,19 +15,19 @@
       run_once: true
       block:
         - name: Pin the code and claim the chips
-          ansible.builtin.import_role: {name: podplay.tpu.plan, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.plan, tasks_from: _step, rolespec_validate: false}
 
         - name: Install uv
-          ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step, rolespec_validate: false}
 
         - name: Check out the code
-          ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step, rolespec_validate: false}
 
         - name: Install the packages
-          ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step, rolespec_validate: false}
 
         - name: Gate, start, follow, collect and judge
-          ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: _step, rolespec_validate: false}
 
     - name: Give each worker its result
       podplay.tpu.outcome:

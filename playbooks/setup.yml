@@ -19,13 +19,13 @@
           tags: [podplay_plan, podplay_host]
 
         - name: Install uv
-          ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step, rolespec_validate: false}
 
         - name: Check out the code
-          ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step, rolespec_validate: false}
 
         - name: Install the packages
-          ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step}
+          ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step, rolespec_validate: false}
 
         - name: Release the claim
           podplay.tpu.stage: {name: finish_setup}

@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils.ansible_api import shares
+from ..plugin_utils.ansible_api import shares, stdout_callback
 from ..plugin_utils.ansible_api.play import Passwords, Play
 from ..plugin_utils.ansible_api.stage import Stage
 from ..plugin_utils.model.errors import explained
@@ -19,6 +19,7 @@ class ActionModule(ActionBase):
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
+            stdout_callback.fit_messages(self._task)
             passwords = Passwords(self._play_context.password, self._play_context.become_pass)
             return Stage(Play(self._task, task_vars or {}, self._templar, passwords), self._task.args["name"]).result()
         except Exception as error:

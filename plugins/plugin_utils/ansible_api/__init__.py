@@ -1,1 +1,12 @@
 """All that reads a play."""
+
+import sys
+
+from ansible.release import __version__
+
+# Ansible takes any other exception from an inventory plugin for a warning, and goes on with no hosts.
+if [int(part) for part in __version__.split(".")[:2]] < [2, 16] or sys.version_info[:2] < (3, 11):
+    _python = ".".join(map(str, sys.version_info[:2]))
+    raise SystemExit(
+        f"podplay needs ansible-core 2.16+ on Python 3.11+, but this is {__version__} on Python {_python}."
+    )
