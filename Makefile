@@ -6,7 +6,7 @@ WHEELS := .tools/wheels
 CONDA = @command -v micromamba >/dev/null || { echo "This needs micromamba on PATH." >&2; exit 1; }; \
 	micromamba create -q -y -c conda-forge -p
 PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=faketime ip=iproute2 sudo=sudo \
-	unshare=util-linux mkfs.ext4=e2fsprogs /usr/bin/python3=python3
+	unshare=util-linux gpg=gpg gpg-agent=gpg-agent systemd-analyze=systemd mkfs.ext4=e2fsprogs /usr/bin/python3=python3
 DEPENDS := pyproject.toml constraints.txt
 
 .PHONY: run test test-extra test-versions bench faults lint docs
