@@ -34,7 +34,9 @@ class DownAfter:
         name, first = cloud["pod"]["name"], self.owed is None
         self.owed, self.run = cloud, run
         if not report.send(billing=_still_billing(name, run)) and first and not run:
-            report.say(f"If this playbook is interrupted, the pod {name} stays and bills until `podplay down`.")
+            report.say(
+                f"If this playbook is interrupted, the pod {name} stays and bills until `podplay down --pod {name}`."
+            )
 
     def require_possible(self, target: Target, run: Run | None = None) -> None:
         """`run` is one that was started earlier, perhaps long ago."""
@@ -72,7 +74,8 @@ class DownAfter:
         if ended.status["state"] == "preempted" and attached.run.may_recover():
             report.warn(f"The pod is kept for `podplay recover {attached.run.id}`.")
         elif not ended.collected:
-            report.warn("The pod was not deleted, because not all of the run was collected. See `podplay collect`.")
+            again = f"`podplay collect {attached.run.id}`"
+            report.warn(f"The pod was not deleted, because not all of the run was collected. See {again}.")
         elif _delete(attached, self.owed, must=ended.status["state"] == "succeeded"):
             self.owed = None
             return True

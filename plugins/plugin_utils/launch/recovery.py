@@ -82,7 +82,7 @@ def repair(attached: Attached, status: Status, allowed: int, patient: bool) -> R
 
 def _cancelled(run: str) -> PodplayError:
     return PodplayError(
-        f"The run {run} was cancelled, so it is not recovered. `podplay rerun` repeats it.", Exit.CANCELLED
+        f"The run {run} was cancelled, so it is not recovered. `podplay rerun {run}` repeats it.", Exit.CANCELLED
     )
 
 
@@ -94,7 +94,8 @@ def _save_what_is_left(target: Target, store: RunStore, job: Job, cloud: Whereab
         fate.await_reason(job, target.settings.preemption_wait)
     if refusals and not is_usable(providers.cloud(cloud["options"]).look(place_of(job["pod"], cloud))):
         raise PodplayError(
-            f"{text.fold(refusals)}\nSo the pod {job['pod']} was not replaced. `podplay recover` tries again.",
+            f"{text.fold(refusals)}\nSo the pod {job['pod']} was not replaced. "
+            f"`podplay recover {job['run']}` tries again.",
             Exit.PREEMPTED,
         )
 
@@ -166,7 +167,7 @@ def _await_pod(store: RunStore, job: Job, cloud: Whereabouts, limit: float | Non
             if not patient:
                 raise
             if time.monotonic() + pause > deadline:
-                raise PodplayError(f"{error}\n`podplay recover` tries again.", Exit.PREEMPTED) from None
+                raise PodplayError(f"{error}\n`podplay recover {job['run']}` tries again.", Exit.PREEMPTED) from None
             report.say(f"{error} Trying again in {pause:g} s.")
             time.sleep(pause)
             pause = min(300.0, 2 * pause)

@@ -51,7 +51,7 @@ def preempted(job: Job, status: Status, found: str) -> Status:
         "worker": None,
         "kind": "preempted",
         "summary": f"The pod {job['pod']} {found}.",
-        "remedy": "`podplay recover` brings it back and starts the run again.",
+        "remedy": f"`podplay recover {job['run']}` brings it back and starts the run again.",
         "detail": "",
         "echoes": [],
     }

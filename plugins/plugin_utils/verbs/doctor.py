@@ -220,6 +220,6 @@ def _collective(target: Target, store: RunStore, findings: _Findings) -> None:
     except PodplayError as error:
         return findings.fail("collective", str(error))
     if cause:
-        return findings.fail("collective", cause["summary"], cause["remedy"] or "See `podplay logs`.")
+        return findings.fail("collective", cause["summary"], cause["remedy"] or f"See `podplay logs {job['run']}`.")
     lines = next(attached.folder().glob("worker-0*.log")).read_text().splitlines()
     findings.add("collective", "ok", next(line[line.index("All-reduce") :] for line in lines if "All-reduce" in line))

@@ -56,7 +56,8 @@ def profile(target: Target, store: RunStore) -> Profiled:
     viewer = {"argv": [xprof, "--logdir", str(folder), "--port", str(settings.view_port)]}
     if not (settings.view and report.send(handover=viewer)):
         report.say(
-            f"Traces: {', '.join(sessions)}. Open them with `podplay profile --view --seconds 0`, or give XProf this folder."
+            f"Traces: {', '.join(sessions)}. Open them with `podplay profile {run.id} --view --seconds 0`, "
+            "or give XProf this folder."
         )
     return {"changed": changed, "path": str(folder), "sessions": sessions}
 
