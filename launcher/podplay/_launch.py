@@ -18,6 +18,7 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import Ex
 
 from ._flags import FLAGS, LAUNCHER
 from ._screen import Screen
+from ._verbs import VERBS
 
 _DEFAULT_INVENTORY = Path("inventory.tpu.yml")
 
@@ -99,12 +100,12 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         return Exit.USAGE
     with (
         tempfile.TemporaryDirectory(prefix="podplay-", dir="/tmp", ignore_cleanup_errors=True) as name,
-        Screen(Path(name, "channel")) as screen,
+        Screen(Path(name, "channel"), verb, given) as screen,
     ):
         scratch = Path(name)
         if given.get("down_after") and not given.get("dry_run"):
             screen.expect_deletion()
-        inventories = _inventories(given, scratch)
+        inventories = ["localhost,"] if VERBS[verb].offline else _inventories(given, scratch)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: screen.interrupted.set())
         over = threading.Event()

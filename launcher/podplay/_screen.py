@@ -70,8 +70,8 @@ class _Terminal(_Plain):
 class Screen:
     """Listens on a socket for the messages of plugin_utils/output/report.py."""
 
-    def __init__(self, address: Path, verb: str = "", given: Mapping[str, Any] | None = None) -> None:
-        self._given = dict(given or {})
+    def __init__(self, address: Path, verb: str, given: Mapping[str, Any]) -> None:
+        self._given = dict(given)
         self._advises = verb in _OUTPUT_ADVISES and "json" not in self._given
         self.exit_code: int | None = None
         self.handover: dict[str, Any] | None = None

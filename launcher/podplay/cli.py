@@ -67,14 +67,9 @@ def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list
         raise typer.BadParameter(f"There is no use for '{rest[0]}' here.")
     if verb.rest and (rest or (verb.rest == "rerun_args" and passed is not None)):  # there a bare `--` means none
         given[verb.rest] = rest
-    return _without_inventory(given) if verb.offline else given
-
-
-def _without_inventory(given: dict[str, Any]) -> dict[str, Any]:
-    """Reading one may call a cloud. Of the flags that lead to a pod, only those that name it are left."""
-    named = {"pod": "practice"} if given.get("local") else {}
-    kept = {name: value for name, value in given.items() if name not in ("local", "limit")}
-    return {**named, **kept, "inventory": ["localhost,"]}
+    if verb.offline and "limit" in given:
+        raise typer.BadParameter("This verb reads no inventory, so --limit has no hosts to choose from. Use --pod.")
+    return {"pod": "practice", **given} if verb.offline and "local" in given else given
 
 
 def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str] | None, wanted: bool) -> None:

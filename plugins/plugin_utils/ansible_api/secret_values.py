@@ -15,7 +15,7 @@ from .host_view import HostView
 from .vault import Tracer
 
 # The settings that are recorded and may well carry a credential.
-_RECORDED = ("script_args", "command", "uv_args", "post_install", "container_args")
+_RECORDED = ("script_args", "rerun_args", "command", "uv_args", "post_install", "container_args")
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -55,13 +55,14 @@ class Stage:
 
     def _ready(self, present: set[str] | None) -> None:
         play = self._play
-        play.require_parsed()
+        if needs_inventory := self._step.reach is not Reach.HERE:
+            play.require_parsed()
         play.require_in_step()
         if play.task.delegate_to not in (None, "localhost", "127.0.0.1"):
             raise PodplayError("podplay's roles act from the controller, so they cannot be delegated to another host.")
         if play.task.no_log or any(play.keywords(host).no_log for host in present or ()):
             report.silence()
-        if (cloud := play.cloud) and cloud["cached"]:
+        if (cloud := play.cloud) and needs_inventory and cloud["cached"]:
             play.refresh()  # the pod may have been made again since, at other addresses
         if self._step.reach is Reach.CLOUD and cloud:
             is_worker = any(play.own_variable(host, "tpu_pod") for host in play.candidates())

@@ -71,7 +71,7 @@ def _pin(target: Target, platform: str, starting: bool) -> tuple[snapshot.Snapsh
     left_behind = exposure.secret_files(settings, target.password_files(), starting)
     pinned = snapshot.take(settings.repo, settings.commit, settings.include, left_behind)
     what = entry.find(pinned, settings)
-    _check_text(withheld.revealed(what["argv"], secrets["texts"]), {**env, **secrets["env"]})
+    check_text(withheld.revealed(what["argv"], secrets["texts"]), {**env, **secrets["env"]})
     exposure.warn(settings, env, gathered)
     needed = packages.describe(pinned, what, settings, platform)
     if settings.heartbeat_timeout < 1:
@@ -117,7 +117,7 @@ def _warn_of_typos(variables: list[str]) -> None:
                 report.warn(f"The variable {name} has no effect. Did you mean podplay_{meant}?")
 
 
-def _check_text(argv: list[str], env: dict[str, str]) -> None:
+def check_text(argv: list[str], env: dict[str, str]) -> None:
     for name in env:
         if not re.fullmatch(r"[^=\s\0]+", name):
             raise PodplayError(f"'{name}' cannot be the name of a variable.")

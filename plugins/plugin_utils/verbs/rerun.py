@@ -60,6 +60,7 @@ def _of_this_project(attached: Attached) -> Run:
 def _with_new_arguments(job: Job, target: Target) -> Job:
     gathered = target.secrets()
     args = target.settings.but(gathered.settings).rerun_args or []
+    plan.check_text(target.settings.rerun_args or [], {})
     exposure.warn(target.settings.but({"script_args": args, "command": None}), {}, gathered)
     entry = arguments.replaced(job["entry"], args)
     recorded = json.dumps([entry, job["packages"], job["image"]])

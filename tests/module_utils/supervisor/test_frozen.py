@@ -112,7 +112,7 @@ def test_with_another_worker_frozen_status_gives_the_verdict_and_cancel_clears_u
     eventually(lambda: not pod[0].processes() and not pod[2].processes())
     result = user.podplay("status", "--json")
     assert (result.json()["state"], result.json()["cause"]["worker"]) == ("failed", 2)
-    assert f"`podplay cancel {run}` ends it" in result.err
+    assert f"`podplay cancel {run} -i {pod.inventory}` ends it" in result.err
     assert "had already ended (failed); what was left of it is gone" in user.podplay("cancel").err
     assert not any(map(alive, frozen))
 

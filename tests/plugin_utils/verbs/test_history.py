@@ -1,6 +1,8 @@
 """Names, `runs`, `diff`, `rerun` with new arguments, and who `ls` says is using a pod."""
 
 import json
+import re
+import shlex
 import shutil
 import time
 
@@ -30,6 +32,7 @@ def test_two_experiments_are_named_listed_compared_and_repeated(user):
     assert again.out == "[w0] ['--lr', 'a b']\n"
     assert "(slow), of repo: job.py --lr 'a b'" in again.err
 
+    user.shell(*shlex.split(re.search("`(podplay logs .*)`", failed.err)[1]))
     user.inventory = None
     user.write("inventory.tpu.yml", UNREADABLE)
     listed = user.podplay("runs", "--json").json()
@@ -38,6 +41,7 @@ def test_two_experiments_are_named_listed_compared_and_repeated(user):
         ("quick", "failed", "0.5"),
         ("slow", "succeeded", "0.3"),
     ]
+    assert " quick " in user.playbook("runs", "-i", "inventory.tpu.yml").out
     assert user.status("quick", *ONE) == listed[1]
     _, row = user.podplay("runs", "--state", "failed,lost", "--owner", "ada").out.splitlines()
     assert row.split()[:3] == [listed[1]["run"], "quick", "failed"]
@@ -108,3 +112,14 @@ def test_a_name_chooses_among_the_pods_of_any_inventory(user):
     again = user.podplay("rerun", "mine", "--json", "--").json()
     assert (again["pod"], again["args"]) == ("right", [])
     assert "That ran on right: give --pod right" in user.podplay("status", "mine", "--pod", "left", code=2).err
+
+
+def test_new_arguments_from_a_vault_are_not_recorded(user):
+    vault = ["--vault-password-file", user.write("../password", "opening")]
+    hidden = user.shell("ansible-vault", "encrypt_string", *vault, "s3cr3t-Value-42", "--name", "token").out
+    variables = user.write("../variables.yml", f"{hidden}\npodplay_rerun_args: [--key, '{{{{ token }}}}']")
+    user.run("import sys; print(len(sys.argv[-1]))", *ONE)
+    result = user.podplay("rerun", *ONE, *vault, "-e", f"@{variables}")
+    assert result.out == "[w0] 15\n"
+    records = [path.read_text() for path in user.home.rglob("*.json")]
+    assert "s3cr3t" not in "".join([result.err, *records])

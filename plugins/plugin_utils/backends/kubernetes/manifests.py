@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from ....module_utils.protocol import kubernetes as layout
 from ....module_utils.protocol.kubernetes import PodJob
 from ....module_utils.protocol.wire import Json
+from ...model import arguments
 from ...model.cloud import label_value
 from ...model.inventory import Options
 from ...model.status import Heading
@@ -46,6 +48,12 @@ def _labels(job: PodJob) -> dict[str, str]:
     return {RUN_LABEL: job["run"], OWNER_LABEL: label_value(job["owner"]).strip("_-")}
 
 
+def _at_most(args: list[str]) -> list[str]:
+    """An object's annotations may take 256 KiB in all."""
+    fitting = sum(size <= 100_000 for size in itertools.accumulate(len(json.dumps(each)) + 2 for each in args))
+    return args[:fitting] + ["..."] * (fitting < len(args))
+
+
 def _summary(job: PodJob) -> Summary:
     return {
         "run": job["run"],
@@ -55,7 +63,8 @@ def _summary(job: PodJob) -> Summary:
         "pod": job["pod"],
         "worker_count": job["worker_count"],
         "code": {"commit": job["code"]["commit"]},
-        "entry": {"name": job["entry"]["name"][:500]},
+        "entry": {"name": job["entry"]["name"][:500], "args": _at_most(arguments.of(job["entry"]))},
+        "name": job.get("name"),
         "timeout": job["limits"]["timeout"],
     }
 
