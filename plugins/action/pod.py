@@ -6,7 +6,7 @@ from typing import Any, ClassVar, cast
 
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
 from ..plugin_utils.model.cloud import DEAD, PodInfo, PodRequest
-from ..plugin_utils.model.errors import PodplayError
+from ..plugin_utils.model.errors import PodplayError, explained
 from ..plugin_utils.providers import choice
 from ..plugin_utils.providers.seam import Provider
 
@@ -18,8 +18,9 @@ _TEXTS = (
     "subnetwork",
     "service_account",
     "startup_script",
+    "reservation",
 )
-_SHOWN = ("name", "zone", "state", "accelerator_type", "tier", "slices")
+_SHOWN = ("name", "zone", "state", "accelerator_type", "tier", "slices", "labels")
 
 
 class ActionModule(CloudAction):
@@ -33,6 +34,9 @@ class ActionModule(CloudAction):
         "internal_ips": {"type": "bool"},
         "labels": {"type": "dict"},
         "data_disks": {"type": "list", "elements": "str"},
+        "flex_start": {"type": "bool"},
+        "max_run_duration": {"type": "float"},
+        "access": {"type": "bool", "default": True},
         "wait_timeout": {"type": "float"},
     }
 
@@ -41,7 +45,10 @@ class ActionModule(CloudAction):
             raise PodplayError("Name the pod's zone, in `zones`.")
         name, limit, pretend = args["name"], args["wait_timeout"], bool(self._task.check_mode)
         if args["state"] == "present":
-            return _result(*provider.create(project, zones, name, _request(args), limit, pretend))
+            created = provider.create(project, zones, name, _request(args), limit, pretend)
+            if args["access"] and not pretend:
+                self._try_to_enter(created.pod)
+            return _result(*created)
         seen = [
             provider.look({"name": name, "project": project, "zone": zone, "queued_resource": None}) for zone in zones
         ]
@@ -52,10 +59,22 @@ class ActionModule(CloudAction):
             provider.delete(pod, limit, pretend)
         return _result(bool(pod), pod, None)
 
+    def _try_to_enter(self, pod: PodInfo) -> None:
+        """The pod is there and billing, which a failure would hide. And this controller need not be one that logs in."""
+        try:
+            self.enter(pod, patient=False)
+        except Exception as error:
+            self._display.warning(
+                f"The pod {pod['name']} is up, but SSH does not work yet. {explained(error)} "
+                "podplay.tpu.access waits for it, and `access: false` does without."
+            )
+
 
 def _request(args: dict[str, Any]) -> PodRequest:
-    request = cast(PodRequest, {key: args.get(key) for key in PodRequest.__annotations__})
-    return {**request, "labels": {str(key): str(value) for key, value in (args["labels"] or {}).items()}}
+    request = {key: args.get(key) for key in PodRequest.__annotations__}
+    labels = {str(key): str(value) for key, value in (args["labels"] or {}).items()}
+    api = None if args["api"] == "both" else args["api"]
+    return cast(PodRequest, {**request, "labels": labels, "api": api, "relabel": True})
 
 
 def _result(changed: bool, before: PodInfo | None, after: PodInfo | None) -> dict[str, Any]:

@@ -6,7 +6,9 @@ short_description: Create or delete a Cloud TPU pod
 description:
   - Waits until the pod is READY, or until neither it nor its queued resource is left. It supports check mode and diff.
   - The zones are tried in turn while they lack capacity or quota. A dead pod is replaced.
-  - A healthy pod that differs in an option that is given is left alone, and the task fails and says how it differs.
+  - Labels are changed in place. A healthy pod that differs in another option that is given is left alone, and the task
+    fails and says how it differs.
+  - Its hosts join the inventory at the next M(ansible.builtin.meta) C(refresh_inventory).
   - Deleting asks nothing and collects nothing. The playbook C(podplay.tpu.down) does both.
 author: The podplay authors
 extends_documentation_fragment: [podplay.tpu.cloud]
@@ -26,6 +28,13 @@ options:
   labels: {description: Labels beside C(podplay-owner)., type: dict}
   data_disks: {description: "Disks to attach, as V(NAME) or V(NAME:ro).", type: list, elements: str}
   startup_script: {description: The text of a script for each worker's boot., type: str}
+  reservation: {description: The name of a reservation to use., type: str}
+  flex_start: {description: "Wait in line for capacity that lasts a set time, on Compute Engine.", type: bool}
+  max_run_duration: {description: "Seconds that the pod may last, on Compute Engine.", type: float}
+  access:
+    description: Also do what M(podplay.tpu.access) does, but only warn if the workers cannot be reached.
+    type: bool
+    default: true
   wait_timeout: {description: Seconds to wait. By default there is no limit., type: float}
 """
 

@@ -1,5 +1,6 @@
 """A user of the emulator, and the real gcloud pointed at it."""
 
+import json
 import os
 import subprocess
 import sys
@@ -19,6 +20,23 @@ def cloud_user(folder, cloud):
     user.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\n")
     user.write("group_vars/tpu.yml", "podplay_platform: cpu\npodplay_host: false\npodplay_preemption_wait: 20\n")
     return user
+
+
+def stored_inventory(user, **of_all):
+    """The arguments for the inventory as AWX has it: exported on another machine, and replayed by a script."""
+    elsewhere = {"HOME": str(user.folder / "sync"), "LOGNAME": "awx"}
+    exported = user.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--list", "--export", **elsewhere).json()
+    exported["all"].setdefault("vars", {}).update(of_all)
+    data = user.write("../stored/hosts.json", json.dumps(exported))
+    script = user.write("../stored/hosts", f"#!/bin/sh\ncat {data}\n")
+    script.chmod(0o755)
+    return ["-i", script]
+
+
+def ping(user, *args, **options):
+    """How many workers answer Ansible's own module, each over a new connection."""
+    argv = ["ansible", "tpu", "-m", "ping", "-e", f"ansible_python_interpreter={sys.executable}", *args]
+    return user.shell(*argv, **{"ANSIBLE_SSH_ARGS": "-C", "ANSIBLE_PIPELINING": "1", **options}).out.count("pong")
 
 
 def prepare_gcloud(user, cloud):

@@ -1,4 +1,4 @@
-"""What the actions `pod` and `pod_info` share."""
+"""What the actions `pod`, `pod_info` and `access` share."""
 
 from __future__ import annotations
 
@@ -6,29 +6,41 @@ from typing import Any, ClassVar
 
 from ansible.plugins.action import ActionBase
 
+from ..model.cloud import APIS, ChosenApi, PodInfo
 from ..model.errors import explained
 from ..providers import choice
 from ..providers.seam import Provider
+from . import entering
+from .play import Passwords, Play
 
 
 class CloudAction(ActionBase):
     _requires_connection = False
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]]
+    _variables: dict[str, Any]
+    _options: ChosenApi
 
     def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
         raise NotImplementedError
+
+    def enter(self, pod: PodInfo, patient: bool) -> bool:
+        passwords = Passwords(self._play_context.password, self._play_context.become_pass)
+        return entering.enter(Play(self._task, self._variables, self._templar, passwords), pod, self._options, patient)
 
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         shared = {
             "project": {"type": "str"},
             "zones": {"type": "list", "elements": "str", "aliases": ["zone"]},
+            "api": {"type": "str", "choices": list(APIS)},
             "api_endpoint": {"type": "str"},
             "api_timeout": {"type": "float"},
         }
         args = self.validate_argument_spec({**shared, **self.ARGUMENTS})[1]
         try:
-            provider = choice.cloud(choice.api_options(args["api_endpoint"], args["api_timeout"], args.get("api")))
+            self._variables = task_vars or {}
+            self._options = choice.api_options(args["api_endpoint"], args["api_timeout"], args["api"])
+            provider = choice.cloud(self._options)
             return self.perform(
                 args, provider, args["project"] or choice.default_project(), choice.zones(args["zones"])
             )

@@ -14,7 +14,7 @@ from ..model.inventory import Options
 from ..model.pod import Pod, Worker
 from ..model.settings import Settings
 from ..model.target import Gathered
-from . import roster, secret_values, vault, workers
+from . import cloud_login, roster, secret_values, stored, vault, workers
 from .host_view import HostView
 from .play import Play
 
@@ -38,6 +38,7 @@ class PlayTarget:
 
     def hosts(self) -> tuple[str, dict[int, str]]:
         """The pod's name, and its hosts by their numbers."""
+        stored.catch_up(self._play, self._name)
         present = self._play.allowed() if self._present is None else self._present
         name, hosts = roster.choose(self._play, self._name, present)
         return name, roster.numbered(self._play, name, hosts)
@@ -48,8 +49,8 @@ class PlayTarget:
         if self.described:
             return self._play.view(self.described.workers[0].name)
         try:
-            taking_part = self._taking_part()
-            return self._play.view(next(host for host in self.hosts()[1].values() if host in taking_part))
+            hosts, taking_part = self.hosts()[1], self._taking_part()
+            return self._play.view(next(host for host in hosts.values() if host in taking_part))
         except PodplayError:  # said when the pod itself is needed
             return self._play.stand_in(self._name)
 
@@ -81,12 +82,16 @@ class PlayTarget:
         return self._play.view(worker.name).settings
 
     def describe_again(self) -> Pod:
-        self.described = workers.describe(self._play, *self.hosts(), self._taking_part())
+        (name, hosts), taking_part = self.hosts(), self._taking_part()
+        for host in filter(taking_part.__contains__, hosts.values()):
+            cloud_login.leave_to_the_site(self._play, self._play.view(host))
+        self.described = workers.describe(self._play, name, hosts, taking_part)
         return self.described
 
     def other(self, name: str, afresh: bool = False) -> PlayTarget:
         if afresh:
             self._play.refresh()
+            stored.catch_up.cache_clear()
         if afresh or not self._play.group:
             self._play.group = "tpu" if self._play.cloud else self._play.group  # the play may have none of its hosts
         return PlayTarget(self._play, name, None)

@@ -1,4 +1,4 @@
-"""Opens the way to a pod's workers. Once SSH has worked, this asks nothing of the cloud."""
+"""Opens the way to a pod's workers. Once SSH has worked, this asks the cloud only to renew a key."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from ..model.target import Target
 from ..output import report
 from ..transport.fleet import Fleet
 from . import choice
+from .google import access
 
 _ASKING = 5.0  # between questions to the cloud, while a worker does not answer
+_ADMITTING = 20.0  # between tries at letting a key in, while it is refused
 
 
 def connect(target: Target, booting: bool = False) -> Fleet:
@@ -30,17 +32,22 @@ def connect(target: Target, booting: bool = False) -> Fleet:
 def _get_in(fleet: Fleet, target: Target, cloud: CloudLink, booting: bool) -> None:
     """Adds the user's key if it is refused, and waits until every worker takes it."""
     deadline = time.monotonic() + target.settings.ssh_timeout
-    admitted, asked = False, time.monotonic()
+    may_admit, repinned = cloud["our_key"] and not target.pretend, False
+    admitted, asked = None, time.monotonic()
     while failed := fleet.call(calls.HELLO, {}).unreachable:
         refused = [number for number, reason in failed.items() if "Permission denied" in reason]
-        if any("Host key verification failed" in reason for reason in failed.values()) or time.monotonic() > deadline:
+        if any("Host key verification failed" in reason for reason in failed.values()):
+            if repinned or not (repinned := _pin_anew(cloud)):
+                return
+        elif time.monotonic() > deadline:
             return
-        if refused and not admitted and cloud["our_key"] and not cloud["from_metadata"] and not target.pretend:
-            choice.cloud(cloud["options"]).admit(cloud, fleet.workers[0].user)
+        elif refused and may_admit and (admitted is None or time.monotonic() > admitted + _ADMITTING):
+            _admit(cloud, fleet.workers[0].user)
             fleet.pod = target.describe_again()  # OS Login may have named another user
-            fleet.workers, admitted = fleet.pod.workers, True
-            report.say(f"Waiting for {text.workers(refused)} to take the key.")
-        elif booting or (refused and admitted):
+            if admitted is None:
+                report.say(f"Waiting for {text.workers(refused)} to take the key.")
+            fleet.workers, admitted = fleet.pod.workers, time.monotonic()
+        elif booting or (refused and admitted is not None):
             report.progress("ssh", len(fleet.workers) - len(failed), len(fleet.workers))
             time.sleep(1)
             if time.monotonic() > asked + _ASKING:
@@ -49,6 +56,47 @@ def _get_in(fleet: Fleet, target: Target, cloud: CloudLink, booting: bool) -> No
         else:
             return
         fleet.down.clear()
+    if may_admit:
+        _renew(cloud, fleet.workers[0].user)
+
+
+def _pin_anew(cloud: CloudLink) -> bool:
+    """A repair gives workers new host keys. They are trusted as the first ones were: because the API publishes them."""
+    pod, before = cloud["pod"], access.trusted(cloud["pod"])
+    try:
+        choice.cloud(cloud["options"]).pin(pod, cloud["iap"])
+    except PodplayError as error:
+        report.warn(f"The host keys of {pod['name']} cannot be fetched again. {error}")
+    if changed := access.trusted(pod) != before:
+        report.say(f"The pod {pod['name']} publishes new host keys, as after a repair. They are now the pinned ones.")
+    return changed
+
+
+def _admit(cloud: CloudLink, user: str | None) -> None:
+    try:
+        choice.cloud(cloud["options"]).admit(cloud, user)
+    except PodplayError as error:
+        if not cloud["from_metadata"]:
+            raise
+        raise PodplayError(
+            f"The workers do not take this machine's SSH key, and it cannot be added. {error}\n"
+            "Or log in here with your own key forwarded (ssh -A).",
+            Exit.UNREACHABLE,
+        ) from None
+    access.note_let_in(cloud["pod"])
+
+
+def _renew(cloud: CloudLink, user: str | None) -> None:
+    """A key that we made must not lapse under a run that is being followed."""
+    since = access.let_in_at(cloud["pod"])
+    if since and access.is_fresh(since + access.LIFETIME):
+        return
+    access.note_let_in(cloud["pod"])
+    if since and access.key_file().exists() and access.expiry():
+        try:
+            choice.cloud(cloud["options"]).admit(cloud, user)
+        except PodplayError as error:
+            report.warn(f"Your SSH key will lapse on {cloud['pod']['name']}, as it cannot be renewed. {error}")
 
 
 def _require_up(cloud: CloudLink) -> None:

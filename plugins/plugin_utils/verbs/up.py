@@ -73,4 +73,7 @@ def _request(settings: Settings, options: Options) -> PodRequest:
         "labels": {**(options["labels"] or {}), **settings.label},  # or the inventory would not list it
         "data_disks": settings.data_disk,
         "startup_script": script,
+        "reservation": settings.reservation,
+        "flex_start": settings.flex_start or None,
+        "max_run_duration": settings.max_run_duration,
     }

@@ -44,6 +44,7 @@ def test_hosts_groups_and_variables(customer, cloud):
         "project": PROJECT,
         "zone": ZONE,
         "accelerator_type": "v4-16",
+        "api": "tpu",
         "state": "READY",
         "labels": {"team": "{{ 7*7 }}"},
         "internal_ip": endpoint["ipAddress"],

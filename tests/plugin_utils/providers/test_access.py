@@ -1,10 +1,11 @@
 """Getting into the emulator's workers, from an empty home."""
 
 import getpass
+import json
 import os
 import shutil
 
-from tests.support.cloud import cloud_user, isolated, prepare_gcloud
+from tests.support.cloud import cloud_user, isolated, ping, prepare_gcloud, stored_inventory
 from tests.support.emulator import PROJECT, ZONE, Emulator, Refused
 from tests.support.pods import keygen
 
@@ -31,7 +32,8 @@ def test_a_key_is_added_beside_the_others_and_arrives_late(customer, cloud):
     assert addresses(customer.podplay("exec", *WHERE)) == external
     ours = (customer.home / ".ssh/google_compute_engine.pub").read_text().split()[1]
     user = getpass.getuser()
-    assert node["metadata"] == {"ssh-keys": f"{theirs}\n{user}:ssh-rsa {ours} {user}", "startup-script": "true"}
+    assert node["metadata"]["ssh-keys"].startswith(f"{theirs}\n{user}:ssh-rsa {ours} google-ssh ")
+    assert node["metadata"]["startup-script"] == "true"
 
     cloud.requests.clear()
     customer.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\nconnect_with: internal")
@@ -99,21 +101,23 @@ def test_host_keys_are_pinned_for_one_incarnation_even_with_a_cache(customer, cl
 
     host.stop()
     (host.folder / "host_key").unlink()
-    host.host_key = keygen(host.folder / "host_key")
+    new_key = keygen(host.folder / "host_key")
     host.start()
     assert "host key has changed" in customer.podplay("exec", "--", "true", code=4).err
+    host.host_key = new_key
+    assert "publishes new host keys" in customer.podplay("exec", "--", "true").err
 
 
 def test_an_iap_tunnel(customer, cloud):
     node = cloud.add("my-tpu", "v4-8", networkConfig={})
     calls = customer.folder / "calls"
     relay = f"exec 3<>/dev/tcp/{cloud.workers('my-tpu')[0].address}/$0; cat <&3 & cat >&3"
-    program(customer, "gcloud", f'echo "$@" > {calls}\nexec bash -c \'{relay}\' "$5"')
+    program(customer, "gcloud", f'echo "$@" > {calls}\nexec bash -c \'{relay}\' "$4"')
     customer.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\nconnect_with: iap")
     customer.podplay("exec", "--", "true")
     said = calls.read_text()
     assert said.startswith(
-        f"alpha compute start-iap-tunnel t1v-n-{node['id'][-8:]}-w-0 {cloud.ssh_port} --listen-on-stdin"
+        f"compute start-iap-tunnel t1v-n-{node['id'][-8:]}-w-0 {cloud.ssh_port} --listen-on-stdin"
     )
     assert said.endswith(f"--project={PROJECT} --zone={ZONE}\n")
 
@@ -125,6 +129,53 @@ def test_on_a_tpu_vm_the_pod_is_found_without_the_api(customer, cloud):
     assert addresses(customer.podplay("exec", *WHERE)) == [host.address for host in cloud.workers("my-tpu")]
     assert not cloud.requests
     assert "This machine is a worker" in customer.podplay("down", "--pod", "my-tpu", "--yes", code=3).err
+
+
+def test_a_worker_gets_its_own_key_let_in_by_the_others(customer, cloud):
+    cloud.own = cloud.add("my-tpu")
+    cloud.trouble = lambda method, path: Refused(403, "Permission 'tpu.nodes.get' denied")
+    assert "(ssh -A)" in customer.podplay("exec", "--", "true", code=4).err
+    cloud.trouble = lambda method, path: None
+    assert addresses(customer.podplay("exec", *WHERE)) == [host.address for host in cloud.workers("my-tpu")]
+
+
+def test_os_login_in_a_project_that_cannot_be_read(customer, cloud):
+    cloud.project_metadata["enable-oslogin"] = "TRUE"
+    cloud.profile_user = getpass.getuser()
+    cloud.trouble = lambda method, path: Refused(403, "Denied") if path.startswith("/compute/") else None
+    (customer.home / ".ssh").mkdir()
+    cloud.add("my-tpu", "v4-8", metadata={"ssh-keys": f"ada:{keygen(customer.home / '.ssh/google_compute_engine')}"})
+    result = customer.podplay("exec", "--", "whoami", LOGNAME="ada", CLOUDSDK_CORE_ACCOUNT="ada@example.org")
+    assert "uses OS Login is not known" in result.err
+    assert result.out == f"[w0] {getpass.getuser()}\n"
+
+
+def test_the_sites_settings_win_in_ordinary_tasks_and_ours(customer, cloud):
+    """From a stored inventory, with a new home, as someone whose own name the worker does not know."""
+    me, key, jumps = getpass.getuser(), customer.folder / "key", customer.folder / "jumps"
+    cloud.add("my-tpu", "v4-8", metadata={"ssh-keys": f"{me}:{keygen(key)}"})
+    (host,) = cloud.workers("my-tpu")
+    customer.env["LOGNAME"] = "ada"
+    relay = f"exec 3<>/dev/tcp/{host.address}/{cloud.ssh_port}; cat <&3 & cat >&3"
+    program(customer, "jump", f"echo >> {jumps}\nexec bash -c '{relay}'")
+    jump = {"ansible_ssh_common_args": "-o ProxyCommand=jump"}
+    assert ping(customer, *stored_inventory(customer), "-u", me, "--private-key", key) == 1
+    (pins,) = customer.home.glob(".local/state/podplay/access/*.known_hosts")
+    assert pins.read_text().split()[1:] == host.host_key.split()
+    assert any("getGuestAttributes" in path for _, path in cloud.requests)
+
+    tasks = [{"raw": "true"}, {"import_role": {"name": "podplay.tpu.workers", "tasks_from": "exec"}}]
+    play = {"hosts": "tpu", "gather_facts": False, "vars": {"podplay_argv": "true"}, "tasks": tasks}
+    for keywords, of_all in (({"remote_user": me}, {}), ({}, {"ansible_user": me})):
+        jumps.write_text("")
+        stored = stored_inventory(customer, ansible_private_key_file=str(key), **jump, **of_all)
+        play_file = customer.write("play.yml", json.dumps([{**play, **keywords}]))
+        customer.playbook(play_file, *stored, ANSIBLE_SSH_ARGS="-C -o ControlPath=none")
+        assert len(jumps.read_text()) >= 2
+
+    customer.write("group_vars/all.yml", json.dumps({**jump, "ansible_user": me, "ansible_private_key_file": str(key)}))
+    assert ping(customer, "-i", "inventory.tpu.yml") == 1
+    assert not cloud.changes()
 
 
 def test_gclouds_login_serves_when_there_are_no_default_credentials(tmp_path, base_env):
@@ -149,6 +200,8 @@ if shutil.which("gcloud") and os.geteuid() == 0:
         try:
             user = cloud_user(tmp_path / "ada", cloud)
             env = prepare_gcloud(user, cloud)
+            (user.home / ".ssh").mkdir()
+            keygen(user.home / ".ssh/google_compute_engine")  # gcloud knows only a line that lasts
             user.podplay("up", "--pod", "my-tpu", "--accelerator-type", "v4-16")
             ours, changes = addresses(user.podplay("exec", *WHERE)), cloud.changes()
             gcloud = ["gcloud", "compute", "tpus", "tpu-vm"]

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import fnmatch
 import json
-import shlex
-from typing import NamedTuple
 
-from ansible import context as command_line
-
-from ...model.cloud import CloudFacts, CloudLink, PodInfo, only_for
+from ...model.cloud import CloudFacts, CloudLink, PodInfo, api_of, only_for
 from ...model.errors import PodplayError
 from ...model.inventory import Options
 from ...providers import choice
 from ...providers.google import access
-from .. import private
-from .hosts import Cache, Hosts, PodHosts, Variables, documented
+from .. import cloud_login
+from .hosts import Cache, Hosts, PodHosts, documented
 
-
-class _Supplied(NamedTuple):
-    """SSH settings from the command line or configuration. An inventory's variables would override them."""
-
-    remote_user: str | None
-    private_key_file: str | None
-    ssh_common_args: str | None
+LISTED = False  # by this run of Ansible. If not, what it knows of the cloud was stored by another.
 
 
 def _wanted(pod: PodInfo, options: Options) -> bool:
@@ -36,6 +26,8 @@ def _wanted(pod: PodInfo, options: Options) -> bool:
 
 
 def hosts(options: Options, cache: Cache) -> Hosts:
+    global LISTED
+    LISTED = True
     survey, cached = cache(lambda: choice.survey(options))
     chosen = [pod for pod in survey["pods"] if _wanted(pod, options)]
     names = [pod["name"] for pod in chosen]
@@ -53,47 +45,32 @@ def hosts(options: Options, cache: Cache) -> Hosts:
         "cached": cached,
     }
     return Hosts(
-        [_pod_hosts(pod, facts, survey["from_metadata"]) for pod in chosen], {"__podplay_cloud": json.dumps(facts)}
+        [pod_hosts(pod, facts, survey["from_metadata"]) for pod in chosen], {"__podplay_cloud": json.dumps(facts)}
     )
 
 
-def _pod_hosts(pod: PodInfo, facts: CloudFacts, from_metadata: bool) -> PodHosts:
-    supplied = _Supplied(
-        *(command_line.CLIARGS.get(option) or private.ssh_setting(option) for option in _Supplied._fields)
-    )
+def pod_hosts(pod: PodInfo, facts: CloudFacts, from_metadata: bool) -> PodHosts:
     route = facts["options"]["connect_with"] or ("internal" if choice.is_own(pod) else "auto")
-    learned = access.known(pod)
-    if route == "iap" and not learned and pod["state"] == "READY":
-        learned = choice.cloud(facts["api"]).pin(pod, iap=True)
+    options = only_for(pod, facts["api"])
+    if route == "iap" and pod["state"] == "READY" and not (access.known(pod) or {}).get("instances"):
+        choice.cloud(options).pin(pod, iap=True)
     workers = []
     for index, node in enumerate(pod["nodes"]):
-        for number, addresses in enumerate(node["workers"]):
+        for addresses in node["workers"]:
             if route == "external" and not addresses["external"]:
                 raise PodplayError(
                     f"The pod {pod['name']} has no external addresses. Set connect_with to internal or iap."
                 )
-            # A cached address may be another machine's by now, so no unknown host key is accepted there.
-            ours = access.ssh_options(pod, node, number, learned, route == "iap", strict=facts["cached"])
-            workers.append(
-                {
-                    **documented(pod, index, addresses),
-                    "ansible_host": (route in ("auto", "external") and addresses["external"]) or addresses["internal"],
-                    "__podplay_ssh_args": f"{supplied.ssh_common_args or ''} {shlex.join(ours)}".strip(),
-                }
-            )
-    defaults: Variables = {"ansible_ssh_common_args": private.as_template("{{ __podplay_ssh_args }}")}
-    user = None if supplied.remote_user else (learned or {}).get("user") or access.default_user()
-    if user:
-        defaults["ansible_user"] = user
-    if not supplied.private_key_file:
-        defaults["ansible_private_key_file"] = str(access.key_file())  # of its two spellings, the one that yields
+            address = (route in ("auto", "external") and addresses["external"]) or addresses["internal"]
+            workers.append({**documented(pod, index, addresses), "tpu_api": api_of(pod), "ansible_host": address})
     link: CloudLink = {
         "pod": pod,
-        "options": only_for(pod, facts["api"]),
+        "options": options,
         "iap": route == "iap",
         "from_metadata": from_metadata,
-        "user": user,
-        "supplied_args": supplied.ssh_common_args or "",
+        "user": None,
+        "supplied_args": "",
     }
     # As one string: ansible-inventory copies and tags every part of a structure again for each host.
-    return PodHosts(pod["name"], workers, {**defaults, "__podplay_pod": json.dumps(link)})
+    defaults = {**cloud_login.variables(facts["cached"]), "__podplay_pod": json.dumps(link)}
+    return PodHosts(pod["name"], workers, defaults)

@@ -5,14 +5,18 @@ It does what `gcloud compute tpus tpu-vm ssh` does, and also pins the host keys 
 
 from __future__ import annotations
 
+import contextlib
+import datetime
+import fcntl
 import getpass
 import hashlib
 import json
+import os
 import re
 import shlex
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -27,6 +31,7 @@ from . import failures, surroundings
 # A controller that is thrown away makes a key each time, so a key that we make is marked, and let in only for a while.
 MARK = "made-by-podplay"
 LIFETIME = 30 * 86400
+MOST_KEYS = 20  # of those, for one user: metadata and OS Login profiles have little room
 
 
 def key_file() -> Path:
@@ -59,6 +64,38 @@ def metadata_key(user: str | None = None) -> str:
         return f"{user}:{public_key()} {user}"
     terms = {"userName": MARK, "expireOn": time.strftime("%Y-%m-%dT%H:%M:%S+0000", time.gmtime(until))}
     return f"{user}:{public_key()} google-ssh {json.dumps(terms, separators=(',', ':'))}"
+
+
+def is_fresh(until: float | None) -> bool:
+    """Whether a key that lapses then need not be renewed yet."""
+    return until is None or until > time.time() + LIFETIME / 2
+
+
+def surplus(ends: dict[str, float]) -> list[str]:
+    """Of one user's keys that we made, each with its end, those that make way for a new one."""
+    latest = sorted(ends, key=ends.__getitem__, reverse=True)
+    return [key for rank, key in enumerate(latest) if rank >= MOST_KEYS - 1 or ends[key] < time.time()]
+
+
+def _end_of(line: str) -> float | None:
+    if found := re.search(r' google-ssh \{.*"expireOn": ?"([^"]+)"', line):
+        with contextlib.suppress(ValueError):
+            return datetime.datetime.fromisoformat(found[1]).timestamp()
+    return None
+
+
+def has_key(ssh_keys: str, user: str) -> bool:
+    """Whether the value of a machine's or project's `ssh-keys` lets the key in, and will for a good while."""
+    key = f"{user}:{public_key()}"
+    return any(line.startswith(key) and is_fresh(_end_of(line)) for line in ssh_keys.splitlines())
+
+
+def with_key(ssh_keys: str, user: str) -> str:
+    """That value with the key added or renewed. Only lines that we wrote for this user ever make way."""
+    ours = [line for line in ssh_keys.splitlines() if line.startswith(f"{user}:") and f'"{MARK}"' in line]
+    renewed = [line for line in ours if public_key() in line]
+    dropped = renewed + surplus({line: _end_of(line) or 0 for line in ours if line not in renewed})
+    return "\n".join([*(line for line in ssh_keys.splitlines() if line and line not in dropped), metadata_key(user)])
 
 
 def require_usable_key() -> None:
@@ -94,16 +131,7 @@ def ssh_options(pod: PodInfo, node: Slice, worker: int, learned: Learned | None,
     settings = [f"HostKeyAlias={alias}", f'UserKnownHostsFile="{_place(pod, "known_hosts")}"']
     settings += [f"StrictHostKeyChecking={checking}", "CheckHostIP=no", "HashKnownHosts=no"]
     if iap and (instance := (learned or {}).get("instances", {}).get(alias)):
-        tunnel = [
-            "gcloud",
-            "alpha",
-            "compute",
-            "start-iap-tunnel",
-            instance,
-            "%p",
-            "--listen-on-stdin",
-            "--verbosity=warning",
-        ]
+        tunnel = ["gcloud", "compute", "start-iap-tunnel", instance, "%p", "--listen-on-stdin", "--verbosity=warning"]
         settings.append("ProxyCommand=" + shlex.join([*tunnel, f"--project={pod['project']}", f"--zone={pod['zone']}"]))
     return ssh.as_options(settings)
 
@@ -133,12 +161,37 @@ def pin(pod: PodInfo, iap: bool, guest_attributes: Callable[[Slice], list[dict[s
     home.folder("access")
     hosts = _place(pod, "known_hosts")
     accepted = [line for line in files.read_text(str(hosts)).splitlines(True) if line.partition(" ")[0] not in pinned]
-    hosts.write_text("".join(lines + accepted))
+    draft = hosts.with_suffix(f".{os.getpid()}")
+    draft.write_text("".join(lines + accepted))
+    draft.replace(hosts)  # another task's ssh may be reading it
     return remember(pod, {"pinned": pinned, "instances": instances, "unpinned": count - len(pinned)})
+
+
+def trusted(pod: PodInfo) -> set[str]:
+    return set(files.read_text(str(_place(pod, "known_hosts"))).splitlines())
+
+
+@contextlib.contextmanager
+def turn() -> Iterator[None]:
+    with (home.folder("access") / "lock").open("w") as lock:
+        fcntl.lockf(lock, fcntl.LOCK_EX)
+        yield
+
+
+def let_in_at(pod: PodInfo) -> float | None:
+    """When the key was last let in, or else first seen to work."""
+    place = _place(pod, "key")
+    return place.stat().st_mtime if place.exists() else None
+
+
+def note_let_in(pod: PodInfo) -> None:
+    home.folder("access")
+    _place(pod, "key").touch()
 
 
 def remember(pod: PodInfo, facts: Learned) -> Learned:
     learned = known(pod) or {}
     learned.update(facts)
+    home.folder("access")
     files.write_json(str(_place(pod, "json")), learned)
     return learned

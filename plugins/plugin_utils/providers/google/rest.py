@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 import random
+import re
+import sys
 import time
+import urllib.request
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -24,6 +29,7 @@ _TRIES = 5
 
 class Rest:
     def __init__(self, project: str, options: ApiOptions) -> None:
+        _avoid_system_proxies()
         self.project = project
         self.endpoint = options["api_endpoint"]
         self._timeout = options["api_timeout"]
@@ -33,18 +39,32 @@ class Rest:
     def account(self) -> str:
         return credentials.account(self.endpoint)
 
+    def identity(self) -> str:
+        return credentials.identity(self.endpoint)
+
+    def _refusal(self, status: int, message: str, body: Json) -> PodplayError:
+        # An API has to be enabled in the project that pays for the call, which the credentials may have chosen.
+        named = re.search(r"has not been used in project (\S+) before", message)
+        payer = named[1] if named else self.project
+        problem = failures.translate(status, message, str(body), payer)
+        if status in (401, 403) and not isinstance(problem, failures.Passing):
+            said = f"{problem} The call was made as {self.identity()}."
+            if (quota := self._credentials.quota_project_id) and quota != self.project:
+                said += f" Its quota project is {quota}; `gcloud auth application-default set-quota-project` sets it."
+            problem.args = (said,)
+        return problem
+
     def _call(self, request: Callable[[], T]) -> T:
         for attempt in range(_TRIES):
             try:
                 return request()
             except exceptions.GoogleAPICallError as error:
                 body = _error_body(error.response)
-                problem = failures.translate(
-                    int(error.code or 0), body.get("message", error.message), str(body), self.project
-                )
+                problem = self._refusal(int(error.code or 0), body.get("message", error.message), body)
             except (auth_exceptions.RefreshError, auth_exceptions.InvalidOperation) as error:
                 raise PodplayError(
-                    f"The credentials were refused ({error}). {credentials.LOG_IN}", Exit.NOT_STARTED
+                    f"The credentials of {self.identity()} were refused ({error}). {credentials.LOG_IN}",
+                    Exit.NOT_STARTED,
                 ) from None
             except (requests.RequestException, auth_exceptions.TransportError, json_format.ParseError) as error:
                 why = "it did not answer in time" if isinstance(error, requests.Timeout) else type(error).__name__
@@ -56,17 +76,25 @@ class Rest:
             time.sleep(0.4 * 2**attempt * random.uniform(0.75, 1.25))
         raise problem
 
-    def rest(self, service: str, path: str, body: Json | None = None) -> Json:
+    def rest(self, service: str, path: str, body: Json | None = None, method: str | None = None) -> Json:
         """A call that Google's client lacks, or parses too strictly."""
 
         def request() -> Json:
             url = f"{self.endpoint or f'https://{service}.googleapis.com'}/{path}"
-            reply = self._session.request("GET" if body is None else "POST", url, json=body, timeout=self._timeout)
+            reply = self._session.request(
+                method or ("GET" if body is None else "POST"), url, json=body, timeout=self._timeout
+            )
             if not reply.ok:
                 raise exceptions.from_http_response(reply)
             return reply.json()  # type: ignore[no-any-return]
 
         return self._call(request)
+
+
+def _avoid_system_proxies() -> None:
+    """macOS kills a forked process that looks them up, which Python does unless some proxy variable is set."""
+    if sys.platform == "darwin" and multiprocessing.parent_process() and not urllib.request.getproxies_environment():
+        os.environ["no_proxy"] = "*"
 
 
 def _error_body(response: Any) -> Json:

@@ -31,7 +31,9 @@ def gcloud(section: str, name: str) -> str | None:
 
 
 def default_project() -> str | None:
-    return gcloud("core", "project") or os.environ.get("GOOGLE_CLOUD_PROJECT") or metadata.get("project/project-id")
+    if chosen := gcloud("core", "project") or os.environ.get("GOOGLE_CLOUD_PROJECT"):
+        return chosen
+    return own["project"] if (own := own_pod()) else metadata.get("project/project-id")
 
 
 @functools.cache

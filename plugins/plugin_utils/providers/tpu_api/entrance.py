@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from typing import TYPE_CHECKING
 
@@ -47,23 +48,31 @@ def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
 def admit(api: Api, pod: PodInfo, user: str | None) -> None:
     access.require_usable_key()
     node = api.node(pod["zone"], pod["nodes"][0]["name"]) or {}
-    if login.uses_os_login(api, node.get("metadata", {})):
-        access.remember(pod, {"os_login": True, "user": login.os_login_user(api, may_change=True)})
-    else:
-        _add_to_metadata(api, pod, user or access.default_user())
+    metadata, learned = node.get("metadata", {}), access.known(pod) or {}
+    if not user or user == learned.get("user"):
+        user = access.default_user()
+    os_login = login.os_login_state(api, metadata)
+    # Where the project does not tell, the way that has not helped gives place to the other.
+    in_vain = not learned.get("os_login") and access.has_key(metadata.get("ssh-keys", ""), user)
+    if os_login or (os_login is None and in_vain):
+        with contextlib.suppress(*([] if os_login else [PodplayError])):
+            access.remember(pod, {"os_login": True, "user": login.os_login_user(api, may_change=True)})
+        return
+    if learned.get("os_login"):
+        access.remember(pod, {"os_login": False, "user": None})
+    _add_to_metadata(api, pod, user)
 
 
 def _add_to_metadata(api: Api, pod: PodInfo, user: str) -> None:
-    key = f"{user}:{access.public_key()}"
-    if key in login.project_metadata(api).get("ssh-keys", ""):
+    if access.has_key(login.project_metadata(api).get("ssh-keys", ""), user):
         return
     for node in pod["nodes"]:
         # An update replaces the whole map, and another's may cross ours, so it is read again until the key is there.
         for attempt in range(8):
             metadata = (api.node(pod["zone"], node["name"]) or {}).get("metadata", {})
-            if key in metadata.get("ssh-keys", ""):
+            if access.has_key(metadata.get("ssh-keys", ""), user):
                 break
-            keys = "\n".join(filter(None, [metadata.get("ssh-keys", "").rstrip("\n"), f"{key} {user}"]))
+            keys = access.with_key(metadata.get("ssh-keys", ""), user)
             try:
                 operation = api.set_metadata(pod["zone"], node["name"], {**metadata, "ssh-keys": keys})
                 Waiting(node["name"], 600).for_operation(api, operation, "getting your SSH key")

@@ -1,0 +1,41 @@
+"""Lets this controller in to a pod that a module names, with the site's SSH settings for its hosts."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import cast
+
+from ...module_utils.protocol import calls
+from ..model.cloud import ChosenApi, CloudFacts, PodInfo
+from ..model.inventory import Options
+from ..providers.connection import connect
+from ..providers.google import access
+from . import stored
+from .play import Play
+from .target import PlayTarget
+
+
+def enter(play: Play, pod: PodInfo, api: ChosenApi, patient: bool) -> bool:
+    """Returns whether anything had to be learned or let in. With `patient`, it waits for workers that do not answer."""
+    before = access.trusted(pod), access.let_in_at(pod)
+    facts: CloudFacts = play.cloud or {
+        "options": cast(Options, dict.fromkeys(Options.__annotations__)),
+        "api": api,
+        "pods": [],
+        "silent": [],
+        "cached": False,
+    }
+    target = PlayTarget(play, None, None).other(pod["name"], afresh=True)
+    stored.catch_up(play, pod["name"])
+    listed = stored.pods(play).get(pod["name"])
+    if not listed or listed["nodes"] != pod["nodes"]:
+        stored.put(play, pod, {**facts, "api": api}, from_metadata=False)
+    play.group = "tpu"
+    play.inventory.subset(None)  # --limit is about the play's hosts
+    with contextlib.closing(connect(target, booting=patient and not target.pretend)) as fleet:
+        replies = fleet.call(calls.HELLO, {})
+    reasons = replies.unreachable.values()
+    if target.pretend and reasons and all("Permission denied" in reason for reason in reasons):
+        return True
+    replies.all()
+    return before != (access.trusted(pod), access.let_in_at(pod))
