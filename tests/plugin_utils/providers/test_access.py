@@ -116,9 +116,7 @@ def test_an_iap_tunnel(customer, cloud):
     customer.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\nconnect_with: iap")
     customer.podplay("exec", "--", "true")
     said = calls.read_text()
-    assert said.startswith(
-        f"compute start-iap-tunnel t1v-n-{node['id'][-8:]}-w-0 {cloud.ssh_port} --listen-on-stdin"
-    )
+    assert said.startswith(f"compute start-iap-tunnel t1v-n-{node['id'][-8:]}-w-0 {cloud.ssh_port} --listen-on-stdin")
     assert said.endswith(f"--project={PROJECT} --zone={ZONE}\n")
 
 
