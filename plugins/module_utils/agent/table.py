@@ -51,6 +51,7 @@ _BOUND = (
     _plain(asked.PROFILE, lambda: calls.profile.capture),
     _with_parts(asked.DOWNLOAD, lambda: calls.download.send),
     _plain(asked.UPLOAD, lambda: calls.upload.receive),
+    _plain(asked.WRITTEN, lambda: calls.written.look),
     _with_parts(asked.EXECUTE, lambda: calls.execute.run),
     _plain(asked.RESERVE, lambda: calls.survey.reserve),
     _plain(asked.LOOK_AT_CHIPS, lambda: calls.free_chips.look),

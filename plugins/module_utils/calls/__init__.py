@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from . import take_image as take_image
     from . import take_packages as take_packages
     from . import upload as upload
+    from . import written as written
 else:
 
     def __getattr__(name):

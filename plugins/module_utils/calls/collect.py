@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ..system import files, sending
+from ..workspace import outputs
 from ..workspace.attempts import Attempt
 
 if TYPE_CHECKING:
@@ -24,4 +25,6 @@ def send(visit: Visit, request: requests.Collect, emit: Emit[answers.FilePart]) 
             usable = os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK)
             if usable and record["created"] - 1 <= os.path.getmtime(path) <= record.get("ended", float("inf")) + 1:
                 tops.append((path, f"tpu_logs/{name}"))
-    sending.send(emit, tops, request["known"])
+    named, ended = outputs.named(place)
+    named = [(path, f"workdir/{name}") for path, name in named]
+    sending.send(emit, tops + named, request["known"], until={name: ended for _, name in named})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..system import sending
 from ..system.files import Refusal
+from ..workspace import in_project
 
 if TYPE_CHECKING:
     from ..protocol import answers, requests
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 def send(visit: Visit, request: requests.Download, emit: Emit[answers.FilePart]) -> None:
     tops = []
     for written in request["paths"]:
-        path = visit.at_home(written)
+        path = visit.at_home(
+            in_project.path(visit.root, request["project"], written) if "project" in request else written
+        )
         found = [path] if os.path.exists(path) else sorted(glob.glob(path))
         if not found:
             raise Refusal(f"There is no {written}.")

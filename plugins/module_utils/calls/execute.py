@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from ..protocol import wire
 from ..system import programs
+from ..workspace import in_project
 
 if TYPE_CHECKING:
     from ..protocol import answers, requests
@@ -18,12 +19,20 @@ if TYPE_CHECKING:
 
 
 def run(visit: Visit, request: requests.Execute, emit: Emit[answers.Printed]) -> int:
-    argv = request["argv"]
+    argv, cwd, env = request["argv"], visit.at_home(), dict(os.environ)
+    if "project" in request:
+        cwd, activated = (
+            in_project.folder(visit.root, request["project"]),
+            in_project.variables(visit.root, request["project"]),
+        )
+        if not activated:
+            emit({"stream": "stderr"}, b"podplay: this project has no environment here. `podplay setup` makes one.\n")
+        env = {**(activated or env), "PWD": cwd}
     try:
         process = subprocess.Popen(
             argv,
-            cwd=visit.at_home(),
-            env={**os.environ, **request["env"]},
+            cwd=cwd,
+            env={**env, **request["env"]},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if request["two_streams"] else subprocess.STDOUT,

@@ -7,11 +7,12 @@ import os
 import time
 from typing import TYPE_CHECKING
 
-from ..protocol import withheld
+from ..protocol import placeholders, withheld
 from ..protocol.states import FORMAT
 from ..supervisor import guard, invocation
 from ..system import files, procs
 from ..system.files import Refusal
+from ..workspace import outputs
 from ..workspace.attempts import Attempt
 from ..workspace.slots import Slot
 
@@ -32,12 +33,16 @@ def _order(visit: Visit, request: requests.Prepare, attempt: Attempt) -> Order:
         else invocation.in_environment(slot, job, task, attempt, secrets["env"])
         for task in request["tasks"]
     ]
+    masks = list(secrets["masks"])
+    for task in request["tasks"] if masks else []:
+        known = placeholders.values({**task["env"], "PODPLAY_OUTPUT": attempt.output})
+        masks += [placeholders.unmarked(mask, known) for mask in secrets["masks"]]
     return {
         "worker_count": job["worker_count"],
         "limits": job["limits"],
         "channel": request["channel"],
         "tasks": tasks,
-        "masks": secrets["masks"],
+        "masks": sorted(set(masks)),
     }
 
 
@@ -70,6 +75,8 @@ def prepare(visit: Visit, request: requests.Prepare) -> bool:
         files.write_json(attempt.unfinished, {})
         files.write_json(attempt.path("job.json"), job)
         files.write_json(attempt.path("record.json"), record)
+        if patterns := job.get("output"):
+            outputs.note(attempt, order["tasks"][0]["cwd"], patterns)
         attempt.reserve_space()
         visit.supervisor = guard.detach(order, attempt, record, [control, claim.fd], visit.listener)
     finally:

@@ -8,6 +8,7 @@ import tempfile
 from typing import TYPE_CHECKING
 
 from ..system import unpacking
+from ..workspace import in_project
 
 if TYPE_CHECKING:
     from ..protocol import requests
@@ -15,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def receive(visit: Visit, request: requests.Upload) -> None:
-    target, names = visit.at_home(request["destination"]), request["names"]
+    written, names = request["destination"], request["names"]
+    target = visit.at_home(
+        in_project.path(visit.root, request["project"], written) if "project" in request else written
+    )
     inside = os.path.isdir(target) or target.endswith("/") or len(names) > 1
     folder = target if inside else os.path.dirname(target)
     os.makedirs(folder, exist_ok=True)

@@ -46,6 +46,7 @@ PROFILE: Call[requests.Profile, None, None] = Call("profile")
 # The user's own files and commands.
 DOWNLOAD: Call[requests.Download, None, answers.FilePart] = Call("download")
 UPLOAD: Call[requests.Upload, None, None] = Call("upload")
+WRITTEN: Call[requests.Nothing, list[answers.Written], None] = Call("written")
 EXECUTE: Call[requests.Execute, int, answers.Printed] = Call("execute")  # the exit code
 
 # The worker itself.

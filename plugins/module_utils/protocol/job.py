@@ -12,6 +12,11 @@ class Commit(TypedDict):
     commit: str
 
 
+class Tag(TypedDict):
+    name: str
+    distance: int  # the commits since
+
+
 class Code(Commit):
     project: str
     origin: str | None
@@ -19,6 +24,7 @@ class Code(Commit):
     object: str  # the commit itself, as Latin-1
     commit_tree: str
     tree: str  # what the job sees, in which submodules and LFS files are ordinary files
+    tag: NotRequired[Tag]  # the nearest
 
 
 class Named(TypedDict):
@@ -34,7 +40,7 @@ class Entry(Named):
 
 
 class Packages(TypedDict):
-    kind: str  # lock or resolve
+    kind: str  # lock, pylock, inline or resolve
     folder: str
     sources: list[str]
     lines: str
@@ -48,11 +54,13 @@ class Packages(TypedDict):
     framework: str
     name: str  # of the environment's folder
     inputs: str  # a digest of all that shapes it
+    declared_in: NotRequired[list[str]]  # files, from the repository's root
+    added: NotRequired[list[str]]  # by --with
 
 
 class Resolved(TypedDict):
     python: str
-    pylock: str | None  # None: the project's own lock holds
+    pylock: str | None  # beside a project's own lock, only what --with adds
 
 
 class Resolution(Resolved):

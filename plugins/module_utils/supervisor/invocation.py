@@ -7,6 +7,7 @@ import os
 import signal
 from typing import TYPE_CHECKING
 
+from ..protocol import placeholders
 from ..system import procs
 from ..workspace import environment, shell_lines, uv_binary
 
@@ -34,10 +35,11 @@ def _plain(slot: Slot, job: Job, task: Task, attempt: Attempt, secrets: dict[str
         "stack_signal": _STACK_SIGNAL,
         "line": line,
     }
+    argv, env = placeholders.filled(job, {**task["env"], **secrets, "PODPLAY_OUTPUT": attempt.output})
     return {
-        "argv": job["entry"]["argv"],
+        "argv": argv,
         "cwd": os.path.normpath(os.path.join(slot.checkout, job["entry"]["folder"])),
-        "env": {**task["env"], **secrets, "PODPLAY_OUTPUT": attempt.output, "_PODPLAY_BOOT": json.dumps(boot)},
+        "env": {**env, "_PODPLAY_BOOT": json.dumps(boot)},
         "line": line,
         "container": None,
         "stack_signal": _STACK_SIGNAL,
@@ -47,20 +49,20 @@ def _plain(slot: Slot, job: Job, task: Task, attempt: Attempt, secrets: dict[str
 def in_environment(slot: Slot, job: Job, task: Task, attempt: Attempt, secrets: dict[str, str]) -> Invocation:
     plain, entry, env = _plain(slot, job, task, attempt, secrets), job["entry"], slot.environment(job["packages"])
     variables = {key: value for key, value in os.environ.items() if not key.startswith(("SSH_", *task["unset"]))}
-    variables.update(plain["env"], VIRTUAL_ENV=env, UV_PROJECT_ENVIRONMENT=env, UV_NO_SYNC="1", PWD=plain["cwd"])
+    variables.update(plain["env"], PWD=plain["cwd"])
     tools = os.path.dirname(uv_binary.path(slot.root, job["uv"]))
-    variables["PATH"] = os.pathsep.join([os.path.join(env, "bin"), variables.get("PATH", os.defpath), tools])
+    variables = environment.activated(env, variables, tools, job.get("framework"))
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [BOOT, variables.get("PYTHONPATH")]))
     if plain["line"]:
         from ..boot import _podplay_line
 
         _podplay_line.plant(environment.site_folders(env))
         variables[_podplay_line.HOOKS] = BOOT
-        return {**plain, "argv": _podplay_line.shell_argv("bash", entry["argv"], plain["line"]), "env": variables}
+        return {**plain, "argv": _podplay_line.shell_argv("bash", plain["argv"], plain["line"]), "env": variables}
     python = [os.path.join(env, "bin", "python")]
     if entry["kind"] == "builtin":
         python.append(os.path.join(BOOT, f"_podplay_{entry['name']}.py"))
-    return {**plain, "argv": python + entry["argv"], "env": variables}
+    return {**plain, "argv": python + plain["argv"], "env": variables}
 
 
 def in_container(
@@ -87,10 +89,10 @@ def in_container(
     logs = [driver_logs] if driver_logs and os.path.isdir(driver_logs) else []
     argv += [f"--volume={path}:{path}" for path in [slot.checkout, BOOT, attempt.folder, *logs, *mounts.shared_paths()]]
     env["PYTHONPATH"] = ":".join(filter(None, [BOOT, env.get("PYTHONPATH", image["pythonpath"])]))
-    command = ["python3", *entry["argv"]]
+    command = ["python3", *plain["argv"]]
     if entry["kind"] == "command":
         env[HOOKS] = BOOT
-        command = ["sh", "-c", _LINE_STARTER, os.path.join(BOOT, "_podplay_container.py"), *entry["argv"][1:]]
+        command = ["sh", "-c", _LINE_STARTER, os.path.join(BOOT, "_podplay_container.py"), *plain["argv"][1:]]
     argv += [f"--env={key}" if key in job["secrets"] else f"--env={key}={value}" for key, value in env.items()]
     return {
         **plain,

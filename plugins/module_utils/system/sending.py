@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ..protocol import wire
@@ -22,15 +22,17 @@ def _is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
 
 
-def _walk(path: str, name: str) -> Iterator[tuple[str, str]]:
+def walk(path: str, name: str) -> Iterator[tuple[str, str]]:
     yield path, name
     if _is_folder(path):
         for child in files.names_in(path):
-            yield from _walk(os.path.join(path, child), f"{name}/{child}")
+            yield from walk(os.path.join(path, child), f"{name}/{child}")
 
 
-def _send_one(emit: Emit, path: str, name: str, known: Known) -> None:
+def _send_one(emit: Emit, path: str, name: str, known: Known, until: float) -> None:
     info = os.lstat(path)
+    if info.st_mtime > until and not stat.S_ISDIR(info.st_mode):
+        return
     if stat.S_ISLNK(info.st_mode):
         emit({"kind": "link", "name": name, "target": os.readlink(path)}, b"")
     elif stat.S_ISDIR(info.st_mode):
@@ -44,13 +46,16 @@ def _send_one(emit: Emit, path: str, name: str, known: Known) -> None:
         emit({"kind": "end", "name": name, "mtime": info.st_mtime_ns, "mode": stat.S_IMODE(info.st_mode)}, b"")
 
 
-def send(emit: Emit, tops: list[tuple[str, str]], known: Known) -> None:
-    """Emits each path under its name. What cannot be read is refused only after all the rest."""
+def send(emit: Emit, tops: list[tuple[str, str]], known: Known, until: Mapping[str, float] | None = None) -> None:
+    """Emits each path under its name. What cannot be read is refused only after all the rest.
+
+    `until` has for some of the names a time, and files below them that are newer are left out.
+    """
     unreadable: list[tuple[str, OSError]] = []
     for top in tops:
-        for path, name in _walk(*top):
+        for path, name in walk(*top):
             try:
-                _send_one(emit, path, name, known)
+                _send_one(emit, path, name, known, (until or {}).get(top[1], float("inf")))
             except (FileNotFoundError, NotADirectoryError):
                 continue  # a running job removed it
             except OSError as error:
@@ -70,7 +75,7 @@ def is_empty_folder(path: str) -> bool:
 
 def check_names(tops: list[tuple[str, str]]) -> None:
     if len(tops) > len({name for _, name in tops}):
-        entries = (entry for top in tops for entry in _walk(*top))
+        entries = (entry for top in tops for entry in walk(*top))
         if problem := clash((name, _is_folder(path)) for path, name in entries):
             raise files.Refusal(problem)
 

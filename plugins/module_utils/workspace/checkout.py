@@ -7,6 +7,7 @@ of our own, so that HEAD and git's index can show the pinned commit to a job tha
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -15,18 +16,20 @@ from typing import TYPE_CHECKING, cast
 from ..system import files, programs
 from ..system.files import Refusal
 from ..system.git_objects import MOST_PACKS
+from . import tags
 
 if TYPE_CHECKING:
     from typing import TypedDict
 
     from ..protocol.answers import CheckoutState
-    from ..protocol.job import Code
+    from ..protocol.job import Code, Tag
     from .slots import Slot
 
     class Marker(TypedDict, total=False):
         tree: str  # the one that is checked out; absent while the files are being changed
         trees: list[str]  # that, and its commit's own
         recent: list[str]
+        tag: Tag | None  # the one that git shows
 
 
 REFS = ".git/refs/podplay"  # one for each snapshot
@@ -57,7 +60,8 @@ def behind_link(top: str, name: str) -> bool:
 
 def holds(top: str, code: Code) -> bool:
     head = files.read_text(os.path.join(top, ".git", "HEAD")).strip()
-    return bool(record(top).get("tree") == code["tree"] and head == code["commit"])
+    marker = record(top)
+    return (marker.get("tree"), head, marker.get("tag")) == (code["tree"], code["commit"], code.get("tag"))
 
 
 def state(top: str, code: Code) -> CheckoutState:
@@ -97,6 +101,9 @@ def prepare(top: str) -> None:
     for name in files.names_in(git_dir):
         if name.endswith(".lock"):
             files.remove(os.path.join(git_dir, name))
+    if (marker := record(top)).get("tag"):
+        save(top, {**marker, "tag": None})
+    tags.hide(git_dir)
 
 
 def fetch(top: str, url: str, commit: str) -> str:
@@ -142,10 +149,12 @@ def check_out(slot: Slot, code: Code, chunks: Iterable[bytes], afresh: bool) -> 
     for name in trees:
         _write(os.path.join(top, REFS, name), name, "w")
     recent = list(dict.fromkeys(trees + recent))[:_OFFERED]
-    save(top, {"tree": code["tree"], "trees": trees, "recent": recent})
     if sum(name.endswith(".pack") for name in files.names_in(os.path.dirname(pack))) > MOST_PACKS:
         with contextlib.suppress(Refusal):  # the checkout is sound without it
             git(top, "repack", "-a", "-d", "-k", "-q", "-n", own_index=False)
+    if tag := code.get("tag"):
+        tags.show(functools.partial(git, top), git_dir, code["commit"], tag)
+    save(top, {"tree": code["tree"], "trees": trees, "recent": recent, "tag": tag})
     return displaced
 
 

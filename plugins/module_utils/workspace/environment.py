@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
 from ..system import files, programs
 from ..system.files import Refusal
 from . import uv_binary
+from .indexes import Indexes, without_logins
 
 if TYPE_CHECKING:
     from ..protocol.answers import EnvironmentState
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from .slots import Slot
 
 _MARKER = "podplay.json"
+_TIDIED = ".podplay.py"
+_PYLOCK = "pylock.podplay.toml"  # its paths are relative to the project, so it has to lie there
 
 
 def site_folders(env: str) -> list[str]:
@@ -27,6 +31,27 @@ def installed(env: str) -> list[str]:
     """Each distribution in an environment, as NAME-VERSION."""
     names = [name for site in site_folders(env) for name in files.names_in(site)]
     return [name[: -len(".dist-info")] for name in names if name.endswith(".dist-info")]
+
+
+def library_path(env: str, variables: Mapping[str, str], framework: str | None = None) -> dict[str, str]:
+    """torch_xla links to libpython, which the loader does not find beside a Python that is not the system's.
+
+    Other jobs go without: such a folder may hold libraries that would take the place of the system's.
+    """
+    folder = os.path.normpath(os.path.join(os.path.realpath(os.path.join(env, "bin", "python")), "../../lib"))
+    shared = any(name.startswith("libpython") and ".so" in name for name in files.names_in(folder))
+    if shared and (framework == "torch-xla" or any(name.startswith("torch_xla-") for name in installed(env))):
+        return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, [variables.get("LD_LIBRARY_PATH"), folder]))}
+    return {}
+
+
+def activated(
+    env: str, variables: Mapping[str, str], tools: str | None, framework: str | None = None
+) -> dict[str, str]:
+    """The variables of a program that runs in the environment. `tools` is the folder of uv."""
+    path = os.pathsep.join(filter(None, [os.path.join(env, "bin"), variables.get("PATH", os.defpath), tools]))
+    ours = {"VIRTUAL_ENV": env, "UV_PROJECT_ENVIRONMENT": env, "UV_NO_SYNC": "1", "PATH": path}
+    return {**variables, **ours, **library_path(env, variables, framework)}
 
 
 def state(slot: Slot, packages: Packages) -> EnvironmentState:
@@ -52,12 +77,17 @@ class _Uv:
         self.project = os.path.join(self.top, packages["folder"])
         self.variables = {**os.environ, **uv_env, "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
         self.variables.update(VIRTUAL_ENV=env, UV_PROJECT_ENVIRONMENT=env)
+        self.added = "".join(f"{line}\n" for line in packages.get("added", []))
+        self.locked = packages["kind"] in ("lock", "pylock")
+        sources = [] if self.locked else [os.path.join(self.project, name) for name in packages["sources"]]
+        self.indexes = Indexes(sources, packages["lines"] + self.added, self.variables)
 
     def __call__(self, *args: str, data: str = "") -> str:
         try:
             return programs.run([self.program, *args], self.project, self.variables, data.encode())
         except Refusal as error:  # without this worker's own paths, equal complaints fold into one
-            raise Refusal(str(error).replace(self.top, ".").replace(self.env, "the environment")) from None
+            complaint = without_logins(str(error)).replace(_TIDIED, "")
+            raise Refusal(complaint.replace(self.top, ".").replace(self.env, "the environment")) from None
 
     def create(self, python: str | None) -> str:
         """Makes the environment anew, and returns its Python's exact version as uv would be asked for it."""
@@ -76,15 +106,49 @@ class _Uv:
         omitted = [f"--no-install-package={name}" for name in self.packages["omit"]]
         self("sync", "--locked", f"--python={self.env}/bin/python", *omitted, *self.selection(), *more)
 
+    def compile(self, lines: str, omit: list[str], *args: str) -> str:
+        with _scratch_file(os.path.join(self.env, "omit.txt"), "\n".join([*self.packages["omit"], *omit])) as omitted:
+            options = ["-q", "--no-header", "--format=pylock.toml", f"--python={self.env}/bin/python"]
+            return self("pip", "compile", *options, f"--excludes={omitted}", "-", *args, data=lines)
+
+    def pip_install(self, *args: str) -> None:
+        self("pip", "install", "-q", f"--python={self.env}/bin/python", *args)
+
 
 @contextlib.contextmanager
 def _scratch_file(path: str, text: str) -> Iterator[str]:
     try:
-        with open(path, "w", encoding="utf-8") as file:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
             file.write(text)
         yield path
     finally:
         files.remove(path)
+
+
+@contextlib.contextmanager
+def _sources(run: _Uv) -> Iterator[list[str]]:
+    """uv reads inline metadata only in a .py file, and only if no space follows its first or last line."""
+    if run.packages["kind"] != "inline":
+        yield run.packages["sources"]
+        return
+    script = os.path.join(run.project, run.packages["sources"][0])
+    comments = [
+        row.rstrip() if row.startswith("#") else "" for row in files.read_text(script).lstrip("\ufeff").split("\n")
+    ]
+    with _scratch_file(script + _TIDIED, "\n".join(comments)) as tidied:
+        yield [os.path.join(".", os.path.relpath(tidied, run.project))]
+
+
+def _beside_lock(run: _Uv) -> str:
+    """What --with adds. It keeps to the lock's versions where it can, and to the project's own packages always."""
+    if run.packages["kind"] == "lock":
+        locked = run("export", "-q", "--frozen", "--format=pylock.toml", *run.selection())
+    else:
+        locked = files.read_text(os.path.join(run.project, run.packages["sources"][0]))
+    local = re.findall(r'(?m)^name = "(.+)"\n(?:.+\n)*?directory = ', locked)
+    with _scratch_file(os.path.join(run.project, _PYLOCK), locked) as path:
+        run.compile(run.added, local, "--output-file", path)
+        return files.read_text(path)
 
 
 def resolve(slot: Slot, packages: Packages, tool: UvTool, uv_env: dict[str, str]) -> Resolved:
@@ -97,11 +161,12 @@ def resolve(slot: Slot, packages: Packages, tool: UvTool, uv_env: dict[str, str]
         version = run.create(packages["python"])
         if packages["kind"] == "lock":
             run.sync_lock("--dry-run")
-            return {"python": version, "pylock": None}
-        with _scratch_file(os.path.join(scratch, "omit.txt"), "\n".join(packages["omit"])) as omit:
-            sources = [*packages["sources"], f"--excludes={omit}", *run.selection()]
-            options = ["-q", "--no-header", "--format=pylock.toml", f"--python={scratch}/bin/python"]
-            return {"python": version, "pylock": run("pip", "compile", *options, "-", *sources, data=packages["lines"])}
+        if run.locked:
+            pylock = _beside_lock(run) if run.added else None
+        else:
+            with _sources(run) as sources:
+                pylock = run.compile(packages["lines"] + run.added, [], *sources, *run.selection())
+        return {"python": version, "pylock": pylock and run.indexes.concealed(pylock)}
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -114,12 +179,15 @@ def install(slot: Slot, packages: Packages, tool: UvTool, uv_env: dict[str, str]
     if version != resolution["python"]:
         raise Refusal(f"{request} is Python {version} here and {resolution['python']} on another worker.")
     rebuilt = [f"--reinstall-package={name}" for name in packages["rebuild"]]
-    if resolution["pylock"] is None:
+    if packages["kind"] == "lock":
         run.sync_lock(*rebuilt)
-    elif "[[packages]]" in resolution["pylock"]:
-        # Paths in the lock are relative to the project, so the file has to lie there.
-        with _scratch_file(os.path.join(run.project, "pylock.podplay.toml"), resolution["pylock"]) as lock:
-            run("pip", "install", "-q", f"--python={env}/bin/python", "-r", lock, *rebuilt, *packages["uv_args"])
+    elif packages["kind"] == "pylock":
+        run.pip_install("-r", packages["sources"][0], *run.selection())
+    if "[[packages]]" in (pylock := resolution["pylock"] or ""):
+        run.variables.update(run.indexes.variables())
+        with _scratch_file(os.path.join(run.project, _PYLOCK), run.indexes.revealed(pylock)) as lock:
+            run.pip_install("-r", lock, *([] if run.locked else [*rebuilt, *packages["uv_args"]]))
+    run.variables.update(library_path(env, run.variables, packages["framework"]))
     path = os.pathsep.join([os.path.join(env, "bin"), os.path.dirname(run.program), os.environ.get("PATH", os.defpath)])
     for command in packages["post_install"]:
         try:

@@ -2,49 +2,32 @@
 
 from __future__ import annotations
 
-import io
 import os
 from pathlib import Path
 
-from ...module_utils.protocol import withheld
+from ...module_utils.protocol import placeholders, withheld
 from ...module_utils.protocol.job import Job
 from ..model import telltales
 from ..model.errors import PodplayError
 from ..model.target import Gathered
+from . import env_file
 from .host_view import HostView
 from .vault import Tracer
 
 # The settings that are recorded and may well carry a credential.
-_RECORDED = ("script_args", "rerun_args", "command", "uv_args", "post_install", "container_args")
-
-
-def read_env_file(path: Path) -> dict[str, str]:
-    from dotenv.parser import parse_stream
-
-    try:
-        data = path.read_bytes()
-        content = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-    except OSError as error:
-        raise PodplayError(f"Cannot read the env file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise PodplayError(f"The env file {path} is not UTF-8. Save it as UTF-8.") from None
-    found = {}
-    for binding in parse_stream(io.StringIO(content, newline=None)):
-        if binding.error or (binding.key and binding.value is None):  # the line itself may hold a secret
-            blank = len(binding.original.string) - len(binding.original.string.lstrip("\n"))
-            raise PodplayError(f"Line {binding.original.line + blank} of {path} is not NAME=VALUE, or lacks a quote.")
-        if binding.key:
-            found[binding.key] = binding.value or ""
-    return found
+_RECORDED = ("script_args", "rerun_args", "command", "uv_args", "post_install", "container_args", "with_")
+_ANY_WORKER = dict.fromkeys(placeholders.OF_WORKER, "/w")  # to judge a value that a worker will complete
 
 
 def gather(host: HostView, job: Job | None = None) -> Gathered:
     """The secrets that were given now, or for a job that has been described exactly those that it names."""
     settings, tracer = host.settings, Tracer(host)
     vaulted = {name: value for name, value in settings.env.items() if tracer.traced("podplay_env", name)}
-    from_file = read_env_file(Path(settings.env_file).expanduser()) if settings.env_file else {}
+    from_file, borrowed = env_file.read(Path(settings.env_file).expanduser()) if settings.env_file else ({}, {})
     given = {**vaulted, **settings.secrets, **from_file}
     if job is None:
+        typed = settings.but({"env": {}}).job_env()  # --env alone, which beats every file
+        given = {name: value for name, value in given.items() if name in settings.secret or name not in typed}
         exported = [name for name in settings.secret if name in os.environ or name not in from_file]
         named = settings.secret
     else:
@@ -55,7 +38,12 @@ def gather(host: HostView, job: Job | None = None) -> Gathered:
     given.update(_from_environment(exported))
     env = given if job is None else {name: given[name] for name in job["secrets"]}
     always = sorted(env.keys() & {*named, *vaulted, *settings.secrets})
-    masks = [value for name, value in env.items() if name in always or telltales.maybe_credential(name, value)]
+    masks = [
+        value
+        for name, value in env.items()
+        if name in always or telltales.maybe_credential(name, placeholders.unmarked(value, _ANY_WORKER))
+    ]
+    masks += [value for name, value in borrowed.items() if telltales.maybe_credential(name, value)]
     marked, texts = _withhold(host, tracer)
     if job is not None:
         if missing := [name for name in job.get("withheld", []) if name not in texts]:
@@ -82,17 +70,18 @@ def _withhold(host: HostView, tracer: Tracer) -> tuple[dict[str, str | list[str]
     """The settings that owe something to a vault, with markers in those places, and what each marker stands for."""
     marked: dict[str, str | list[str]] = {}
     texts = {}
-    for name in _RECORDED:
-        variable, value = host.variable_of(name), getattr(host.settings, name)
+    for attribute in _RECORDED:
+        name = attribute.rstrip("_")
+        variable, value = host.variable_of(name), getattr(host.settings, attribute)
         if not value or not tracer.traced(variable):
             continue
         if isinstance(value, str):
-            marked[name] = marker = withheld.marker(f"podplay_{name}", None)
+            marked[attribute] = marker = withheld.marker(f"podplay_{name}", None)
             texts[marker] = value
             continue
         written = host.variables[variable]
         spelled = written.split() if isinstance(written, str) and "{" in written and not tracer.inside(written) else []
-        marked[name] = words = list(value)
+        marked[attribute] = words = list(value)
         for index, word in enumerate(value):
             if word not in spelled and tracer.traced(variable, index):
                 words[index] = withheld.marker(f"podplay_{name}", index)

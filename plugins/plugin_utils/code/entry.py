@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 import posixpath
+import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from ...module_utils.protocol.job import Entry
 from ..model.errors import PodplayError, suggestion
 from ..model.settings import Settings
+from . import shell_scripts
 from .git import maybe
 from .snapshot import Snapshot
 
 _PROJECT_FILES = ("pyproject.toml", "requirements.txt", "setup.py")
 
 
-def _search_folders(snapshot: Snapshot, settings: Settings) -> list[str]:
-    top, here = snapshot.repo.top, Path.cwd()
+def search_folders(top: Path | None, settings: Settings) -> list[str]:
+    here = Path.cwd()
     named = Path(settings.repo).expanduser().resolve() if settings.repo else here
     inside = [str(place.relative_to(top)) for place in (here, named) if top and place.is_relative_to(top)]
     return [*inside, *([posixpath.normpath(settings.project_dir)] if settings.project_dir else []), "."]
@@ -50,9 +53,14 @@ def _find(snapshot: Snapshot, name: str, folders: list[str], noun: str) -> str:
     raise PodplayError(f"There is no {noun} {name} in the repository.{hint}")
 
 
-def _project_above(snapshot: Snapshot, folder: str) -> str:
+def file(snapshot: Snapshot, settings: Settings, name: str, folder: str) -> str:
+    """One that is sought as the script is, and then in the working folder."""
+    return _find(snapshot, name, [*search_folders(snapshot.repo.top, settings), folder], "file")
+
+
+def project_above(folder: str, exists: Callable[[str], bool]) -> str:
     while folder not in ("", "."):
-        if any(f"{folder}/{name}" in snapshot.entries for name in _PROJECT_FILES):
+        if any(exists(f"{folder}/{name}") for name in _PROJECT_FILES):
             return folder
         folder = posixpath.dirname(folder)
     return "."
@@ -63,26 +71,28 @@ def find(snapshot: Snapshot, settings: Settings) -> Entry:
     given = [name for name in ("script", "module", "command") if getattr(settings, name)]
     if len(given) > 1:
         raise PodplayError(f"Give one thing to run, not both a {given[0]} and a {given[1]}.")
-    folders = _search_folders(snapshot, settings)
+    folders = search_folders(snapshot.repo.top, settings)
     script = _find(snapshot, settings.script, folders, "script") if settings.script else None
     start = posixpath.dirname(script) if script else next((folder for folder in folders if folder != "."), ".")
-    folder = _project_above(snapshot, start)
+    folder = project_above(start, snapshot.entries.__contains__)
     args = list(settings.script_args)
     if settings.config:
         config = _find(snapshot, settings.config, [*folders, folder], "configuration file")
         args += ["--config", posixpath.relpath(config, folder)]
+    kind, line = given[0] if given else None, settings.command
+    if line:
+        shell_scripts.warn_of_line_ends(snapshot, folder, line)
+    argv = ["-m", settings.module, *args] if settings.module else []
     if script:
         relative = posixpath.relpath(script, folder)
         argv = [f"./{relative}" if relative.startswith("-") else relative, *args]
-    elif settings.module:
-        argv = ["-m", settings.module, *args]
-    elif settings.command:
-        argv = ["bash", "-c", settings.command.rstrip() + (' "$@"' if args else ""), "podplay", *args]
-    else:
-        argv = []
+        if interpreter := shell_scripts.interpreter(snapshot, script):
+            kind, line = "command", shlex.join([*interpreter, argv[0]])
+    if line:
+        argv = ["bash", "-c", line.rstrip() + (' "$@"' if args else ""), "podplay", *args]
     name = script or settings.module or settings.command or ""
     return {
-        "kind": given[0] if given else None,
+        "kind": kind,
         "name": name,
         "script": script,
         "folder": folder,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ...module_utils.protocol.job import Code
 from ..model.errors import PodplayError, suggestion
-from . import converted, lfs, project
+from . import comparing, converted, lfs, project, tags
 from .git import GitError, Repo, git, line, maybe, mirror, without_credentials
 from .staging import SUBMODULE, check_size, stage
 from .store import File, Store
@@ -47,23 +47,38 @@ class _Pinned(NamedTuple):
     entries: dict[str, File]  # what the job gets
 
 
-def take(where: str | None, revision: str | None, include: list[str], withheld: list[Path]) -> Snapshot:
-    """`withheld` names files of secrets, which stay behind."""
-    repo, url = _open(where, revision)
+def take(
+    where: str | None,
+    revision: str | None,
+    include: list[str],
+    withheld: list[Path],
+    of_run: Callable[[str], Code | None] = lambda revision: None,
+) -> Snapshot:
+    """`withheld` names files of secrets, which stay behind. `of_run` is asked for a revision that git does not know."""
+    repo, url = repository(where, revision)
     origin = without_credentials(url) if url else None
     head = repo.resolve(revision or "HEAD")
     if head is None and (revision or not repo.top):
-        head = _remote_branch(repo, revision or "HEAD")
-    name = project.name(repo, origin, head)
+        head = repo.resolve(f"origin/{revision or 'HEAD'}")
+    earlier = of_run(revision) if revision and not head else None
+    if not (head or earlier) and (revision or not repo.top):
+        raise _unknown(repo, revision or "HEAD")
+    name = project.name(repo, origin, repo.resolve("HEAD") if earlier else head)
+    if earlier and earlier["project"] != name:
+        raise PodplayError(f"{revision} is of another project's run. Give its repository with --repo, or use `rerun`.")
+    head = earlier["base"] if earlier else head
     store = Store(name)
     secret = {path.resolve() for path in withheld}
     hidden = {str(path.relative_to(repo.top)) for path in secret if repo.top and path.is_relative_to(repo.top)}
     as_seen = repo.top is not None and not revision
 
     def pin() -> Snapshot:
-        pinned = (
-            _as_seen(store, repo, url, head, hidden) if as_seen else _at_commit(store, repo, url, str(head), hidden)
-        )
+        if earlier:
+            pinned = _again(store, repo, earlier, hidden)
+        elif as_seen:
+            pinned = _as_seen(store, repo, url, head, hidden)
+        else:
+            pinned = _at_commit(store, repo, url, str(head), hidden)
         entries = {**pinned.entries, **_included(store, repo, include, secret)}
         check_size({name: entry.size for name, entry in entries.items()})
         tree = pinned.tree if entries == pinned.stored else store.write_tree(entries)
@@ -77,6 +92,8 @@ def take(where: str | None, revision: str | None, include: list[str], withheld: 
             "commit_tree": pinned.tree,
             "tree": tree,
         }
+        if head and (tag := tags.nearest(store, repo, head)):
+            code["tag"] = {"name": tag["name"], "distance": tag["distance"] + (pinned.commit != head)}
         return Snapshot(repo, store, entries, code, as_seen, hidden)
 
     with store.locked():
@@ -85,7 +102,7 @@ def take(where: str | None, revision: str | None, include: list[str], withheld: 
         except GitError:
             store.heal()
             snapshot = pin()
-    _taken[snapshot.code["tree"]] = functools.partial(take, where, revision, include, withheld)
+    _taken[snapshot.code["tree"]] = functools.partial(take, where, revision, include, withheld, of_run)
     return snapshot
 
 
@@ -98,7 +115,7 @@ def restore(code: Code) -> None:
         _taken[code["tree"]]()
 
 
-def _open(where: str | None, revision: str | None) -> tuple[Repo, str | None]:
+def repository(where: str | None, revision: str | None) -> tuple[Repo, str | None]:
     place = Path(where or ".").expanduser().absolute()
     if where and not place.exists() and re.match(r"[a-z+]+://|[^/]+:", where):
         return mirror(where, revision), where
@@ -113,12 +130,22 @@ def _open(where: str | None, revision: str | None) -> tuple[Repo, str | None]:
     return repo, repo.origin()
 
 
-def _remote_branch(repo: Repo, revision: str) -> str:
-    if commit := repo.resolve(f"origin/{revision}"):
-        return commit
+def _unknown(repo: Repo, revision: str) -> PodplayError:
     known = line(repo.place, "for-each-ref", "--format=%(refname:short)").split()
-    hint = suggestion(revision, known) or " Check it, or run `git fetch`."
-    raise PodplayError(f"The repository has no commit, tag or branch '{revision}', or more than one.{hint}")
+    hint = suggestion(revision, known) or " No run has that name or snapshot either. Check it, or run `git fetch`."
+    return PodplayError(f"The repository has no commit, tag or branch '{revision}', or more than one.{hint}")
+
+
+def _again(store: Store, repo: Repo, code: Code, hidden: set[str]) -> _Pinned:
+    comparing.holding(code)
+    store.borrow(repo)
+    stored = store.entries(code["commit_tree"])
+    entries = {name: entry for name, entry in store.entries(code["tree"]).items() if name not in hidden}
+    if not hidden & stored.keys():
+        return _Pinned(code["commit"], code["object"].encode("latin-1"), code["commit_tree"], stored, entries)
+    stored = {name: entry for name, entry in stored.items() if name not in hidden}
+    tree = store.write_tree(stored)
+    return _Pinned(*_commit_of(store, tree, code["base"]), tree, stored, entries)
 
 
 def _at_commit(store: Store, repo: Repo, url: str | None, commit: str, hidden: set[str]) -> _Pinned:

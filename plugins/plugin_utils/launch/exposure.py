@@ -49,6 +49,11 @@ def warn(settings: Settings, env: dict[str, str], gathered: Gathered) -> None:
             f"{', '.join(exposed)} look{'s' * (len(exposed) == 1)} like a credential, and will be in the run's record. "
             "Use --secret, --env-file or Ansible Vault."
         )
+    for flag, given in (("--with", settings.with_), ("--uv-args", settings.uv_args)):
+        if any(telltales.surely_credential("", word) for word in given):
+            report.warn(
+                f"{flag} has a credential, which will be in the run's record. Use podplay_uv_env or Ansible Vault."
+            )
     for name, value in gathered.secrets["env"].items():
         if name not in gathered.named and telltales.weak_password(name, value):
             report.warn(f"{name} is a plain word or number, so logs do not mask it. `--secret {name}` has them do so.")

@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeVar
 
 from ...module_utils.protocol import calls, withheld
 from ...module_utils.protocol.answers import Surveyed
-from ...module_utils.protocol.job import Job, Resolution
+from ...module_utils.protocol.job import Job, Packages, Resolution
 from ...module_utils.protocol.requests import Install, Resolve
+from ..code.packages import provenance
 from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.target import Target
@@ -56,7 +57,13 @@ def _install(fleet: Fleet, request: Install, behind: set[int], texts: dict[str, 
     replies = fleet.call(calls.INSTALL, request, fleet.some(behind), stage="venv")
     if replies.refusals and all(map(_PASSING.search, replies.refusals.values())):
         replies = replies.retried(fleet.call(calls.INSTALL, request, fleet.some(replies.refusals), stage="venv"))
-    fleet.require(_unshown(replies, texts), headline="The packages could not be installed.")
+    fleet.require(_unshown(replies, texts), headline=_could_not_be("installed", request["packages"]))
+
+
+def _could_not_be(done: str, packages: Packages) -> str:
+    if source := provenance(packages):
+        return f"The packages could not be {done}. They come from {source}; --requirements names another file."
+    return f"The packages could not be {done}."
 
 
 def _unshown(replies: Replies[T], texts: dict[str, str]) -> Replies[T]:
@@ -68,7 +75,7 @@ def _unshown(replies: Replies[T], texts: dict[str, str]) -> Replies[T]:
 def _resolve(fleet: Fleet, request: Resolve, texts: dict[str, str]) -> Resolution:
     replies = fleet.call(calls.RESOLVE, request, fleet.workers[:1])
     if problem := _unshown(replies, texts).problem():
-        raise problem.framed("The packages could not be resolved.")
+        raise problem.framed(_could_not_be("resolved", request["packages"]))
     (resolved,) = replies.values.values()
     digest = hashlib.sha256(json.dumps([request["packages"]["inputs"], resolved], sort_keys=True).encode())
     return {"format": 1, "id": digest.hexdigest()[:16], **resolved}

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import functools
+import posixpath
 import re
 import shlex
 import time
 from typing import NamedTuple
 
-from ...module_utils.protocol import withheld
-from ...module_utils.protocol.job import Identity, Job, UvTool, Work
+from ...module_utils.protocol import placeholders, withheld
+from ...module_utils.protocol.job import Code, Identity, Job, UvTool, Work
 from ...module_utils.protocol.states import FORMAT, USUAL_GRACE
 from .. import home
 from ..backends.seam import Place
 from ..code import entry, origin, packages, snapshot
 from ..model import text
-from ..model.errors import PodplayError
+from ..model.errors import PodplayError, suggestion
 from ..model.settings import Settings, table
 from ..model.target import Target
 from ..output import report
+from ..store import history
+from ..store.seam import RunStore
 from . import exposure
 
 _MOST_BYTES = 100_000
@@ -30,11 +35,11 @@ class Plan(NamedTuple):
     pushed: str | None = None  # a commit that the workers are to fetch from the origin themselves
 
 
-def new(target: Target, place: Place, starting: bool) -> Plan:
+def new(target: Target, place: Place, starting: bool, store: RunStore | None = None) -> Plan:
     settings = target.settings
     if starting and not (settings.script or settings.module or settings.command):
         raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
-    pinned, work = _pin(target, place.platform, starting)
+    pinned, work = _pin(target, place.platform, starting, store)
     if place.fetches:
         origin.require_pushed(pinned)
     pushed = origin.newest_pushed(pinned) if settings.fetch == "origin" and not place.fetches else None
@@ -61,7 +66,17 @@ def uv_tool(settings: Settings) -> UvTool:
     return {"version": settings.uv_version, "path": settings.uv_path}
 
 
-def _pin(target: Target, platform: str, starting: bool) -> tuple[snapshot.Snapshot, Work]:
+def _code_of_run(store: RunStore | None, revision: str) -> Code | None:
+    """By the run's name or id, or by the commit that `status` shows."""
+    if store is None:
+        return None
+    with contextlib.suppress(PodplayError):
+        return history.one(store, revision).job["code"]
+    codes = (each.job["code"] for each in history.everything(store) if len(revision) >= 7)
+    return next((code for code in codes if code["commit"].startswith(revision)), None)
+
+
+def _pin(target: Target, platform: str, starting: bool, store: RunStore | None) -> tuple[snapshot.Snapshot, Work]:
     for setting in table():
         getattr(target.settings, setting.attribute)
     _warn_of_typos(target.variable_names())
@@ -69,9 +84,11 @@ def _pin(target: Target, platform: str, starting: bool) -> tuple[snapshot.Snapsh
     settings, secrets = target.settings.but(gathered.settings), gathered.secrets
     env = {name: value for name, value in settings.job_env().items() if name not in secrets["env"]}
     left_behind = exposure.secret_files(settings, target.password_files(), starting)
-    pinned = snapshot.take(settings.repo, settings.commit, settings.include, left_behind)
+    of_run = functools.partial(_code_of_run, store)
+    pinned = snapshot.take(settings.repo, settings.commit, settings.include, left_behind, of_run)
     what = entry.find(pinned, settings)
     check_text(withheld.revealed(what["argv"], secrets["texts"]), {**env, **secrets["env"]})
+    check_placeholders([*what["args"], *env.values()], settings.expand)
     exposure.warn(settings, env, gathered)
     needed = packages.describe(pinned, what, settings, platform)
     if settings.heartbeat_timeout < 1:
@@ -90,7 +107,7 @@ def _pin(target: Target, platform: str, starting: bool) -> tuple[snapshot.Snapsh
         "masked": gathered.named,
         "withheld": sorted(secrets["texts"]),
         "expand": settings.expand,
-        "output": settings.output,
+        "output": [_output(path) for path in settings.output],
         "compile_cache": 0 if settings.no_compile_cache else settings.compile_cache_size,
         "split": {
             "chips_per_process": settings.chips_per_process,
@@ -130,12 +147,33 @@ def check_text(argv: list[str], env: dict[str, str]) -> None:
             raise PodplayError(f"{name} is longer than the limit of 100 kB. Put it in a file of the repository.")
 
 
+def check_placeholders(texts: list[str], expand: bool) -> None:
+    for name in dict.fromkeys(name for each in texts for name in placeholders.names_in(each)):
+        if expand and name not in placeholders.OF_TASK:
+            hint = suggestion(name, placeholders.OF_TASK) or f" There are {', '.join(placeholders.OF_TASK)}."
+            raise PodplayError(f"--expand knows no ${name}.{hint}")
+        if not expand and name in placeholders.OF_TASK:
+            report.warn(f"${name} reaches the job as that very text. To have it filled in, add --expand.")
+
+
+def _output(path: str) -> str:
+    plain = posixpath.normpath(path)
+    if plain.partition("/")[0] in ("", ".", "..", "~") or plain.startswith("$PODPLAY_OUTPUT"):
+        raise PodplayError(
+            f"--output takes a path inside the job's working folder, not {path}. PODPLAY_OUTPUT is always collected, "
+            "and `podplay cp` fetches anything else."
+        )
+    return plain
+
+
 def announce(job: Job, practice_shape: str | None) -> None:
     code = job["code"]
     if practice_shape:
         report.say(f"Practice pod: the shape of a {practice_shape} on this machine's CPU. No TPU is used.")
     edits = f" ({(code['base'] or 'no commit')[:12]} with uncommitted changes)" * (code["commit"] != code["base"])
     report.say(f"Code: {code['commit'][:12]}{edits}")
+    if not job["image"] and (source := packages.provenance(job["packages"])):
+        report.say(f"Packages: {source}")
 
 
 def say_what_would_run(job: Job) -> None:

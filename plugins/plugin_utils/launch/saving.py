@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+from ...module_utils.protocol import calls
+from ...module_utils.protocol.answers import Written
 from ..backends.choice import Attached
 from ..backends.workers.backend import Workers, cancel
+from ..model import text
 from ..model.cloud import PodInfo, is_same
 from ..model.errors import Exit, PodplayError, explained
 from ..model.run import Run, outline
@@ -45,8 +48,29 @@ def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[
     return {number: why for number, why in missing.items() if number not in unreachable}, unreachable
 
 
+def _in_words(written: Written) -> str:
+    names = ", ".join(written["names"]) + ", ..." * (written["files"] > len(written["names"]))
+    return f"{written['files']} file{'s' * (written['files'] > 1)} ({text.size(written['bytes'])}): {names}"
+
+
+def _tell_of_written(workers: Workers, remedy: str) -> None:
+    found = workers.connect().call(calls.WRITTEN, {}).values
+    if listed := {number: "; ".join(map(_in_words, each)) for number, each in found.items() if each}:
+        report.warn(f"Jobs wrote files in the checkout, which go with the pod.\n{text.fold(listed)}\n{remedy}")
+
+
+def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:
+    """Before the user is asked. What keeps us from looking is left to the deletion, which refuses for it."""
+    if pod["state"] == "READY":
+        with contextlib.suppress(PodplayError):
+            target = target.other(pod["name"])
+            _require_in_inventory(target, pod)
+            with contextlib.closing(Workers(target, store)) as workers:
+                _tell_of_written(workers, f"`podplay cp --pod {pod['name']} --in-project :PATH .` saves one.")
+
+
 @contextlib.contextmanager
-def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool) -> Iterator[None]:
+def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool, told: bool = False) -> Iterator[None]:
     """Saves all of the pod or refuses, and keeps new runs off it meanwhile. With `force`, it saves what can be saved."""
 
     @contextlib.contextmanager
@@ -68,6 +92,10 @@ def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool) 
             with or_refuse():
                 _require_in_inventory(target, pod)
                 Replies({}, *everything(target, store, workers)).all()
+                if not told:
+                    _tell_of_written(
+                        workers, "A run's files are saved if they are in PODPLAY_OUTPUT, or --output names them."
+                    )
         with or_refuse():
             _require_awake(pod)
         yield

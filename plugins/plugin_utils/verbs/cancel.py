@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+
 from ...module_utils.protocol.states import LIVE_STATES
 from .. import home
-from ..backends.choice import attach
+from ..backends.choice import Attached, attach
+from ..backends.seam import Watching
 from ..launch import follow
 from ..model.errors import Exit, PodplayError
 from ..model.results import WithStatus
@@ -12,6 +15,7 @@ from ..model.run import Run
 from ..model.status import Status
 from ..model.target import Target
 from ..output import report
+from ..store import copies
 from ..store.seam import RunStore
 
 
@@ -29,7 +33,9 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
         if store.recall(run.id):
             store.remember(run.id, {"cancelled": True})  # also keeps `recover` from bringing it back
         changed, problem = attached.backend.stop(run)
-        status = follow.settle(attached.again())
+        ended = attached.again()
+        _fetch_logs(ended)
+        status = follow.settle(ended)
     if problem and status["state"] == "cancelled":  # on the workers that answered
         status = {**status, "state": "stopping", "cause": None, "ended": None}
     if target.settings.json:
@@ -41,12 +47,29 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
             f"The run {run.id} is still {status['state']}. Run `podplay cancel {run.id}` again.", Exit.FAILED
         )
     report.through("cancel", run.job["worker_count"], f"the run {run.id} {_how_it_ended(run, status, changed)}")
+    if any(ended.folder().glob("*.log")):
+        report.say(f"Logs: {os.path.relpath(ended.folder())}")
     return {"changed": changed, "status": status}
+
+
+def _fetch_logs(attached: Attached) -> None:
+    """From the workers that have a record of the run. A cluster's logs were saved as its pods went."""
+    if not (reached := set(attached.run.reached())):
+        return
+    try:
+        fetched = attached.backend.stream(
+            attached.run, Watching(folder=copies.made(attached.folder()), workers=reached)
+        )
+        problem: Exception | None = fetched.problem
+    except (PodplayError, OSError) as error:
+        problem = error
+    if problem:
+        report.warn(f"Not all logs were fetched. `podplay collect {attached.run.id}` tries again.\n{problem}")
 
 
 def _how_it_ended(run: Run, status: Status, changed: bool) -> str:
     if changed and status["state"] == "cancelled":
-        return "is cancelled; `podplay collect` fetches its logs"
+        return "is cancelled"
     ended = f"had already ended ({status['state']})" + "; what was left of it is gone" * changed
     if status["state"] == "preempted" and run.job["cloud"]:
         ended += " and will not be recovered; `podplay ls` shows whether a new pod is billing"

@@ -9,8 +9,9 @@ import tempfile
 from pathlib import Path
 
 from ...module_utils.protocol import calls
-from ...module_utils.protocol.requests import Upload
+from ...module_utils.protocol.requests import Download, InProject, Upload
 from ...module_utils.system.sending import clash
+from ..code import here
 from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
@@ -31,25 +32,32 @@ def copy(target: Target, store: RunStore) -> PerWorker:
             "Mark the workers' side with a colon: `podplay cp data :data`, or `podplay cp :results here`."
         )
     numbers = [worker.number for worker in target.pod().select(target.settings.worker)]
+    project = here.in_project(target.settings) if target.settings.in_project else None
     if target.pretend:
         report.say(f"Would copy {', '.join(sources)} to {destination}, for {text.workers(numbers)}.")
         return PerWorker({"changed": True}, numbers)
     with contextlib.closing(connect(target)) as fleet:
-        replies = (_download if all(remote) else _upload)(fleet, fleet.some(numbers), sources, destination)
+        replies = (_download if all(remote) else _upload)(fleet, fleet.some(numbers), sources, destination, project)
     return PerWorker({"changed": True}, replies.values, problem=replies.problem(Exit.FAILED))
 
 
-def _download(fleet: Fleet, workers: list[Worker], sources: list[str], destination: str) -> Replies[None]:
+def _download(
+    fleet: Fleet, workers: list[Worker], sources: list[str], destination: str, project: InProject | None
+) -> Replies[None]:
     receiver = Receiver(lambda worker: Path(destination).expanduser() / f"worker-{worker.number}")
-    paths = [source[1:] for source in sources]
-    replies = fleet.call(calls.DOWNLOAD, {"paths": paths}, workers, stage="cp", on_part=receiver.on_part)
+    request = Download(paths=[source[1:] for source in sources])
+    if project:
+        request["project"] = project
+    replies = fleet.call(calls.DOWNLOAD, request, workers, stage="cp", on_part=receiver.on_part)
     if (replies := replies.refusing(receiver.failures)).values:
         where = text.workers(replies.values)
         report.say(f"Copied {text.size(receiver.bytes)} from {where} into {destination}, a folder for each.")
     return replies
 
 
-def _upload(fleet: Fleet, workers: list[Worker], written: list[str], destination: str) -> Replies[None]:
+def _upload(
+    fleet: Fleet, workers: list[Worker], written: list[str], destination: str, project: InProject | None
+) -> Replies[None]:
     sources = [Path(os.path.abspath(os.path.expanduser(source))) for source in written]
     if missing := [source for source in sources if not source.exists()]:
         raise PodplayError(f"There is no {missing[0]} on this machine.")
@@ -61,6 +69,8 @@ def _upload(fleet: Fleet, workers: list[Worker], written: list[str], destination
             if problem := clash((member.name, member.isdir()) for member in archive.getmembers()):
                 raise PodplayError(problem)
         request = Upload(destination=destination[1:], names=[source.name for source in sources])
+        if project:
+            request["project"] = project
         replies = fleet.call(calls.UPLOAD, request, workers, stage="cp", upload=lambda _: path)
     if replies.values:
         report.say(f"Copied to {text.workers(replies.values)}.")

@@ -33,6 +33,8 @@ def down(target: Target, store: RunStore) -> Deleted:
         report.say(f"Would delete {listed}.")
     elif doomed:
         if not settings.yes:
+            for pod in doomed:
+                saving.tell_what_would_go(target, store, pod)
             report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
         doomed = [pod for pod in doomed if _delete(target, store, where.provider, pod)]
     elif settings.dead:
@@ -56,7 +58,7 @@ def _named(where: scope.Scope, name: str) -> list[PodInfo]:
 def _delete(target: Target, store: RunStore, provider: Provider, pod: PodInfo) -> bool:
     try:
         provider.delete(pod, pretend=True)  # the question may have stood for hours
-        with saving.before_deletion(target, store, pod, target.settings.force):
+        with saving.before_deletion(target, store, pod, target.settings.force, told=not target.settings.yes):
             provider.delete(pod)
     except Changed as change:
         if not target.settings.dead:

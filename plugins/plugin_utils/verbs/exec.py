@@ -10,6 +10,7 @@ from typing import NotRequired, TypedDict
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Printed
 from ...module_utils.protocol.requests import Execute
+from ..code import here
 from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
@@ -35,6 +36,7 @@ class Executed(Result):
 def execute(target: Target, two_streams: bool) -> PerWorker:
     settings, pod = target.settings, target.pod()
     commands = {worker.number: _argv(target.settings_of(worker).argv) for worker in pod.select(settings.worker)}
+    project = here.in_project(settings) if settings.in_project else None
     if target.pretend:
         for line, numbers in text.group_equal({n: shlex.join(argv) for n, argv in commands.items()}).items():
             report.say(f"Would run {line} on {text.workers(numbers)}.")
@@ -55,7 +57,8 @@ def execute(target: Target, two_streams: bool) -> PerWorker:
 
     def request(worker: Worker) -> Execute:
         env = {"PODPLAY_WORKER": str(worker.number), "PODPLAY_WORKER_COUNT": str(pod.size)}
-        return {"argv": commands[worker.number], "env": env, "two_streams": two_streams}
+        plain: Execute = {"argv": commands[worker.number], "env": env, "two_streams": two_streams}
+        return {**plain, "project": project} if project else plain
 
     def said(number: int, stream: str) -> str:
         return kept[number, stream].decode(errors="replace")

@@ -9,8 +9,7 @@ import threading
 import time
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils.system import programs
-from ansible_collections.podplay.tpu.plugins.module_utils.workspace import checkout
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import checkout, snapshots
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace.slots import Slot
 from ansible_collections.podplay.tpu.plugins.plugin_utils.code import (
     comparing,
@@ -22,19 +21,7 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.code import (
 )
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 
-from tests.support.user import User
-
 ROT13 = "tr a-z n-za-m"
-
-
-@pytest.fixture
-def ada(tmp_path, monkeypatch):
-    user = User(tmp_path, {"PODPLAY_HOME": str(tmp_path / "state"), "XDG_CONFIG_HOME": str(tmp_path / "config")})
-    for name, value in user.env.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.chdir(user.repo)
-    monkeypatch.setattr(programs, "controller_left", lambda: False)
-    return user
 
 
 def take(revision=None, where=None, include=(), withheld=()):
@@ -371,3 +358,51 @@ def test_two_snapshots_are_compared_also_across_projects(ada):
     pruning.drop(first["project"], {second["tree"]}, time.time() + 1)
     with pytest.raises(PodplayError, match=f"lacks the snapshot {second['commit'][:12]}"):
         comparing.diff(first, second)
+
+
+def test_git_describes_the_checkout_as_it_does_the_users(ada):
+    def described():
+        top = deliver(ada, taken := take())[0]
+        assert checkout.state(str(top), taken.code)["current"]
+        return top, ada.git("describe", "--long", "--dirty", "--always", cwd=top)
+
+    ada.write("a", "0")
+    ada.commit()
+    top, _ = described()
+    ada.git("tag", "-a", "-m", "first", "v2.3.0")
+    assert not checkout.state(str(top), take().code)["current"]
+    for commits in (0, 1, 2):
+        for _ in range(commits):
+            ada.commit()
+            ada.git("tag", "-f", "latest")
+        assert described()[1] == ada.git("describe", "--long")
+    assert ada.git("rev-list", "--count", "v2.3.0..HEAD", cwd=top) == "3"
+    ada.write("a", "edited")
+    assert described()[1] == f"v2.3.0-4-g{take().code['commit'][:7]}"
+
+    snapshots.drop(str(top), [])
+    assert not checkout.state(str(top), take().code)["current"]
+    assert described()[1].startswith("v2.3.0-4-")
+    ada.git("tag", "-d", "v2.3.0")
+    assert described()[1] == take().code["commit"][:7]
+
+
+def test_a_runs_snapshot_is_taken_again_without_what_is_now_secret(ada):
+    ada.commit()
+    ada.write("train.py", "edited")
+    keys = ada.write("keys.env", "A=1")
+    earlier = take().code
+    ada.write("train.py", "edited again")
+    ada.commit()
+
+    def again(revision="tuned", code=earlier, withheld=()):
+        return snapshot.take(None, revision, [], list(withheld), lambda revision: code)
+
+    assert again().code == earlier
+    assert contents(again(withheld=[keys])) == {"train.py": b"edited"}
+    assert contents(again("main"))["train.py"] == b"edited again"
+    with pytest.raises(PodplayError, match="another project"):
+        again(code={**earlier, "project": "other"})
+    pruning.drop(earlier["project"], {earlier["tree"]}, time.time() + 1)
+    with pytest.raises(PodplayError, match="lacks the snapshot"):
+        again()

@@ -9,7 +9,7 @@ from ansible_collections.podplay.tpu.plugins.module_utils.protocol import wire
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import peers
 from ansible_collections.podplay.tpu.plugins.module_utils.system import files
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace import masking
-from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import secret_values
+from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import env_file
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators, text
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output import lines
@@ -146,9 +146,7 @@ def test_a_secret_is_masked_however_the_log_is_cut(log, secret, places):
 
 
 @given(
-    st.dictionaries(
-        st.from_regex(r"[A-Z][A-Z0-9_]{0,5}", fullmatch=True), st.text("a1 #=$é{}", max_size=8), max_size=3
-    ),
+    st.dictionaries(st.from_regex(r"[A-Z][A-Z0-9_]{0,5}", fullmatch=True), st.text("a1 #=$é}", max_size=8), max_size=3),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     st.sampled_from(["", "export ", "  "]),
@@ -158,4 +156,4 @@ def test_env_files_as_people_write_them(tmp_path_factory, values, ending, encodi
     rows = ["# comment", "", *(f"{prefix}{name}={quote}{value}{quote} # why" for name, value in values.items())]
     path = tmp_path_factory.getbasetemp() / "env"
     path.write_bytes(ending.join(rows).encode(encoding))
-    assert secret_values.read_env_file(path) == values
+    assert env_file.read(path).values == values

@@ -1,0 +1,64 @@
+"""Reads an env file, and fills in each ${NAME}. What only a worker knows gets a marker."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ...module_utils.protocol import placeholders
+from ..model.errors import PodplayError
+
+_REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_SINGLE_QUOTED = re.compile(r"[^=]*=[ \t]*'")
+
+
+class EnvFile(NamedTuple):
+    values: dict[str, str]
+    borrowed: dict[str, str]  # what they took from the user's environment
+
+
+def _content(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except OSError as error:
+        raise PodplayError(f"Cannot read the env file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise PodplayError(f"The env file {path} is not UTF-8. Save it as UTF-8.") from None
+
+
+def _expanded(value: str, earlier: EnvFile, where: str) -> str:
+    def fill(reference: re.Match[str]) -> str:
+        name, default = reference.groups()
+        if name in earlier.values:
+            return earlier.values[name] or default or ""
+        if name in placeholders.OF_WORKER:
+            return placeholders.marker(name)
+        if name in os.environ:
+            return earlier.borrowed.setdefault(name, os.environ[name]) or default or ""
+        if default is None:
+            raise PodplayError(
+                f"{where} uses ${{{name}}}, which no earlier line sets, nor your environment. "
+                "Set it, or put the value in single quotes to keep it as it is."
+            )
+        return default
+
+    return _REFERENCE.sub(fill, value)
+
+
+def read(path: Path) -> EnvFile:
+    from dotenv.parser import parse_stream
+
+    found = EnvFile({}, {})
+    for binding in parse_stream(io.StringIO(_content(path), newline=None)):
+        written, value = binding.original.string, binding.value or ""
+        blank = len(written) - len(written.lstrip("\n"))
+        where = f"Line {binding.original.line + blank} of {path}"  # the line itself may hold a secret
+        if binding.error or (binding.key and binding.value is None):
+            raise PodplayError(f"{where} is not NAME=VALUE, or lacks a quote.")
+        if binding.key:
+            found.values[binding.key] = value if _SINGLE_QUOTED.match(written) else _expanded(value, found, where)
+    return found

@@ -1,0 +1,159 @@
+"""Finds where the pinned code declares a job's packages."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import tomllib
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils.protocol.job import Entry
+from ..model.errors import PodplayError
+from ..model.settings import Settings
+from ..output import report
+from . import entry as entries
+from . import poetry
+from .snapshot import Snapshot
+
+_INLINE = re.compile(r"^# /// script[ \t]*\n((?:^#(?:[ \t].*)?$\n)+)^# ///[ \t]*$", re.MULTILINE)
+_NAMED_FILE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
+_LOCAL_LINE = re.compile(r"^\s*(\.\.?(?:/[^\s\[;#]*)?)(?:[\s\[;#]|$)", re.MULTILINE)
+
+
+@dataclass
+class Declared:
+    folder: str  # in which uv runs
+    named: list[str] = field(default_factory=list)  # the files that the user is told of
+    kind: str = "resolve"
+    sources: list[str] = field(default_factory=list)
+    lines: str = ""  # requirements of our own
+    requires: str | None = None  # requires-python
+    inline: str | None = None  # a script's own metadata
+    files: list[str] = field(default_factory=list)  # requirements.txt and those that it names
+    copied: dict[str, str] = field(default_factory=dict)  # packages built from the tree, not editable, and their paths
+    built: list[str] = field(default_factory=list)  # the paths that requirements.txt installs from
+    pyproject: dict[str, Any] = field(default_factory=dict)
+    selected: bool = False  # `lines` already has the extras and groups
+
+
+def at(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
+def text(snapshot: Snapshot, path: str) -> str:
+    data = snapshot.read(path) if path in snapshot.entries else b""
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    return data.decode(encoding, errors="replace").replace("\r\n", "\n")
+
+
+def ancestors(folder: str) -> list[str]:
+    parts = [] if folder == "." else folder.split("/")
+    return ["/".join(parts[:count]) or "." for count in range(len(parts), -1, -1)]
+
+
+def local_paths(folder: str, requirements: str) -> list[str]:
+    return [at(folder, path) for path in _LOCAL_LINE.findall(requirements)]
+
+
+def find(snapshot: Snapshot, entry: Entry, settings: Settings) -> Declared:
+    if settings.requirements:
+        return _in_file(snapshot, entries.file(snapshot, settings, settings.requirements, entry["folder"]), settings)
+    script = entry["script"] if entry["kind"] == "script" else None
+    inline = _in_script(snapshot, entry["folder"], script) if script else None
+    return inline or _in_project(snapshot, entry["folder"], settings, with_requirements=True)
+
+
+def _toml(content: str, where: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(content)
+    except tomllib.TOMLDecodeError as error:
+        raise PodplayError(f"{where} is not valid TOML: {error}.") from None
+
+
+def _in_file(snapshot: Snapshot, path: str, settings: Settings) -> Declared:
+    beside, name = posixpath.dirname(path) or ".", posixpath.basename(path)
+    if name in ("pyproject.toml", "uv.lock", "setup.py", "setup.cfg"):
+        found = _in_project(snapshot, beside, settings, with_requirements=False)
+        if not found.named:
+            raise PodplayError(f"{path} describes no project. Give --requirements the file that lists the packages.")
+        return found
+    if re.fullmatch(r"pylock\.([^.]+\.)?toml", name):
+        requires = _toml(text(snapshot, path), path).get("requires-python")
+        return Declared(beside, [path], "pylock", [name], requires=requires, files=[path])
+    folder = entries.project_above(beside, snapshot.entries.__contains__)
+    if name.endswith(".py") and (inline := _in_script(snapshot, folder, path)):
+        return inline
+    if name.endswith((".py", ".toml", ".lock", ".yml", ".yaml", ".json")) or name == "Pipfile":
+        raise PodplayError(
+            f"uv cannot install from {path}. --requirements takes a list of requirements, pyproject.toml, uv.lock, "
+            "pylock.toml, setup.py or a script with inline metadata."
+        )
+    return _with_list(snapshot, Declared(folder), path)
+
+
+def _in_script(snapshot: Snapshot, folder: str, script: str) -> Declared | None:
+    source = text(snapshot, script)
+    if not (block := _INLINE.search(source)):
+        if re.search(r"^# /// script\s*$", source, re.MULTILINE):
+            report.warn(f"The inline metadata of {script} is ignored: it needs comment lines up to a closing `# ///`.")
+        return None
+    body = "".join(row[2:] or "\n" for row in block[1].splitlines(keepends=True))
+    requires = _toml(body, f"The inline metadata of {script}").get("requires-python")
+    return Declared(folder, [script], "inline", [f"./{posixpath.relpath(script, folder)}"], "", requires, body)
+
+
+def _with_list(snapshot: Snapshot, found: Declared, path: str) -> Declared:
+    found.named.append(path)
+    found.sources.append(re.sub("^-", "./-", posixpath.relpath(path, found.folder)))
+    found.files = [path]
+    for each in found.files:
+        content = text(snapshot, each)
+        named = [at(posixpath.dirname(each), name) for name in _NAMED_FILE.findall(content)]
+        found.files += [name for name in named if name not in found.files and name in snapshot.entries]
+        found.built += local_paths(found.folder, content)
+    return found
+
+
+def _lock_folder(snapshot: Snapshot, folder: str) -> str | None:
+    """The project's own folder, or that of the workspace whose lock has it as a member."""
+    for above in ancestors(folder):
+        if at(above, "uv.lock") in snapshot.entries:
+            member = re.escape(posixpath.relpath(folder, above))
+            listed = rf'^source = {{ (editable|virtual) = "{member}" }}'
+            if above == folder or re.search(listed, text(snapshot, at(above, "uv.lock")), re.MULTILINE):
+                return above
+    return None
+
+
+def _in_project(snapshot: Snapshot, folder: str, settings: Settings, with_requirements: bool) -> Declared:
+    path, setup, requirements = (at(folder, name) for name in ("pyproject.toml", "setup.py", "requirements.txt"))
+    pyproject = _toml(text(snapshot, path), path)
+    project, tools = pyproject.get("project"), pyproject.get("tool", {})
+    options, of_poetry = tools.get("uv", {}), tools.get("poetry", {})
+    python = poetry.specifier(of_poetry.get("dependencies", {}).get("python", "")) or None
+    found = Declared(folder, requires=(project or {}).get("requires-python", python), pyproject=pyproject)
+    if pyproject and (locked := _lock_folder(snapshot, folder)):
+        local = r'^name = "(.+)"\n(?:version = .*\n)?source = { (?:directory|path) = "(.+)" }'
+        copied = re.findall(local, text(snapshot, at(locked, "uv.lock")), re.MULTILINE)
+        found.kind, found.named = "lock", [at(locked, "uv.lock")]
+        found.copied = {name: at(locked, place) for name, place in copied}
+        return found
+    for name, source in options.get("sources", {}).items():
+        if isinstance(source, dict) and "path" in source and not source.get("editable"):
+            found.copied[name] = at(folder, source["path"])
+    builds = of_poetry.get("package-mode", True)
+    if not builds and "dependencies" not in (project or {}):
+        lines = "".join(f"{line}\n" for line in poetry.requirements(of_poetry, settings.extra, settings.group))
+        found.named, found.lines, found.built, found.selected = [path], lines, local_paths(folder, lines), True
+        return found
+    if options.get("package", builds and ("build-system" in pyproject or setup in snapshot.entries)):
+        found.lines = "-e .\n"
+    if project is not None:
+        found.sources.append("pyproject.toml")
+    if project is not None or found.lines:
+        found.named.append(setup if project is None and setup in snapshot.entries else path)
+    declares = project is not None and "dependencies" in [*project, *project.get("dynamic", [])]
+    if with_requirements and requirements in snapshot.entries and not declares:
+        _with_list(snapshot, found, requirements)
+    return found

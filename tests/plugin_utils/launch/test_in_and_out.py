@@ -1,0 +1,111 @@
+"""What a job is given, what it leaves in its checkout, and how the user gets at that."""
+
+import json
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import env_file
+from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import plan
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+
+from tests.support.jobs import script
+from tests.support.pods import eventually
+
+SHOW = """
+import json, os, sys
+names = "LR", "CKPT", "CACHE", "KEPT", "WHERE", "URL"
+seen = {"args": sys.argv[1:], **{name: os.environ[name] for name in names}}
+json.dump({**seen, "home": os.path.expanduser("~")}, open(os.environ["PODPLAY_OUTPUT"] + "/seen", "w"))
+print(os.environ["URL"].rpartition("/")[2], os.environ["API_KEY"])
+"""
+
+
+def test_variables_and_arguments_are_filled_in_on_each_worker_and_not_recorded(user, pod):
+    token = "hf_" + "A1" * 12
+    lines = ["LR=0.1", "BUCKET=gs://unrecorded", "CKPT=${BUCKET}/${PODPLAY_WORKER}", 'CACHE="${HOME}/c"']
+    lines += ["KEPT='${HOME}$PODPLAY_RUN'", "URL=https://host/${MINE}", "API_KEY=s3cret-${PODPLAY_WORKER}-k3y"]
+    user.write("job.env", "\n".join(lines))
+    given = ["--env-file", "job.env", "--env", "LR=0.5", "--env", "WHERE=${PODPLAY_TASK}x"]
+    args = ["--", "$PODPLAY_OUTPUT/a", "$HOME"]
+
+    def check(result):
+        run, seen = user.logs().parent.name, json.loads((user.logs() / "worker-2/output/seen").read_text())
+        assert result.out == "[w0-2] ******** ********\n"
+        assert seen == {
+            "args": [f"{pod[2].attempt(run)}/output/a", "$HOME"],
+            "LR": "0.5",
+            "CKPT": "gs://unrecorded/2",
+            "CACHE": f"{seen['home']}/c",
+            "KEPT": "${HOME}$PODPLAY_RUN",
+            "WHERE": "2x",
+            "URL": f"https://host/{token}",
+            "home": seen["home"],
+        }
+        assert seen["home"] != str(user.home)
+        recorded = (pod[2].attempt(run) / "job.json").read_text()
+        assert "$PODPLAY_OUTPUT/a" in recorded
+        assert not any(value in recorded for value in ("unrecorded", token, "s3cret"))
+
+    check(user.run(SHOW, *given, "--expand", *args, MINE=token))
+    check(user.podplay("rerun", *given[:2], MINE=token))
+    assert "To have it filled in, add --expand" in user.run(SHOW, *given, "--dry-run", *args, MINE=token).err
+
+
+def test_a_name_that_nobody_knows_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("A", "the user's")
+    (path := tmp_path / "env").write_text("B=${A}\nA=1\nC=${A}${UNSET_NAME:-2}$A\nexport D = '${UNSET_NAME}'\n")
+    assert env_file.read(path).values == {"B": "the user's", "A": "1", "C": "12$A", "D": "${UNSET_NAME}"}
+    path.write_text("A=1\n\nB=hunter2${UNSET_NAME}\n")
+    with pytest.raises(PodplayError, match=r"^Line 3 of \S+ uses \$\{UNSET_NAME\}, which"):
+        env_file.read(path)
+    with pytest.raises(PodplayError, match="Did you mean PODPLAY_OUTPUT"):
+        plan.check_placeholders(["$PODPLAY_OUPUT"], expand=True)
+
+
+WRITING = script("""
+    os.makedirs("results", exist_ok=True)
+    open("results/loss", "w").write(f"first {me}")
+    print("up")
+    time.sleep(600)
+""")
+
+
+def test_the_checkout_can_be_reached_beside_a_run_and_its_outputs_and_logs_come_back(user, pod):
+    user.write("app/requirements.txt", "tiny")
+    user.write("app/job.py", WRITING)
+    here = {"cwd": user.repo / "app"}
+    assert "has no checkout here" in user.podplay("exec", "--in-project", "--", "true", code=1).err
+    assert "inside the job's working folder" in user.podplay("run", "app/job.py", "--output", "../x", code=2).err
+    launch = user.podplay("run", "app/job.py", "-d", "--output", "results/", "--output", "*.png", "--with", "other")
+    assert "Packages: app/requirements.txt and --with\n" in launch.err
+    run = launch.out.strip()
+    pod.until_all_print(run, "up")
+
+    user.podplay("cp", "--in-project", user.write("../note", "hello"), ":", **here)
+    line = "python -c 'import tiny, other' && cat note > copy && cat copy"
+    assert user.podplay("exec", "--in-project", "--", line, **here).out == "[w0-2] hello\n"
+    user.podplay("cp", "--in-project", "-w", "1", ":app/copy", "../back")
+    assert (user.folder / "back/worker-1/copy").read_text() == "hello"
+
+    assert f"Logs: podplay-logs/{run}/attempt-1" in user.podplay("cancel").err
+    assert (user.logs() / "worker-2.log").read_text() == "up\n"
+    assert "No worker has *.png" in user.podplay("collect").err
+    assert (user.logs() / "worker-1/workdir/results/loss").read_text() == "first 1"
+
+    (loss,) = pod[1].root.glob("projects/*/*/tree/app/results/loss")
+    loss.write_text("a later run's")
+    user.podplay("collect", run)
+    assert (user.repo / "podplay-logs" / run / "attempt-1/worker-1/workdir/results/loss").read_text() == "first 1"
+
+
+def test_down_says_what_goes_with_the_checkout(customer, cloud):
+    cloud.add("my-tpu", "v4-8")
+    customer.write("helper.py", "")
+    source = "import helper\nfor name in 'model.ckpt', 'saved.txt': open(name, 'w').write('1234')"
+    customer.start(source, "--output", "saved.txt")
+    eventually(lambda: not any(host.processes() for host in cloud.workers("my-tpu")))
+    asked = customer.podplay("down", "--pod", "my-tpu", code=3).err
+    assert "1 file (4 B): model.ckpt\n" in asked
+    assert "--in-project" in asked
+    assert "1 file (4 B): model.ckpt\n" in customer.podplay("wait", "--down-after").err
+    assert (customer.logs() / "worker-0/workdir/saved.txt").read_text() == "1234"
+    assert not cloud.nodes
