@@ -8,6 +8,7 @@ authors:
   - The podplay authors
 license:
   - MIT
+repository: https://example.org/podplay  # a reserved address, until there is a public one
 tags: [cloud, infrastructure, tpu, jax]
 build_ignore:
   - ".*"

@@ -1,4 +1,4 @@
-"""Writes what repeats the tables in the code: the roles' defaults and argument specs, and the reference pages.
+"""Writes what repeats the tables in the code: the roles' defaults, meta and READMEs, and the reference pages.
 
 `make docs` runs it, and a test fails when a file is out of step.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import settings
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import naming, settings, values
 from podplay._flags import COMMON, FLAGS, LAUNCHER
 from podplay._verbs import VERBS
 
@@ -36,6 +36,41 @@ _ALSO_DOES = {
     "kubernetes": ("uv", "checkout", "venv", "job"),
 }
 _NOTE = "Written by `make docs` from"
+_PRIVATE = ("follow", "verdict")  # as is every task file whose name begins with `_`
+# The variables of an entry point's example.
+_EXAMPLES: dict[str, dict[str, Any]] = {
+    "plan": {"script": "train.py"},
+    "checkout": {"repo": "git@git.example.org:team/model.git", "commit": "v1.4"},
+    "venv": {"commit": "v1.4", "extra": ["tpu"]},
+    "job": {"script": "train.py", "script_args": ["--steps", "1000"], "timeout": "2h"},
+    "host": {"apt": ["htop"], "mounts": [{"path": "/data", "bucket": "gs://my-bucket"}]},
+    "pod": {"pod": "my-tpu", "accelerator_type": "v5e-16", "spot": True},
+    "kubernetes": {"script": "train.py", "commit": "v1.4"},
+    "logs": {"tail": 50},
+    "wait": {"wait_timeout": "2h"},
+    "up": {"pod": "my-tpu", "accelerator_type": "v5e-16"},
+    "down": {"pod": "my-tpu", "yes": True},
+    "exec": {"argv": ["uptime"]},
+    "cp": {"paths": ["data.bin", ":data/"]},
+    "prune": {"older_than": "1d", "yes": True},
+}
+_TEXT, _LIST = {"type": "str"}, {"type": "list", "elements": "str"}
+# For each way to read a value, the narrowest type that refuses nothing which can be read, and what that leaves unsaid.
+# An empty value means the default, as after `lookup('env', ...)`, and Ansible's `bool`, `int` and `choices` refuse it.
+_TYPES: dict[Any, tuple[dict[str, str], str]] = {
+    values.exact: (_TEXT, ""),
+    values.text: (_TEXT, ""),
+    naming.name: (_TEXT, ""),
+    values.seconds: (_TEXT, "Seconds, or a time such as 15m or 2h."),
+    values.texts: (_LIST, ""),
+    values.names: (_LIST, ""),
+    values.numbers: (_LIST, ""),
+    values.flag: ({"type": "raw"}, "True, false or empty."),
+    values.count: ({"type": "raw"}, "A whole number, or empty."),
+    values.words: ({"type": "raw"}, "A list, or a string that is split as by a shell."),
+    values.pairs: ({"type": "raw"}, "A mapping, or a list of NAME=VALUE."),
+    values.mappings: ({"type": "raw"}, "A list of mappings, or one."),
+}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -46,25 +81,103 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _yaml(value: Any) -> str:
-    return f"---\n# {_NOTE} plugin_utils/model/settings.py.\n" + yaml.dump(
-        value, Dumper=_Dumper, sort_keys=False, width=100
-    )
+_Dumper.add_representer(
+    str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+)
+
+
+def _dump(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=100)
+
+
+def _yaml(value: Any, source: str = "plugin_utils/model/settings.py") -> str:
+    return f"---\n# {_NOTE} {source}.\n{_dump(value)}"
+
+
+def _default(setting: settings.Setting[Any]) -> str:
+    return "" if setting.default in (None, [], {}) else json.dumps(setting.default).strip('"')
 
 
 def _option(setting: settings.Setting[Any]) -> dict[str, Any]:
-    # The stages read and check each value themselves, and take more spellings than a stricter type here would.
-    option = {"description": setting.about, "type": "raw"}
-    return option if setting.default is None else {**option, "default": setting.default}
+    """It has no `default`, which Ansible would not apply, and with which it would refuse a null."""
+    kind, shape = _TYPES[setting.read]
+    choices = f"One of {', '.join(setting.choices)}." if setting.choices else ""
+    default = f"By default {_default(setting)}." if _default(setting) else ""
+    return {"description": " ".join(filter(None, [setting.about, shape, choices, default])), **kind}
 
 
-def _role_files(role: str, about: str) -> dict[str, str]:
-    own = [setting for setting in settings.table() if setting.role == role]
-    used = [setting for setting in settings.table() if setting.role in (role, "plan", *_ALSO_DOES.get(role, ()))]
+def entry_points(role: str) -> list[str]:
+    """Those besides `main`. Each is named after its verb."""
+    names = (path.stem for path in (ROOT / "roles" / role / "tasks").glob("*.yml"))
+    return sorted(name for name in names if name[0] != "_" and name not in ("main", *_PRIVATE))
+
+
+def _example(role: str, entry: str) -> str:
+    variables = _EXAMPLES.get(role if entry == "main" else entry, {})
+    task = {
+        "name": ROLES[role] if entry == "main" else VERBS[entry].help.split(". ")[0].rstrip("."),
+        "ansible.builtin.import_role": {"name": f"podplay.tpu.{role}"}
+        | ({} if entry == "main" else {"tasks_from": entry}),
+    }
+    return _dump(
+        [task | ({"vars": {f"podplay_{name}": value for name, value in variables.items()}} if variables else {})]
+    )
+
+
+def _shown_entry(role: str, entry: str) -> str:
+    return "exec" if (role, entry) == ("workers", "main") else entry  # which has no work of its own
+
+
+def _spec(role: str, entry: str) -> dict[str, Any]:
+    if entry == "main":
+        about, roles = ROLES[role], (role, "plan", *_ALSO_DOES.get(role, ()))
+        used = [setting for setting in settings.table() if setting.role in roles]
+    else:  # Ansible renders every variable that is listed, and one for another verb may be undefined here
+        verb = VERBS[entry]
+        about, names = verb.help.rstrip("."), {*COMMON.split(), *verb.flags.split(), verb.first, verb.rest}
+        used = [setting for setting in settings.table() if setting.name in names]
     options = {f"podplay_{setting.name}": _option(setting) for setting in used}
+    return {"short_description": about, "examples": _example(role, _shown_entry(role, entry)), "options": options}
+
+
+def _readme(role: str) -> str:
+    lines = [f"# podplay.tpu.{role}", f"<!-- {_NOTE} tools/reference.py. -->", "", f"{ROLES[role]}.", ""]
+    lines += ["```yaml", _example(role, _shown_entry(role, "main")).rstrip(), "```", ""]
+    if entries := entry_points(role):
+        lines += [
+            "| `tasks_from` | Does |",
+            "|---|---|",
+            *(f"| `{name}` | {VERBS[name].help} |" for name in entries),
+            "",
+        ]
+    lines += [
+        f"`ansible-doc -t role podplay.tpu.{role}` lists its variables. See also",
+        "[podplay in your own Ansible](../../docs/ops.md).",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _meta(role: str) -> dict[str, Any]:
+    galaxy, runtime = (yaml.safe_load((ROOT / name).read_text()) for name in ("galaxy.yml", "meta/runtime.yml"))
+    about = {"author": galaxy["authors"][0], "description": ROLES[role], "license": galaxy["license"][0]}
+    return {"galaxy_info": {**about, "min_ansible_version": runtime["requires_ansible"].removeprefix(">=")}}
+
+
+def _no_main(role: str) -> list[dict[str, Any]]:
+    message = f"The role podplay.tpu.{role} needs `tasks_from`, with one of: {', '.join(entry_points(role))}."
+    return [{"name": "Ask for an entry point", "ansible.builtin.fail": {"msg": message}, "tags": [f"podplay_{role}"]}]
+
+
+def _role_files(role: str) -> dict[str, str]:
+    own = [setting for setting in settings.table() if setting.role == role]
     defaults = {f"podplay_{setting.name}": setting.default for setting in own if setting.default is not None}
-    spec = {"argument_specs": {"main": {"short_description": about, "options": options}}}
-    return {f"roles/{role}/meta/argument_specs.yml": _yaml(spec), f"roles/{role}/defaults/main.yml": _yaml(defaults)}
+    specs = {entry: _spec(role, entry) for entry in ("main", *entry_points(role))}
+    return {
+        f"roles/{role}/README.md": _readme(role),
+        f"roles/{role}/defaults/main.yml": _yaml(defaults),
+        f"roles/{role}/meta/argument_specs.yml": _yaml({"argument_specs": specs}),
+        f"roles/{role}/meta/main.yml": _yaml(_meta(role), "galaxy.yml"),
+    }
 
 
 def _variables() -> str:
@@ -85,7 +198,7 @@ def _variables() -> str:
         lines += ["", f"## Role `{role}`", "", f"{about}.", "", "| Variable | Default | Meaning |", "|---|---|---|"]
         for setting in settings.table():
             if setting.role == role:
-                default = "" if setting.default in (None, [], {}) else f"`{json.dumps(setting.default).strip(chr(34))}`"
+                default = _default(setting) and f"`{_default(setting)}`"
                 choices = f" One of {', '.join(f'`{each}`' for each in setting.choices)}." if setting.choices else ""
                 lines.append(f"| `podplay_{setting.name}` | {default} | {setting.about}{choices} |")
     return "\n".join(lines) + "\n"
@@ -129,8 +242,9 @@ def _verbs() -> str:
 
 def files() -> dict[str, str]:
     found = {"docs/variables.md": _variables(), "docs/verbs.md": _verbs()}
-    for role, about in ROLES.items():
-        found.update(_role_files(role, about))
+    found["roles/workers/tasks/main.yml"] = _yaml(_no_main("workers"), "the names of the files beside it")
+    for role in ROLES:
+        found.update(_role_files(role))
     return found
 
 

@@ -1,4 +1,10 @@
+import json
+
+import pytest
+import yaml
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import settings
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from podplay._flags import FLAGS, LAUNCHER
 from podplay._verbs import VERBS
 
@@ -9,6 +15,51 @@ from tools import reference
 def test_the_reference_and_the_roles_specs_are_in_step_with_the_code():
     stale = [name for name, content in reference.files().items() if (ROOT / name).read_text() != content]
     assert not stale, "Run `make docs`."
+
+
+def specs(role):
+    return yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())["argument_specs"]
+
+
+def test_a_spec_refuses_no_value_that_can_be_read_and_shows_none_that_it_refuses():
+    options = {name: option for role in reference.ROLES for name, option in specs(role)["main"]["options"].items()}
+    given = [
+        None,
+        "",
+        True,
+        0,
+        3,
+        1.5,
+        " Yes ",
+        "7",
+        "15m",
+        "a b",
+        "A=b c,d",
+        [],
+        [1, "a"],
+        ["A=b"],
+        {},
+        {"k": "hunter2"},
+    ]
+    refused = set()
+    for setting in settings.table():
+        name = f"podplay_{setting.name}"
+        for value in [*given, [{"k": "hunter2"}], *setting.choices]:
+            if errors := ArgumentSpecValidator({name: options[name]}).validate({name: value}).error_messages:
+                refused.add(name)
+                assert "hunter2" not in json.dumps(errors)
+                with pytest.raises(PodplayError):
+                    getattr(settings.Settings({setting.name: value}.get, {}, {}), setting.attribute)
+    assert "podplay_apt" in refused
+
+
+def test_every_entry_point_has_an_example_that_gives_only_its_own_variables():
+    assert {"main", "exec", "cp"} <= specs("workers").keys()
+    assert not {"_step", "follow", "verdict"} & specs("job").keys()
+    for role in reference.ROLES:
+        for spec in specs(role).values():
+            (task,) = yaml.safe_load(spec["examples"])
+            assert not ArgumentSpecValidator(spec["options"]).validate(task.get("vars", {})).error_messages
 
 
 def test_every_flag_is_a_variable_and_every_verb_a_playbook():

@@ -3,324 +3,319 @@
 argument_specs:
   main:
     short_description: Runs the job as a Kubernetes Job, with the variables of the roles above
+    examples: |
+      - name: Runs the job as a Kubernetes Job, with the variables of the roles above
+        ansible.builtin.import_role:
+          name: podplay.tpu.kubernetes
+        vars:
+          podplay_script: train.py
+          podplay_commit: v1.4
     options:
       podplay_pod:
         description: The pod to use, when the inventory has several.
-        type: raw
+        type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory.'
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
+          or empty. By default false.'
         type: raw
-        default: false
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
-        type: raw
+        type: str
       podplay_project:
         description: The pod's Google Cloud project.
-        type: raw
+        type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
-        type: raw
+        type: str
       podplay_platform:
-        description: What the workers compute on.
-        type: raw
-        default: tpu
+        description: What the workers compute on. One of tpu, gpu, cpu. By default tpu.
+        type: str
       podplay_root:
-        description: A worker's folder for code, environments and runs.
-        type: raw
-        default: ~/.podplay
+        description: A worker's folder for code, environments and runs. By default ~/.podplay.
+        type: str
       podplay_address:
         description: Where other workers reach this one. By default its internal or SSH address.
-        type: raw
+        type: str
       podplay_claim_dir:
         description: 'Where claims lie: /tmp/podplay-claims, or under the root on CPU workers.'
-        type: raw
+        type: str
       podplay_devices:
         description: 'Patterns of the chips'' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.'
-        type: raw
+        type: list
+        elements: str
       podplay_lock_file:
-        description: libtpu's lock file.
-        type: raw
-        default: /tmp/libtpu_lockfile
+        description: libtpu's lock file. By default /tmp/libtpu_lockfile.
+        type: str
       podplay_driver_logs:
-        description: libtpu's log folder.
-        type: raw
-        default: /tmp/tpu_logs
+        description: libtpu's log folder. By default /tmp/tpu_logs.
+        type: str
       podplay_ssh_timeout:
-        description: How long a new cloud pod or a new key may take to let SSH in.
-        type: raw
-        default: 300.0
+        description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
+          such as 15m or 2h. By default 300.0.
+        type: str
       podplay_script:
         description: The Python script to run.
-        type: raw
+        type: str
       podplay_module:
         description: A module to run, as `python -m` does, in place of a script.
-        type: raw
+        type: str
       podplay_command:
         description: A program or shell line to run in place of a script.
-        type: raw
+        type: str
       podplay_script_args:
-        description: 'The arguments: a list, or a string split as by a shell.'
+        description: 'The arguments: a list, or a string split as by a shell. A list, or a string that
+          is split as by a shell.'
         type: raw
-        default: []
       podplay_config:
         description: A file in the pinned code, passed on as `--config FILE`.
-        type: raw
+        type: str
       podplay_project_dir:
         description: A folder of the repository in which to look for the script.
-        type: raw
+        type: str
       podplay_env:
-        description: Variables for the job. They are kept in the run's record.
+        description: Variables for the job. They are kept in the run's record. A mapping, or a list of
+          NAME=VALUE.
         type: raw
-        default: {}
       podplay_env_file:
         description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
-        type: raw
+        type: str
       podplay_secret:
         description: Names of secrets to mask, from the controller's environment or the env file.
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_secrets:
-        description: Secrets by name, for values from Ansible Vault.
+        description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
         type: raw
-        default: {}
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker.
+        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. True, false
+          or empty. By default false.
         type: raw
-        default: false
       podplay_replace:
-        description: Cancel one's own running job first.
+        description: Cancel one's own running job first. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_force:
-        description: Also end what belongs to someone else.
+        description: Also end what belongs to someone else. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_dry_run:
-        description: Say what would be done, and do nothing.
+        description: Say what would be done, and do nothing. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_json:
-        description: Print the result as JSON.
+        description: Print the result as JSON. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_yes:
-        description: Take every question as answered with yes.
+        description: Take every question as answered with yes. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_uv_version:
-        description: The version of uv. Any other needs `podplay_uv_sha256`.
-        type: raw
-        default: 0.13.15
+        description: The version of uv. Any other needs `podplay_uv_sha256`. By default 0.13.15.
+        type: str
       podplay_uv_sha256:
-        description: SHA-256 of uv's wheel by system, such as Linux-x86_64.
+        description: SHA-256 of uv's wheel by system, such as Linux-x86_64. A mapping, or a list of NAME=VALUE.
         type: raw
-        default: {}
       podplay_uv_mirror:
         description: A package index, or a folder on the controller, that has uv's wheels.
-        type: raw
+        type: str
       podplay_uv_path:
         description: A uv that the workers already have. Nothing is installed then.
-        type: raw
+        type: str
       podplay_repo:
         description: A path or URL. By default the repository of the current folder.
-        type: raw
+        type: str
       podplay_commit:
         description: A hash, tag or branch. By default the tree as you see it.
-        type: raw
+        type: str
       podplay_include:
         description: Ignored files, folders or patterns to send as well.
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_fetch:
-        description: Where workers get pushed code.
-        type: raw
-        default: controller
+        description: Where workers get pushed code. One of controller, origin. By default controller.
+        type: str
       podplay_python:
         description: 'The job''s Python: a version, or a path on the workers.'
-        type: raw
+        type: str
       podplay_requirements:
         description: The project file that names the packages. By default the nearest one.
-        type: raw
+        type: str
       podplay_with:
         description: More packages to install, beside the project's.
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_extra:
         description: The project's extras to install.
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_group:
         description: The project's dependency groups to install.
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_uv_args:
-        description: More arguments for uv, when it resolves and when it installs.
+        description: More arguments for uv, when it resolves and when it installs. A list, or a string
+          that is split as by a shell.
         type: raw
-        default: []
       podplay_uv_env:
-        description: Variables for uv, such as UV_DEFAULT_INDEX. Not recorded.
+        description: Variables for uv, such as UV_DEFAULT_INDEX. Not recorded. A mapping, or a list of
+          NAME=VALUE.
         type: raw
-        default: {}
       podplay_post_install:
         description: Shell lines to run once in each new environment.
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_detach:
-        description: Return the run's id as soon as it has started.
+        description: Return the run's id as soon as it has started. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_cancel_on_abort:
-        description: Cancel the run if the play that follows it is interrupted.
+        description: Cancel the run if the play that follows it is interrupted. True, false or empty.
+          By default false.
         type: raw
-        default: false
       podplay_name:
         description: A name for the run, which then does wherever its id does.
-        type: raw
+        type: str
       podplay_run:
         description: The id or name of the run to act on. By default the owner's latest.
+        type: str
+      podplay_rerun_args:
+        description: 'For `rerun`: arguments in place of the earlier run''s. A list, or a string that
+          is split as by a shell.'
         type: raw
       podplay_other_run:
         description: 'For `diff`: the run to compare with. By default the tree.'
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_runs_state:
         description: 'For `runs`: only those in these states.'
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_runs_owner:
         description: 'For `runs`: only this owner''s.'
-        type: raw
+        type: str
       podplay_runs_last:
-        description: 'For `runs`: only so many of the latest.'
+        description: 'For `runs`: only so many of the latest. A whole number, or empty.'
         type: raw
       podplay_all_projects:
-        description: 'For `runs`: those of every project.'
+        description: 'For `runs`: those of every project. True, false or empty. By default false.'
         type: raw
-        default: false
       podplay_output:
         description: Files or folders in the working folder to collect as well.
-        type: raw
-        default: []
+        type: list
+        elements: str
       podplay_no_compile_cache:
-        description: Keep no cache of JAX's compiled programs on the workers.
+        description: Keep no cache of JAX's compiled programs on the workers. True, false or empty. By
+          default false.
         type: raw
-        default: false
       podplay_compile_cache_size:
-        description: The megabytes that a worker's compile cache may take.
+        description: The megabytes that a worker's compile cache may take. A whole number, or empty. By
+          default 10000.
         type: raw
-        default: 10000
       podplay_logs_dir:
-        description: Where logs land on the controller.
-        type: raw
-        default: podplay-logs
+        description: Where logs land on the controller. By default podplay-logs.
+        type: str
       podplay_timeout:
-        description: The longest that a run may last.
-        type: raw
+        description: The longest that a run may last. Seconds, or a time such as 15m or 2h.
+        type: str
       podplay_stall_timeout:
-        description: End a run in which no worker has printed for this long.
-        type: raw
+        description: End a run in which no worker has printed for this long. Seconds, or a time such as
+          15m or 2h.
+        type: str
       podplay_grace:
-        description: Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s.
-        type: raw
+        description: Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s. Seconds,
+          or a time such as 15m or 2h.
+        type: str
       podplay_failure_grace:
-        description: Time from a failure to KILL.
-        type: raw
-        default: 5.0
+        description: Time from a failure to KILL. Seconds, or a time such as 15m or 2h. By default 5.0.
+        type: str
       podplay_heartbeat_timeout:
-        description: The silence after which a worker counts as lost.
-        type: raw
-        default: 60.0
+        description: The silence after which a worker counts as lost. Seconds, or a time such as 15m or
+          2h. By default 60.0.
+        type: str
       podplay_reconnect_timeout:
-        description: How long following keeps trying when no worker answers.
-        type: raw
-        default: 300.0
+        description: How long following keeps trying when no worker answers. Seconds, or a time such as
+          15m or 2h. By default 300.0.
+        type: str
       podplay_wait_timeout:
-        description: How long `wait` waits. The run goes on.
-        type: raw
+        description: How long `wait` waits. The run goes on. Seconds, or a time such as 15m or 2h.
+        type: str
       podplay_min_disk:
-        description: The free megabytes that a worker needs for a start.
+        description: The free megabytes that a worker needs for a start. A whole number, or empty. By
+          default 500.
         type: raw
-        default: 500
       podplay_channel_port:
-        description: The supervisors' port on worker 0. 0 takes any that is free.
+        description: The supervisors' port on worker 0. 0 takes any that is free. A whole number, or empty.
+          By default 0.
         type: raw
-        default: 0
       podplay_coordinator:
-        description: The worker with JAX's coordinator, where podplay supplies the peers.
+        description: The worker with JAX's coordinator, where podplay supplies the peers. A whole number,
+          or empty. By default 0.
         type: raw
-        default: 0
       podplay_coordinator_port:
-        description: That coordinator's port. 0 takes any that is free.
+        description: That coordinator's port. 0 takes any that is free. A whole number, or empty. By default
+          0.
         type: raw
-        default: 0
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all.'
-        type: raw
-        default: all
+        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        type: list
+        elements: str
       podplay_process:
         description: The JAX processes whose logs to show.
-        type: raw
+        type: list
+        elements: str
       podplay_follow:
-        description: Keep showing logs until the run ends.
+        description: Keep showing logs until the run ends. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_tail:
-        description: Show only so many last lines of each log.
+        description: Show only so many last lines of each log. A whole number, or empty.
         type: raw
       podplay_all:
-        description: Show the history of runs.
+        description: Show the history of runs. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_chips_per_process:
-        description: Split each worker into processes of so many chips or GPUs.
+        description: Split each worker into processes of so many chips or GPUs. A whole number, or empty.
         type: raw
       podplay_independent:
-        description: Make the processes separate jobs, which do not stop each other.
+        description: Make the processes separate jobs, which do not stop each other. True, false or empty.
+          By default false.
         type: raw
-        default: false
       podplay_chips:
         description: The chips of a single-host TPU to use, such as 0,1.
-        type: raw
+        type: list
+        elements: str
       podplay_framework:
-        description: By default told from the project's packages.
-        type: raw
+        description: By default told from the project's packages. One of jax, torch-xla.
+        type: str
       podplay_gpus:
-        description: The GPUs of each worker. By default nvidia-smi is asked.
+        description: The GPUs of each worker. By default nvidia-smi is asked. A whole number, or empty.
         type: raw
       podplay_image:
         description: A container image to run in, in place of an environment.
-        type: raw
+        type: str
       podplay_engine:
-        description: The container engine and its options. By default docker, else podman.
+        description: The container engine and its options. By default docker, else podman. A list, or
+          a string that is split as by a shell.
         type: raw
       podplay_container_args:
-        description: More arguments for the engine's `run`, such as volumes.
+        description: More arguments for the engine's `run`, such as volumes. A list, or a string that
+          is split as by a shell.
         type: raw
-        default: []
       podplay_profile:
-        description: Let `profile` capture from this run.
+        description: Let `profile` capture from this run. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_seconds:
-        description: How long `profile` captures. With 0 it only gathers traces.
-        type: raw
-        default: 5.0
+        description: How long `profile` captures. With 0 it only gathers traces. Seconds, or a time such
+          as 15m or 2h. By default 5.0.
+        type: str
       podplay_view:
-        description: Open the traces in XProf.
+        description: Open the traces in XProf. True, false or empty. By default false.
         type: raw
-        default: false
       podplay_view_port:
-        description: XProf's port.
+        description: XProf's port. A whole number, or empty. By default 8791.
         type: raw
-        default: 8791
       podplay_recover:
-        description: How many times a preempted run is brought back.
+        description: How many times a preempted run is brought back. A whole number, or empty.
         type: raw
       podplay_preemption_wait:
-        description: How long the API is given to admit a preemption.
-        type: raw
-        default: 60.0
+        description: How long the API is given to admit a preemption. Seconds, or a time such as 15m or
+          2h. By default 60.0.
+        type: str
       podplay_down_after:
-        description: Delete the pod once the run's logs are collected.
+        description: Delete the pod once the run's logs are collected. True, false or empty. By default
+          false.
         type: raw
-        default: false
