@@ -9,7 +9,8 @@ PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=fake
 	unshare=util-linux gpg=gpg gpg-agent=gpg-agent systemd-analyze=systemd mkfs.ext4=e2fsprogs /usr/bin/python3=python3
 DEPENDS := pyproject.toml constraints.txt
 
-.PHONY: run test test-extra test-versions bench faults lint docs
+.PHONY: run test test-extra test-versions test-newest test-oldest-ansible test-oldest-workers bench faults lint \
+	check-collection docs
 
 run: .venv/.run
 	PODPLAY_HOME="$(CURDIR)/.podplay" UV_CACHE_DIR="$(CURDIR)/.podplay/uv-cache" ANSIBLE_CONFIG="$(CURDIR)/ansible.cfg" \
@@ -24,11 +25,16 @@ test-extra: .venv/.extra $(WHEELS)/.complete .tools/kubernetes/bin/kube-apiserve
 	tools/install-debian $(PROGRAMS) podman=podman runc=runc catatonit=catatonit openssl=openssl
 	"$(BIN)/python" -m pytest -n 3 --dist loadfile tests/extra $(ARGS)
 
-# `make test` has the oldest ansible-core that we support. This repeats it with the newest Ansible and JAX, and then with
-# workers that have the oldest Python and so an old JAX.
-test-versions: .tools/newest/.complete .tools/oldest/.complete
+# These repeat `make test` with other versions.
+test-versions: test-newest test-oldest-ansible test-oldest-workers
+
+test-newest test-oldest-ansible: test-%: .tools/%/.complete
 	tools/install-debian $(PROGRAMS)
-	.tools/newest/bin/python -m pytest -n 3 --ignore tests/extra $(ARGS)
+	.tools/$*/bin/python -m pytest -n 3 --ignore tests/extra $(ARGS)
+
+# The oldest Python on the workers, and so an old JAX.
+test-oldest-workers: .tools/oldest/.complete
+	tools/install-debian $(PROGRAMS)
 	PODPLAY_TEST_WORKER_PYTHON="$(CURDIR)/.tools/oldest/bin/python" "$(BIN)/python" -m pytest -n 3 --ignore tests/extra $(ARGS)
 
 bench faults: .tools/bench/.complete $(WHEELS)/.complete
@@ -41,6 +47,9 @@ lint: .venv/.dev
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache --no-logo
 	PATH="$(BIN):$$PATH" ANSIBLE_INVENTORY=tests/lint-inventory.ini ansible-lint --offline
+
+check-collection: .tools/galaxy/.complete
+	PATH="$(CURDIR)/.tools/galaxy/bin:$$PATH" tools/check-collection
 
 docs: .venv/.dev
 	"$(BIN)/python" tools/reference.py
@@ -74,6 +83,18 @@ $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 	.tools/newest-python/bin/python -m venv $(@D)
 	$(@D)/bin/python -m pip --quiet install -c constraints-newest.txt -e '.[test]'
 	$(@D)/bin/python -m pip --quiet download -c constraints-newest.txt --dest $(WHEELS) . jax hatchling editables
+	touch $@
+
+.tools/oldest-ansible/.complete: $(DEPENDS) constraints-oldest.txt $(WHEELS)/.complete
+	$(PYTHON) -m venv $(@D)
+	grep -v -e '^ansible-core=' -e '^resolvelib=' constraints.txt | cat - constraints-oldest.txt >$(@D)/constraints.txt
+	$(@D)/bin/python -m pip --quiet install -c $(@D)/constraints.txt -e '.[test]'
+	touch $@
+
+# Apart, as galaxy-importer needs older versions of some of our tools.
+.tools/galaxy/.complete: constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip --quiet install galaxy-importer==0.4.44 $$(grep '^ansible-core=' constraints.txt)
 	touch $@
 
 .tools/oldest/.complete: $(WHEELS)/.complete
