@@ -59,14 +59,18 @@ def display_with(to_stderr: bool, header: str | None) -> None:
     _to_stderr, _header = to_stderr, header
 
 
-def _display(text: str) -> None:
+def _may_display() -> bool:
+    """Shows the header, if it is still owed."""
     global _header
-    if _silent:
-        return
-    if _header:
-        Display().display(f"\n{_header} ".ljust(80, "*"), stderr=_to_stderr)
+    if _header and not _silent:
+        Display().display(f"\n{_header} ".ljust(81, "*"), stderr=_to_stderr)
         _header = None
-    Display().display(text, stderr=_to_stderr)
+    return not _silent
+
+
+def _display(text: str) -> None:
+    if _may_display():
+        Display().display(text, stderr=_to_stderr)
 
 
 def _clean(text: str) -> str:
@@ -94,7 +98,7 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    if not send(warning=_clean(text)) and not _silent:
+    if not send(warning=_clean(text)) and _may_display():
         Display().warning(_clean(text))
 
 
