@@ -30,7 +30,7 @@ def adapt(boot: Any, jax: Any) -> None:
     with _hook(boot, jax, implicit and join["count"] > 1, alone):
         private.replace("open_backends", _watched(boot, jax, private.get("open_backends"), implicit))
     with boot.optional("JAX may have other CPU devices than the pod's shape calls for"):
-        _set_up_cpu(jax, bool(join and join["count"] > 1))
+        _give_cpu_devices(jax)
     with boot.optional(boot.load("deaf").LOSS):
         boot.load("deaf").adapt(boot)
     if boot.config.get("compile_cache"):
@@ -42,12 +42,15 @@ def _cpu_settings(jax: Any) -> dict[str, Any]:
     return dict(getattr(getattr(jax, "config", None), "values", {}))
 
 
-def _set_up_cpu(jax: Any, has_peers: bool) -> None:
-    """JAX 0.5 reads neither of these from the environment, and has no collectives unless it is told to."""
-    settings, devices = _cpu_settings(jax), os.environ.get("JAX_NUM_CPU_DEVICES")
-    if devices and settings.get("jax_num_cpu_devices") == -1:
+def _give_cpu_devices(jax: Any) -> None:
+    """JAX 0.5 does not read the variable."""
+    if (devices := os.environ.get("JAX_NUM_CPU_DEVICES")) and _cpu_settings(jax).get("jax_num_cpu_devices") == -1:
         jax.config.update("jax_num_cpu_devices", int(devices))
-    if has_peers and settings.get("jax_cpu_collectives_implementation", "") in (None, "none"):
+
+
+def _give_cpu_collectives(jax: Any) -> None:
+    """JAX 0.5 has none unless it is told to, and can have them only once it has joined its peers."""
+    if _cpu_settings(jax).get("jax_cpu_collectives_implementation", "") in (None, "none"):
         chosen = os.environ.get("JAX_CPU_COLLECTIVES_IMPLEMENTATION", "gloo")
         jax.config.update("jax_cpu_collectives_implementation", chosen)
 
@@ -89,6 +92,9 @@ def _watched(boot: Any, jax: Any, open_backends: Any, implicit: bool) -> Any:
         with opening:
             if implicit and not boot.load("jax_private").joined():
                 _join_unasked(boot, jax)
+            if implicit and not opened:
+                with boot.optional("Collectives on the CPU may fail"):
+                    _give_cpu_collectives(jax)
             found = open_backends(*args, **kwargs)
             if not opened:
                 opened = True
