@@ -9,12 +9,18 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import shutil
+import threading
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 LOSS = "Compiled programs are not kept for the next run"
 FOLDER = "compile-cache"  # in the worker's root
+# On many Intel CPUs, XLA takes two hints to its compiler for features that the host lacks: openxla/xla#44565.
+_FALSE_ALARM = re.compile(rb"cpu_aot_loader.*Target machine feature \+prefer-no-(gather|scatter) ")
+_filtering = threading.Lock()
 
 
 def _checksum(value: bytes) -> bytes:
@@ -76,6 +82,31 @@ class Cache:
         return True
 
 
+@contextlib.contextmanager
+def without_false_alarms() -> Iterator[None]:
+    """Passes on all else that is written to standard error meanwhile, and later by a process that inherits it."""
+
+    def pass_on() -> None:
+        with contextlib.suppress(OSError), open(reader, "rb") as lines, open(onward, "wb") as log:
+            for line in lines:
+                if not _FALSE_ALARM.search(line):
+                    log.write(line)
+                    log.flush()
+
+    with _filtering:
+        (reader, writer), onward, usual = os.pipe(), os.dup(2), os.dup(2)
+        thread = threading.Thread(target=pass_on, daemon=True)
+        thread.start()
+        os.dup2(writer, 2)
+        os.close(writer)
+        try:
+            yield
+        finally:
+            os.dup2(usual, 2)
+            os.close(usual)
+            thread.join(1)
+
+
 def adapt(boot: Any, jax: Any) -> None:
     private, usual = boot.load("jax_private"), boot.config["compile_cache"] * 1_000_000
     root = boot.config["control"].rsplit(os.sep, 4)[0]  # ROOT/runs/RUN/ATTEMPT/control
@@ -99,7 +130,9 @@ def adapt(boot: Any, jax: Any) -> None:
         def either(*args: Any, **kwargs: Any) -> Any:
             if is_ours():
                 try:
-                    result = ours(*args, **kwargs)
+                    loads_on_cpu = real is read and any(getattr(each, "platform", "") == "cpu" for each in args)
+                    with without_false_alarms() if loads_on_cpu else contextlib.nullcontext():
+                        result = ours(*args, **kwargs)
                     if not cache.problem:
                         return result
                 except Exception as error:

@@ -35,7 +35,12 @@ def test_the_least_used_make_room_and_a_spoilt_entry_is_a_miss(tmp_path):
 def test_any_process_writes_entries_heal_in_silence_and_the_scripts_own_settings_win(with_jax):
     source = """
     jax._src.distributed.global_state.process_id = 1
-    assert (hit(), hit()) == (False, True)
+    assert not hit()
+    unpack = jax._src.compilation_cache.decompress_executable
+    alarm = b"E1 cpu_aot_loader.cc:195] Loading XLA:CPU AOT result. Target machine feature +prefer-no-gather is not"
+    jax._src.compilation_cache.decompress_executable = lambda data: (os.write(2, alarm + b"\\nreal"), unpack(data))[1]
+    assert hit()
+    jax._src.compilation_cache.decompress_executable = unpack
     (entry,) = pathlib.Path("compile-cache").iterdir()
     for spoilt in (entry.read_bytes()[:99], sys.modules["zlib"].crc32(b"junk").to_bytes(4, "big") + b"junk"):
         entry.write_bytes(spoilt)
@@ -56,7 +61,7 @@ def test_any_process_writes_entries_heal_in_silence_and_the_scripts_own_settings
     """
     imports = "    import jax.experimental.compilation_cache.compilation_cache\n"
     with_jax.run(COUNTING + imports + source, env=ENV, compile_cache=10)
-    assert (with_jax.log, with_jax.entry["exit_code"]) == ("", 0)
+    assert (with_jax.log, with_jax.entry["exit_code"]) == ("real", 0)
 
 
 def test_a_cache_that_cannot_be_written_is_named_once_and_harms_nobody(with_jax):
