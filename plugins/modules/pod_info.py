@@ -9,6 +9,12 @@ author: The podplay authors
 extends_documentation_fragment: [podplay.tpu.cloud]
 options:
   name: {description: Only the pod of this name., type: str}
+  api:
+    description:
+      - Where pods are sought. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
+      - A pod that is named, but is not found in the one, is sought in the other.
+    type: str
+    choices: [tpu, compute, both]
 """
 
 EXAMPLES = """
@@ -22,7 +28,8 @@ RETURN = """
 pods:
   description:
     - Each has C(name), C(project), C(zone), C(state), C(health), C(accelerator_type), C(topology), C(slices), C(tier),
-      C(labels), C(owner), C(created), C(queued_resource), and C(nodes) with their C(name), C(id) and C(workers).
+      C(labels), C(owner), C(created), C(queued_resource), C(api), and C(nodes) with their C(name), C(id) and
+      C(workers).
   type: list
   elements: dict
   returned: success

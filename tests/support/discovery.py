@@ -55,9 +55,9 @@ class Document:
         """With the values in its path."""
         parts = path.split("/")
         for template, method in self._methods.get((verb, path.count("/")), []):
-            if all("{" in ours or ours == theirs for ours, theirs in zip(template.split("/"), parts, strict=True)):
-                if match := re.fullmatch(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/:]+)", template), path):
-                    return method, match.groupdict()
+            near = all("{" in ours or ours == theirs for ours, theirs in zip(template.split("/"), parts, strict=True))
+            if near and (match := re.fullmatch(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/:]+)", template), path)):
+                return method, match.groupdict()
         raise MismatchError(f"There is no method {verb} {path}")
 
     def _check(self, what, part, value):

@@ -7,11 +7,13 @@ import re
 from typing import NotRequired, TypedDict
 
 from ...module_utils.protocol.job import ApiOptions, Whereabouts
+from .errors import PodplayError
 from .inventory import Options
 
 # Dead for good, yet still counted against quota.
 DEAD = ("PREEMPTED", "TERMINATED", "FAILED", "SUSPENDED")
 GOING = ("DELETING", "SUSPENDING")
+OWNER_LABEL = "podplay-owner"
 APIS = ("tpu", "compute", "both")
 
 
@@ -28,6 +30,7 @@ class Slice(TypedDict):
     name: str
     id: str
     workers: list[Addresses]
+    unnumbered: NotRequired[bool]  # their order is a guess until they have been asked for their numbers
 
 
 class PodPlace(TypedDict):
@@ -129,6 +132,19 @@ def label_value(text: str) -> str:
     return re.sub(r"[^a-z0-9_-]", "_", text.lower())[:63]
 
 
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", name):
+        better = re.sub(r"[^a-z0-9]+", "-", name.lower()).lstrip("0123456789-")[:63].strip("-") or "my-tpu"
+        raise PodplayError(
+            f"A pod cannot be called '{name}': use a-z, digits and hyphens, a letter first. Try {better}."
+        )
+
+
+def incarnation(identity: str) -> str:
+    """A slice's id, without the part that tells only the order of its workers."""
+    return identity.partition("_")[0]
+
+
 def api_of(pod: PodPlace) -> str:
     return pod.get("api", "tpu")
 
@@ -154,7 +170,8 @@ def is_usable(pod: PodInfo | None) -> bool:
 def is_same(seen: PodInfo, now: PodInfo) -> bool:
     """Whether a pod is the one that was seen, and not a later one of its name."""
     if seen["nodes"] and now["nodes"]:
-        return bool({node["id"] for node in seen["nodes"]} & {node["id"] for node in now["nodes"]})
+        were, are = ({incarnation(node["id"]) for node in pod["nodes"]} for pod in (seen, now))
+        return bool(were & are)
     if not (seen["created"] and now["created"]):
         return seen["created"] == now["created"]
     # An inventory has a node's time, and its queued resource is older.

@@ -2,23 +2,34 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
+
 from ...module_utils.protocol.job import ApiOptions
 from ..model.cloud import APIS, ChosenApi, PodInfo, Survey
 from ..model.errors import PodplayError
 from ..model.inventory import Options
 from ..output import report
+from .compute import own as compute_own
 from .google import surroundings
+from .routing import Routed
 from .seam import Provider
-from .tpu_api.provider import TpuApi
 
 
-def cloud(options: ApiOptions) -> Provider:
-    return TpuApi(options)
+def cloud(options: ApiOptions, named: Sequence[str] = ()) -> Provider:
+    """The pods in `named` are listed whichever API they belong to."""
+    return Routed(options, named)
+
+
+@functools.cache
+def _own_pod() -> PodInfo | None:
+    own = surroundings.own_pod()
+    return compute_own.corrected(own) if own else None
 
 
 def is_own(pod: PodInfo) -> bool:
     """Whether this machine is one of its workers."""
-    own = surroundings.own_pod()
+    own = _own_pod()
     return own is not None and own["zone"] == pod["zone"] and any(node["name"] == own["name"] for node in pod["nodes"])
 
 
@@ -60,7 +71,9 @@ def survey(options: Options) -> Survey:
     """The pods in an inventory's places. On a worker, unless the options point elsewhere, that worker's own pod."""
     if own := _own_if_meant(options):
         return {"pods": [own], "silent": [], "from_metadata": True}
-    provider = cloud(api_options(options["api_endpoint"], options["api_timeout"], options["api"]))
+    provider = cloud(
+        api_options(options["api_endpoint"], options["api_timeout"], options["api"]), options["pods"] or []
+    )
     found = provider.pods(projects(options), zones(options["zones"]), waiting=False)
     if found.silent:
         report.warn(str(found.unanswered()))
@@ -68,7 +81,7 @@ def survey(options: Options) -> Survey:
 
 
 def _own_if_meant(options: Options) -> PodInfo | None:
-    own = surroundings.own_pod()
+    own = _own_pod()
     if not own or own["slices"] > 1 or options["labels"]:  # metadata tells of no other slice, and of no label
         return None
     pairs = ((options["pods"], own["name"]), (options["zones"], own["zone"]), (options["projects"], own["project"]))

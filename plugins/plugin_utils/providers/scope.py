@@ -50,4 +50,5 @@ def of(target: Target) -> Scope:
         raise PodplayError(
             "podplay_zone or podplay_project names a place that the inventory does not list. Add it there."
         )
-    return Scope(choice.cloud(facts["api"]), facts, [settings.project] if settings.project else listed_projects, zones)
+    provider = choice.cloud(facts["api"], [target.name] if target.name else facts["options"]["pods"] or [])
+    return Scope(provider, facts, [settings.project] if settings.project else listed_projects, zones)

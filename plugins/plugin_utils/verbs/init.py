@@ -32,6 +32,9 @@ def write(path: Path, given: Mapping[str, Any]) -> None:
         content += _line(
             "Without this, every pod in those zones.", "pods", given.get("pod") and [given["pod"]], "[my-tpu]"
         )
+        content += _line(
+            "Where pods are sought: tpu (the Cloud TPU API), compute (Compute Engine) or both.", "api", "both", ""
+        )
         content += _line("What `podplay up` creates.", "accelerator_type", kind, "v4-32")
         content += _line("How SSH gets there: external, internal or iap.", "connect_with", None, "iap")
     content += "\n# Variables such as podplay_spot go beside this file, in group_vars/tpu.yml.\n"

@@ -11,8 +11,16 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choic
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.practice import NAME, Practice
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.seam import Changed
 
+from tests.support.compute_emulator import ComputeEmulator
 from tests.support.emulator import PROJECT, ZONE
 from tests.support.user import ROOT
+
+
+@pytest.fixture
+def cloud(tmp_path, base_env):
+    emulator = ComputeEmulator(tmp_path / "cloud", base_env)
+    yield emulator
+    emulator.close()
 
 
 @pytest.fixture
@@ -31,11 +39,17 @@ def tpu_api(options, cloud):
 
 
 @pytest.fixture
+def compute(options, cloud):
+    cloud.add_group(NAME, "ct4p-hightpu-4t", "2x2x2", 2)
+    return choice.cloud({**options, "api": "compute"})
+
+
+@pytest.fixture
 def practice():
     return Practice("v4-16")
 
 
-@pytest.fixture(params=["tpu_api", "practice"])
+@pytest.fixture(params=["tpu_api", "compute", "practice"])
 def provider(request):
     return request.getfixturevalue(request.param)
 
@@ -91,34 +105,46 @@ def test_a_pod_that_stands_is_introduced_once_and_needs_no_rescue(provider):
         provider.restore({**pod, "name": "other"}, 120, True, pytest.fail)
 
 
-def test_a_cloud_restores_what_was_taken_and_not_what_was_deleted(options, cloud):
+@pytest.mark.parametrize(
+    ("api", "kind", "loss"),
+    [("tpu", "v4-8", "is PREEMPTED"), ("compute", "v6e-16", "is FAILED"), ("compute", "v6e-8", "is gone")],
+)
+def test_a_cloud_restores_what_was_taken_and_not_what_was_deleted(options, cloud, api, kind, loss):
+    def changes():
+        return cloud.changes() + cloud.compute_changes()
+
     cloud.real_workers = False
-    tpu_api = choice.cloud(options)
-    planned = create(tpu_api, "p", pretend=True, accelerator_type="v4-8", tier="spot").pod
-    assert not cloud.changes()
-    changed, before, pod = create(tpu_api, "p", accelerator_type="v4-8", tier="spot")
-    assert (changed, before) == (True, None)
+    provider = choice.cloud({**options, "api": api})
+    planned = create(provider, "p", pretend=True, accelerator_type=kind, tier="spot").pod
+    assert not changes()
+    changed, before, pod = create(provider, "p", accelerator_type=kind, tier="spot")
+    assert (changed, before, pod["api"]) == (True, None, api)
     assert {key for key in pod if planned[key] != pod[key]} == {"created", "nodes"}
 
-    cloud.node("p")["state"] = "PREEMPTED"
-    assert tpu_api.fate(job_on(pod)) == "is PREEMPTED"
-    changes, at_beginning = cloud.changes(), []
-    again = tpu_api.restore(pod, 120, False, lambda: at_beginning.append(cloud.changes()))
-    assert at_beginning == [changes]
+    if api == "tpu":
+        cloud.node("p")["state"] = "PREEMPTED"
+    else:
+        cloud.take_away("p")
+    assert provider.fate(job_on(pod)) == loss
+    earlier, at_beginning = changes(), []
+    again = provider.restore(pod, 120, False, lambda: at_beginning.append(changes()))
+    assert at_beginning == [earlier]
     assert (again["state"], again["tier"], is_same(pod, again)) == ("READY", "spot", False)
-    assert tpu_api.fate(job_on(pod)) == "is gone"
+    assert provider.fate(job_on(pod)) == "is gone"
 
-    tpu_api.delete(again, pretend=True)
-    assert tpu_api.look(pod) == again
-    tpu_api.delete(again)
-    assert tpu_api.look(pod) is None
+    provider.delete(again, pretend=True)
+    assert provider.look(pod) == again
+    provider.delete(again)
+    assert provider.look(pod) is None
+    assert not (cloud.nodes or cloud.things)
     with pytest.raises(PodplayError, match="was deleted with `down`"):
-        tpu_api.restore(pod, 120, True, pytest.fail)
+        provider.restore(pod, 120, True, pytest.fail)
 
 
-def test_a_known_pod_costs_no_import_of_googles_client(tpu_api, options):
-    link = link_to(only_pod(tpu_api))
-    assert tpu_api.introduce(link, may_change=False)
+@pytest.mark.parametrize("provider", ["tpu_api", "compute"], indirect=True)
+def test_a_known_pod_costs_no_import_of_googles_client(provider, options):
+    link = link_to(only_pod(provider))
+    assert provider.introduce(link, may_change=False)
     program = f"""
 import sys
 sys.path.insert(0, {str(ROOT / ".collections")!r})

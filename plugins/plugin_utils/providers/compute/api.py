@@ -1,0 +1,74 @@
+"""Compute Engine v1 as plain REST, since Google's client takes 3 s to import.
+
+A path starts below the project, as in `zones/Z/instances/N`. Links in replies name another host, so none is followed.
+"""
+
+from __future__ import annotations
+
+import uuid
+
+from google.api_core import exceptions
+
+from ....module_utils.protocol.wire import Json
+from ..google import failures
+from ..google.rest import Rest
+from . import errors
+from .pods import last, path_of
+
+
+class Api(Rest):
+    def _ask(self, method: str, path: str, query: dict[str, str], body: Json | None = None) -> Json:
+        url = f"{self.endpoint or 'https://compute.googleapis.com'}/compute/v1/projects/{self.project}/{path}"
+
+        def request() -> Json:
+            reply = self._session.request(
+                method, url, params={**query, "prettyPrint": "false"}, json=body, timeout=self._timeout
+            )
+            if reply.ok:
+                return dict(reply.json())
+            try:
+                reasons = list(reply.json()["error"]["errors"])
+            except (ValueError, LookupError, TypeError):
+                reasons = []
+            if errors.is_rate_limit(reasons):  # which comes as a 403
+                raise exceptions.TooManyRequests("the rate limit is exceeded")
+            raise errors.particular(reply.status_code, reasons, self.project) or exceptions.from_http_response(reply)
+
+        return self._call(request)
+
+    def get(self, path: str, **query: str) -> Json | None:
+        try:
+            return self._ask("GET", path, query)
+        except failures.Missing:
+            return None
+
+    def all(self, scope: str, kind: str, **query: str) -> tuple[list[Json], list[str]]:
+        """What there is in a scope, of which `aggregated` is every one, and the places that did not answer."""
+        found: list[Json] = []
+        silent: set[str] = set()
+        if scope == "aggregated":  # or one dead zone fails the call
+            query["returnPartialSuccess"] = "true"
+        while True:
+            page = self._ask("GET", f"{scope}/{kind}", query)
+            if scope == "aggregated":
+                silent.update(map(last, page.get("unreachables", [])))
+                for place, part in page.get("items", {}).items():
+                    found += part.get(kind, [])
+                    silent.update([last(place)] * (part.get("warning", {}).get("code") == "UNREACHABLE"))
+            else:
+                found += page.get("items", [])
+            if not page.get("nextPageToken"):
+                return found, sorted(silent)
+            query["pageToken"] = page["nextPageToken"]
+
+    def change(self, method: str, path: str, body: Json | None = None, **query: str) -> str:
+        """Returns the path of its operation. Every try carries the same id, so a retry does nothing twice."""
+        operation = self._ask(method, path, {**query, "requestId": str(uuid.uuid4())}, body)
+        return path_of(operation["selfLink"])
+
+    def finished(self, operation: str) -> bool:
+        """Raises if it failed, which the API tells with HTTP 200."""
+        state = self._ask("GET", operation, {})
+        if state["status"] == "DONE" and "error" in state:
+            raise errors.of_work(state.get("httpErrorStatusCode", 400), state["error"].get("errors", []), self.project)
+        return bool(state["status"] == "DONE")

@@ -1,0 +1,240 @@
+"""Brings a pod up. Each step starts from what the cloud says now, so an interrupted one can be repeated."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ....module_utils.protocol.wire import Json
+from ...model.cloud import DEAD, GOING, PodInfo, PodPlace, PodRequest, check_name, is_usable
+from ...model.errors import Exit, PodplayError
+from ...output import report
+from ..google import access, failures
+from ..google.waiting import Waiting
+from ..seam import Changed, Created, NoRoom
+from . import blueprint, errors, listing, parts, pods, removal
+from .blueprint import Blueprint
+from .pods import Found
+
+if TYPE_CHECKING:
+    from .api import Api
+
+
+class _InLine(Waiting):
+    """A pod that is given up on stays in line."""
+
+    def __init__(self, name: str, limit: float | None) -> None:
+        super().__init__(name, limit)
+        self._warning = (
+            f"{name} bills once it has its VMs, whether or not you wait. `podplay down --pod {name}` ends it."
+        )
+        self._warned = False
+
+    def pause(self, state: str) -> None:
+        if state == pods.WAITING and not self._warned:  # now, since Ctrl-C leaves no time to say it
+            report.say(self._warning)
+            self._warned = True
+        try:
+            super().pause(state)
+        except PodplayError as error:
+            raise PodplayError(f"{error}\n{self._warning}", error.code) from None
+
+
+def _find(api: Api, zone: str, name: str) -> Found | None:
+    found = listing.find(api, zone, name)
+    return found if found and found.pod["state"] != pods.LEFT_OVER else None
+
+
+def _locate(api: Api, zones: list[str], name: str) -> Found | None:
+    found = [each for zone in zones if (each := _find(api, zone, name))]
+    return min(found, key=lambda each: each.pod["state"] in DEAD, default=None)
+
+
+def _insert(api: Api, collection: str, body: Json, waiting: Waiting, state: str = "CREATING") -> None:
+    while True:
+        try:
+            return waiting.for_operation(api, api.change("POST", collection, body), state)
+        except failures.Conflict:
+            if api.get(f"{collection}/{body['name']}"):  # an earlier try got through, or another controller's
+                return None
+            waiting.pause(state)  # a part that it needs is not ready yet
+
+
+def _create(api: Api, zone: str, name: str, design: Blueprint, waiting: Waiting) -> None:
+    planned = pods.describe(api.project, zone, name, design["properties"], design["topology"], "CREATING")
+    report.say(f"Creating {name} in {zone} on Compute Engine: {planned['accelerator_type']}, {planned['tier']}.")
+    if not design["properties"]["networkInterfaces"][0].get("accessConfigs"):
+        report.say(failures.NEEDS_NAT)
+    template = blueprint.as_template(design, zone, name) if design["topology"] else {}
+    there = api.get(parts.template(zone, name))
+    if there and there.get("description") != template.get("description"):  # left by a request for something else
+        removal.sweep(api, zone, name, waiting)
+        if template and api.get(parts.template(zone, name)):
+            raise PodplayError(f"The template {there['name']} is in the way. Choose another name.", Exit.NOT_STARTED)
+    if not template:
+        state = pods.WAITING if planned["tier"] == "flex-start" else "CREATING"
+        return _insert(api, f"zones/{zone}/instances", blueprint.as_vm(design, zone, name), waiting, state)
+    _insert(api, "global/instanceTemplates", template, waiting)
+    _insert(api, f"regions/{pods.region_of(zone)}/resourcePolicies", blueprint.as_policy(design, zone, name), waiting)
+    _insert(api, f"zones/{zone}/instanceGroupManagers", blueprint.as_group(design, api.project, zone, name), waiting)
+
+
+def _resize(api: Api, group: Json, size: int, waiting: Waiting) -> None:
+    with contextlib.suppress(failures.Conflict):
+        operation = api.change("POST", f"{pods.path_of(group['selfLink'])}/resize", size=str(size))
+        waiting.for_operation(api, operation, "CREATING" if size else "DELETING")
+
+
+def _until_ready(
+    api: Api, zone: str, name: str, waiting: Waiting, bears: type[PodplayError] | tuple[()] = PodplayError
+) -> Found:
+    """A group never stops trying by itself. An obstacle is waited out if it is of the kind that `bears` names."""
+    refilled, said = False, ""
+    while True:
+        with waiting.asking():
+            found = _find(api, zone, name)
+            if found is None:
+                raise NoRoom(f"{name} vanished while it was being created. Try again.", Exit.NOT_STARTED)
+            state = found.pod["state"]
+            if state == "READY":
+                return found
+            if state in DEAD and (refilled or not found.group):
+                raise NoRoom(f"{name} became {state} before it was ready.", Exit.NOT_STARTED)
+            if found.group and state in DEAD:  # it never heals, and emptying it keeps all that it is made from
+                report.say(f"{name} is {state}, so its VMs are being replaced.")
+                _resize(api, found.group, 0, waiting)
+            elif found.group and state == "STOPPED":
+                _resize(api, found.group, pods.size_of(found), waiting)
+                refilled = True
+            elif found.group and (obstacles := pods.obstacles(found.group)):
+                problem = errors.of_work(400, obstacles, api.project)
+                if not isinstance(problem, bears):
+                    raise NoRoom(str(problem), Exit.NOT_STARTED)
+                shortage = isinstance(problem, errors.NoCapacity)
+                if said != (said := str(obstacles[0].get("code"))):
+                    report.say(f"{name} waits for capacity in {zone}." if shortage else f"{name} waits. {problem}")
+            waiting.pause(state)
+
+
+def _make(api: Api, zones: list[str], name: str, design: Callable[[str], Blueprint], limit: float | None) -> Found:
+    """In the first zone that has room. In the last, and with flex-start, a slice waits for capacity."""
+    waiting, shortages = _InLine(name, limit), []
+    for zone in zones:
+        planned = design(zone)
+        patient = zone == zones[-1] or pods.tier_of(planned["properties"]) == "flex-start"
+        try:
+            _create(api, zone, name, planned, waiting)
+            return _until_ready(api, zone, name, waiting, errors.NoCapacity if patient else ())
+        except NoRoom as error:
+            shortages.append(f"In {zone}: {error}")
+            if (left := listing.find(api, zone, name)) and left.pod["state"] != "READY":
+                try:
+                    removal.delete(api, left.pod, None)
+                except Changed:  # it has come after all
+                    return _until_ready(api, zone, name, waiting)
+            if zone != zones[-1]:
+                report.say(f"{zone} cannot give it, so the next zone is tried.")
+    raise NoRoom("\n".join(shortages), Exit.NOT_STARTED)
+
+
+def _ensure(
+    api: Api, zones: list[str], name: str, design: Callable[[str], Blueprint], limit: float | None, anew: bool = False
+) -> Found:
+    """Returns the pod once it is READY. With `anew`, a dead slice is made from `design` and not from its template."""
+    while found := _locate(api, zones, name):
+        if is_usable(found.pod) or (found.group and not anew):
+            try:
+                return _until_ready(api, found.pod["zone"], name, _InLine(name, limit))
+            except NoRoom:
+                if found.group and _find(api, found.pod["zone"], name):
+                    raise
+                continue
+        report.say(f"{name} is {found.pod['state']}, so it is being replaced.")
+        with contextlib.suppress(Changed):  # another controller was quicker
+            removal.delete(api, found.pod, limit)
+    return _make(api, zones, name, design, limit)
+
+
+def _finish(api: Api, found: Found, labels: dict[str, str], limit: float | None) -> PodInfo:
+    """A template cannot be changed, so labels that came later are put on each VM."""
+    waiting = Waiting(found.pod["name"], limit)
+    operations = [
+        api.change(
+            "POST",
+            f"{pods.path_of(vm['selfLink'])}/setLabels",
+            {"labels": {**vm.get("labels", {}), **labels}, "labelFingerprint": vm["labelFingerprint"]},
+        )
+        for vm in _lacking(found, labels)
+    ]
+    for operation in operations:
+        waiting.for_operation(api, operation, "getting its labels")
+    if operations:
+        found = _until_ready(api, found.pod["zone"], found.pod["name"], waiting)
+    blueprint.save(found.pod, blueprint.of(api, found))
+    return found.pod
+
+
+def _lacking(found: Found, labels: dict[str, str]) -> list[Json]:
+    return [vm for vm in found.vms if not labels.items() <= vm.get("labels", {}).items()]
+
+
+def present(api: Api, zones: list[str], name: str, request: PodRequest, limit: float | None, pretend: bool) -> Created:
+    """Brings a pod up as requested. One that is dead comes back as it was, but for what the request changes."""
+    found = _locate(api, zones, name)
+    if not found:
+        check_name(name)
+    own = blueprint.of(api, found) if found else None
+    differing = blueprint.differences(request, found, own) if found and own else {}
+    before, labels = found.pod if found else None, request["labels"] or {}
+    if request.get("relabel") or not is_usable(before):
+        differing.pop("labels", None)
+    if differing and is_usable(before):
+        rows = "".join(f"\n  {key}: it has {has}, you asked for {wants}" for key, (has, wants) in differing.items())
+        raise PodplayError(
+            f"The pod {name} exists and differs from the request:{rows}\n"
+            "It was left as it is. To replace it, run `podplay down` first.",
+            Exit.NOT_STARTED,
+        )
+    if found and found.pod["state"] == "READY" and not _lacking(found, labels):
+        return Created(False, before, found.pod)
+
+    def design(zone: str) -> Blueprint:
+        if not (found and own):
+            return blueprint.requested(request, zone, {} if pretend else {"ssh-keys": access.metadata_key()})
+        return blueprint.amended(found, own, request, zone) if differing or zone != found.pod["zone"] else own
+
+    zones = sorted(zones, key=lambda zone: not before or zone != before["zone"])
+    planned = design(zones[0])  # a bad request is refused before anything is deleted
+    labels = {**(before["labels"] if before else {}), **labels}
+    if not pretend:
+        return Created(
+            True, before, _finish(api, _ensure(api, zones, name, design, limit, bool(differing)), labels, limit)
+        )
+    if before and is_usable(before):
+        return Created(True, before, {**before, "state": "READY", "labels": labels})
+    model = {**planned["properties"], "labels": {**planned["properties"].get("labels", {}), **labels}}
+    return Created(True, before, pods.describe(api.project, zones[0], name, model, planned["topology"], "READY"))
+
+
+def restore(api: Api, pod: PodPlace, limit: float | None, begun: bool, beginning: Callable[[], None]) -> PodInfo:
+    name, zone, design = pod["name"], pod["zone"], blueprint.load(pod)
+    again = "If it is still wanted, run `podplay up`, then recover again."
+    if design is None:
+        raise PodplayError(
+            f"The pod {name} was deleted with `down`, or this PODPLAY_HOME never saw it. {again}", Exit.NOT_STARTED
+        )
+    found = _find(api, zone, name)
+    state = found.pod["state"] if found else None
+    expires = design["expires"] and datetime.datetime.fromisoformat(design["expires"])
+    if state != "READY" and expires and expires <= datetime.datetime.now(datetime.UTC):
+        raise PodplayError(f"The pod {name} has reached its max run duration. {again}", Exit.NOT_STARTED)
+    vanishes = not design["topology"] and pods.tier_of(design["properties"]) in ("spot", "preemptible")
+    if state in (None, "STOPPED", *GOING) and not (vanishes or begun):
+        raise PodplayError(
+            f"Google did not take {name} away: somebody deleted or emptied it. {again}", Exit.NOT_STARTED
+        )
+    beginning()
+    found = _ensure(api, [zone], name, lambda _: design, limit)
+    return _finish(api, found, design["properties"].get("labels", {}), limit)

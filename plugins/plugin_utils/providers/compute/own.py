@@ -1,0 +1,18 @@
+"""This machine's pod, where Compute Engine made it. The metadata there has other keys than on a node."""
+
+from __future__ import annotations
+
+from ....module_utils.system import metadata
+from ...model.cloud import PodInfo
+
+
+def corrected(own: PodInfo) -> PodInfo:
+    """`own` is the pod as it would be if the Cloud TPU API had made it."""
+    env = metadata.tpu_env()
+    if "WORKER_ID" in env or "TPU_WORKER_ID" not in env:
+        return own
+    (node,) = own["nodes"]
+    link = metadata.get("instance/attributes/created-by" if len(node["workers"]) > 1 else "instance/name")
+    name = (link or "own").rpartition("/")[2]
+    kind = own["accelerator_type"] or env.get("TPU_ACCELERATOR_TYPE")
+    return {**own, "name": name, "api": "compute", "accelerator_type": kind, "nodes": [{**node, "name": name}]}

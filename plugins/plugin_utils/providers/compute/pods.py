@@ -1,0 +1,194 @@
+"""Groups and VMs as pods. Pure, and with no metadata in a pod, as that can hold secrets."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from typing import NamedTuple
+
+from ....module_utils.protocol.wire import Json
+from ...model import accelerators
+from ...model.cloud import OWNER_LABEL, Addresses, PodInfo, Slice
+
+WAITING = "WAITING_FOR_RESOURCES"
+LEFT_OVER = "INCOMPLETE"  # a template, and perhaps a policy, of an `up` or `down` that was cut off
+_VM_STATES = {
+    "PENDING": WAITING,
+    **dict.fromkeys(("PROVISIONING", "STAGING"), "CREATING"),
+    "RUNNING": "READY",
+    **dict.fromkeys(("PENDING_STOP", "STOPPING", "DEPROVISIONING", "SUSPENDING"), "DELETING"),
+    **dict.fromkeys(("STOPPED", "SUSPENDED"), "TERMINATED"),
+}
+_FAMILIES = {
+    "ct3": "v3",
+    "ct3p": "v3",
+    "ct4p": "v4",
+    "ct5lp": "v5litepod",
+    "ct5p": "v5p",
+    "ct6e": "v6e",
+    "tpu7x": "tpu7x",
+}
+_TIERS = {"SPOT": "spot", "FLEX_START": "flex-start", "RESERVATION_BOUND": "reserved"}
+
+
+class Found(NamedTuple):
+    """A pod with the API's own words for it."""
+
+    pod: PodInfo
+    vms: list[Json]  # in the workers' order
+    group: Json | None
+    model: Json  # a VM, or else a template's properties
+
+
+def last(link: str) -> str:
+    return link.rpartition("/")[2]
+
+
+def path_of(link: str) -> str:
+    """What follows the project, which some links give by its number."""
+    return link.rpartition("projects/")[2].partition("/")[2]
+
+
+def region_of(zone: str) -> str:
+    return zone.rpartition("-")[0]
+
+
+def metadata_of(model: Json) -> dict[str, str]:
+    return {item["key"]: item.get("value", "") for item in model.get("metadata", {}).get("items", [])}
+
+
+def _machine(model: Json) -> tuple[accelerators.Generation, int] | None:
+    """With its number of chips. GPUs and TPUs look alike in all but the machine type."""
+    match = re.fullmatch(r"(\w+)-\w+-(\d+)t(-\w+)?", last(model.get("machineType", "")))
+    return (accelerators.GENERATIONS[_FAMILIES[match[1]]], int(match[2])) if match and match[1] in _FAMILIES else None
+
+
+def is_tpu_vm(model: Json) -> bool:
+    """And no node of GKE's."""
+    in_cluster = "goog-gke-node" in model.get("labels", {}) or "kube-env" in metadata_of(model)
+    return bool(_machine(model)) and not in_cluster
+
+
+def peers_of(vm: Json) -> list[str]:
+    return [name for name in metadata_of(vm).get("worker-network-endpoints", "").split(",") if name]
+
+
+def _number(vm: Json) -> int | None:
+    written = metadata_of(vm).get("agent-worker-number", "")
+    if written.isdecimal():
+        return int(written)
+    peers = peers_of(vm)
+    return peers.index(vm["name"]) if vm["name"] in peers else None
+
+
+def identity(vms: list[Json]) -> str:
+    return _digest(sorted(vm["id"] for vm in vms), 16)
+
+
+def _digest(ids: list[str], length: int) -> str:
+    return hashlib.sha256(" ".join(ids).encode()).hexdigest()[:length]
+
+
+def in_order(vms: list[Json]) -> list[Json] | None:
+    """By their metadata, if that numbers them all. Names and the order of a list say nothing."""
+    numbered = {_number(vm): vm for vm in vms}
+    if len(vms) > 1 and numbered.keys() != set(range(len(vms))):
+        return None
+    return [numbered[number] for number in range(len(vms))] if len(vms) > 1 else vms
+
+
+def addresses(vm: Json) -> Addresses:
+    interface: Json = next(iter(vm.get("networkInterfaces", [])), {})
+    access: Json = next(iter(interface.get("accessConfigs", [])), {})
+    return {"internal": interface.get("networkIP"), "external": access.get("natIP")}
+
+
+def reservation_of(model: Json) -> str | None:
+    affinity = model.get("reservationAffinity", {})
+    named = affinity.get("values") if affinity.get("consumeReservationType") == "SPECIFIC_RESERVATION" else None
+    return str(named[0]) if named else None
+
+
+def tier_of(model: Json) -> str:
+    scheduling = model.get("scheduling", {})
+    otherwise = "reserved" if reservation_of(model) else "preemptible" if scheduling.get("preemptible") else "on-demand"
+    return _TIERS.get(scheduling.get("provisioningModel"), otherwise)
+
+
+def applied(group: Json) -> Json:
+    return next(iter(group.get("status", {}).get("appliedAcceleratorTopologies", [])), {})
+
+
+def obstacles(group: Json) -> list[Json]:
+    """What keeps a group from getting its VMs. No call fails for these, and the group tries on."""
+    check = group.get("status", {}).get("bulkInstanceOperation", {}).get("lastProgressCheck", {})
+    return list(check.get("error", {}).get("errors", []))
+
+
+def _vm_state(vm: Json) -> str:
+    return str(_VM_STATES.get(vm["status"], vm["status"]))
+
+
+def _slice_state(group: Json, vms: list[Json]) -> str:
+    state, size, states = applied(group).get("state"), group.get("targetSize", 0), set(map(_vm_state, vms))
+    if state == "DEACTIVATING" or group.get("currentActions", {}).get("deleting") or (vms and not size):
+        return "DELETING"
+    if not size:
+        return "STOPPED"
+    if state == "REACTIVATING":
+        return "REPAIRING"
+    if state == "FAILED" or states & {"DELETING", "TERMINATED"}:  # the group's own state may lag
+        return "FAILED"
+    if state in ("ACTIVE", "ACTIVE_DEGRADED") and states == {"READY"} and len(vms) == size:
+        return "READY"
+    return "REPAIRING" if "REPAIRING" in states else WAITING if states <= {WAITING} else "CREATING"
+
+
+def describe(project: str, zone: str, name: str, model: Json, topology: str | None, state: str) -> PodInfo:
+    """Without its workers. With no topology it is one VM."""
+    machine = _machine(model)
+    assert machine
+    generation, chips = machine
+    shapes = [accelerators.Shape(generation, each) for each in ([topology] if topology else generation.topologies)]
+    shape = next((each for each in shapes if topology or each.chips == chips), None)
+    return {
+        "name": name,
+        "project": project,
+        "zone": zone,
+        "queued_resource": None,
+        "api": "compute",
+        "state": state,
+        "health": None,
+        "accelerator_type": shape.name if shape else None,
+        "topology": shape.topology if shape else None,
+        "slices": 1,
+        "tier": tier_of(model),
+        "labels": model.get("labels", {}),
+        "owner": model.get("labels", {}).get(OWNER_LABEL),
+        "created": None,
+        "nodes": [],
+    }
+
+
+def of_vm(project: str, vm: Json) -> Found:
+    pod = describe(project, last(vm["zone"]), vm["name"], vm, None, _vm_state(vm))
+    node: Slice = {"name": vm["name"], "id": vm["id"], "workers": [addresses(vm)]}
+    return Found({**pod, "created": vm["creationTimestamp"], "nodes": [node]}, [vm], None, vm)
+
+
+def of_group(project: str, zone: str, group: Json, vms: list[Json], model: Json, topology: str) -> Found:
+    pod = describe(project, zone, group["name"], model, topology, _slice_state(group, vms))
+    pod["created"] = group["creationTimestamp"]
+    pod["health"] = "DEGRADED" if applied(group).get("state") == "ACTIVE_DEGRADED" else None
+    if vms and len(vms) == group.get("targetSize"):
+        # Host keys are kept by a slice's id and a worker's number, so the id tells the order too.
+        order = _digest([vm["id"] for vm in vms], 4)
+        pod["nodes"] = [{"name": group["name"], "id": f"{identity(vms)}_{order}", "workers": [*map(addresses, vms)]}]
+    return Found(pod, vms, group, model)
+
+
+def size_of(found: Found) -> int:
+    """How many VMs a slice has when it is whole."""
+    machine = _machine(found.model)
+    assert machine
+    return accelerators.Shape(machine[0], found.pod["topology"] or "1").chips // machine[1]
