@@ -12,6 +12,10 @@ options:
     type: list
     elements: str
     aliases: [zone]
+  api:
+    description: Where pods are sought and made. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
+    type: str
+    choices: [tpu, compute, both]
   api_endpoint:
     description: Another address for Google's APIs. V(http://127.0.0.1:PORT) is called with no credentials.
     type: str
