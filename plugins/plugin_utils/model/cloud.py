@@ -121,8 +121,6 @@ class CloudLink(TypedDict):
     options: ApiOptions
     iap: bool
     from_metadata: bool  # this machine is one of its workers, and the API was not asked
-    user: str | None  # the login that the inventory supplied
-    supplied_args: str
     # Once the play's own SSH settings are known: whether it has left the key and the user to us.
     our_key: NotRequired[bool]
     our_user: NotRequired[bool]

@@ -64,7 +64,7 @@ def create(provider, name, pretend=False, **asked):
 
 
 def link_to(pod):
-    return {"pod": pod, "iap": False, "from_metadata": False, "user": None, "supplied_args": ""}
+    return {"pod": pod, "iap": False, "from_metadata": False}
 
 
 def job_on(pod):

@@ -68,8 +68,6 @@ def pod_hosts(pod: PodInfo, facts: CloudFacts, from_metadata: bool) -> PodHosts:
         "options": options,
         "iap": route == "iap",
         "from_metadata": from_metadata,
-        "user": None,
-        "supplied_args": "",
     }
     # As one string: ansible-inventory copies and tags every part of a structure again for each host.
     defaults = {**cloud_login.variables(facts["cached"]), "__podplay_pod": json.dumps(link)}
