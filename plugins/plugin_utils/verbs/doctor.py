@@ -80,7 +80,10 @@ def doctor(target: Target, store: RunStore) -> PerWorker:
     if pod and pod.cloud and pod.cloud["from_metadata"]:
         findings.add("API", "skipped", "This machine is a worker, and knows its pod from its metadata.")
     elif target.cloud:  # or the inventory would have failed, and said why
-        findings.add("credentials", "ok", "They were accepted.")
+        from ..providers.google import credentials  # google-auth is slow to import
+
+        caller = credentials.identity(target.cloud["api"]["api_endpoint"])
+        findings.add("credentials", "ok", f"They were accepted, for {caller}.")
         findings.add("API", "ok", "It lists pods.")
     try:
         _pod(target.pod(), findings)
