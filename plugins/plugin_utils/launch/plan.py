@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     pushed: str | None = None  # a commit that the workers are to fetch from the origin themselves
 
 
-def new(target: Target, place: Place, starting: bool, store: RunStore | None = None) -> Plan:
+def new(target: Target, place: Place, starting: bool, store: RunStore) -> Plan:
     settings = target.settings
     if starting and not (settings.script or settings.module or settings.command):
         raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
@@ -66,17 +66,15 @@ def uv_tool(settings: Settings) -> UvTool:
     return {"version": settings.uv_version, "path": settings.uv_path}
 
 
-def _code_of_run(store: RunStore | None, revision: str) -> Code | None:
+def _code_of_run(store: RunStore, revision: str) -> Code | None:
     """By the run's name or id, or by the commit that `status` shows."""
-    if store is None:
-        return None
     with contextlib.suppress(PodplayError):
         return history.one(store, revision).job["code"]
     codes = (each.job["code"] for each in history.everything(store) if len(revision) >= 7)
     return next((code for code in codes if code["commit"].startswith(revision)), None)
 
 
-def _pin(target: Target, platform: str, starting: bool, store: RunStore | None) -> tuple[snapshot.Snapshot, Work]:
+def _pin(target: Target, platform: str, starting: bool, store: RunStore) -> tuple[snapshot.Snapshot, Work]:
     for setting in table():
         getattr(target.settings, setting.attribute)
     _warn_of_typos(target.variable_names())

@@ -41,7 +41,7 @@ class Launch:
         self.backend = Workers(target, store, fleet) if fleet else backend_for(target, store)
 
     def plan(self, starting: bool) -> plan.Plan:
-        self.progress.plan = self.progress.plan or plan.new(self.target, self.backend.place(), starting)
+        self.progress.plan = self.progress.plan or plan.new(self.target, self.backend.place(), starting, self.store)
         return self.progress.plan
 
     def job(self) -> Job:

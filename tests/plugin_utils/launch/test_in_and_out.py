@@ -109,3 +109,15 @@ def test_down_says_what_goes_with_the_checkout(customer, cloud):
     assert "1 file (4 B): model.ckpt\n" in customer.podplay("wait", "--down-after").err
     assert (customer.logs() / "worker-0/workdir/saved.txt").read_text() == "1234"
     assert not cloud.nodes
+
+
+def test_commit_takes_a_snapshot_and_an_error_names_the_file_of_packages(user):
+    user.write("job.sh", "echo first $1")
+    user.commit()
+    user.write("job.sh", "echo edited $1")
+    commit = user.podplay("run", "job.sh", "--name", "tuned", "--json").json()["commit"]
+    user.write("job.sh", "echo later $1")
+    assert user.podplay("run", "job.sh", "--commit", commit[:12], "--", "a b").out == "[w0-2] edited a b\n"
+    user.write("requirements.txt", "tiny>9")
+    assert f"Code: {commit[:12]}" in user.podplay("run", "job.sh", "--commit", "tuned", "--dry-run").err
+    assert "They come from requirements.txt; --requirements" in user.podplay("setup", code=3).err
