@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from ...module_utils.protocol.job import Job, Resolution
 from ..model import arguments
 
-_ASKED = ("python", "extras", "groups", "uv_args", "post_install")
+_ASKED = ("python", "extras", "groups", "uv_args", "post_install", "declared_in", "added")
 
 
 def command(job: Job) -> dict[str, str]:
@@ -34,9 +34,13 @@ def packages_asked(job: Job) -> dict[str, str]:
 
 
 def packages_installed(resolution: Resolution, own_lock: str) -> dict[str, str]:
-    """From what was resolved, or else from the project's uv.lock."""
-    lock = tomllib.loads(resolution["pylock"] or own_lock)
-    versions: dict[str, list[str]] = {"Python": [resolution["python"]]}
+    """From the project's own lock, if it has one, and from what was resolved, which is installed over that."""
+    return {"Python": f"Python {resolution['python']}", **_versions(own_lock), **_versions(resolution["pylock"] or "")}
+
+
+def _versions(written: str) -> dict[str, str]:
+    lock = tomllib.loads(written)
+    versions: dict[str, list[str]] = {}
     for package in lock.get("packages", lock.get("package", [])):
         commit = package.get("vcs", {}).get("commit-id", "")[:12]
         versions.setdefault(package["name"], []).append(f"{package.get('version', '')} {commit}".strip())

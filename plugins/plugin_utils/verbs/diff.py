@@ -93,10 +93,11 @@ def _files(code: Code) -> dict[str, File]:
 def _installed(job: Job, store: RunStore) -> dict[str, str] | None:
     if not (resolution := store.resolution(job["resolution"]) if job["resolution"] else None):
         return None
-    if resolution["pylock"] is not None:
+    asked = job["packages"]
+    if asked["kind"] not in ("lock", "pylock"):
         return differences.packages_installed(resolution, "")
-    files, folder = _files(job["code"]), Path(job["packages"]["folder"])
-    for path in (posixpath.normpath(above / "uv.lock") for above in (folder, *folder.parents)):
+    files, folder = _files(job["code"]), Path(asked["folder"])
+    for path in asked.get("declared_in") or (posixpath.normpath(up / "uv.lock") for up in (folder, *folder.parents)):
         if path in files:
             return differences.packages_installed(resolution, comparing.holding(job["code"]).read(files[path]).decode())
     return None
@@ -117,6 +118,7 @@ def _with_the_tree(old: Job, target: Target) -> Differences:
     if now.withheld & files.keys():
         with now.store.locked():
             tree = now.store.write_tree({name: file for name, file in files.items() if name not in now.withheld})
+            now.store.keep([tree])
         before = {**before, "tree": tree}
     code = comparing.diff(before, now.code)
     return {"old": old["run"], "new": None, "arguments": [], "variables": [], "packages": [], "code": code}

@@ -62,6 +62,7 @@ def _with_new_arguments(job: Job, target: Target) -> Job:
     args = target.settings.but(gathered.settings).rerun_args or []
     plan.check_text(target.settings.rerun_args or [], {})
     exposure.warn(target.settings.but({"script_args": args, "command": None}), {}, gathered)
+    plan.check_placeholders(args, job.get("expand", False))
     entry = arguments.replaced(job["entry"], args)
     recorded = json.dumps([entry, job["packages"], job["image"]])
     markers = {*job.get("withheld", []), *gathered.secrets["texts"]}
