@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import json
 import os
 import select
@@ -20,12 +21,12 @@ from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 from ..boot import _podplay_line
-from ..protocol import withheld
+from ..protocol import placeholders, withheld
 from ..protocol.kubernetes import CODE, GIT, MESSAGE, UV_ENV, WITHHELD, WORK
 from ..protocol.states import FORMAT
 from ..system import files, programs
 from ..system.files import Refusal
-from ..workspace import environment, shell_lines
+from ..workspace import checkout, environment, shell_lines, tags
 from ..workspace.masking import Masker
 from ..workspace.reports import Reports
 from ..workspace.slots import Slot
@@ -77,6 +78,8 @@ def _checkout(slot: Slot, job: PodJob) -> Ending:
             raise Refusal(
                 f"`git {step[0]}` failed. A private repository needs git_secret, and LFS files an image with git-lfs.\n{error}"
             ) from None
+    if tag := code.get("tag"):
+        tags.show(functools.partial(checkout.git, top), f"{top}/.git", code["commit"], tag)
     return {"exit_code": 0}
 
 
@@ -95,7 +98,8 @@ def _environment(slot: Slot, job: PodJob) -> str:
     return slot.environment(job["packages"])
 
 
-def _start(slot: Slot, job: PodJob, worker: int, env: str | None) -> subprocess.Popen[bytes]:
+def _start(slot: Slot, job: PodJob, worker: int, env: str | None, masks: list[str]) -> subprocess.Popen[bytes]:
+    """Adds to `masks` the secrets as this pod has filled them in."""
     entry, count, address = job["entry"], job["worker_count"], os.environ["PODPLAY_POD_IP"]
     boot: BootConfig = {
         "task": worker,
@@ -120,15 +124,18 @@ def _start(slot: Slot, job: PodJob, worker: int, env: str | None) -> subprocess.
     variables.update(
         _PODPLAY_BOOT=json.dumps(boot), PYTHONPATH=":".join(filter(None, [hooks, variables.get("PYTHONPATH")]))
     )
+    args, variables = placeholders.filled(job, variables)
+    masks += [variables[name].strip() for name in job["masked"]]
     if env:
         variables.update(VIRTUAL_ENV=env, PATH=f"{env}/bin:{variables['PATH']}")
-    argv = [f"{env}/bin/python" if env else sys.executable, *entry["argv"]]
+        variables.update(environment.library_path(env, variables, job["framework"]))
+    argv = [f"{env}/bin/python" if env else sys.executable, *args]
     if boot["line"]:
         sites = environment.site_folders(env) if env else site.getsitepackages()
         if problem := _podplay_line.plant_in_image(sites, entry["argv"][2], boot):
             raise Refusal(problem)
         variables[_podplay_line.HOOKS] = hooks
-        argv = _podplay_line.shell_argv(shutil.which("bash") or "sh", entry["argv"], boot["line"])
+        argv = _podplay_line.shell_argv(shutil.which("bash") or "sh", args, boot["line"])
     cwd = os.path.join(slot.checkout, entry["folder"])
     return subprocess.Popen(
         argv, cwd=cwd, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
@@ -180,14 +187,14 @@ def _supervise(
 def _run(slot: Slot, job: PodJob) -> Ending:
     worker = int(os.environ["JOB_COMPLETION_INDEX"])
     secrets = json.loads(os.environ.pop(WITHHELD, '{"texts": {}, "masks": []}'))
-    masks = secrets["masks"] + [os.environ[name].strip() for name in job["masked"]]
+    masks = secrets["masks"]
     job = withheld.revealed(job, secrets["texts"])
     env = None if job["image"] else _environment(slot, job)
     barrier = Barrier(worker, job["worker_count"], job["leader"], os.environ["PODPLAY_POD_IP"], BARRIER_PORT)
     barrier.meet(json.dumps([job["run"], environment.installed(env) if env else None]))
     os.mkfifo(f"{WORK}/control")
     control = os.open(f"{WORK}/control", os.O_RDWR)
-    end = _supervise(_start(slot, job, worker, env), job, masks, control, barrier)
+    end = _supervise(_start(slot, job, worker, env, masks), job, masks, control, barrier)
     if files.names_in(f"{WORK}/output"):
         print("podplay: the files in PODPLAY_OUTPUT end with this pod. Point it at a volume with pod_patch.")
     return end
