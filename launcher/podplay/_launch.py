@@ -90,6 +90,8 @@ def _discard(path: Path) -> None:
 def _refusal(given: dict[str, Any]) -> str | None:
     if given.get("local") and given.keys() & {"inventory", "zone", "project"}:
         return "--local is the practice pod. It does not go with -i, --zone or --project."
+    if given.get("all_pods") and "pod" in given:
+        return "--all-pods does not go with --pod. Drop one."
     missing = [name for name in given.get("inventory", []) if "," not in name and not Path(name).exists()]
     return f"There is no inventory {missing[0]}." if missing else None
 

@@ -77,7 +77,7 @@ class Screen:
         self.handover: dict[str, Any] | None = None
         self.interrupted = threading.Event()
         self._run: str | None = None
-        self._recovering = False
+        self._recovering = self._tethered = False
         self._billing: str | None = None
         self._errors: set[str] = set()
         self._crashed = False
@@ -154,7 +154,7 @@ class Screen:
             case {"question": text}:
                 client.sendall(b"y" if self._ask(text) else b"n")
             case {"run": run}:
-                self._run, self._recovering = run, False
+                self._run, self._recovering, self._tethered = run, False, bool(message.get("tethered"))
             case {"recovering": run}:
                 self._run, self._recovering = run, True
             case {"pod": pod}:  # a run's id has led to it
@@ -212,6 +212,8 @@ class Screen:
                 f"Interrupted, and the run is not back. `podplay recover {self._run}` takes it up again. "
                 "`podplay ls` shows whether its pod is up and billing."
             )
+        elif self._run and self._tethered:
+            self._view.line(f"Interrupted. With podplay_cancel_on_abort, the run {self._run} is cancelled in 10 s.")
         elif self._run:
             run = self._run
             self._say(f"Detached. The run {run} goes on: see `podplay logs -f {run}` and `podplay cancel {run}`.")

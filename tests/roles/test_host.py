@@ -5,6 +5,8 @@ import json
 import subprocess
 from pathlib import Path
 
+from tests.support import plays
+from tests.support.plays import note, perform, role
 from tests.support.jobs import STUBBORN, needs_root
 from tests.support.pods import eventually, throwaway_root
 
@@ -54,8 +56,11 @@ def test_the_role_converges_and_is_truthful_in_check_mode(user, new_pod, tmp_pat
     user.inventory = pod.write_inventory("host", tpu_accelerator_type="v6e-4", **variables)
     play = user.write("site.yml", json.dumps([{"hosts": "tpu", "gather_facts": False, "roles": ["podplay.tpu.host"]}]))
 
-    checked = user.playbook(play, "--check").out
-    assert "boot settings, driver logs, huge pages, limits, lingering, log rotation, mounts, packages" in checked
+    checked = perform(user, plays.play(role("host"), note("host")), args=["--check", "--diff"])
+    assert checked.notes("host")["node0"]["changes"] == [
+        *("boot settings", "driver logs", "huge pages", "limits", "lingering", "log rotation", "mounts", "packages")
+    ]
+    assert "+root - memlock unlimited" in checked.out
     assert not (tmp_path / "layers/etc/security").exists()
 
     holder = "import fcntl, time; lock = open('/var/lib/dpkg/lock-frontend', 'w'); "

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.jobs import needs_root
+from tests.support.plays import execute, note, perform, play, role
 from tests.support.pods import Pod, throwaway_root
 from tests.support.user import User
 
@@ -49,6 +50,19 @@ def test_setting_up_running_and_freeing_through_sudo(vm, tmp_path, base_env):
         assert holder.wait() == -15
     unreadable = "import os; os.open(os.environ['PODPLAY_OUTPUT'] + '/locked', os.O_CREAT, 0)"
     assert "output/locked. Change their owner or mode" in user.run(unreadable).err
+
+    subprocess.run([*inside, "rm /etc/tmpfiles.d/podplay.conf"], check=True)
+    whoami = [execute("whoami", become="{{ raised }}"), note("who", "podplay_result.stdout")]
+    played = perform(user, play(role("host"), note("host"), *whoami, vars={"raised": False}))
+    assert played.notes("host")["node0"]["changes"] == ["boot settings"]
+    assert played.notes("who") == {"node0": "ada"}
+
+    with_password = "echo ada:sesame | chpasswd; printf 'Defaults !fqdn\\nada ALL=(ALL) ALL\\n' > /etc/sudoers.d/ada"
+    subprocess.run([*inside, with_password], check=True)
+    right, wrong = ({"raised": True, "ansible_become_password": word} for word in ("sesame", "barley"))
+    played = perform(user, play(*whoami, vars=right), play(*whoami, vars=wrong), code=2)
+    assert played.notes("who") == {"node0": "root"}
+    assert "sudo refused the password" in played.fatal("node0")
 
     subprocess.run([*inside, "rm /etc/sudoers.d/ada"], check=True)
     assert "passwordless sudo" in user.podplay("setup", "--host", code=3).err

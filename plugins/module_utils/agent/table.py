@@ -47,6 +47,7 @@ _BOUND = (
     _plain(asked.STOP, lambda: calls.stop_run.stop),
     _plain(asked.WAKE, lambda: calls.stop_run.wake),
     _with_parts(asked.TAIL, lambda: calls.tail.stream),
+    _plain(asked.UNTIE, lambda: calls.tether.untie),
     _with_parts(asked.COLLECT, lambda: calls.collect.send),
     _plain(asked.PROFILE, lambda: calls.profile.capture),
     _with_parts(asked.DOWNLOAD, lambda: calls.download.send),

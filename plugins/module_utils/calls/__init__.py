@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from . import take_code as take_code
     from . import take_image as take_image
     from . import take_packages as take_packages
+    from . import tether as tether
     from . import upload as upload
     from . import written as written
 else:

@@ -12,4 +12,6 @@ if TYPE_CHECKING:
 
 
 def apply(visit: Visit, request: requests.PrepareHost) -> list[str]:
-    return os_settings.apply(request)
+    changes = os_settings.Changes(request["pretend"])
+    os_settings.converge(changes, request)
+    return changes.made

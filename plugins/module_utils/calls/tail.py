@@ -11,6 +11,7 @@ from ..supervisor import liveness
 from ..system import files
 from ..workspace import evidence
 from ..workspace.attempts import Attempt
+from . import tether
 
 if TYPE_CHECKING:
     from ..protocol import answers, requests
@@ -24,6 +25,8 @@ def stream(visit: Visit, request: requests.Tail, emit: Emit[answers.TailPart]) -
     """Emits each log from its offset on, and the record whenever it changes. Returns the last record."""
     place = Attempt(visit.root, request["run"], request["attempt"])
     offsets, last, only = request["offsets"], request["last"], request["only"]
+    if request["tether"]:
+        tether.tie(visit, place, request["tether"])
     sent = None
     while True:
         record = liveness.current_record(place)

@@ -34,6 +34,7 @@ class Visit:
         self.claim: Claim | None = None
         self.listener: socket.socket | None = None
         self.supervisor: socket.socket | None = None
+        self.tether: int | None = None
 
     @property
     def claim_folder(self) -> str:

@@ -38,6 +38,7 @@ GO: Call[requests.Go, None, None] = Call("go")
 # Runs.
 FIND_RUNS: Call[requests.FindRuns, list[answers.FoundRun], None] = Call("find_runs")
 STOP: Call[requests.StopRun, bool, None] = Call("stop")  # whether it had any processes
+UNTIE: Call[requests.OfAttempt, None, None] = Call("untie")
 WAKE: Call[requests.OfRun, None, None] = Call("wake")
 TAIL: Call[requests.Tail, answers.TailEnd | None, answers.TailPart] = Call("tail")  # None: it was interrupted
 COLLECT: Call[requests.Collect, None, answers.FilePart] = Call("collect")

@@ -172,6 +172,7 @@ class Tail(OfAttempt):
     last: int | None
     follow: bool
     only: list[str] | None
+    tether: Stop | None  # why the run is to stop if this controller goes away
 
 
 class Collect(OfAttempt):

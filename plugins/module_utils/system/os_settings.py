@@ -20,6 +20,7 @@ class Changes:
     def __init__(self, pretend: bool) -> None:
         self.pretend = pretend
         self.made: list[str] = []
+        self.diffs: list[dict[str, str]] = []
 
     def needed(self, name: str, lacking: object) -> bool:
         """Notes a change, and says whether to make it."""
@@ -28,7 +29,9 @@ class Changes:
         return bool(lacking) and not self.pretend
 
     def file(self, name: str, path: str, content: str) -> bool:
-        if not self.needed(name, files.read_text(path) != content):
+        if (before := files.read_text(path)) != content:
+            self.diffs.append({"before_header": path, "after_header": path, "before": before, "after": content})
+        if not self.needed(name, before != content):
             return False
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(f"{path}.podplay~", "w") as file:
@@ -38,9 +41,7 @@ class Changes:
         return True
 
 
-def apply(request: PrepareHost) -> list[str]:
-    """Returns the names of what was changed."""
-    changes = Changes(request["pretend"])
+def converge(changes: Changes, request: PrepareHost) -> None:
     linger(changes, request["user"])
     raise_limits(changes, request["open_files"])
     set_runtime_files(changes, request["huge_pages"], request["driver_logs"])
@@ -49,7 +50,6 @@ def apply(request: PrepareHost) -> list[str]:
     if changes.needed("packages", missing):
         apt.install(missing)
     mount_all(changes, request["mounts"], request["user"])
-    return changes.made
 
 
 def raise_limits(changes: Changes, open_files: int) -> None:

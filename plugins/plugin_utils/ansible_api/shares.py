@@ -61,7 +61,23 @@ def own(outcome: Outcome, number: int) -> TaskResult:
     return share if result and (problem.refusals or problem.unreachable) else {**share, **failure(problem)}
 
 
-def verdict_for(result: Mapping[str, Any], number: int | None) -> str:
+def with_verdict(result: TaskResult, number: int | None) -> TaskResult:
+    return {**result, "verdict": _verdict_for(result, number)} if "report" in result else result
+
+
+def added(so_far: TaskResult | None, share: TaskResult) -> TaskResult:
+    """What a launch has come to for one host."""
+    so_far = {"changed": False, "diff": [], **(so_far or {})}
+    total = {
+        "changed": so_far["changed"] or share["changed"],
+        "diff": [*so_far["diff"], *filter(None, [share.get("diff")])],
+    }
+    if share.get("verdict") and share["exit_code"]:
+        return {**total, "failed": True, "msg": share["verdict"], "exit_code": share["exit_code"]}
+    return {**total, **{key: share[key] for key in ("failed", "unreachable", "msg", "exit_code") if key in share}}
+
+
+def _verdict_for(result: Mapping[str, Any], number: int | None) -> str:
     """The cause goes under the worker where it began. The others are told where to look."""
     cause = result["status"]["cause"] or {}
     ended = f"The run {result['run']} ended as {result['status']['state']}."

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from ..model.errors import PodplayError, explained
 from ..model.pod import NoneChosen
+from ..model.run import NoRun
 from ..output import report
-from . import performing, roster, shares
+from . import every_pod, performing, roster, shares
 from .performing import Outcome
 from .play import Play
 from .roll_call import RollCall, TaskResult
@@ -27,9 +28,11 @@ _NOTHING_RUN = {
 
 
 class Stage:
-    def __init__(self, play: Play, name: str) -> None:
+    def __init__(self, play: Play, name: str, one_of_all: str | None = None) -> None:
+        """With --all-pods there is a further one for each pod, whose name is `one_of_all`."""
         self._play, self._name, self._step, self._roll = play, name, STEPS[name], RollCall()
         self._me = play.first.name
+        self._one_of_all = one_of_all
         # In a launch the steps share their claims and findings. Elsewhere each role stands alone.
         self._in_launch = bool(play.first.variables.get("__podplay_launch"))
 
@@ -62,24 +65,36 @@ class Stage:
             raise PodplayError("podplay's roles act from the controller, so they cannot be delegated to another host.")
         if play.task.no_log or any(play.keywords(host).no_log for host in present or ()):
             report.silence()
-        if (cloud := play.cloud) and needs_inventory and cloud["cached"]:
+        if (cloud := play.cloud) and needs_inventory and cloud["cached"] and not self._one_of_all:
             play.refresh()  # the pod may have been made again since, at other addresses
         if self._step.reach is Reach.CLOUD and cloud:
             is_worker = any(play.own_variable(host, "tpu_pod") for host in play.candidates())
             play.group = play.group if is_worker else "tpu"
 
+    def _wanted(self) -> str | None:
+        return self._one_of_all or self._play.first.settings.pod
+
+    def _on_all_pods(self) -> bool:
+        return not self._one_of_all and every_pod.is_asked(self._play, self._name)
+
+    def _each_pod(self, present: Collection[str]) -> Iterator[tuple[str, Stage, set[str]]]:
+        self._ready(set(self._play.enlisted))
+        for pod, hosts in every_pod.in_turn(self._play, self._name, present):
+            yield pod, Stage(self._play, self._name, pod), hosts
+
     def _target(self, present: set[str] | None, name: str | None = None) -> PlayTarget:
         play, only_those = self._play, self._step.reach in (Reach.EACH, Reach.ALL)
         # Our playbooks' localhost is present even where all the workers have failed in an earlier play.
-        return PlayTarget(
-            play, name or play.first.settings.pod, None if play.group and not only_those else present, only_those
-        )
+        return PlayTarget(play, name or self._wanted(), None if play.group and not only_those else present, only_those)
 
     def _perform(self, target: PlayTarget, apart: bool = False) -> Outcome:
         playbook = self._roll.name
         launch = performing.resumed(target, playbook) if self._in_launch or self._name == "follow" else None
         goes_on = self._in_launch or self._name == "start"
         outcome = performing.perform(self._step, target, launch, apart, playbook if goes_on else None)
+        if self._one_of_all and isinstance(outcome.problem, NoRun):
+            report.say(str(outcome.problem))
+            return Outcome(None, None)
         if outcome.problem and not (apart and isinstance(outcome.problem, NoneChosen) and not self._play.group):
             report.failure(outcome.problem)
         return outcome
@@ -98,11 +113,16 @@ class Stage:
     def _for_all(self, present: set[str] | None) -> TaskResult:
         if self._name == "follow" and not self._play.first.get("podplay_started")["run"]:
             return _NOTHING_RUN
-        return _with_verdict(shares.whole(self._once(present)[0]), None)
+        if self._on_all_pods():
+            pods = self._each_pod(self._play.allowed() if present is None or self._play.group else present)
+            return every_pod.merged({pod: stage._for_all(hosts) for pod, stage, hosts in pods})
+        return shares.with_verdict(shares.whole(self._once(present)[0]), None)
 
     def _for_each(self, present: set[str]) -> dict[str, TaskResult]:
         if self._name == "follow" and not self._play.first.get("podplay_started")["run"]:
             return dict.fromkeys(present, _NOTHING_RUN)
+        if self._on_all_pods():
+            return self._for_each_pod(present)
         if self._step.reach is Reach.EACH:
             return self._for_each_part(present)
         outcome, numbers = self._once(present)
@@ -110,9 +130,19 @@ class Stage:
         if result.get("follow"):
             self._roll.enlist({host: self._play.keywords(host) for host in concerned})
         return {
-            host: _with_verdict(result, numbers.get(host)) if host in concerned else shares.aside(result)
+            host: shares.with_verdict(result, numbers.get(host)) if host in concerned else shares.aside(result)
             for host in present
         }
+
+    def _for_each_pod(self, present: set[str]) -> dict[str, TaskResult]:
+        results = dict.fromkeys(present, shares.aside({}))
+        try:
+            for _, stage, hosts in self._each_pod(present):
+                results.update(stage._for_each(hosts))
+        except Exception as error:
+            report.failure(problem := explained(error))
+            return dict.fromkeys(present, shares.failure(problem))
+        return results
 
     def _for_each_part(self, present: set[str]) -> dict[str, TaskResult]:
         try:
@@ -132,7 +162,7 @@ class Stage:
 
     def _parts(self, present: set[str]) -> Iterator[tuple[PlayTarget, list[str]]]:
         """The hosts that can be served together: of one pod, with the same settings, and no more than `throttle`."""
-        play, wanted = self._play, self._play.first.settings.pod
+        play, wanted = self._play, self._wanted()
         pods = dict([roster.choose(play, wanted, present)]) if play.group or wanted else roster.pods(play)
         for pod, hosts in pods.items():
             alike: dict[str, list[str]] = {}
@@ -154,14 +184,14 @@ class Stage:
             return _NOTHING_RUN if self._name == "follow" else {"changed": False, "skipped": True}
         present = self._call_the_roll()
         outcome, numbers = self._once(present or None)
-        result = _with_verdict(shares.whole(outcome), None)
+        result = shares.with_verdict(shares.whole(outcome), None)
         self._roll.over = bool(outcome.problem or result.get("finished"))
         if not present:
             return result
         concerned = shares.concerned(present, numbers)
         for host in concerned:
             share = shares.own(outcome, numbers[host]) if host in numbers else result
-            self._roll.leave({host: _added(self._roll.take(host), _with_verdict(share, numbers.get(host)))})
+            self._roll.leave({host: shares.added(self._roll.take(host), shares.with_verdict(share, numbers.get(host)))})
         self._roll.leave(dict.fromkeys(present - concerned, shares.aside({})))
         if outcome.problem:
             return {"changed": False, "skipped": True, "skip_reason": "It failed, as the hosts' results say."}
@@ -175,22 +205,6 @@ def _numbers(target: PlayTarget) -> dict[str, int]:
         return {host: number for number, host in target.hosts()[1].items()}
     except PodplayError:  # the step itself says why, if it needs them
         return {}
-
-
-def _with_verdict(result: TaskResult, number: int | None) -> TaskResult:
-    return {**result, "verdict": shares.verdict_for(result, number)} if "report" in result else result
-
-
-def _added(so_far: TaskResult | None, share: TaskResult) -> TaskResult:
-    """What a launch has come to for one host."""
-    so_far = {"changed": False, "diff": [], **(so_far or {})}
-    total = {
-        "changed": so_far["changed"] or share["changed"],
-        "diff": [*so_far["diff"], *filter(None, [share.get("diff")])],
-    }
-    if share.get("verdict") and share["exit_code"]:
-        return {**total, "failed": True, "msg": share["verdict"], "exit_code": share["exit_code"]}
-    return {**total, **{key: share[key] for key in ("failed", "unreachable", "msg", "exit_code") if key in share}}
 
 
 def outcome_of_launch(variables: Mapping[str, Any]) -> TaskResult:

@@ -10,11 +10,10 @@ from collections.abc import Container
 from ...module_utils.protocol.requests import AgentConfig
 from .. import home
 from ..model.cloud import CloudLink, Learned
-from ..model.errors import PodplayError
 from ..model.pod import Pod, Worker
 from ..providers.google import access
 from ..transport import ssh
-from . import cloud_login, logins
+from . import cloud_login, connection_plugin, logins
 from .host_view import HostView
 from .play import Play
 
@@ -107,7 +106,10 @@ def _worker(
             number, host.name, None, None, python, None, config, config["address"] or host.name, become=become
         )
     if connection not in ("ssh", "smart"):
-        raise PodplayError(f"{host.name} uses the connection {connection}. podplay reaches workers by ssh or local.")
+        plugin = connection_plugin.of(play, host, connection)
+        address, user = config["address"] or plugin.login["remote_addr"], plugin.login.get("remote_user")
+        become = logins.become(play, host, user, python)
+        return Worker(number, host.name, None, None, python, None, config, address, user, become, plugin)
     options = logins.ssh_options(play, host)
     address = config["address"] or ssh.destination(host.name, options)
     ours = cloud_login.ssh_options(cloud, learned, host, number, options) if cloud else ()

@@ -32,10 +32,11 @@ class Ended(NamedTuple):
 def watch(attached: Attached, shown: bool) -> Ended:
     target, _, backend, run = attached
     settings = target.settings
-    report.send(run=run.id)
+    report.send(run=run.id, tethered=settings.cancel_on_abort)
     # With --json, standard output is for the JSON alone.
     screen = Screen(report.say if settings.json else report.output, live=True) if shown else None
-    watching = Watching(screen, copies.made(attached.folder()), follow=True, timeout=settings.wait_timeout)
+    folder, tethered = copies.made(attached.folder()), settings.cancel_on_abort
+    watching = Watching(screen, folder, follow=True, timeout=settings.wait_timeout, tethered=tethered)
     streamed = backend.stream(run, watching)
     if streamed.timed_out:
         if settings.json:

@@ -44,7 +44,7 @@ def _install(fleet: Fleet, workers: list[Worker], system: str, settings: Setting
     request = InstallUv(version=settings.uv_version, sha256=uv_wheels.sha256(settings, system), url=None)
     report.progress("uv", 0, len(fleet.workers))
     # Workers download it themselves where they can, which spares the controller's uplink.
-    if any(worker.ssh for worker in workers) and (url := _locate(settings, system)):
+    if any(worker.remote for worker in workers) and (url := _locate(settings, system)):
         download: InstallUv = {**request, "url": url}
         done = fleet.call(calls.INSTALL_UV, download, workers, stage="uv").values
         workers = [worker for worker in workers if worker.number not in done]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
 
 from ...module_utils.protocol.job import Whereabouts
 from ...module_utils.protocol.requests import AgentConfig
@@ -21,10 +23,19 @@ class Become(NamedTuple):
     password: str | None
 
 
+RunCommand = Callable[[list[str], bytes | None], bytes]  # from a command and its input to its output
+
+
+class Plugin(Protocol):
+    """A connection that is neither ssh nor local."""
+
+    def connected(self) -> AbstractContextManager[RunCommand]: ...
+
+
 class Worker(NamedTuple):
     number: int
     name: str
-    ssh: list[str] | None  # None: it is this machine
+    ssh: list[str] | None  # None: it has a plugin, or is this machine
     password: str | None
     python: list[str]
     environment: dict[str, str] | None  # of a worker on this machine
@@ -32,6 +43,11 @@ class Worker(NamedTuple):
     address: str  # as far as the inventory knows it
     user: str | None = None
     become: Become | None = None
+    plugin: Plugin | None = None
+
+    @property
+    def remote(self) -> bool:
+        return bool(self.ssh or self.plugin)
 
 
 class Pod(NamedTuple):

@@ -13,6 +13,10 @@ from .errors import PodplayError
 from .status import Status
 
 
+class NoRun(PodplayError):
+    """The pod has not the run that was asked for."""
+
+
 @dataclass
 class Run:
     job: Job

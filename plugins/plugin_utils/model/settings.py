@@ -125,7 +125,7 @@ class Settings:
     post_install = Setting[list[str]]("venv", v.texts, [], "Shell lines to run once in each new environment.")
 
     detach = Setting("job", v.flag, False, "Return the run's id as soon as it has started.")
-    cancel_on_abort = Setting("job", v.flag, False, "Cancel the run if the play that follows it is interrupted.")
+    cancel_on_abort = Setting("job", v.flag, False, "Cancel the run 10 s after the play that follows it is aborted.")
     name = _maybe("job", naming.name, "A name for the run, which then does wherever its id does.")
     run = _maybe("job", v.text, "The id or name of the run to act on. By default the owner's latest.")
     rerun_args = _maybe("job", v.words, "For `rerun`: arguments in place of the earlier run's.")

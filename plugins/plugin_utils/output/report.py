@@ -5,11 +5,14 @@ The launcher listens on the socket named in PODPLAY_CHANNEL, for one JSON object
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import os
 import socket
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from ansible.utils.display import Display
@@ -21,6 +24,30 @@ _last_progress = 0.0
 _silent = False
 _to_stderr = False
 _header: str | None = None
+
+
+@dataclass
+class Section:
+    """One pod's part of a report on many."""
+
+    name: str
+    result: Any = None
+    error: str | None = None
+
+
+_sections: list[Section] = []
+
+
+@contextlib.contextmanager
+def section(name: str, heading: bool) -> Iterator[Section]:
+    """Meanwhile JSON is held back, so that all pods' can make one document."""
+    if heading:
+        output(f"== {name}")
+    _sections.append(Section(name))
+    try:
+        yield _sections[-1]
+    finally:
+        _sections.pop()
 
 
 @functools.cache
@@ -45,6 +72,14 @@ def send(**message: Any) -> bool:
         except OSError:
             raise SystemExit(Exit.INTERRUPTED) from None  # the launcher is gone, and we only detach
     return channel is not None
+
+
+def launcher_is_gone() -> bool:
+    channel = _channel(os.getpid())
+    try:
+        return channel is not None and not channel.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
 
 
 def silence() -> None:
@@ -85,11 +120,14 @@ def output(text: str) -> None:
 
 
 def result(value: Any) -> None:
-    output(json.dumps(value, indent=2))
+    if _sections:
+        _sections[-1].result = value
+    else:
+        output(json.dumps(value, indent=2))
 
 
 def either(as_json: bool, value: Any, text: str) -> None:
-    output(json.dumps(value, indent=2) if as_json else text)
+    result(value) if as_json else output(text)
 
 
 def say(text: str) -> None:
@@ -116,6 +154,8 @@ def through(stage: str, total: int, note: str) -> None:
 
 def failure(error: PodplayError) -> str:
     text = _clean(str(error))
+    if _sections:
+        _sections[-1].error, text = text, f"{_sections[-1].name}: {text}"
     send(error=text, exit=int(error.code))
     return text
 

@@ -300,8 +300,8 @@ class _Round(Generic[Request, Answer, Part]):
                 self._due[number] = (time.monotonic() + min(5.0, 0.25 * 2**tries), worker)
 
     def _keep_alive(self) -> None:
-        if os.getppid() != self._fleet.parent:
-            raise SystemExit(Exit.INTERRUPTED)  # Ansible was killed, and we must not carry on behind the user's back
+        if os.getppid() != self._fleet.parent or report.launcher_is_gone():
+            raise SystemExit(Exit.INTERRUPTED)  # it was killed, and we must not carry on behind the user's back
         self._lose_the_silent()
         self._fleet.ping(self._busy)
 

@@ -22,7 +22,7 @@ from typing import IO
 from ...module_utils.protocol import wire
 from ...module_utils.protocol.wire import Json
 from ..model.pod import Worker
-from . import ssh
+from . import relay, ssh
 
 _START = b"podplay\n"
 _WORKER_CODE = Path(wire.__file__).parents[1]
@@ -59,6 +59,18 @@ def agent_command(python: list[str]) -> list[str]:
     return [*python, "-I", "-S", "-c", program, "podplay"]
 
 
+def _spawn(worker: Worker, argv: list[str], stream: socket.socket, complaints: IO[bytes]) -> None:
+    env = worker.environment
+    if worker.ssh:
+        command, more = ssh.unattended(worker.ssh, worker.password)
+        argv, env = [*command, shlex.join(argv)], {**os.environ, **more} if more else None
+    try:
+        fd = stream.fileno()
+        subprocess.Popen(argv, env=env, stdin=fd, stdout=fd, stderr=complaints, start_new_session=True)
+    except OSError as error:
+        complaints.write(f"Cannot start {argv[0]}: {error.strerror}".encode())
+
+
 class Closed(Exception):
     """The connection has ended. The text is what ssh or the worker said last."""
 
@@ -80,24 +92,14 @@ class Session:
     def open(cls, worker: Worker, traceless: bool, as_root: bool) -> Session:
         become = None if as_root else worker.become
         argv = ["sh", "-c", become.command] if become else ["sudo", "-n"] * as_root + agent_command(worker.python)
-        env = worker.environment
-        if worker.ssh:
-            command, more = ssh.unattended(worker.ssh, worker.password)
-            argv, env = [*command, shlex.join(argv)], {**os.environ, **more} if more else None
         ours, theirs = socket.socketpair()
         complaints = tempfile.TemporaryFile()  # noqa: SIM115 (a pipe would be held open by ssh's background master)
         with theirs:
-            try:
-                subprocess.Popen(
-                    argv,
-                    env=env,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=complaints,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                complaints.write(f"Cannot start {argv[0]}: {error.strerror}".encode())
+            if worker.plugin:
+                program = [*worker.python, "-I", "-S", "-c", _sources()["agent/relay.py"].decode()]
+                relay.start(worker.plugin, program, argv, ours, theirs, complaints)
+            else:
+                _spawn(worker, argv, theirs, complaints)
         session = cls(ours, complaints, ready=False)
         config = {**worker.config, "version": _version(), "checksums": _checksums(), "traceless": traceless}
         opening = _START + _sources()["agent/loader.py"] + json.dumps(config).encode() + b"\n"

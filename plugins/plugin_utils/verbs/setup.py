@@ -74,10 +74,20 @@ class Prepared(Result):
     changes: list[str]
 
 
-def prepare_hosts(launch: Launch) -> PerWorker:
+def size_up_hosts(launch: Launch) -> PerWorker:
+    """For the role `host`, whose module does the rest."""
+    launch.target.pod()  # a cluster has no workers, and says so
     fleet = launch.workers()
-    changes = prepare_host.apply(fleet, launch.target) if fleet else {}
-    result = Prepared(
-        changed=any(changes.values()), changes=sorted({each for made in changes.values() for each in made})
-    )
-    return PerWorker(result, {number for number, made in changes.items() if made}, problem=launch.problem())
+    needs = prepare_host.needs(fleet, launch.target) if fleet else {}
+    becoming = {worker.number for worker in launch.target.pod().workers if worker.become}
+    own = {
+        number: {"needs": each, "login_is_root": each["user"] == "root" and number not in becoming}
+        for number, each in needs.items()
+    }
+    return PerWorker(Prepared(changed=False, changes=[]), own=own, problem=launch.problem())
+
+
+def forget_logins(launch: Launch) -> Result:
+    if not launch.target.pretend:
+        prepare_host.forget_logins(launch.target.pod().workers)
+    return {"changed": False}

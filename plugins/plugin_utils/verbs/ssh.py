@@ -26,6 +26,8 @@ def ssh(target: Target, store: RunStore) -> Program:
     chosen = target.pod().select(settings.worker)
     if len(chosen) > 1 and settings.worker != "all":
         raise PodplayError("`ssh` goes to one worker. For several, use `podplay exec`.")
+    if chosen[0].plugin:
+        raise PodplayError(f"{chosen[0].name} is not reached by ssh. `podplay exec` runs a command there.")
     with contextlib.closing(connect(target)) as fleet:
         (worker,) = fleet.some([chosen[0].number])
         fleet.call(calls.HELLO, {}, [worker]).all()

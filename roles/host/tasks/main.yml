@@ -3,8 +3,13 @@
   podplay.tpu.enlist:
   tags: [podplay_host, podplay_each_host]
 
-- name: Prepare the operating system
+- name: Work out what each host needs
   podplay.tpu.stage:
     name: host
   register: podplay_result
+  tags: [podplay_host]
+
+- name: Give it that, unless it is of the practice pod
+  ansible.builtin.include_tasks: _prepare.yml
+  when: podplay_result.needs is defined
   tags: [podplay_host]

@@ -167,7 +167,7 @@ argument_specs:
         description: Return the run's id as soon as it has started. True, false or empty. By default false.
         type: raw
       podplay_cancel_on_abort:
-        description: Cancel the run if the play that follows it is interrupted. True, false or empty.
+        description: Cancel the run 10 s after the play that follows it is aborted. True, false or empty.
           By default false.
         type: raw
       podplay_name:

@@ -26,7 +26,7 @@ from .watch import Watch
 
 _NOT_HERE = (
     *("chips_per_process", "chips", "independent", "stall_timeout", "profile"),
-    *("recover", "down_after", "replace", "include"),
+    *("recover", "down_after", "replace", "include", "cancel_on_abort"),
 )
 _NO_LOG = "its pod has no log: it has not started, or Kubernetes deleted it"
 

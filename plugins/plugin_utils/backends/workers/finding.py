@@ -10,7 +10,7 @@ from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.record import Record
 from ... import home
 from ...model.errors import Exit, PodplayError
-from ...model.run import Run, outline
+from ...model.run import NoRun, Run, outline
 from ...providers import practice
 from ...store.seam import RunStore, settled
 from ...transport.fleet import Replies, unreachable_text
@@ -52,7 +52,7 @@ class Finder(NamedTuple):
             raise PodplayError(f"The pod {self.pod} has no run {run}. That ran on {job['pod']}: give {how}.")
         if not found:
             which = f"no run {run}" if run else f"no run of {home.owner()}"
-            raise PodplayError(f"The pod {self.pod} has {which}. `podplay status --all` lists everyone's runs.")
+            raise NoRun(f"The pod {self.pod} has {which}. `podplay status --all` lists everyone's runs.")
         return found[0]
 
     def all(self) -> tuple[list[Run], Found]:

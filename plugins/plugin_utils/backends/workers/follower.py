@@ -10,8 +10,9 @@ from pathlib import Path
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.answers import TailEnd, TailPart
 from ....module_utils.protocol.record import Record, Stop
-from ....module_utils.protocol.requests import OfRun, StopRun, Tail
+from ....module_utils.protocol.requests import OfAttempt, OfRun, StopRun, Tail
 from ....module_utils.protocol.states import LIVE_STATES
+from ... import home
 from ...model import text
 from ...model.pod import Worker
 from ...model.run import Run
@@ -71,6 +72,8 @@ class Follower:
         self._whole = len(workers) == job["worker_count"]
         self._deadline = time.monotonic() + (float("inf") if watching.timeout is None else watching.timeout)
 
+        aborted: Stop = {"kind": "cancel", "by": f"{home.owner()}, whose play was aborted"}
+
         def request(worker: Worker) -> Tail:
             return {
                 "run": job["run"],
@@ -79,6 +82,7 @@ class Follower:
                 "last": watching.last,
                 "follow": watching.follow,
                 "only": watching.logs,
+                "tether": aborted if watching.tethered else None,
             }
 
         while True:
@@ -95,6 +99,8 @@ class Follower:
                 fleet.call(calls.STOP, StopRun(run=job["run"], reason=self._order, wait=False), self._unstopped)
             fleet.call(calls.WAKE, OfRun(run=job["run"]), self._to_wake)
             self._order, self._to_wake, self._ordered = None, [], time.monotonic()
+        if watching.tethered and self.timed_out:
+            fleet.call(calls.UNTIE, OfAttempt(run=job["run"], attempt=job["attempt"]), workers)
         if self._screen:
             self._screen.close()
         return replies

@@ -1,0 +1,58 @@
+"""Ties a run to the controller that follows it. The worker cancels it, since an aborted controller can do nothing."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+from typing import TYPE_CHECKING
+
+from ..supervisor import stopping
+from ..workspace.attempts import Attempt
+
+if TYPE_CHECKING:
+    from ..protocol import requests
+    from ..protocol.record import Stop
+    from .visit import Visit
+
+_RETURN = 10.0  # for a controller that has only lost its connection
+
+
+def tie(visit: Visit, place: Attempt, reason: Stop) -> None:
+    """For as long as this agent lives. Each agent that is tied shares one lock."""
+    if visit.tether is not None or not place.alive():
+        return
+    visit.tether = os.open(place.path("tether"), os.O_RDWR | os.O_CREAT, 0o644)
+    fcntl.flock(visit.tether, fcntl.LOCK_SH)
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        if not os.fork():
+            for stream in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+            os.closerange(3, 256)
+            _watch(place, reason)
+    finally:
+        os._exit(0)
+
+
+def untie(visit: Visit, request: requests.OfAttempt) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(Attempt(visit.root, request["run"], request["attempt"]).path("tether"))
+
+
+def _watch(place: Attempt, reason: Stop) -> None:
+    last_tied = time.monotonic()
+    while place.alive() and os.path.exists(place.path("tether")):
+        with open(place.path("tether")) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                last_tied = time.monotonic()
+        if time.monotonic() - last_tied > _RETURN:
+            stopping.stop(place, reason, wait=False)
+            return
+        time.sleep(0.2)

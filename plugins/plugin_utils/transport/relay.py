@@ -1,0 +1,71 @@
+"""Makes a stream to an agent out of a connection that can only run one command after another."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import os
+import re
+import select
+import socket
+from collections.abc import Callable
+from typing import IO
+
+from ..model.pod import Plugin
+
+_GOES_ON, _ENDS = b"+", b"."
+_MOST = 4_000_000
+_LONGEST_PAUSE = 1.0
+
+Ask = Callable[[list[str], bytes | None], bytes]
+
+
+def start(
+    plugin: Plugin, program: list[str], agent: list[str], ours: socket.socket, theirs: socket.socket, said: IO[bytes]
+) -> None:
+    """Leaves a process that serves `theirs` until either end has gone. `program` runs agent/relay.py."""
+    if os.fork():
+        return
+    try:
+        ours.close()
+        with plugin.connected() as run:
+
+            def ask(arguments: list[str], message: bytes | None) -> bytes:
+                output = run([*program, *arguments], None if message is None else base64.b64encode(message) + b"\n")
+                if not (answer := re.search(rb"(?m)^PODPLAY ([\w+/=]+)\r?$", output)):
+                    raise ConnectionError("the connection gave no answer")
+                return base64.b64decode(answer[1])
+
+            said.write(_carry(ask, ask(["hold", *agent], None).decode(), theirs))
+    except Exception as error:
+        said.write(str(error).encode())
+    finally:
+        with contextlib.suppress(OSError):
+            said.flush()
+            theirs.shutdown(socket.SHUT_RDWR)
+        os._exit(0)
+
+
+def _carry(ask: Ask, folder: str, stream: socket.socket) -> bytes:
+    """Returns the agent's last words."""
+    pause = 0.0
+    while True:
+        message = _gathered(stream, pause)
+        answer = ask(["visit", folder], message)
+        if answer[:1] != _GOES_ON:
+            return answer[1:]
+        with contextlib.suppress(OSError):  # the next read finds it closed
+            stream.sendall(answer[1:])
+        pause = 0.0 if message[1:] or answer[1:] else min(2 * pause + 0.05, _LONGEST_PAUSE)
+
+
+def _gathered(stream: socket.socket, wait: float) -> bytes:
+    data, readable = b"", select.poll()  # with hundreds of workers a descriptor is past select's limit
+    readable.register(stream, select.POLLIN)
+    with contextlib.suppress(OSError):
+        while len(data) < _MOST and readable.poll(20 if data else wait * 1000):
+            if not (more := stream.recv(_MOST)):
+                return _ENDS + data
+            data += more
+        return _GOES_ON + data
+    return _ENDS

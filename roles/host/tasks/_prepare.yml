@@ -1,0 +1,26 @@
+---
+- name: Prepare the operating system
+  podplay.tpu.prepare_host:
+    user: "{{ podplay_result.needs.user }}"
+    huge_pages: "{{ podplay_result.needs.huge_pages }}"
+    open_files: "{{ podplay_result.needs.open_files }}"
+    driver_logs: "{{ podplay_result.needs.driver_logs }}"
+    packages: "{{ podplay_result.needs.packages }}"
+    mounts: "{{ podplay_result.needs.mounts }}"
+  vars: # which, unlike keywords, win over the inventory's
+    ansible_become: "{{ not podplay_result.login_is_root }}"
+    ansible_become_user: root
+  check_mode: "{{ podplay_result.needs.pretend }}"
+  register: podplay_result
+  tags: [podplay_host]
+
+- name: Log in again where the limits have changed
+  when: "'limits' in podplay_result.changes | default([])"
+  tags: [podplay_host]
+  block:
+    - name: Enlist the hosts
+      podplay.tpu.enlist:
+
+    - name: Forget their logins
+      podplay.tpu.stage:
+        name: forget_logins
