@@ -6,12 +6,13 @@ from tests.support.emulator import Refused
 
 TEXT = "größe 数据 🙂"
 
-# Loaded by every Python of the controller. It breaks one of our modules as that is loaded.
+# Loaded by every Python of the controller. It breaks one of our modules as that is loaded, or a task as it starts ssh.
 BREAKER = """
     import os, sys
 
     def hook(event, args):
-        if event == "exec" and getattr(args[0], "co_filename", "").endswith(os.environ["BROKEN"]):
+        name = getattr(args[0], "co_filename", "") if event == "exec" else args[0] if event == "subprocess.Popen" else ""
+        if str(name).endswith(os.environ["BROKEN"]):
             if os.environ.get("FATAL"):
                 os._exit(9)
             raise KeyError("a bug")
@@ -35,8 +36,8 @@ def test_any_locale_will_do_and_text_is_unchanged(user, env):
 @pytest.mark.parametrize(
     ("broken", "fatal", "shown"),
     [
-        ("verbs/status.py", "", "KeyError: 'a bug'"),
-        ("verbs/status.py", "1", "dead state"),
+        ("ssh", "", "KeyError: 'a bug'"),
+        ("ssh", "1", "dead state"),
         ("podplay/_launch.py", "", "KeyError: 'a bug'"),
     ],
 )

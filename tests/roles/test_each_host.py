@@ -159,3 +159,11 @@ def test_a_variable_makes_an_aborted_play_cancel_its_run(user, pod):
     follower.wait()
     assert [record["state"] for record in pod.until_over(run)] == ["cancelled"] * 3
     assert "whose play was aborted" in user.status()["cause"]["summary"]
+
+
+def test_a_key_that_is_in_no_file_logs_in_through_ansibles_agent(user, new_pod):
+    pod = new_pod(1)
+    key = (pod.folder / "key").read_text()
+    user.inventory = pod.write_inventory("held", ansible_ssh_private_key_file="", ansible_private_key=key)
+    held = user.podplay("exec", "--", "echo in", ANSIBLE_SSH_AGENT="auto", ANSIBLE_SSH_ARGS="-o ControlMaster=no")
+    assert held.out == "[w0] in\n"

@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 from tests.support import plays
-from tests.support.plays import note, perform, role
 from tests.support.jobs import STUBBORN, needs_root
+from tests.support.plays import note, perform, role
 from tests.support.pods import eventually, throwaway_root
 
 pytestmark = needs_root

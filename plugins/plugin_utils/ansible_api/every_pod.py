@@ -31,6 +31,7 @@ def in_turn(play: Play, step: str, present: Collection[str]) -> Iterator[tuple[s
     documents = {}
     for name, hosts in pods.items():
         if hosts:
+            report.send(pod=name)
             with report.section(name, heading=not settings.json) as section:
                 yield name, hosts
             documents[name] = {"result": section.result, "error": section.error}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import getpass
+import os
 import shlex
 from typing import Any
 
@@ -43,6 +44,12 @@ def connection(host: HostView, keywords: Keywords) -> str:
 def _ssh() -> tuple[Any, list[str]]:
     plugin = private.ssh_plugin()
     return plugin, private.plugin_variables("connection", plugin)
+
+
+def needs_ssh_plugin(host: HostView) -> bool:
+    """For a key that is in no file, which only Ansible's own plugin can hand to ssh."""
+    variables = ("ansible_private_key", "ansible_ssh_private_key", "ansible_ssh_pkcs11_provider")
+    return any(map(host.get, variables)) or any(map(os.environ.get, ("ANSIBLE_PRIVATE_KEY", "ANSIBLE_PKCS11_PROVIDER")))
 
 
 def ssh_options(play: Play, host: HostView) -> dict[str, Any]:

@@ -72,12 +72,10 @@ class Play:
         if unparsed := self.first.variables.get("__podplay_inventory_error"):
             raise PodplayError(unparsed[0], Exit(unparsed[1]))
 
-    def require_in_step(self) -> None:
-        strategy = str(self.task.get_play().strategy).rpartition(".")[2]
-        if strategy.endswith(("free", "host_pinned")):
-            raise PodplayError(
-                f"The strategy {strategy} does not keep a pod in step. Give this play `strategy: linear`."
-            )
+    @property
+    def in_step(self) -> bool:
+        """Whether all hosts finish a task before any begins the next."""
+        return not str(self.task.get_play().strategy).endswith(("free", "host_pinned"))
 
     def stand_in(self, pod: str | None) -> HostView:
         """What a worker would see, for when there is none yet or any more."""

@@ -41,6 +41,9 @@ class Stage:
             return self._step_of_launch()
         if self._play.task.run_once:
             return self._for_all(set(self._play.batch))
+        if self._alone():
+            self._roll.dismiss([self._me])
+            return self._for_each({self._me})[self._me]
         with self._roll.turn():
             if (left := self._roll.take(self._me)) is not None:
                 return left
@@ -52,6 +55,12 @@ class Stage:
             self._roll.leave(self._for_each(present | {self._me}))
             return self._roll.take(self._me) or _CUT_SHORT
 
+    def _alone(self) -> bool:
+        """Under a strategy that lets hosts run ahead of each other, each does its own part."""
+        return self._step.reach is Reach.EACH and not (
+            self._play.in_step or self._play.task.run_once or self._in_launch
+        )
+
     def _call_the_roll(self) -> set[str]:
         self._play.enlisted = self._roll.enlisted()
         return set(self._play.enlisted)
@@ -60,7 +69,8 @@ class Stage:
         play = self._play
         if needs_inventory := self._step.reach is not Reach.HERE:
             play.require_parsed()
-        play.require_in_step()
+        if not play.in_step and not self._alone():
+            raise PodplayError("This task takes a whole pod at once. Give its play `strategy: linear`.")
         if play.task.delegate_to not in (None, "localhost", "127.0.0.1"):
             raise PodplayError("podplay's roles act from the controller, so they cannot be delegated to another host.")
         if play.task.no_log or any(play.keywords(host).no_log for host in present or ()):

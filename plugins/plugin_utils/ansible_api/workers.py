@@ -105,7 +105,7 @@ def _worker(
         return Worker(
             number, host.name, None, None, python, None, config, config["address"] or host.name, become=become
         )
-    if connection not in ("ssh", "smart"):
+    if connection not in ("ssh", "smart") or logins.needs_ssh_plugin(host):
         plugin = connection_plugin.of(play, host, connection)
         address, user = config["address"] or plugin.login["remote_addr"], plugin.login.get("remote_user")
         become = logins.become(play, host, user, python)

@@ -35,7 +35,7 @@ def local_fleet(tmp_path):
     made = []
 
     def make(*pythons):
-        config = {"root": str(tmp_path / "root"), "home": str(tmp_path)}
+        config = {"root": str(tmp_path / "root"), "home": str(tmp_path), "environment": {}}
         workers = [Worker(n, "", None, None, each, None, config, "") for n, each in enumerate(pythons)]
         made.append(fleet.Fleet(Pod("local", workers, len(workers), "cpu", False, None, None, 1, None)))
         return made[-1]
@@ -58,7 +58,9 @@ def test_a_frozen_agent_is_unreachable_while_a_long_quiet_call_goes_on(local_fle
     workers = local_fleet([WORKER_PYTHON], [WORKER_PYTHON], ["sh", "-c", "cat >/dev/null"])
     lines = ["sleep 9", f"echo $PPID > {tmp_path}/agent; kill -STOP $PPID", "true"]
     try:
-        replies = workers.call(calls.EXECUTE, lambda worker: {"argv": ["sh", "-c", lines[worker.number]], "env": {}})
+        replies = workers.call(
+            calls.EXECUTE, lambda worker: {"argv": ["sh", "-c", lines[worker.number]], "env": {}, "two_streams": False}
+        )
     finally:
         send([int((tmp_path / "agent").read_text())])
     assert replies.values == {0: 0}

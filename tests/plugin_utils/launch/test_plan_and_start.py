@@ -179,7 +179,7 @@ def test_a_password_from_ansibles_own_prompt_reaches_ssh(user, new_pod, tmp_path
     pod = new_pod(1, wrapper=[*throwaway_root(tmp_path), "sh", "-c", allow, password])
     (pod.folder / "key.pub").unlink()
     user.inventory = pod.inventory
-    assert "Permission denied" in user.playbook("exec", "-e", "podplay_argv=whoami", code=2).out
+    assert "Permission denied" in user.playbook("exec", "-e", "podplay_argv=whoami", code=4).out
     assert "[w0] root" in user.playbook("exec", "-e", "podplay_argv=whoami", "--connection-password-file", password).out
 
 

@@ -1,5 +1,6 @@
 """What prune deletes, and what it leaves."""
 
+import json
 import os
 import shutil
 import time
@@ -22,6 +23,10 @@ def test_old_snapshots_go_on_both_sides_but_not_a_colleagues_run_nor_what_is_beh
     (slot.parent / "slot-1").symlink_to(elsewhere)
     (slot / "envs/linked").symlink_to(elsewhere)
     long_ago = time.time() - 30 * 86400
+    for name in ("old", "foreign", "current"):
+        kept = json.loads((path := state / "runs" / ids[name] / "run.json").read_text())
+        kept["job"]["created"] = kept["status"]["ended"] = long_ago
+        path.write_text(json.dumps(kept))
     for path in [*root.rglob("*"), *state.rglob("*"), elsewhere / "envs/data"]:
         if ids["young"] not in str(path):
             os.utime(path, (long_ago, long_ago), follow_symlinks=False)
