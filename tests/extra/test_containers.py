@@ -74,6 +74,7 @@ def test_the_image_is_pulled_and_the_job_gets_code_arguments_and_secrets(user, h
     source = script("""
         print(os.path.exists("/usr/bin/git"), sys.argv[1], len(os.environ["KEY"]), os.environ["PYTHONPATH"])
         open(os.environ["PODPLAY_OUTPUT"] + "/result", "w")
+        open(os.environ["PODPLAY_OUTPUT"].rsplit("/", 4)[0] + "/compile-cache/program", "w")
     """)
     run = user.start(source + CHECKPOINTING, "--image", IMAGE, "--secret", "KEY", "--", "$a b", KEY="hunter2")
     hosts.until_all_print(run, "up")
@@ -86,6 +87,7 @@ def test_the_image_is_pulled_and_the_job_gets_code_arguments_and_secrets(user, h
     user.podplay("collect")
     assert (user.logs() / "worker-1.log").read_text() == "False $a b 7 /opt/own\nup\nsaved\n"
     assert (user.logs() / "worker-1/output/result").exists()
+    assert (hosts[1].root / "compile-cache/program").exists()
 
 
 def test_a_failure_or_a_killed_supervisor_leaves_no_container(user, hosts):

@@ -75,6 +75,7 @@ def in_container(
     driver_logs: str | None,
 ) -> Invocation:
     """Paths are the same inside as outside."""
+    from ..boot._podplay_cache import FOLDER as CACHE
     from ..boot._podplay_line import HOOKS
     from ..system import mounts
 
@@ -88,6 +89,10 @@ def in_container(
         argv.append("--gpus=all" if "docker" in map(os.path.basename, engine) else "--device=nvidia.com/gpu=all")
     logs = [driver_logs] if driver_logs and os.path.isdir(driver_logs) else []
     argv += [f"--volume={path}:{path}" for path in [slot.checkout, BOOT, attempt.folder, *logs, *mounts.shared_paths()]]
+    if job.get("compile_cache"):
+        cache = os.path.join(slot.root, CACHE)
+        os.makedirs(cache, 0o700, exist_ok=True)  # by us, so that `prune` can delete what root writes there
+        argv.append(f"--volume={cache}:{cache}")
     env["PYTHONPATH"] = ":".join(filter(None, [BOOT, env.get("PYTHONPATH", image["pythonpath"])]))
     command = ["python3", *plain["argv"]]
     if entry["kind"] == "command":
