@@ -9,7 +9,7 @@ PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=fake
 	unshare=util-linux gpg=gpg gpg-agent=gpg-agent systemd-analyze=systemd mkfs.ext4=e2fsprogs /usr/bin/python3=python3
 DEPENDS := pyproject.toml constraints.txt
 
-.PHONY: run test test-extra test-versions test-newest test-oldest-ansible test-oldest-workers bench faults lint \
+.PHONY: run test test-extra test-versions test-oldest-jax test-newest test-oldest-ansible test-oldest-workers bench faults lint \
 	check-collection docs
 
 run: .venv/.run
@@ -36,6 +36,13 @@ test-newest test-oldest-ansible: test-%: .tools/%/.complete
 test-oldest-workers: .tools/oldest/.complete
 	tools/install-debian $(PROGRAMS)
 	PODPLAY_TEST_WORKER_PYTHON="$(CURDIR)/.tools/oldest/bin/python" "$(BIN)/python" -m pytest -n 3 --ignore tests/extra $(ARGS)
+
+# The tests of our hooks, with the oldest JAX that we support.
+test-oldest-jax: .venv/.dev .tools/oldest-jax/.complete $(WHEELS)/.complete
+	tools/install-debian $(PROGRAMS)
+	PODPLAY_TEST_JAX="$(CURDIR)/.tools/oldest-jax" "$(BIN)/python" -m pytest -n 3 $(ARGS) \
+		tests/module_utils/boot/test_bootstrap.py tests/module_utils/boot/test_cache.py \
+		tests/module_utils/boot/test_deaf.py tests/module_utils/test_replace.py -k "not packages_are_tried"
 
 bench faults: .tools/bench/.complete $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS) nft=nftables
@@ -100,6 +107,12 @@ $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 .tools/oldest/.complete: $(WHEELS)/.complete
 	$(CONDA) "$(CURDIR)/$(@D)" python=3.9 pip
 	$(@D)/bin/python -m pip --quiet download --dest $(WHEELS) jax==0.4.30 pyyaml hatchling editables
+	touch $@
+
+.tools/oldest-jax/.complete: | .venv/.dev
+	"$(BIN)/python" -m venv $(@D)
+	$(@D)/bin/python -m pip --quiet download --no-deps --dest $(@D)/wheels jax==0.5.0 jaxlib==0.5.0
+	$(@D)/bin/python -m pip --quiet install $(@D)/wheels/*.whl
 	touch $@
 
 # Without the optional packages, some of which Google's client would import if it found them.
