@@ -30,3 +30,8 @@ def get(path: str) -> str | None:
 
 def tpu_env() -> dict[str, str]:
     return dict(re.findall(r"^(\w+): '(.*)'$", get("instance/attributes/tpu-env") or "", re.MULTILINE))
+
+
+def worker_number() -> int | None:
+    told = get("instance/attributes/agent-worker-number") or tpu_env().get("TPU_WORKER_ID", "")
+    return int(told) if told.isdecimal() else None

@@ -96,13 +96,19 @@ def admit(api: Api, pod: PodInfo, user: str | None) -> None:
     if _uses_os_login(api, found.model):
         access.remember(pod, {"os_login": True, "user": login.os_login_user(api, may_change=True)})
         return
-    line, waiting = access.metadata_key(user), Waiting(pod["name"], 600)
+    learned = access.known(pod) or {}
+    if not user or user == learned.get("user"):  # a name from OS Login, which has been turned off since
+        user = access.default_user()
+    if learned.get("os_login"):
+        access.remember(pod, {"os_login": False, "user": None})
+    waiting = Waiting(pod["name"], 600)
     for attempt in range(8):  # another's change may cross ours, so they are read again until the key is there
-        if not (lacking := [vm for vm in found.vms if line not in pods.metadata_of(vm).get("ssh-keys", "")]):
+        lacking = [vm for vm in found.vms if not access.has_key(pods.metadata_of(vm).get("ssh-keys", ""), user)]
+        if not lacking:
             return
         try:
             with ThreadPoolExecutor(8) as pool:
-                operations = list(pool.map(lambda vm: _add_key(api, vm, line), lacking))
+                operations = list(pool.map(lambda vm: _add_key(api, vm, user), lacking))
             for operation in operations:
                 waiting.for_operation(api, operation, "getting your SSH key")
         except failures.Conflict:
@@ -113,9 +119,9 @@ def admit(api: Api, pod: PodInfo, user: str | None) -> None:
     )
 
 
-def _add_key(api: Api, vm: Json, line: str) -> str:
+def _add_key(api: Api, vm: Json, user: str) -> str:
     """The call replaces every item, and those that number the workers are among them."""
     metadata = pods.metadata_of(vm)
-    metadata["ssh-keys"] = "\n".join(filter(None, [metadata.get("ssh-keys", "").rstrip("\n"), line]))
+    metadata["ssh-keys"] = access.with_key(metadata.get("ssh-keys", ""), user)
     body = {**blueprint.items(metadata), "fingerprint": vm["metadata"]["fingerprint"]}
     return api.change("POST", f"{pods.path_of(vm['selfLink'])}/setMetadata", body)
