@@ -48,12 +48,17 @@ def test_up_and_recover_from_a_stored_inventory(customer, cloud):
     customer.start("import time; time.sleep(600)")
     cloud.preempt("my-tpu")
     assert "is on its attempt 2" in customer.playbook("recover", *stored).out
-    assert "its state is running" in customer.playbook("recover", *stored).out
+    result = customer.playbook("down", *stored, "-e", "podplay_pod=my-tpu", "-e", "podplay_yes=true", code=2)
+    assert "is live" in result.out, "the new pod's workers should have been asked"
 
 
 def test_ordinary_tasks_work_after_the_modules(customer, cloud):
     made = {"podplay.tpu.pod": {"name": "my-tpu", "accelerator_type": "v4-8"}}
-    assert "WARNING]: The pod" not in on_localhost(customer, [made]).err
+    labelled = {"podplay.tpu.pod": {"name": "my-tpu", "labels": {"team": "vision"}, "access": False}}
+    result = on_localhost(customer, [made, labelled, labelled])
+    assert "ok=3    changed=2" in result.out
+    assert "SSH does not work" not in result.err
+    assert cloud.node("my-tpu")["labels"]["team"] == "vision"
     assert ping(customer, *LIVE) == 1
 
     cloud.add("theirs", "v4-8")
