@@ -1,16 +1,23 @@
 """What podplay's commands cost, beside gcloud and plain ssh: `make bench`, or `make bench ARGS="launch --workers 4"`."""
 
 import argparse
+import contextlib
 import getpass
+import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from benchmarks.stage import cloud_and_user, isolate
+from tests.released.conftest import Release
+from tests.released.interface import RELEASED
 from tests.support.cloud import prepare_gcloud
 from tests.support.emulator import Emulator
 from tests.support.jobs import script
@@ -26,6 +33,37 @@ FAILING = script("""
         if (me, step) == (1, 3):
             open(sys.argv[1], "w").close()
             raise ValueError("bad batch")
+""")
+
+
+TRAINING = script("""
+    import json, jax, numpy
+    spans = []
+    jax.monitoring.register_event_duration_secs_listener(lambda event, seconds, **_: spans.append((event, seconds)))
+    jax.distributed.initialize()
+
+    def loss(weights, x):
+        for layer in weights:  # their widths differ, so that no two share their code
+            x = jax.nn.gelu(x @ layer)
+            x = jax.nn.softmax((x - x.mean(-1, keepdims=True)) / (x.std(-1, keepdims=True) + 1))
+        return (x**2).mean()
+
+    def step(weights, x):
+        slopes = jax.lax.pmean(jax.grad(loss)(weights, x), "i")
+        return [layer - 0.1 * slope for layer, slope in zip(weights, slopes)]
+
+    def ones(*shape):
+        return numpy.ones((jax.local_device_count(), *shape), "float32")
+
+    weights, x = [ones(8 + n, 9 + n) for n in range(int(sys.argv[1]))], ones(4, 8)
+    train = jax.pmap(step, axis_name="i")
+    jax.block_until_ready(train(weights, x))
+    compiling = sum(seconds for event, seconds in spans if event.endswith("/backend_compile_duration"))
+    told = {"seconds": compiling, "hit": any(event.endswith("/cache_retrieval_time_sec") for event, _ in spans)}
+    print("first step", json.dumps({**told, "time": time.time()}))
+    while True:
+        jax.block_until_ready(train(weights, x))
+        time.sleep(0.5)
 """)
 
 
@@ -140,17 +178,69 @@ def fail_fast(args: argparse.Namespace) -> None:
         cloud.add("bench", "v4-32")
         raised = user.folder / "raised"
         user.write("requirements.txt", "jax")
-        user.start(FAILING, "--", raised)
-        eventually(raised.exists, 300)
-        idle(cloud)
-        print(f"From the exception to a free pod: {time.time() - raised.stat().st_mtime:.1f} s", flush=True)
+        taken = []
+        for _ in range(args.repeats):
+            raised.unlink(missing_ok=True)
+            user.start(FAILING, "--", raised)
+            eventually(raised.exists, 300)
+            idle(cloud)
+            taken.append(time.time() - raised.stat().st_mtime)
+        print(
+            f"From the exception to a free pod: {statistics.median(taken):.1f} s, at most {max(taken):.1f} s",
+            flush=True,
+        )
 
+
+def fail_alone(args: argparse.Namespace) -> None:
+    with cloud_and_user() as (_, user):
+        raised = user.folder / "raised"
+        user.write("job.py", FAILING)
         env = {**user.env, "JAX_PLATFORMS": "cpu"}
         argv = [sys.executable, user.repo / "job.py", raised, f"127.0.0.1:{free_port()}"]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         for rank in [subprocess.Popen(argv, env={**env, "PODPLAY_WORKER": str(n)}, **quiet) for n in range(4)]:
             rank.wait(900)
         print(f"The same script with no podplay: {time.time() - raised.stat().st_mtime:.1f} s", flush=True)
+
+
+def replace(args: argparse.Namespace) -> None:
+    """This tree and the released one take turns, each on a pod of its own, of which only one is busy at a time."""
+    with contextlib.ExitStack() as stack:
+        release = Release(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        sides = {}
+        for number, name in enumerate((RELEASED["commit"][:7], "this tree")):
+            cloud, user = stack.enter_context(cloud_and_user(first_id=1 + 100 * number))
+            cloud.add("bench", "v4-32")
+            user.write("requirements.txt", "jax")
+            sides[name] = cloud, user if number else release.used_by(user)
+        taken: dict[str, list[float]] = {name: [] for name in sides}
+        for _ in range(args.repeats):
+            for name, (cloud, user) in sides.items():
+                _until_first_step(cloud, user, args.layers)
+                seconds, steps = _until_first_step(cloud, user, args.layers)
+                user.podplay("cancel", "--grace", "0")
+                taken[name].append(seconds)
+                print(
+                    f"{name}: {seconds:.1f} s to the first step; {sum(not step['hit'] for step in steps)} of "
+                    f"{len(steps)} workers compiled; the slowest had its program in "
+                    f"{max(step['seconds'] for step in steps):.1f} s",
+                    flush=True,
+                )
+        before, now = map(statistics.median, taken.values())
+        print(f"From `run --replace` to the first step: {now:.1f} s, {now / before:.2f} of {before:.1f} s", flush=True)
+
+
+def _until_first_step(cloud: Emulator, user: User, layers: int) -> tuple[float, list[dict[str, float]]]:
+    began = time.time()
+    run = user.start(f"{TRAINING}# edited at {began}\n", "--replace", "--", layers)
+
+    def steps() -> list[dict[str, float]]:
+        hosts = cloud.workers("bench")
+        assert hosts[0].record(run)["state"] == "running", hosts[0].log(run)
+        found = [re.search(r"^first step (.*)\n", host.log(run), re.MULTILINE) for host in hosts]
+        return [json.loads(each[1]) for each in found] if all(found) else []
+
+    return max(step["time"] for step in eventually(steps, 900)) - began, steps()
 
 
 def quiet(args: argparse.Namespace) -> None:
@@ -173,7 +263,7 @@ def quiet(args: argparse.Namespace) -> None:
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
-    each.__name__: each for each in (launch, inventory, scale, flood, quiet, fail_fast)
+    each.__name__: each for each in (launch, inventory, scale, flood, quiet, replace, fail_fast, fail_alone)
 }
 
 if __name__ == "__main__":
@@ -182,6 +272,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--workers", type=int, nargs="+", default=[4, 16, 64])
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--layers", type=int, default=24, help="of the model that `replace` compiles")
     arguments = parser.parse_args()
     for part in arguments.parts:
         PARTS[part](arguments)
