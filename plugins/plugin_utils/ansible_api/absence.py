@@ -26,4 +26,6 @@ def absence(facts: CloudFacts, wanted: str | None) -> tuple[str, Exit]:
     hint = suggestion(named[0], [pod["name"] for pod in seen]) if named else ""
     which = f"no pod {', '.join(named)}" if named else "no pod that the inventory takes"
     rest = f"There are: {there}.{hint}" if there else "`podplay ls` looks in every zone, and `podplay up` creates one."
+    if not (named or seen) and facts["options"]["api"] == "tpu":
+        rest += " For Compute Engine's pods too, set `api: both` in the inventory."
     return f"There is {which} in {where}. {rest}", Exit.USAGE

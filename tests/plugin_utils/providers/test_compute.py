@@ -188,6 +188,19 @@ def test_each_way_to_pay_and_each_option_arrives(using, cloud):
     assert cloud.compute_changes() == changes
 
 
+def test_a_refused_group_leaves_nothing(using, cloud):
+    def refuse(method, path):
+        if method == "POST" and path == f"zones/{ZONE}/instanceGroupManagers":
+            raise denial
+
+    cloud.hitch, denial = refuse, Denied(403, "forbidden", "Required 'compute.instanceGroupManagers.create'")
+    with pytest.raises(PodplayError, match=r"roles/compute\.instanceAdmin"):
+        up(using("compute"), "p", "v6e-16", [ZONE, OTHER])
+    assert not cloud.things
+    denial = Denied(400, "invalid", "Invalid value for field 'machineType': it does not exist in zone")
+    assert up(using("compute"), "p", "v6e-16", [ZONE, OTHER]).pod["zone"] == OTHER
+
+
 def test_a_shortage(using, cloud, said):
     compute = using("compute")
     cloud.obstacles = {ZONE: EXHAUSTED, OTHER: QUOTA}

@@ -56,6 +56,10 @@ def test_a_slice_of_somebody_elses_making(customer, cloud):
         assert metadata_of(vm)["ssh-keys"].startswith(f"{theirs}\n{getpass.getuser()}:ssh-rsa")
         assert metadata_of(vm)["agent-worker-number"] == str(number)
 
+    assert (
+        '"api": "compute"' in customer.shell("ansible", "localhost", "-m", "podplay.tpu.pod_info", "-a", "name=six").out
+    )
+
     cloud.own_vm = cloud.vms("six")[1]
     assert "This machine is a worker of six" in customer.podplay("down", "--pod", "six", "--yes", code=3).err
 

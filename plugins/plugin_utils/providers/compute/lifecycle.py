@@ -77,8 +77,14 @@ def _create(api: Api, zone: str, name: str, design: Blueprint, waiting: Waiting)
         state = pods.WAITING if planned["tier"] == "flex-start" else "CREATING"
         return _insert(api, f"zones/{zone}/instances", blueprint.as_vm(design, zone, name), waiting, state)
     _insert(api, "global/instanceTemplates", template, waiting)
-    _insert(api, f"regions/{pods.region_of(zone)}/resourcePolicies", blueprint.as_policy(design, zone, name), waiting)
-    _insert(api, f"zones/{zone}/instanceGroupManagers", blueprint.as_group(design, api.project, zone, name), waiting)
+    policy, group = blueprint.as_policy(design, zone, name), blueprint.as_group(design, api.project, zone, name)
+    try:
+        _insert(api, f"regions/{pods.region_of(zone)}/resourcePolicies", policy, waiting)
+        _insert(api, f"zones/{zone}/instanceGroupManagers", group, waiting)
+    except PodplayError as error:
+        if error.code != Exit.UNREACHABLE and not _find(api, zone, name):
+            removal.sweep(api, zone, name, Waiting(name))
+        raise
 
 
 def _resize(api: Api, group: Json, size: int, waiting: Waiting) -> None:

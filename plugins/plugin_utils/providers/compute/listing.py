@@ -71,10 +71,11 @@ def _in_zone(api: Api, zone: str, empty: bool, name: str | None = None) -> tuple
             continue
         if name not in (None, group["name"]) and name not in (vm["name"] for vm in vms):
             continue
-        if topology := _topology(api, group):
+        topology = _topology(api, group)
+        if topology or pods.applied(group):
             members.pop(path, None)
-            if (vms or empty) and (whole := _slice(api, group, vms, topology)):
-                found.append(whole)
+        if topology and (vms or empty) and (whole := _slice(api, group, vms, topology)):
+            found.append(whole)
     for path, vms in members.items():
         # A worker whose group is out of sight, or has just gone, is no pod of its own.
         unseen = path and path not in groups and path.split("/")[1] in silent
