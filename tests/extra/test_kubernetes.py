@@ -6,6 +6,7 @@ import http.server
 import json
 import os
 import shutil
+import signal
 import subprocess
 import threading
 
@@ -26,7 +27,7 @@ from tests.support.user import ROOT, WHEELS, User
 @pytest.fixture(scope="module")
 def plane(tmp_path_factory, base_env):
     plane = ControlPlane(tmp_path_factory.mktemp("kubernetes"))
-    kubelet = Kubelet(
+    kubelet = plane.kubelet = Kubelet(
         plane, {**base_env, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(WHEELS), "PIP_CONFIG_FILE": os.devnull}
     )
     yield plane
@@ -146,6 +147,84 @@ def test_a_shell_line_fails_behind_a_pipe_and_the_other_pod_saves(team):
     assert (team.logs() / "worker-0.log").read_text().endswith("up\nsaved\n")
 
 
+def test_a_failed_run_that_nobody_followed_keeps_every_log_and_its_output(team, plane):
+    source = script("""
+        out = sys.argv[2]
+        os.mkdir(f"{out}/deep")
+        open(f"{out}/deep/result", "wb").write(bytes(range(256)) * 19_000)
+        os.symlink("deep/result", f"{out}/latest")
+        if me == 0:
+            sys.exit()
+        if me == 1:
+            open(f"{out}/large", "wb").truncate(20_000_000)
+            while not os.path.exists(sys.argv[1]):
+                time.sleep(0.1)
+            sys.exit(7)
+        signal.signal(signal.SIGTERM, lambda *_: (time.sleep(3), print("saved"), sys.exit()))
+        open(sys.argv[1], "w")
+        time.sleep(600)
+    """)
+    push(team, source)
+    configure(team, nodes=3)
+    gate = str(team.folder / "gate")
+    args = [gate, "$PODPLAY_OUTPUT"]
+    run = team.podplay("run", "job.py", "-d", "--image", "own", "--name", "trial", "--expand", "--", *args).out.strip()
+    job = f"/apis/batch/v1/namespaces/{team.namespace}/jobs/podplay-{run}"
+    eventually(
+        lambda: "Failed" in [each["type"] for each in plane.call("GET", job)["status"].get("conditions", [])], 180
+    )
+    status = team.status()
+    assert (status["state"], status["cause"]["worker"], status["name"], status["args"]) == (
+        "failed",
+        1,
+        "trial",
+        args,
+    )
+    assert [worker["exit_code"] for worker in status["workers"]] == [0, 7, 0]
+
+    assert "1 of its files ended with it, such as output/large" in team.podplay("collect", code=1).err
+    assert (team.logs() / "worker-2.log").read_text() == "saved\n"
+    for worker in range(3):
+        assert (team.logs() / f"worker-{worker}/output/latest").read_bytes() == bytes(range(256)) * 19_000
+
+
+def test_a_pod_that_dies_unheard_still_ends_the_others(team, plane):
+    push(team, CHECKPOINTING)
+    run = team.podplay("run", "job.py", "-d", "--image", "own").out.strip()
+
+    def second():
+        return next((pod for name, pod in plane.kubelet.pods.items() if name.startswith(f"podplay-{run}-1")), None)
+
+    eventually(lambda: second() and (log := second().folder / "job.log").exists() and "up" in log.read_text(), 180)
+    second().signal(signal.SIGKILL)
+    assert team.podplay("wait", "--json", "--timeout", "120", code=1).json()["cause"]["worker"] == 1
+
+
+def test_slices_keep_to_a_node_pool_each(team, plane):
+    labels = {
+        "gke-tpu-accelerator": "tpu7x",
+        "gke-tpu-topology": "2x2x2",
+        "placement-policy-name": "tpu7x-16-2x2x2-placement-policy",
+    }
+    for name in ("a0", "b0", "c0", "a1", "b1", "c1"):
+        room = {"pods": "9", "google.com/tpu": "4", "cpu": "99" if name[1] == "0" else "1", "memory": "8Gi"}
+        own = {f"cloud.google.com/{key}": value for key, value in {**labels, "gke-nodepool": name[0]}.items()}
+        node = {"metadata": {"name": name, "labels": own}, "status": {"capacity": room, "allocatable": room}}
+        assert plane.call("POST", "/api/v1/nodes", node)
+    push(team, "")
+    configure(team, machine="tpu", accelerator_type="tpu7x-16", nodes=None)
+    for _ in range(2):
+        team.podplay("run", "job.py", "-d")
+
+    def placed():
+        pods = plane.call("GET", f"/api/v1/namespaces/{team.namespace}/pods")["items"]
+        return len(pods) == 4 and all("nodeName" in pod["spec"] for pod in pods) and pods
+
+    pods = eventually(placed)
+    assert len({(pod["metadata"]["labels"]["podplay/run"], pod["spec"]["nodeName"][0]) for pod in pods}) == 2
+    assert all(len(pod["spec"]["nodeSelector"]) == 3 for pod in pods)
+
+
 def test_cancel_secrets_and_an_image(team, plane):
     push(team, "import os, sys; print(sys.argv[1], os.environ['KEY'], len(os.environ['KEY']))\n" + CHECKPOINTING)
     run = team.podplay(
@@ -254,7 +333,14 @@ def test_what_is_refused(team):
     assert "unsaved edits" in team.run("print(1)", code=2).err
     team.commit()
     assert "Push it" in team.podplay("run", "job.py", code=2).err
-    for verb, *args in (["exec", "--", "true"], ["up"], ["rerun"], ["doctor"], ["run", "job.py", "--chips", "0"]):
+    for verb, *args in (
+        ["exec", "--", "true"],
+        ["up"],
+        ["rerun"],
+        ["doctor"],
+        ["run", "job.py", "--chips", "0"],
+["run", "job.py", "--output", "a"],
+    ):
         assert "does not apply on Kubernetes" in team.podplay(verb, *args, code=2).err
     team.git("push", "-q", "origin", "main")
     configure(team, pod_patch={"nodeSelektor": {}})

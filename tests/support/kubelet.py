@@ -2,6 +2,7 @@
 mount and process namespaces of its own, and serves its log. This machine's files stand in for every image."""
 
 import base64
+import contextlib
 import http.server
 import itertools
 import os
@@ -18,6 +19,7 @@ from tests.support.pods import below, send
 from tests.support.user import BIN
 
 MISSING_IMAGE = "localhost/missing"
+ROTATION = 10 << 20  # only a log's latest file is served
 
 
 class Kubelet:
@@ -58,7 +60,7 @@ class Kubelet:
         self._closed = True
         self._server.shutdown()
         for pod in self.pods.values():
-            pod.signal(signal.SIGKILL)
+            pod.signal(signal.SIGKILL, sidecars=True)
 
 
 class _Pod:
@@ -67,6 +69,7 @@ class _Pod:
         self.folder = kubelet.plane.folder / self.metadata["name"]
         self.path = f"/api/v1/namespaces/{self.metadata['namespace']}"
         self.process, self.deleted_at, self.ended = None, None, False
+        self.sidecars = {}
         self.states = {}
         with kubelet.hosts.open("a") as hosts:
             hosts.write(f"{address} {self.spec['hostname']}.{self.spec['subdomain']}\n")
@@ -134,12 +137,19 @@ class _Pod:
         steps += [f"cd {container['workingDir']}", f"exec {shlex.join(container['command'])}"]
         argv = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-ec", "\n".join(steps)]
         with (self.folder / f"{name}.log").open("wb") as log:
-            self.process = subprocess.Popen(
+            process = subprocess.Popen(
                 argv, env=self._variables(container), stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         self.states[name] = {"running": {"startedAt": now()}}
         self._report("Running" if container in self.spec["containers"] else "Pending")
-        code = self.process.wait()
+        if container.get("restartPolicy") == "Always":
+            self.sidecars[name] = process
+            return 0
+        self.process = process
+        return self._wait(name, process)
+
+    def _wait(self, name, process):
+        code, message = process.wait(), self.folder / f"{name}.message"
         code = 128 - code if code < 0 else code
         self.states[name] = {"running": None, "terminated": {"exitCode": code, "message": message.read_text()}}
         return code
@@ -149,12 +159,22 @@ class _Pod:
         failed = any(
             self.deleted_at or self._run(each) for each in (*self.spec["initContainers"], *self.spec["containers"])
         )
+        if self.sidecars and "terminated" in self.states.get("job", {}):
+            self._report("Running")
+        for name, process in reversed(self.sidecars.items()):
+            send(below(process.pid)[:1], signal.SIGTERM)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(2, self.spec["terminationGracePeriodSeconds"]))
+            if process.poll() is None:
+                send(below(process.pid)[:1])
+            self._wait(name, process)
         self._report("Failed" if failed else "Succeeded")
         self.ended = True
 
-    def signal(self, number):
-        if self.process and self.process.poll() is None:
-            send(below(self.process.pid)[:1], number)
+    def signal(self, number, sidecars=False):
+        for process in (self.process, *(self.sidecars.values() if sidecars else ())):
+            if process and process.poll() is None:
+                send(below(process.pid)[:1], number)
 
     def terminate(self, grace):
         if not self.deleted_at:
@@ -175,6 +195,7 @@ def _handler(kubelet):
             self.send_response(200)
             self.end_headers()
             with (pod.folder / f"{container}.log").open("rb") as log:
+                log.seek(max(0, os.path.getsize(log.name) - 1) // ROTATION * ROTATION)
                 lines = log.readlines()
                 self.wfile.write(b"".join(lines[max(0, len(lines) - int(query.get("tailLines", [len(lines)])[0])) :]))
                 while query.get("follow") == ["true"] and (not pod.ended or log.tell() < os.path.getsize(log.name)):

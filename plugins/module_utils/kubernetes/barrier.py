@@ -10,6 +10,7 @@ import hashlib
 import select
 import socket
 import time
+from collections.abc import Callable
 
 from ..system.files import Refusal
 
@@ -18,6 +19,7 @@ class Barrier:
     def __init__(self, worker: int, count: int, leader: str, address: str, port: int) -> None:
         self._worker, self._count, self._leader, self._address, self._port = worker, count, leader, address, port
         self._links: list[socket.socket] = []
+        self.all_told = False  # of a failure
 
     def meet(self, state: str) -> None:
         digest = hashlib.sha256(state.encode()).digest()
@@ -55,6 +57,13 @@ class Barrier:
 
     def announce_failure(self) -> None:
         self._tell(b"F")
+        self.all_told |= bool(self._links) or not self._worker
+
+    def outlast_the_others(self, go_on: Callable[[], bool]) -> None:
+        """All word passes through the first pod, so it stays for as long as another may fail."""
+        while not self._worker and self._links and not self.all_told and go_on():
+            select.select(self._links, [], [], 0.5)
+            self.another_failed()
 
     def another_failed(self) -> bool:
         for link in select.select(self._links, [], [], 0)[0]:

@@ -1,4 +1,5 @@
-"""The program of a Kubernetes pod's containers: `checkout` in the first, then `run` in the workload's.
+"""The program of a Kubernetes pod's containers: `checkout` in the first, then `run` in the workload's, with
+`output` beside it.
 
 How it ended goes in the termination message, where the controller reads it even when the log is gone.
 """
@@ -22,7 +23,7 @@ from urllib.parse import urlsplit
 
 from ..boot import _podplay_line
 from ..protocol import placeholders, withheld
-from ..protocol.kubernetes import CODE, GIT, MESSAGE, UV_ENV, WITHHELD, WORK
+from ..protocol.kubernetes import ALL_TOLD, CODE, GIT, MESSAGE, OUTPUT, UV_ENV, WITHHELD, WORK
 from ..protocol.states import FORMAT
 from ..system import files, programs
 from ..system.files import Refusal
@@ -30,6 +31,7 @@ from ..workspace import checkout, environment, shell_lines, tags
 from ..workspace.masking import Masker
 from ..workspace.reports import Reports
 from ..workspace.slots import Slot
+from . import output
 from .barrier import Barrier
 
 if TYPE_CHECKING:
@@ -118,7 +120,7 @@ def _start(slot: Slot, job: PodJob, worker: int, env: str | None, masks: list[st
             "implicit": count > 1,
         }
     variables = {**os.environ, **job["env"], "PODPLAY_WORKER": str(worker), "PODPLAY_TASK": str(worker)}
-    variables.setdefault("PODPLAY_OUTPUT", f"{WORK}/output")
+    variables.setdefault("PODPLAY_OUTPUT", output.FOLDER)
     os.makedirs(variables["PODPLAY_OUTPUT"], exist_ok=True)
     hooks = os.path.join(os.path.dirname(os.path.dirname(__file__)), "boot")
     variables.update(
@@ -195,9 +197,12 @@ def _run(slot: Slot, job: PodJob) -> Ending:
     os.mkfifo(f"{WORK}/control")
     control = os.open(f"{WORK}/control", os.O_RDWR)
     end = _supervise(_start(slot, job, worker, env, masks), job, masks, control, barrier)
-    if files.names_in(f"{WORK}/output"):
+    deleted = [True] * ("stopped" in end and not barrier.all_told)
+    signal.signal(signal.SIGTERM, lambda *_: deleted.append(True))
+    barrier.outlast_the_others(lambda: not deleted)
+    if deleted and files.names_in(output.FOLDER):
         print("podplay: the files in PODPLAY_OUTPUT end with this pod. Point it at a volume with pod_patch.")
-    return end
+    return {**end, "all_told": barrier.all_told}
 
 
 def _message(end: Ending) -> str:
@@ -212,17 +217,21 @@ def _message(end: Ending) -> str:
 def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # process 1 has no default handler
     job = cast("PodJob", files.read_json(f"{CODE}/job.json"))
-    slot = Slot(WORK, job["code"], 0)
+    slot, step = Slot(WORK, job["code"], 0), sys.argv[1]
     try:
-        end = {"checkout": _checkout, "run": _run}[sys.argv[1]](slot, job)
+        end = output.hand_over() if step == OUTPUT else {"checkout": _checkout, "run": _run}[step](slot, job)
     except (Refusal, OSError) as error:
         print(error, file=sys.stderr)
         end = {"setup": str(error)[-1500:], "exit_code": 1}
     with contextlib.suppress(OSError), open(MESSAGE, "w") as file:
         file.write(_message(end))
+    if step == "run":
+        with contextlib.suppress(OSError):
+            open(output.OVER, "w").close()
     # A job that was told to stop is no success, even if it saved its state and exited with 0.
     code = end["exit_code"]
-    return 128 - code if code < 0 else code or int("stopped" in end or "failure" in end)
+    code = 128 - code if code < 0 else code or int("stopped" in end or "failure" in end)
+    return ALL_TOLD if code and end.get("all_told") else 1 if code == ALL_TOLD else code
 
 
 if __name__ == "__main__":

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TypedDict
+
+from .answers import FilePart
 from .job import Job
 from .record import Outcome
 
 CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
 UV_ENV = "_PODPLAY_UV_ENV"  # in the Secret, as an index's address can hold a password
 WITHHELD = "_PODPLAY_WITHHELD"  # there too: what the description has markers for
+OUTPUT = "output"  # the container whose log holds PODPLAY_OUTPUT
+MOST_OUTPUT = 5_000_000  # as text that stays below the 10 MiB at which a kubelet rotates a log
+ALL_TOLD = 99  # the exit code of a failed pod whose peers know of the failure, and so end by themselves
 
 
 class PodJob(Job):
@@ -21,9 +27,18 @@ class PodJob(Job):
     leader: str  # the name at which the first pod is found
 
 
+class OutputLine(TypedDict, total=False):
+    """A line of that log. Only the last has `problem`."""
+
+    part: FilePart
+    data: str  # base64
+    problem: str | None
+
+
 class Ending(Outcome, total=False):
     """A container's termination message."""
 
     exit_code: int
     stopped: bool  # it was told to
+    all_told: bool
     setup: str  # why the job never started

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ....module_utils.protocol.job import Job
 from ... import home
 from ...model import text
-from ...model.errors import PodplayError
+from ...model.errors import Exit, PodplayError
 from ...model.inventory import Options
 from ...model.run import Run, outline
 from ...model.settings import Settings
@@ -20,13 +21,14 @@ from ...output.tables import PlacedTask
 from ...store import copies
 from ...store.seam import RunStore
 from ..seam import Fetched, History, Place, Stopped, Watching
-from . import machines, manifests, start, state
+from . import machines, manifests, output, start, state
 from .cluster import Cluster
 from .watch import Watch
 
 _NOT_HERE = (
     *("chips_per_process", "chips", "independent", "stall_timeout", "profile"),
     *("recover", "down_after", "replace", "include", "cancel_on_abort"),
+    *("output", "compile_cache_size"),
 )
 _NO_LOG = "its pod has no log: it has not started, or Kubernetes deleted it"
 
@@ -89,7 +91,19 @@ class Kubernetes:
         return Fetched(wanted & watch.streamed, missing, timed_out=watching.follow and run.is_live())
 
     def collect(self, run: Run, folder: Path, workers: set[int] | None = None) -> Fetched:
-        return self.stream(run, Watching(folder=folder, workers=workers))
+        logs, cluster = self.stream(run, Watching(folder=folder, workers=workers)), self._cluster()
+        pods = {n: pod for n, pod in cluster.pods(run.id).items() if n in logs.workers and output.is_offered(pod)}
+        ended = {n: pod for n, pod in pods.items() if pod["status"]["phase"] in ("Succeeded", "Failed")}
+        if going := pods.keys() - ended.keys():
+            report.warn(f"On Kubernetes, PODPLAY_OUTPUT of {text.workers(going)} comes only after the run's end.")
+        with ThreadPoolExecutor(8) as pool:
+            brought = dict(
+                zip(ended, pool.map(lambda n: output.fetch(cluster, ended[n], n, folder), ended), strict=True)
+            )
+        lacking = {n: each.problem for n, each in brought.items() if each.problem}
+        problem = PodplayError(text.fold(lacking), Exit.FAILED, lacking) if lacking else None
+        changed = any(each.changed for each in brought.values())
+        return Fetched(logs.workers - lacking.keys(), {**logs.missing, **lacking}, problem, changed)
 
     def stop(self, run: Run) -> Stopped:
         cluster, settings = self._cluster(), self._target.settings

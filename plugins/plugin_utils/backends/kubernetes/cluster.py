@@ -92,6 +92,7 @@ class Cluster:
 
     def pods(self, run: str) -> dict[int, Json]:
         found = self._json(self._core.list_namespaced_pod, self.namespace, label_selector=f"{RUN_LABEL}={run}")["items"]
+        found.sort(key=lambda pod: pod["metadata"]["creationTimestamp"])  # one that a node turned away is made again
         return {int(pod["metadata"]["annotations"]["batch.kubernetes.io/job-completion-index"]): pod for pod in found}
 
     def warnings(self, name: str) -> list[str]:
@@ -104,7 +105,7 @@ class Cluster:
             if each["reason"] in ("FailedCreate", "FailedMount")
         ]
 
-    def log(self, pod: Json, follow: bool, last: int | None = None) -> Iterator[bytes]:
+    def log(self, pod: Json, follow: bool, last: int | None = None, container: str = "job") -> Iterator[bytes]:
         from urllib3.exceptions import HTTPError
 
         options = {
@@ -113,7 +114,7 @@ class Cluster:
             **({} if last is None else {"tail_lines": last}),
         }
         reply = self._open(
-            self._core.read_namespaced_pod_log, pod["metadata"]["name"], self.namespace, container="job", **options
+            self._core.read_namespaced_pod_log, pod["metadata"]["name"], self.namespace, container=container, **options
         )
         try:
             yield from reply.stream(1 << 16)

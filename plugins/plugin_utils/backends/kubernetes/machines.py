@@ -39,8 +39,14 @@ def _slice(accelerator_type: str | None, topology: str | None, asked: int | None
     nodes = 2 if shape.chips_per_worker == 8 and asked == 2 else shape.workers
     if asked not in (None, nodes):
         raise PodplayError(f"A {shape.name} has {nodes} nodes, not {asked}. Drop the option `nodes`.")
-    chips = shape.chips // nodes
-    return {"nodes": nodes, "tpu_accelerator": shape.gke, "tpu_topology": shape.topology, "tpu_chips": chips}
+    placed = shape.generation.prefix == "tpu7x" and nodes > 1
+    return {
+        "nodes": nodes,
+        "tpu_accelerator": shape.gke,
+        "tpu_topology": shape.topology,
+        "tpu_chips": shape.chips // nodes,
+        "tpu_policy": f"{shape.name}-{shape.topology}-placement-policy" if placed else None,  # as Google's XPK names it
+    }
 
 
 def choose(options: Mapping[str, Any]) -> Machine:

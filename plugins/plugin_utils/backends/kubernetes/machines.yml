@@ -26,6 +26,7 @@ tpu:
     nodeSelector:
       cloud.google.com/gke-tpu-accelerator: $tpu_accelerator
       cloud.google.com/gke-tpu-topology: $tpu_topology
+      cloud.google.com/placement-policy-name: $tpu_policy
     tolerations:
       - {key: google.com/tpu, operator: Exists}
     containers:

@@ -19,6 +19,25 @@ from .machines import Machine, merged
 RUN_LABEL, OWNER_LABEL = "podplay/run", "podplay/owner"
 SUMMARY, CANCELLED_BY = "podplay/summary", "podplay/cancelled-by"
 BASE_IMAGE = "python:3.12"  # it has pip and git
+_NODE_POOL = "cloud.google.com/gke-nodepool"
+# Kubernetes deletes a failed Job's other pods, logs and all. So a failure of which they have been told fails only its
+# index, and any other fails the Job. What matches no rule is a pod that its node turned away, and that is made again.
+_ON_FAILURE: Json = {
+    "backoffLimitPerIndex": 1000,
+    "podFailurePolicy": {
+        "rules": [
+            {
+                "action": "FailIndex",
+                "onExitCodes": {"containerName": "job", "operator": "In", "values": [layout.ALL_TOLD]},
+            },
+            {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [0]}},
+            {
+                "action": "FailJob",
+                "onPodConditions": [{"type": kind, "status": "True"} for kind in ("DisruptionTarget", "PodScheduled")],
+            },
+        ]
+    },
+}
 _WORKER_CODE = Path(layout.__file__).parents[1]
 _ROOMS = ("kubernetes", "workspace", "boot", "system", "protocol")  # a pod's entry, and all below it
 
@@ -81,6 +100,18 @@ def _container(name: str, image: str, step: str) -> Json:
     }
 
 
+def _one_node_pool(run: str) -> Json:
+    """A node pool is one slice. A run's pods keep together, and out of a pool that another run has begun to take."""
+
+    def near(*conditions: Json, **more: Json) -> Json:
+        term = {"topologyKey": _NODE_POOL, "labelSelector": {"matchExpressions": list(conditions)}, **more}
+        return {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+
+    ours = {"key": RUN_LABEL, "operator": "In", "values": [run]}
+    others = ({**ours, "operator": "NotIn"}, {"key": RUN_LABEL, "operator": "Exists"})
+    return {"podAffinity": near(ours), "podAntiAffinity": near(*others, namespaceSelector={})}
+
+
 def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
     name, base = name_of(job["run"]), options["base_image"] or BASE_IMAGE
     checkout = _container("checkout", base, "checkout")
@@ -101,14 +132,16 @@ def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
     if options["git_secret"]:  # only the checkout sees it
         volumes.append({"name": "git", "secret": {"secretName": options["git_secret"]}})
         checkout["volumeMounts"].append({"name": "git", "mountPath": layout.GIT})
-    spec = {
+    spec: Json = {
         "restartPolicy": "Never",
         "subdomain": name,
         "terminationGracePeriodSeconds": math.ceil(job["limits"]["grace"]),
-        "initContainers": [checkout],
+        "initContainers": [checkout, {**_container(layout.OUTPUT, base, layout.OUTPUT), "restartPolicy": "Always"}],
         "containers": [workload],
         "volumes": volumes,
     }
+    if machine.platform == "tpu" and machine.nodes > 1:
+        spec["affinity"] = _one_node_pool(job["run"])
     pod: Json = merged(merged(spec, machine.pod), options["pod_patch"] or {})
     for container in pod["initContainers"] + pod["containers"]:  # the Python client takes quantities only as text
         for kind in {"requests", "limits"} & set(container.get("resources", {})):
@@ -129,7 +162,7 @@ def build(job: PodJob, machine: Machine, options: Options) -> list[Json]:
                 "completionMode": "Indexed",
                 "completions": machine.nodes,
                 "parallelism": machine.nodes,
-                "backoffLimit": 0,
+                **_ON_FAILURE,
                 **limit,
                 "template": {"metadata": {"labels": _labels(job)}, "spec": _pod(job, machine, options)},
             },

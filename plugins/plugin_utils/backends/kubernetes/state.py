@@ -72,6 +72,12 @@ def ending(pod: Json) -> _Ending:
     return {}
 
 
+def gone(pod: Json) -> Json:
+    """A deleted pod, which may last have been seen with its workload ended and its sidecars still running."""
+    succeeded = workload(pod).get("terminated", {}).get("exitCode") == 0
+    return {**pod, "status": {**pod["status"], "phase": "Succeeded" if succeeded else "Failed"}}
+
+
 def _stop(job: Json, pods: dict[int, Json]) -> Stop | None:
     conditions = _conditions(job)
     failed = conditions.get("Failed") or conditions.get("FailureTarget")

@@ -65,7 +65,7 @@ class Watch:
         present = self.cluster.pods(self.run)
         self._present = set(present)
         # How a pod ended is worth keeping once it has been deleted.
-        self.pods = {**{worker: pod for worker, pod in self.pods.items() if state.ending(pod)}, **present}
+        self.pods = {**{worker: state.gone(pod) for worker, pod in self.pods.items() if state.ending(pod)}, **present}
         for worker, pod in present.items():
             if "failure" in state.ending(pod) and worker not in self._excerpts:
                 with contextlib.suppress(PodplayError):
