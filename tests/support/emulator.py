@@ -19,7 +19,8 @@ from tests.support.pods import Host, free_port, throwaway_root
 
 PROJECT, NUMBER, ZONE = "my-project", "123456789", "us-central1-a"
 TYPE = "type.googleapis.com/"
-API_TYPES = {7: "v4", 9: "v5litepod", 10: "v5p", 11: "v6e"}
+API_TYPES = {"V4": "v4", "V5LITE_POD": "v5litepod", "V5P": "v5p", "V6E": "v6e"}
+ENUMS = {"type": {7: "V4", 9: "V5LITE_POD", 10: "V5P", 11: "V6E"}, "mode": {1: "READ_WRITE", 2: "READ_ONLY"}}
 
 
 class Refused(Exception):
@@ -32,6 +33,15 @@ def worker_count(accelerator_type):
     if generation in ("v5litepod", "v6e"):
         return 1 if int(size) <= 8 else int(size) // 4
     return int(size) // 8
+
+
+def with_names(value, key=None):
+    """Google's client sends an enum's number."""
+    if isinstance(value, dict):
+        return {name: with_names(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_names(each) for each in value]
+    return ENUMS.get(key, {}).get(value, value)
 
 
 def now():
@@ -59,6 +69,7 @@ class Emulator:
         self.folder, self.ssh_port = folder, ssh_port or free_port()
         self.nodes, self.queues, self.operations, self.hosts = {}, {}, {}, {}
         self.requests = []
+        self.on_answer = lambda method, path, query, body, reply: None
         self.real_workers = True
         self.throwaway_roots = False
         self.project_metadata, self.profile_keys, self.profile_user = {}, [], None
@@ -256,7 +267,10 @@ class Emulator:
         if self.token and headers.get("Authorization") != f"Bearer {self.token}":
             raise Refused(401, "Request had invalid authentication credentials.")
         with self._lock:
-            return copy.deepcopy(self._route(method, path, query, body))
+            body = with_names(body) if path.startswith("/v2/") else body
+            reply = copy.deepcopy(self._route(method, path, query, copy.deepcopy(body)))
+        self.on_answer(method, path, query, body, reply)
+        return reply
 
     def _route(self, method, path, query, body):
         if path.startswith("/compute/v1/projects/"):
@@ -393,6 +407,9 @@ class Emulator:
             "instance/attributes/worker-network-endpoints": ",".join(endpoints),
             "instance/attributes/tpu-env": "".join(f"{key}: '{value}'\n" for key, value in env.items()),
         }
+        known["instance/attributes/accelerator-type"] = node.get("acceleratorType")
+        known.update({f"instance/attributes/{key}": value for key, value in node.get("metadata", {}).items()})
+        known["instance/attributes/"] = "\n".join(key.split("/")[2] for key in known if "/attributes/" in key)
         if not node or path not in known:
             raise Refused(404, "not found")
         return known[path]

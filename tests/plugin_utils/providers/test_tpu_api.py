@@ -9,9 +9,11 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import fate
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.seam import NoRoom
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api.provider import TpuApi
 
+from tests.support.documented import as_documented
 from tests.support.emulator import PROJECT, ZONE, Refused
 from tests.support.pods import eventually
 
+pytestmark = pytest.mark.usefixtures(as_documented.__name__)
 NO_QUEUE = "User does not have permission to submit requests into this queue for accelerator type v4-8 in location b."
 NO_QUEUEING = 'Cloud TPU received an invalid argument. Queueing is not supported for accelerator type "v4-8".'
 

@@ -7,11 +7,13 @@ import threading
 
 import pytest
 
+from tests.support.documented import as_documented
 from tests.support.emulator import PROJECT, ZONE, Refused
 from tests.support.jobs import STUBBORN
 from tests.support.pods import eventually
 from tests.support.user import ROOT
 
+pytestmark = pytest.mark.usefixtures(as_documented.__name__)
 UP = ["--pod", "my-tpu", "--accelerator-type"]
 
 
@@ -91,7 +93,7 @@ def test_zones_are_tried_in_turn_and_a_healthy_pod_is_never_replaced(customer, c
     node = cloud.nodes[PROJECT, "c", "my-tpu"]
     assert (node["acceleratorType"], node["runtimeVersion"]) == ("v5litepod-4", "v2-alpha-tpuv5-lite")
     assert (node["networkConfig"], node["serviceAccount"]) == ({"network": "net"}, {"email": "s@x"})
-    assert node["dataDisks"] == [{"sourceDisk": f"projects/{PROJECT}/zones/c/disks/d", "mode": 2}]
+    assert node["dataDisks"] == [{"sourceDisk": f"projects/{PROJECT}/zones/c/disks/d", "mode": "READ_ONLY"}]
     assert (node["metadata"]["startup-script"], node["labels"]["team"]) == ("echo hello", "a")
     changes = cloud.changes()
     customer.podplay("up", *UP, "v5e-4", "-z", "a,c", *options)
