@@ -339,7 +339,7 @@ def test_what_is_refused(team):
         ["rerun"],
         ["doctor"],
         ["run", "job.py", "--chips", "0"],
-["run", "job.py", "--output", "a"],
+        ["run", "job.py", "--output", "a"],
     ):
         assert "does not apply on Kubernetes" in team.podplay(verb, *args, code=2).err
     team.git("push", "-q", "origin", "main")

@@ -11,11 +11,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from ..system import chips, files, network
+from ..system import chips, files, network, particulars
 from ..workspace import environment
 
 if TYPE_CHECKING:
     from ..protocol import answers, requests
+    from ..protocol.particulars import CloselyExamined
     from .visit import Emit, Visit
 
 
@@ -31,7 +32,7 @@ def examine(visit: Visit, request: requests.Examine) -> answers.Examined:
     slots = glob.glob(os.path.join(glob.escape(visit.root), "projects/*/slot-*"))
     latest = max(slots, key=os.path.getmtime, default=None)
     envs = glob.glob(os.path.join(glob.escape(latest), "envs/*")) if latest else []
-    return {
+    found: answers.Examined = {
         "python": ".".join(map(str, sys.version_info[:3])),
         "git": bool(shutil.which("git")),
         "free": files.free_megabytes(visit.root),
@@ -41,6 +42,10 @@ def examine(visit: Visit, request: requests.Examine) -> answers.Examined:
         "commit": files.read_text(f"{latest}/tree/.git/HEAD").strip()[:12] if latest else "",
         "packages": environment.installed(max(envs, key=os.path.getmtime)) if envs else [],
     }
+    if not request.get("closely"):
+        return found
+    closely: CloselyExamined = {**found, "particulars": particulars.describe(address)}
+    return closely
 
 
 def reach(visit: Visit, request: requests.Reach) -> list[int]:

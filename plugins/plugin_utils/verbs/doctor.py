@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import time
 from collections import Counter
 from collections.abc import Mapping
-from typing import TypedDict
+from pathlib import Path
+from typing import TypedDict, cast
 
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Clock, Examined
-from ...module_utils.protocol.requests import Examine, Reach
+from ...module_utils.protocol.particulars import CloselyExamined, ExamineClosely
+from ...module_utils.protocol.requests import Reach
+from ...module_utils.protocol.wire import Json
 from ..backends.choice import Attached
 from ..launch import follow
 from ..launch.sequence import Launch
@@ -23,6 +27,7 @@ from ..model.settings import Settings
 from ..model.target import Target, pod_if_there
 from ..output import report
 from ..providers.connection import connect
+from ..providers.google import access
 from ..store.seam import RunStore
 from ..transport.fleet import Fleet, unreachable_text
 
@@ -47,6 +52,8 @@ class _Findings:
         self.wrong: dict[int, str] = {}
         self.unreachable: dict[int, str] = {}
         self.of_the_whole = False  # something is wrong that is no one worker's
+        self.pod: Pod | None = None
+        self.seen: dict[int, Examined] = {}
         self._shown = shown
 
     def add(self, name: str, state: str, detail: str, remedy: str = "") -> None:
@@ -95,12 +102,40 @@ def doctor(target: Target, store: RunStore) -> PerWorker:
         findings.add("collective", "skipped", "Mend the rest first.")
     elif settings.collective and not target.pretend:
         _collective(target, store, findings)
+    if settings.report:
+        _write_report(Path(settings.report).expanduser(), target, findings)
     if settings.json:
         report.result(findings.checks)
     return PerWorker(Checked(changed=False, checks=findings.checks), problem=findings.problem())
 
 
+def _write_report(path: Path, target: Target, findings: _Findings) -> None:
+    """Of a check only its state is told, as its words can name users and addresses."""
+    from ..output import bug_report
+    from ..providers.google import samples  # Google's libraries are slow to import
+
+    checks = {check["check"]: check["state"] for check in findings.checks}
+    told: Json = {"controller": bug_report.controller(), "checks": checks}
+    if pod := findings.pod:
+        link, seen = pod.cloud, cast("dict[int, CloselyExamined]", findings.seen)
+        told["pod"] = bug_report.about(pod)
+        told["assumptions"] = bug_report.assumptions(pod, seen, access.known(link["pod"]) if link else None)
+        told["workers"] = bug_report.workers(seen)
+        told["replies"] = samples.replies(link) if link and not link["from_metadata"] else {}
+        if target.settings.all_pods:
+            path = path.parent / f"{path.stem}.{pod.name}{path.suffix}"
+    if target.pretend:
+        return report.say(f"The report would be written to {path}.")
+    try:
+        path.write_text(json.dumps(told, indent=2) + "\n")
+    except OSError as error:
+        return findings.fail("report", f"{path} cannot be written: {error.strerror}.", "Give --report another file.")
+    broken = sum(not each["holds"] for each in told.get("assumptions", []))
+    report.say(f"The report is in {path}." + f" {broken} of podplay's assumptions failed here." * bool(broken))
+
+
 def _pod(pod: Pod, findings: _Findings) -> None:
+    findings.pod = pod
     if pod.cloud and (health := pod.cloud["pod"].get("health")):
         findings.fail("pod", f"{pod.name} is READY, but its health is {health}.", "Wait, or `podplay down` and `up`.")
     else:
@@ -110,8 +145,13 @@ def _pod(pod: Pod, findings: _Findings) -> None:
 
 def _workers(fleet: Fleet, settings: Settings, findings: _Findings) -> None:
     pod = fleet.pod
-    replies = fleet.call(calls.EXAMINE, lambda worker: Examine(port=settings.channel_port if worker.number == 0 else 0))
-    seen, findings.unreachable = replies.values, replies.unreachable
+    closely = bool(settings.report)
+    replies = fleet.call(
+        calls.EXAMINE,
+        lambda worker: ExamineClosely(port=settings.channel_port if worker.number == 0 else 0, closely=closely),
+    )
+    seen = findings.seen = replies.values
+    findings.unreachable = replies.unreachable
     if replies.unreachable:
         findings.wrong.update(replies.refusals)
         findings.add("SSH", "failed", unreachable_text(replies.unreachable))

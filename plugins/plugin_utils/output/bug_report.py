@@ -1,0 +1,87 @@
+"""What podplay assumes of a pod, beside what was found there. It is built only of values that are nobody's own."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import platform
+import re
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+
+from ...module_utils.protocol.particulars import CloselyExamined
+from ...module_utils.protocol.wire import Json
+from ..model import text
+from ..model.cloud import Learned, api_of
+from ..model.pod import Pod
+
+_OURS = ("podplay", "ansible-core", "ansible-runner", "google-auth", "google-cloud-tpu")
+_THE_JOBS = re.compile(r"(jax|jaxlib|libtpu|libtpu_nightly|torch|torch_xla)-[0-9].*")
+
+
+def controller() -> dict[str, str]:
+    found = {"system": f"{platform.system()} {platform.machine()}", "python": platform.python_version()}
+    for name in _OURS:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
+    return found
+
+
+def about(pod: Pod) -> Json:
+    found: Json = {key: getattr(pod, key) for key in ("platform", "accelerator_type", "topology", "slices", "size")}
+    if not (link := pod.cloud):
+        return {**found, "source": "practice" if pod.practice else "hosts"}
+    cloud = {"tier": link["pod"]["tier"], "health": link["pod"].get("health"), "iap": link["iap"]}
+    return {**found, **cloud, "source": "metadata" if link["from_metadata"] else api_of(link["pod"])}
+
+
+def _of_a_worker(pod: Pod, number: int, seen: CloselyExamined) -> Iterator[tuple[str, object, object]]:
+    """Each assumption, with what it expects and what is there."""
+    shape, particulars, in_slice = pod.shape(), seen["particulars"], pod.size // pod.slices
+    if shape and pod.platform == "tpu":
+        yield "A worker has a device file for each chip", True, seen["devices"] >= shape.chips_per_worker
+    if not pod.practice:
+        yield "systemd is running", True, particulars["systemd"]
+        yield "Every holder of a chip can be seen", True, seen["chips"]["complete"]
+    if pod.cloud:
+        yield "The metadata server answers", True, particulars["metadata"] is not None
+    if pod.cloud and (told := particulars["metadata"]):
+        yield "Metadata has the pod's type", pod.accelerator_type, told["accelerator_type"]
+        yield "Metadata numbers a worker as podplay does", str(number % in_slice), told["worker_number"]
+        yield "Metadata lists every worker of the slice", in_slice, told["endpoints"]
+        yield "Metadata lists a worker's address at its number", number % in_slice, told["own_endpoint"]
+
+
+def assumptions(pod: Pod, seen: Mapping[int, CloselyExamined], learned: Learned | None) -> list[Json]:
+    results: dict[str, dict[int, tuple[object, object]]] = {}
+    for number, each in sorted(seen.items()):
+        for assumed, expected, found in _of_a_worker(pod, number, each):
+            results.setdefault(assumed, {})[number] = (expected, found)
+    whole: list[tuple[str, object, object]] = []
+    if pod.cloud and (shape := pod.shape()):
+        whole.append(("The pod has as many workers as its type says", shape.workers * pod.slices, pod.size))
+    if learned:
+        whole.append(("Every worker publishes its host keys", pod.size, len(learned.get("pinned", []))))
+        names = sum(map(bool, learned.get("instances", {}).values()))
+        whole.append(("Every worker's instance name is known, for IAP", pod.size, names))
+    rows = [{"assumed": what, "holds": a == b, "expected": a, "found": b} for what, a, b in whole]
+    for assumed, pairs in results.items():
+        wrong = {number: f"{found}, not {expected}" for number, (expected, found) in pairs.items() if found != expected}
+        unlike = {text.workers(numbers): said for said, numbers in text.group_equal(wrong).items()}
+        rows.append({"assumed": assumed, "holds": not wrong, **({"found": unlike} if wrong else {})})
+    return rows
+
+
+def workers(seen: Mapping[int, CloselyExamined]) -> list[Json]:
+    """Those that are alike are told of once. Their numbers in the metadata are among the assumptions."""
+
+    def told(each: CloselyExamined) -> str:
+        found: Json = {**each["particulars"], "python": each["python"], "libtpu_lock": each["chips"]["lock"]}
+        found.update(chips=each["devices"], packages=sorted(filter(_THE_JOBS.fullmatch, each["packages"])))
+        if known := each["particulars"]["metadata"]:
+            env = {key: "N" if key == "WORKER_ID" else value for key, value in known["tpu_env"].items()}
+            found["metadata"] = {"attributes": known["attributes"], "endpoint": known["endpoint_form"], "tpu_env": env}
+        return json.dumps(found)
+
+    groups = text.group_equal({number: told(each) for number, each in seen.items()})
+    return [{"workers": text.ranges(numbers), **json.loads(said)} for said, numbers in groups.items()]
