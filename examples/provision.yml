@@ -26,7 +26,7 @@
 
 - name: Configure it and run the job
   # localhost is here so that the play never loses all its hosts, which would end the playbook.
-  hosts: pod_{{ podplay_pod | replace('-', '_') }}:localhost
+  hosts: pod_{{ podplay_pod | default('') | replace('-', '_') }}:localhost
   gather_facts: false
   tasks:
     - name: On the workers

@@ -30,12 +30,12 @@ _FILTER = "podplay.tpu.ssh_args"
 
 def variables(cached: bool) -> dict[str, object]:
     """For a pod's group. A stored inventory may be used where the collection is not installed."""
-    found = {}
+    found: dict[str, object] = {}
     for option in _CARRIERS:
         site = f"hostvars.localhost.ansible_{option} | default('')"  # that of the group `all`, which ours would hide
         ours = f"__podplay_pod | {_FILTER}(tpu_worker, '{option}', {cached}, {site})"
         found[f"ansible_{option}"] = private.as_template(f"{{{{ {ours} if '{_FILTER}' is filter else {site} }}}}")
-    return dict(found)
+    return found
 
 
 def for_ordinary_tasks(described: str, number: int, option: str, cached: bool, site: str) -> str:
