@@ -14,5 +14,5 @@ if TYPE_CHECKING:
 def measure(visit: Visit, request: requests.Hardware) -> answers.Hardware:
     if request["platform"] == "gpu":
         listed = programs.run(["nvidia-smi", "-L"]).splitlines()
-        return {"gpus": sum(line.startswith("GPU ") for line in listed), "bounds": None}
-    return {"gpus": None, "bounds": metadata.tpu_env().get("CHIPS_PER_HOST_BOUNDS")}
+        return {"gpus": sum(line.startswith("GPU ") for line in listed), "bounds": None, "number": None}
+    return {"gpus": None, "bounds": metadata.tpu_env().get("CHIPS_PER_HOST_BOUNDS"), "number": metadata.worker_number()}

@@ -48,6 +48,7 @@ class Surveyed(TypedDict):
 class Hardware(TypedDict):
     gpus: int | None
     bounds: str | None
+    number: int | None  # the worker's own, by its metadata
 
 
 class Pulled(TypedDict):

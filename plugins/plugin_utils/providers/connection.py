@@ -6,12 +6,13 @@ import time
 
 from ...module_utils.protocol import calls
 from ..model import text
-from ..model.cloud import DEAD, CloudLink, is_same
+from ..model.cloud import DEAD, CloudLink, PodInfo, is_same
 from ..model.errors import Exit, PodplayError
 from ..model.target import Target
 from ..output import report
 from ..transport.fleet import Fleet
 from . import choice
+from .compute import order
 from .google import access
 
 _ASKING = 5.0  # between questions to the cloud, while a worker does not answer
@@ -26,7 +27,24 @@ def connect(target: Target, booting: bool = False) -> Fleet:
     fleet = Fleet(pod, traceless=target.pretend)
     if pod.cloud:
         _get_in(fleet, target, pod.cloud, booting)
+        if _learn_order(fleet, pod.cloud["pod"]):
+            fleet.close()
+            return connect(target.other(pod.cloud["pod"]["name"], afresh=True), booting)
     return fleet
+
+
+def _learn_order(fleet: Fleet, pod: PodInfo) -> bool:
+    """Asks the workers for their numbers where the API shows none. True if the inventory guessed them wrong."""
+    if not any(node.get("unnumbered") for node in pod["nodes"]) or fleet.down:
+        return False
+    told = fleet.call(calls.HARDWARE, {"platform": "tpu"}).values
+    numbers = [number for _, answer in sorted(told.items()) if (number := answer["number"]) is not None]
+    guessed = list(range(len(pod["nodes"][0]["workers"])))
+    if sorted(numbers) != guessed:
+        report.warn(f"Neither the API nor the workers of {pod['name']} tell their numbers, so their order is a guess.")
+        return False
+    order.remember(pod, numbers)
+    return numbers != guessed
 
 
 def _get_in(fleet: Fleet, target: Target, cloud: CloudLink, booting: bool) -> None:

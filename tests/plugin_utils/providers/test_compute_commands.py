@@ -64,6 +64,15 @@ def test_a_slice_of_somebody_elses_making(customer, cloud):
     assert "This machine is a worker of six" in customer.podplay("down", "--pod", "six", "--yes", code=3).err
 
 
+def test_workers_that_the_api_does_not_number_are_asked(customer, cloud):
+    cloud.numbered = False
+    cloud.add_group("six", "ct6e-standard-4t", "2x4", 2)
+    assert addresses(customer.podplay("exec", "--pod", "six", *WHERE)) == outside(cloud, "six")
+    customer.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\napi: compute")
+    first = customer.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--host", "six-w0").json()
+    assert (first["tpu_external_ip"], first["tpu_api"]) == (outside(cloud, "six")[0], "compute")
+
+
 def test_os_login_through_a_tunnel(customer, cloud):
     cloud.project_metadata["enable-oslogin"], cloud.profile_user = "TRUE", getpass.getuser()
     cloud.add_vm("lone", networkInterfaces=[{"network": "global/networks/default"}])
