@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
@@ -11,7 +10,7 @@ from ....module_utils.protocol.wire import Json
 from ....module_utils.system import files
 from ... import home
 from ...model import accelerators
-from ...model.cloud import PodPlace, PodRequest, label_value
+from ...model.cloud import OWNER_LABEL, PodPlace, PodRequest, label_value
 from ...model.errors import PodplayError
 from . import pods
 from .listing import Found
@@ -39,14 +38,6 @@ _INPUTS = (
     "data_disks",
     "shielded_instance_config",
 )
-
-
-def check_name(name: str) -> None:
-    if not re.fullmatch(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", name):
-        better = re.sub(r"[^a-z0-9]+", "-", name.lower()).lstrip("0123456789-")[:63].strip("-") or "my-tpu"
-        raise PodplayError(
-            f"A pod cannot be called '{name}': use a-z, digits and hyphens, a letter first. Try {better}."
-        )
 
 
 def check_terms(request: PodRequest) -> None:
@@ -95,7 +86,7 @@ def requested(request: PodRequest, project: str, zone: str) -> Blueprint:
     node: Json = {
         "runtime_version": request["runtime_version"] or shape.generation.runtime,
         "network_config": {**_network(request), "enable_external_ips": not request["internal_ips"]},
-        "labels": {pods.OWNER_LABEL: label_value(home.owner()), **(request["labels"] or {})},
+        "labels": {OWNER_LABEL: label_value(home.owner()), **(request["labels"] or {})},
         "data_disks": [_disk(disk, project, zone) for disk in request["data_disks"] or []],
         "metadata": {"startup-script": request["startup_script"]} if request["startup_script"] else {},
     }

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ....module_utils.protocol.wire import Json
-from ...model.cloud import DEAD, GOING, PodInfo, PodPlace, PodRequest, is_same, is_usable
+from ...model.cloud import DEAD, GOING, PodInfo, PodPlace, PodRequest, check_name, is_same, is_usable
 from ...model.errors import Exit, PodplayError
 from ...output import report
 from ..google import access, failures
@@ -179,7 +179,7 @@ def present(api: Api, zones: list[str], name: str, request: PodRequest, limit: f
     if found and is_usable(found.pod):
         refuse_differences(request, found)
     elif not found:
-        blueprint.check_name(name)
+        check_name(name)
 
     def design(zone: str) -> Blueprint:
         if found:

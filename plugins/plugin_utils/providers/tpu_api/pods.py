@@ -6,9 +6,7 @@ from collections.abc import Iterable
 
 from ....module_utils.protocol.wire import Json
 from ...model import accelerators
-from ...model.cloud import DEAD, Addresses, PodInfo, Slice
-
-OWNER_LABEL = "podplay-owner"
+from ...model.cloud import DEAD, OWNER_LABEL, Addresses, PodInfo, Slice
 
 
 def last(name: str) -> str:
