@@ -81,5 +81,7 @@ def become(play: Play, host: HostView, login: str | None, python: list[str]) -> 
     password = plugin.get_option("become_pass")
     if plugin.require_tty or (password and plugin.name != "sudo"):
         raise PodplayError(f"podplay gives no terminal, and a password only to sudo. Do not become by {method} here.")
-    command = plugin.build_become_command(shlex.join(agent_command(python)), shell_loader.get("sh"))
+    shell = shell_loader.get("sh")
+    shell.executable = "/bin/sh"  # as a connection gives it one
+    command = plugin.build_become_command(shlex.join(agent_command(python)), shell)
     return Become(values.exact(command), str(plugin.success), values.text(password) if password else None)
