@@ -6,6 +6,7 @@ Empty commits stand in for those since the tag. Git can pack no such history, so
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,7 +31,11 @@ def show(git: Callable[..., str], git_dir: str, head: str, tag: Tag) -> None:
     parent = git("fast-import", "--quiet", "--force", data=os.fsencode(stream)).strip()
     if parent:
         os.replace(os.path.join(git_dir, "shallow"), os.path.join(git_dir, _ASIDE))
-        git("replace", "--force", "--graft", head, parent)
+        # `git replace --graft` would refuse the merge of a signed tag.
+        tree, rest = git("cat-file", "commit", head).split("\n", 1)
+        grafted = f"{tree}\nparent {parent}\n" + re.sub(r"\A(parent .*\n)*", "", rest)
+        stored = git("hash-object", "-t", "commit", "-w", "--literally", "--stdin", data=os.fsencode(grafted))
+        git("update-ref", f"refs/replace/{head}", stored.strip())
 
 
 def hide(git_dir: str) -> None:

@@ -406,3 +406,14 @@ def test_a_runs_snapshot_is_taken_again_without_what_is_now_secret(ada):
     pruning.drop(earlier["project"], {earlier["tree"]}, time.time() + 1)
     with pytest.raises(PodplayError, match="lacks the snapshot"):
         again()
+
+
+def test_a_merge_of_a_signed_tag_is_described_too(ada):
+    first = ada.commit()
+    ada.git("tag", "v1")
+    side, person = ada.commit(), "ada <ada@example.org> 1 +0000"
+    lines = [f"tree {ada.git('write-tree')}", f"parent {first}", f"parent {side}", f"author {person}"]
+    lines += [f"committer {person}", f"mergetag object {side}", " type commit", " tag side", f" tagger {person}"]
+    merge = ada.write("../merge", "\n".join([*lines, "", "Merge", ""]))
+    ada.git("update-ref", "HEAD", ada.git("hash-object", "-t", "commit", "-w", merge))
+    assert ada.git("describe", "--tags", cwd=deliver(ada, take())[0]) == ada.git("describe", "--tags")
