@@ -221,3 +221,5 @@ class Screen:
             self._say("Interrupted. `podplay status` shows whether anything had started.")
         elif verb in ("up", "down", "recover"):
             self._view.line("Interrupted. Google Cloud carries on; the same command takes it up again.")
+            if verb == "up":
+                self._view.line("A pod that waits for capacity bills once it has it. `podplay down` ends it.")
