@@ -6,9 +6,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils.ansible_api import shares, stdout_callback
+from ..plugin_utils.ansible_api import launching, shares, stage, stdout_callback
 from ..plugin_utils.ansible_api.play import Passwords, Play
-from ..plugin_utils.ansible_api.stage import Stage
 from ..plugin_utils.model.errors import explained
 from ..plugin_utils.output import report
 
@@ -21,7 +20,8 @@ class ActionModule(ActionBase):
         try:
             stdout_callback.fit_messages(self._task)
             passwords = Passwords(self._play_context.password, self._play_context.become_pass)
-            return Stage(Play(self._task, task_vars or {}, self._templar, passwords), self._task.args["name"]).result()
+            play, name = Play(self._task, task_vars or {}, self._templar, passwords), self._task.args["name"]
+            return launching.step(play, name) if play.in_launch else stage.result(play, name)
         except Exception as error:
             report.failure(problem := explained(error))
             return shares.failure(problem)

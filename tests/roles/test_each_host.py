@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tempfile
 
 from tests.support.plays import execute, note, perform, play, role
 from tests.support.pods import eventually
@@ -26,6 +27,8 @@ def test_when_serial_environment_and_no_log_hold_for_each_host(user, pod):
             note("each"),
             execute("echo hush-$((6 * 7))", no_log=True),
             note("hushed", "podplay_result.stdout"),
+            execute(f"echo once >> {order}", run_once=True),
+            execute(f"echo real >> {order}", vars={"podplay_dry_run": "{{ tpu_worker != 1 }}"}),
         ),
         play(execute("echo $PODPLAY_WORKER"), note("alone"), hosts="node2"),
         play(execute(f"echo $PODPLAY_WORKER >> {order}"), execute(f"echo then >> {order}"), serial=2),
@@ -45,7 +48,8 @@ def test_when_serial_environment_and_no_log_hold_for_each_host(user, pod):
     assert played.notes("hushed") == dict.fromkeys(NODES, "hush-42")
     assert "hush-42" not in played.out
     assert played.notes("alone")["node2"]["stdout"] == "2"
-    assert order.read_text().split()[2:] == ["then", "then", "2", "then"]
+    steps = order.read_text().split()
+    assert [*steps[:2], *sorted(steps[2:4]), *steps[4:]] == ["once", "real", "0", "1", "then", "then", "2", "then"]
     assert [host for host, seen in played.notes("chosen").items() if seen["changed"]] == ["node0", "node2"]
 
 
@@ -165,5 +169,34 @@ def test_a_key_that_is_in_no_file_logs_in_through_ansibles_agent(user, new_pod):
     pod = new_pod(1)
     key = (pod.folder / "key").read_text()
     user.inventory = pod.write_inventory("held", ansible_ssh_private_key_file="", ansible_private_key=key)
-    held = user.podplay("exec", "--", "echo in", ANSIBLE_SSH_AGENT="auto", ANSIBLE_SSH_ARGS="-o ControlMaster=no")
+    env = {"ANSIBLE_SSH_AGENT": "auto", "ANSIBLE_SSH_ARGS": "-o ControlMaster=no"}
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # for the agent's socket
+        held = user.podplay("exec", "--", "echo in", ANSIBLE_LOCAL_TEMP=short, **env)
     assert held.out == "[w0] in\n"
+
+
+def test_hosts_say_by_their_own_variables_which_pod_is_meant(user, pod):
+    user.inventory = user.write("site/hosts.json", pod.inventory.read_text())
+    for host, (name, number) in zip(NODES, [("a", 0), ("b", 0), ("b", 1)], strict=True):
+        user.write(f"site/host_vars/{host}.yml", f"tpu_pod: {name}\ntpu_worker: {number}")
+    job = role("job", vars={"podplay_command": "true"})
+    refused = {"block": [job], "rescue": [note("refused", "ansible_failed_result.msg")]}
+    own = {"podplay_pod": "{{ tpu_pod }}"}
+    played = perform(
+        user,
+        play(job, note("one", "podplay_result.changed is defined"), vars={"podplay_pod": "b"}),
+        play(execute("echo $PODPLAY_WORKER_COUNT"), note("own", "podplay_result.stdout"), refused, vars=own),
+        play(refused, hosts="node1"),
+        play(
+            execute("true", ignore_errors=True, vars={"tpu_worker": 0}),
+            note("twice", "podplay_result.msg | default(0)"),
+        ),
+    )
+    assert sorted(played.notes("one")) == NODES
+    assert played.notes("own") == {"node0": "1", "node1": "2", "node2": "2"}
+    assert "differ in podplay_pod (a, b)" in played.notes("refused")["node0"]
+    assert "it lacks worker 1" in played.notes("refused")["node1"]
+    assert "both have the tpu_worker 0" in played.notes("twice")["node2"]
+
+    user.write("site/group_vars/tpu.yml", "podplay_pod: b")
+    assert user.podplay("exec", "--", "echo $PODPLAY_WORKER_COUNT").out == "[w0-1] 2\n"

@@ -53,7 +53,10 @@ def test_setting_up_running_and_freeing_through_sudo(vm, tmp_path, base_env):
 
     subprocess.run([*inside, "rm /etc/tmpfiles.d/podplay.conf"], check=True)
     whoami = [execute("whoami", become="{{ raised }}"), note("who", "podplay_result.stdout")]
-    played = perform(user, play(role("host"), note("host"), *whoami, vars={"raised": False}))
+    played = perform(
+        user,
+        play(role("host", delegate_to="localhost", check_mode=True), note("host"), *whoami, vars={"raised": False}),
+    )
     assert played.notes("host")["node0"]["changes"] == ["boot settings"]
     assert played.notes("who") == {"node0": "ada"}
 

@@ -13,9 +13,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 
 GOES_ON, ENDS = b"+", b"."
-MOST = 4_000_000  # bytes in one visit
+_MOST = 500_000  # bytes in one visit
 _FORGOTTEN = 180.0
 
 
@@ -26,10 +27,14 @@ def _say(data: bytes) -> None:
 
 def _news(agent: socket.socket, wait: float) -> "bytes | None":
     """None once the agent has ended."""
-    news = b""
+    news, latest = b"", time.monotonic() + wait + 0.5
     with contextlib.suppress(OSError):
-        while len(news) < MOST and select.select([agent], [], [], 0.02 if news else wait)[0]:
-            if not (data := agent.recv(MOST)):
+        while (
+            len(news) < _MOST
+            and time.monotonic() < latest
+            and select.select([agent], [], [], 0.02 if news else wait)[0]
+        ):
+            if not (data := agent.recv(_MOST)):
                 return news or None
             news += data
         return news

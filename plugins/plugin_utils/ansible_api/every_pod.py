@@ -14,12 +14,12 @@ _STEPS = ("status", "doctor", "exec", "prune")
 
 
 def is_asked(play: Play, step: str) -> bool:
-    return step in _STEPS and play.first.settings.all_pods
+    return step in _STEPS and play.lead().settings.all_pods
 
 
 def in_turn(play: Play, step: str, present: Collection[str]) -> Iterator[tuple[str, set[str]]]:
     """Each pod, with those of its hosts that are present. What is reported meanwhile goes under its name."""
-    settings = play.first.settings
+    settings = play.lead().settings
     if step == "status" and settings.run:
         raise PodplayError(f"The run {settings.run} is on one pod. Name the run or give --all-pods, not both.")
     pods = {name: set(hosts) & set(present) for name, hosts in sorted(roster.pods(play).items())}

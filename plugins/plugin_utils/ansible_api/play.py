@@ -36,6 +36,7 @@ class Play:
         self.first = HostView(task_vars["inventory_hostname"], task_vars, templar, task)
         # Our playbooks have localhost beside the workers, and so name the group in which those are.
         self.group: str | None = task_vars.get("__podplay_group")
+        self.in_launch = bool(task_vars.get("__podplay_launch"))
         self.enlisted: Mapping[str, Keywords] = {}
         self._templar, self._own_keywords = templar, keywords.of(task, templar)
         self._views = {self.first.name: self.first}
@@ -65,7 +66,7 @@ class Play:
         """Reads the inventory again, past any cache. Only this task's process sees the result."""
         self.inventory.refresh_inventory()
         self._views, self.batch = {}, []
-        self.first = self._view_of(self.inventory.get_host("localhost"))
+        self.first = self._view_of(self.inventory.get_host(self.first.name) or self.inventory.get_host("localhost"))
         self.require_parsed()
 
     def require_parsed(self) -> None:
@@ -76,6 +77,13 @@ class Play:
     def in_step(self) -> bool:
         """Whether all hosts finish a task before any begins the next."""
         return not str(self.task.get_play().strategy).endswith(("free", "host_pinned"))
+
+    def lead(self) -> HostView:
+        """Whose variables say which pod is meant. In our playbooks that is a worker, whichever host runs the task."""
+        if not self.group:
+            return self.first
+        allowed = self.allowed()
+        return next((self.view(host) for host in self.candidates() if host in allowed), None) or self.stand_in(None)
 
     def stand_in(self, pod: str | None) -> HostView:
         """What a worker would see, for when there is none yet or any more."""

@@ -50,10 +50,13 @@ def numbered(play: Play, pod: str, hosts: list[str]) -> dict[int, str]:
     if play.own_variable(hosts[0], "tpu_worker") is None:
         return dict(enumerate(hosts))
     known = set(hosts)
+    # Reading the variables of every host of a large inventory would be slow.
+    in_group = {host.name for host in group.get_hosts()} if (group := play.inventory.groups.get("tpu")) else set()
     others = [
         name
         for name, host in ({} if play.group else play.inventory.hosts).items()
-        if name not in known and "tpu_worker" in host.vars and pod_of(play, name) == pod
+        if name not in known and ("tpu_worker" in host.vars or name in in_group)
+        if pod_of(play, name) == pod and play.own_variable(name, "tpu_worker") is not None
     ]
     found: dict[int, str] = {}
     for host in hosts + others:

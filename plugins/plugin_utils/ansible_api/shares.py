@@ -12,6 +12,15 @@ from ..transport.fleet import unreachable_text
 from .performing import Outcome
 from .roll_call import TaskResult
 
+NOTHING_RUN: TaskResult = {
+    "changed": False,
+    "skipped": True,
+    "run": "",
+    "exit_code": 0,
+    "report": "Nothing was run.",
+    "status": {"run": "", "state": "skipped", "cause": None, "workers": []},
+}
+
 
 def whole(outcome: Outcome) -> TaskResult:
     """For a task that runs once, or a step that has no parts."""

@@ -85,11 +85,13 @@ STEPS = {
     "runs": _verb(runs.runs, Reach.HERE),
     "diff": _verb(diff.diff, Reach.HERE),
     # Chores.
-    "exec": Step(lambda launch: execute(launch.target, two_streams=launch.apart), Reach.EACH, ("worker",)),
-    "cp": _verb(cp.copy, Reach.EACH, "worker", "paths"),
+    "exec": Step(
+        lambda launch: execute(launch.target, two_streams=launch.apart), Reach.EACH, ("worker", "in_project", "repo")
+    ),
+    "cp": _verb(cp.copy, Reach.EACH, "worker", "paths", "in_project", "repo"),
     "free": _verb(free.free, Reach.EACH, "worker", "chips", "force"),
     "prune": _verb(prune.prune, Reach.EACH, "worker", "older_than", "force", "yes"),
-    "doctor": _verb(doctor.doctor, Reach.EACH),
+    "doctor": _verb(doctor.doctor, Reach.EACH, "min_disk"),
     "ssh": _verb(ssh.ssh, Reach.ALL),
     # Pods.
     "pod": _verb(_to_its_state, Reach.CLOUD),

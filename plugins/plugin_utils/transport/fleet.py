@@ -81,6 +81,8 @@ def unreachable_text(reasons: dict[int, str]) -> str:
 
 def _greeting_limit(worker: Worker) -> float:
     """ssh keeps the first ConnectTimeout that it meets."""
+    if worker.plugin:
+        return 4 * _SILENCE  # the greeting takes as many commands
     given = re.search(r"ConnectTimeout[= ]([0-9]+)", " ".join(worker.ssh or ()), re.IGNORECASE)
     return max(_SILENCE, int(given[1]) + _LOGIN if given else 0)
 

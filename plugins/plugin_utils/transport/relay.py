@@ -8,13 +8,15 @@ import os
 import re
 import select
 import socket
+import time
 from collections.abc import Callable
 from typing import IO
 
 from ..model.pod import Plugin
 
 _GOES_ON, _ENDS = b"+", b"."
-_MOST = 4_000_000
+_LEAST, _MOST = 100_000, 4_000_000  # bytes in one visit
+_SHORT_VISIT = 3.0  # no sign of life comes back during one, so on a slow link they have to be small
 _LONGEST_PAUSE = 1.0
 
 Ask = Callable[[list[str], bytes | None], bytes]
@@ -48,10 +50,12 @@ def start(
 
 def _carry(ask: Ask, folder: str, stream: socket.socket) -> bytes:
     """Returns the agent's last words."""
-    pause = 0.0
+    pause, most = 0.0, _LEAST
     while True:
-        message = _gathered(stream, pause)
+        message, began = _gathered(stream, pause, most), time.monotonic()
         answer = ask(["visit", folder], message)
+        if len(message) > most:
+            most = min(2 * most, _MOST) if time.monotonic() - began < _SHORT_VISIT else max(most // 2, _LEAST)
         if answer[:1] != _GOES_ON:
             return answer[1:]
         with contextlib.suppress(OSError):  # the next read finds it closed
@@ -59,12 +63,12 @@ def _carry(ask: Ask, folder: str, stream: socket.socket) -> bytes:
         pause = 0.0 if message[1:] or answer[1:] else min(2 * pause + 0.05, _LONGEST_PAUSE)
 
 
-def _gathered(stream: socket.socket, wait: float) -> bytes:
+def _gathered(stream: socket.socket, wait: float, most: int) -> bytes:
     data, readable = b"", select.poll()  # with hundreds of workers a descriptor is past select's limit
     readable.register(stream, select.POLLIN)
     with contextlib.suppress(OSError):
-        while len(data) < _MOST and readable.poll(20 if data else wait * 1000):
-            if not (more := stream.recv(_MOST)):
+        while len(data) < most and readable.poll(20 if data else wait * 1000):
+            if not (more := stream.recv(most - len(data))):
                 return _ENDS + data
             data += more
         return _GOES_ON + data

@@ -1,0 +1,50 @@
+"""A launch in our own playbooks: its steps run once and share their claims, and each host gets one result at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..model.errors import PodplayError
+from . import performing, shares
+from .play import Play
+from .roll_call import RollCall, TaskResult
+from .serving import Service
+
+_TAGS = ("podplay_plan", "podplay_uv", "podplay_checkout", "podplay_venv", "podplay_job")
+
+
+def step(play: Play, name: str) -> TaskResult:
+    """A failure here would fail every host of the play, so it is left for the hosts' own last task."""
+    roll = RollCall()
+    if roll.over:
+        return shares.NOTHING_RUN if name == "follow" else {"changed": False, "skipped": True}
+    play.enlisted = roll.enlisted()
+    present = set(play.enlisted)
+    outcome, numbers = Service(play, name).once(present or None)
+    result = shares.with_verdict(shares.whole(outcome), None)
+    roll.over = bool(outcome.problem or result.get("finished"))
+    if not present:
+        return result
+    concerned = shares.concerned(present, numbers)
+    for host in concerned:
+        share = shares.own(outcome, numbers[host]) if host in numbers else result
+        roll.leave({host: shares.added(roll.take(host), shares.with_verdict(share, numbers.get(host)))})
+    roll.leave(dict.fromkeys(present - concerned, shares.aside({})))
+    if outcome.problem:
+        return {"changed": False, "skipped": True, "skip_reason": "It failed, as the hosts' results say."}
+    return {**result, "changed": False, "deferred": True}
+
+
+def outcome(variables: Mapping[str, Any]) -> TaskResult:
+    roll, host = RollCall(), variables["inventory_hostname"]
+    with roll.turn():
+        performing.abandon(roll.name)
+        roll.dismiss([host])
+        result = roll.take(host)
+    if result is not None:
+        return result
+    if not {"all", *_TAGS} & set(variables["ansible_run_tags"]) or set(_TAGS) <= set(variables["ansible_skip_tags"]):
+        warning = f"No step of podplay's ran. Its tags are {', '.join(_TAGS)}."
+        return {"changed": False, "skipped": True, "warnings": [warning]}
+    return shares.failure(PodplayError("A launch needs the whole pod, and `when` has left out its first worker."))
