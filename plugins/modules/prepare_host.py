@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.system import os_settings
@@ -56,6 +58,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # programs are ended when this hangs up, as a pipelined one has
     changes = os_settings.Changes(module.check_mode)
     try:
         os_settings.converge(changes, module.params)

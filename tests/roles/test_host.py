@@ -69,7 +69,7 @@ def test_the_role_converges_and_is_truthful_in_check_mode(user, new_pod, tmp_pat
         ["nsenter", f"--target={host.server.pid}", "--mount", "/usr/bin/python3", "-c", holder], stdout=subprocess.PIPE
     ) as upgrades:
         upgrades.stdout.readline()
-        assert "changed=1" in user.playbook(play).out
+        assert "changed=1" in user.playbook(play, ANSIBLE_PIPELINING="1").out
     assert (tmp_path / "layers/etc/security").exists()
     assert inside(
         host, "dpkg-query -W podplay-hello; stat -c %a /run/tpu_logs; ls /var/lib/systemd/linger"

@@ -39,7 +39,8 @@ class Play:
         self.in_launch = bool(task_vars.get("__podplay_launch"))
         self.enlisted: Mapping[str, Keywords] = {}
         self._templar, self._own_keywords = templar, keywords.of(task, templar)
-        self._views = {self.first.name: self.first}
+        # A delegated task's variables have the connection of the host that it is delegated to.
+        self._views = {} if task.delegate_to else {self.first.name: self.first}
 
     @property
     def cloud(self) -> CloudFacts | None:
