@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 from ...module_utils.protocol import calls
 from ..model import text
@@ -47,11 +48,20 @@ def _learn_order(fleet: Fleet, pod: PodInfo) -> bool:
     return numbers != guessed
 
 
+def _pauses() -> Iterator[float]:
+    """Each try is a login to every worker, and through IAP a gcloud for each."""
+    pause = 1.0
+    while True:
+        yield pause
+        pause = min(10.0, pause * 1.3)
+
+
 def _get_in(fleet: Fleet, target: Target, cloud: CloudLink, booting: bool) -> None:
     """Adds the user's key if it is refused, and waits until every worker takes it."""
     deadline = time.monotonic() + target.settings.ssh_timeout
     may_admit, repinned = cloud["our_key"] and not target.pretend, False
     admitted, asked = None, time.monotonic()
+    pauses = _pauses()
     while failed := fleet.call(calls.HELLO, {}).unreachable:
         refused = [number for number, reason in failed.items() if "Permission denied" in reason]
         if any("Host key verification failed" in reason for reason in failed.values()):
@@ -67,7 +77,7 @@ def _get_in(fleet: Fleet, target: Target, cloud: CloudLink, booting: bool) -> No
             fleet.workers, admitted = fleet.pod.workers, time.monotonic()
         elif booting or (refused and admitted is not None):
             report.progress("ssh", len(fleet.workers) - len(failed), len(fleet.workers))
-            time.sleep(1)
+            time.sleep(next(pauses))
             if time.monotonic() > asked + _ASKING:
                 _require_up(cloud)
                 asked = time.monotonic()
