@@ -120,7 +120,7 @@ def test_down_saves_runs_with_damaged_records_and_earlier_attempts_or_refuses(cu
     for host in hosts:
         shutil.copytree(host.attempt(run) / "output", host.attempt(nameless, 2) / "output")
         (host.attempt(nameless, 2) / "job.json").write_text("")
-        shutil.copytree(host.attempt(run), host.attempt(run, 2), ignore=shutil.ignore_patterns("control"))
+        shutil.copytree(host.attempt(run), host.attempt(run, 2), ignore=shutil.ignore_patterns("control*"))
         job = json.loads((host.attempt(run) / "job.json").read_text())
         (host.attempt(run, 2) / "job.json").write_text(json.dumps({**job, "attempt": 2}))
     (hosts[1].attempt(run, 2) / "record.json").write_text("{")
