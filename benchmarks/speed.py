@@ -85,24 +85,18 @@ def parallel_ssh(user: User, cloud: Emulator, *options: str) -> list[object]:
 def launch(args: argparse.Namespace) -> None:
     print("| Workers | Command | Wall s | x baseline | Controller CPU s | Peak MB |\n|---|---|---|---|---|---|")
     for count in args.workers:
-        with cloud_and_user(ssh_port=22) as (cloud, user):
+        with cloud_and_user(ssh_port=22) as (cloud, user), tempfile.TemporaryDirectory() as folder:
             cloud.add("bench", f"v4-{8 * count}")
-            _compare(cloud, user, count, args.repeats)
+            _compare(cloud, user, Release(Path(folder)), count, args.repeats)
 
 
-def _compare(cloud: Emulator, user: User, count: int, repeats: int) -> None:
+def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats: int) -> None:
     user.run("")
     env = prepare_gcloud(user, cloud)
     gcloud = ["gcloud", "compute", "tpus", "tpu-vm", "ssh", "bench", "--worker=all", "--command=true"]
     shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=10m", "-o", f"ControlPath={user.folder}/%h"]
-    playbook = [
-        "ansible-playbook",
-        ROOT / "playbooks/run.yml",
-        "-i",
-        "inventory.tpu.yml",
-        "-e",
-        "script=job.py detach=true",
-    ]
+    detached = ["-i", "inventory.tpu.yml", "-e", "script=job.py detach=true"]
+    earlier = ["env", f"ANSIBLE_COLLECTIONS_PATH={release.tree}/.collections"]
     baseline = (
         {"gcloud `true`": gcloud} if shutil.which("gcloud") else {"ssh, new connections": parallel_ssh(user, cloud)}
     )
@@ -110,8 +104,10 @@ def _compare(cloud: Emulator, user: User, count: int, repeats: int) -> None:
         **baseline,
         "ssh, multiplexed": parallel_ssh(user, cloud, *shared),
         "`run -d`": ["podplay", "run", "-d", "job.py"],
+        "`run -d`, last release": [release.bin / "podplay", "run", "-d", "job.py"],
         "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
-        "playbook, detached": playbook,
+        "playbook, detached": ["ansible-playbook", ROOT / "playbooks/run.yml", *detached],
+        "playbook, last release": [*earlier, "ansible-playbook", release.tree / "playbooks/run.yml", *detached],
         "`status`": ["podplay", "status"],
         "`exec -- true`": ["podplay", "exec", "--", "true"],
         "`--help`": ["podplay", "--help"],
