@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
+from ..plugin_utils.model.cloud import meant
 from ..plugin_utils.model.errors import Exit, PodplayError, suggestion
 from ..plugin_utils.providers.seam import Provider
 
@@ -14,7 +15,7 @@ class ActionModule(CloudAction):
 
     def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
         name, found = args["name"], provider.pods([project], zones, waiting=True)
-        pods = [pod for pod in found.pods if pod["name"] == name]
+        pods = meant([pod for pod in found.pods if pod["name"] == name])
         if found.silent and not pods:
             raise found.unanswered()
         if not pods:

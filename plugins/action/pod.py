@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, cast
 
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
-from ..plugin_utils.model.cloud import DEAD, PodInfo, PodRequest
+from ..plugin_utils.model.cloud import PodInfo, PodRequest, liveliest
 from ..plugin_utils.model.errors import PodplayError, explained
 from ..plugin_utils.providers import choice
 from ..plugin_utils.providers.seam import Provider
@@ -52,7 +52,7 @@ class ActionModule(CloudAction):
         seen = [
             provider.look({"name": name, "project": project, "zone": zone, "queued_resource": None}) for zone in zones
         ]
-        pod = min(filter(None, seen), key=lambda each: each["state"] in DEAD, default=None)
+        pod = liveliest(filter(None, seen))
         if pod and choice.is_own(pod):
             raise PodplayError(f"This machine is a worker of {name}. Delete it from another one.")
         if pod:
@@ -71,6 +71,10 @@ class ActionModule(CloudAction):
 
 
 def _request(args: dict[str, Any]) -> PodRequest:
+    if (seconds := args["max_run_duration"]) is not None and seconds <= 0:
+        raise PodplayError(
+            f"max_run_duration is a number of seconds above 0, not {seconds:g}. Leave it out for no limit."
+        )
     request = {key: args.get(key) for key in PodRequest.__annotations__}
     labels = {str(key): str(value) for key, value in (args["labels"] or {}).items()}
     api = None if args["api"] == "both" else args["api"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
+from collections.abc import Iterable
 from typing import NotRequired, TypedDict
 
 from ...module_utils.protocol.job import ApiOptions, Whereabouts
@@ -13,6 +14,7 @@ from .inventory import Options
 # Dead for good, yet still counted against quota.
 DEAD = ("PREEMPTED", "TERMINATED", "FAILED", "SUSPENDED")
 GOING = ("DELETING", "SUSPENDING")
+LEFT_OVER = "INCOMPLETE"  # no pod, but the template and perhaps the policy of an `up` or `down` that was cut off
 OWNER_LABEL = "podplay-owner"
 APIS = ("tpu", "compute", "both")
 
@@ -109,6 +111,7 @@ class Learned(TypedDict, total=False):
 
     pinned: list[str]
     unpinned: int
+    unpublished: bool  # the workers are set to publish no host keys, so there are none to wait for
     instances: dict[str, str | None]
     os_login: bool
     user: str | None
@@ -163,6 +166,16 @@ def place_of(name: str, cloud: Whereabouts) -> PodPlace:
 
 def is_usable(pod: PodInfo | None) -> bool:
     return pod is not None and pod["state"] not in (*DEAD, *GOING)
+
+
+def liveliest(namesakes: Iterable[PodInfo]) -> PodInfo | None:
+    """A healthy pod before a dead one, and either before what is left of one."""
+    return min(namesakes, key=lambda pod: (pod["state"] == LEFT_OVER, not is_usable(pod)), default=None)
+
+
+def meant(namesakes: list[PodInfo]) -> list[PodInfo]:
+    """What is left of a pod is meant only if no pod has its name."""
+    return [pod for pod in namesakes if pod["state"] != LEFT_OVER] or namesakes
 
 
 def is_same(seen: PodInfo, now: PodInfo) -> bool:

@@ -8,8 +8,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ...module_utils.protocol.job import ApiOptions, Job
 from ..model import accelerators
-from ..model.cloud import CloudLink, Learned, PodInfo, PodPlace, PodRequest, api_of, chosen_api, is_usable
+from ..model.cloud import (
+    LEFT_OVER,
+    CloudLink,
+    Learned,
+    PodInfo,
+    PodPlace,
+    PodRequest,
+    api_of,
+    chosen_api,
+    is_usable,
+    liveliest,
+)
 from ..model.errors import Exit, PodplayError
+from ..output import report
 from .seam import Created, Listing, Provider
 
 _BOTH = ("tpu", "compute")
@@ -31,6 +43,14 @@ def _needs_compute(request: PodRequest) -> str | None:
         return "--flex-start" if request.get("flex_start") else "--max-run-duration"
     shape = accelerators.parse(kind, request["topology"]) if (kind := request["accelerator_type"]) else None
     return f"A {shape.name}" if shape and not shape.generation.runtime else None
+
+
+def _needs_tpu_api(request: PodRequest) -> bool:
+    from .compute.blueprint import MACHINES
+
+    kind = request["accelerator_type"]
+    older = kind and accelerators.parse(kind, request["topology"]).generation.prefix not in MACHINES
+    return bool(older or request["queued"] or (request["slices"] or 1) > 1)
 
 
 class Routed:
@@ -84,18 +104,24 @@ class Routed:
             return self._of_both(projects, zones, waiting)
         found = self._listed(self._chosen[0], projects, zones, waiting)
         missing = self._named - {name for pod in found.pods for name in (pod["name"], pod["queued_resource"])}
+        if not missing:
+            return found
         try:
-            more = self._listed(self._others[0], projects, zones, waiting).pods if missing else []
-        except PodplayError:  # nobody asked for that API, so nobody is troubled with it
-            more = []
-        return found._replace(pods=found.pods + [pod for pod in more if pod["name"] in missing])
+            others = self._listed(self._others[0], projects, zones, waiting)
+        except PodplayError as error:  # nobody asked for that API, so it fails nothing
+            others = Listing([], [] if _is_closed(error) else zones)
+        more = [pod for pod in others.pods if pod["name"] in missing]
+        if others.silent and (unseen := missing - {pod["name"] for pod in more}):
+            report.warn(f"{', '.join(sorted(unseen))} may belong to {_TITLES[self._others[0]]}, which did not answer.")
+        return found._replace(pods=found.pods + more)
 
     def _seek(self, places: list[PodPlace]) -> tuple[PodInfo | None, list[str]]:
         """The pod in any of these places, a healthy one before a dead one, and the chosen APIs that are closed."""
         found: list[PodInfo] = []
         refusals: dict[str, PodplayError] = {}
         for api in (*self._chosen, *self._others):
-            if any(map(is_usable, found)) or (found and api in self._others):
+            real = [pod for pod in found if pod["state"] != LEFT_OVER]
+            if any(map(is_usable, real)) or (real and api in self._others):
                 break
             for place in places:
                 try:
@@ -107,7 +133,7 @@ class Routed:
         closed = [api for api in self._chosen if all(f"{api} {place['zone']}" in refusals for place in places)]
         if not found and closed == self._chosen:
             raise next(iter(refusals.values()))
-        return min(found, key=lambda pod: not is_usable(pod), default=None), closed
+        return liveliest(found), closed
 
     def look(self, pod: PodPlace) -> PodInfo | None:
         if pod.get("api") not in _BOTH:
@@ -122,7 +148,8 @@ class Routed:
             {"name": name, "project": project, "zone": zone, "queued_resource": None} for zone in zones
         ]
         there, closed = self._seek(places)
-        if there:
+        # What is left of a pod is finished by a request that Compute Engine can meet, and binds no other.
+        if there and (there["state"] != LEFT_OVER or (asked != "tpu" and not _needs_tpu_api(request))):
             api = api_of(there)
             if (asked in _BOTH and asked != api) or (needs and api == "tpu"):
                 raise PodplayError(
@@ -142,7 +169,12 @@ class Routed:
         self, project: str, zones: list[str], name: str, request: PodRequest, limit: float | None, pretend: bool
     ) -> Created:
         api = self._maker(project, zones, name, request)
-        changed, before, pod = self._provider(api).create(project, zones, name, request, limit, pretend)
+        try:
+            changed, before, pod = self._provider(api).create(project, zones, name, request, limit, pretend)
+        except PodplayError as error:
+            if error.code == Exit.UNREACHABLE and not pretend:  # a call that got no reply may have got through
+                error.args = (f"{error}\n{name} may come up and bill all the same. `podplay ls` shows it.",)
+            raise
         return Created(changed, _marked(before, api) if before else None, _marked(pod, api))
 
     def restore(self, pod: PodPlace, limit: float | None, begun: bool, beginning: Callable[[], None]) -> PodInfo:

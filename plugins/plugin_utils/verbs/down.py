@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..launch import saving
-from ..model.cloud import DEAD, PodInfo
+from ..model.cloud import DEAD, PodInfo, api_of, meant
 from ..model.errors import Exit, PodplayError, suggestion
 from ..model.results import Result
 from ..model.target import Target
@@ -44,12 +44,14 @@ def down(target: Target, store: RunStore) -> Deleted:
 
 def _named(where: scope.Scope, name: str) -> list[PodInfo]:
     listing = where.provider.pods(where.projects, where.zones, waiting=True)
-    found = [pod for pod in listing.pods if name in (pod["name"], pod["queued_resource"])]
+    found = meant([pod for pod in listing.pods if name in (pod["name"], pod["queued_resource"])])
     if listing.silent and not found:
         raise listing.unanswered()
     if not found:
         zones = ", ".join(where.zones).replace("all", "any zone")
         report.say(f"There is no pod {name} in {zones}.{suggestion(name, [pod['name'] for pod in listing.pods])}")
+    if len(set(map(api_of, found))) > len({(pod["project"], pod["zone"]) for pod in found}):
+        raise PodplayError(f"Both APIs have a pod called {name}. Set `api` in the inventory to tpu or compute.")
     if len(found) > 1:
         raise PodplayError(f"There are pods called {name} in {', '.join(pod['zone'] for pod in found)}. Give -z.")
     return found

@@ -25,12 +25,8 @@ class Up(Result):
 def up(target: Target, store: RunStore) -> Up:
     where, settings = scope.of(target), target.settings
     name, request = where.name(target, may_guess=True), _request(settings, where.facts["options"])
-    zones = [pod["zone"] for pod in where.facts["pods"] if pod["name"] == name] if "all" in where.zones else where.zones
-    if not zones:
-        raise PodplayError("Say in which zone to create the pod, with -z ZONE or several: -z A,B.")
-    changed, _, pod = where.provider.create(
-        where.projects[0], zones, name, request, settings.up_timeout, target.pretend
-    )
+    project, zones = _place(where, name)
+    changed, _, pod = where.provider.create(project, zones, name, request, settings.up_timeout, target.pretend)
     if target.pretend:
         report.say(f"The pod {name} would be brought up." if changed else f"The pod {name} is up.")
     else:
@@ -42,6 +38,16 @@ def up(target: Target, store: RunStore) -> Up:
     if settings.json:
         report.result(pod)
     return {"changed": changed, "pod": pod}
+
+
+def _place(where: scope.Scope, name: str) -> tuple[str, list[str]]:
+    """The project that has the pod, or else the first, and the zones to try."""
+    seen = [pod for pod in where.facts["pods"] if pod["name"] == name]
+    project = next((each for each in where.projects if any(pod["project"] == each for pod in seen)), where.projects[0])
+    zones = [pod["zone"] for pod in seen] if "all" in where.zones else where.zones
+    if not zones:
+        raise PodplayError("Say in which zone to create the pod, with -z ZONE or several: -z A,B.")
+    return project, zones
 
 
 def _make_ready(target: Target, store: RunStore, pod: PodInfo) -> bool:

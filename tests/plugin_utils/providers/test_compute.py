@@ -6,12 +6,16 @@ import time
 import types
 
 import pytest
+from ansible_collections.podplay.tpu.plugins.action import pod as pod_action
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import PodRequest, is_same
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import Exit, PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output import report
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google import rest, waiting
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.scope import Scope
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.seam import NoRoom
+from ansible_collections.podplay.tpu.plugins.plugin_utils.verbs import down as down_verb
+from ansible_collections.podplay.tpu.plugins.plugin_utils.verbs import up as up_verb
 
 from tests.plugin_utils.providers import test_contract
 from tests.plugin_utils.providers.test_contract import job_on
@@ -317,3 +321,97 @@ def test_a_dead_pod_comes_back_as_it_was_but_for_what_is_asked(using, cloud):
     del cloud.things[f"zones/{ZONE}/instanceGroupManagers/q"]
     with pytest.raises(PodplayError, match="somebody deleted"):
         compute.restore(pod, 200, False, pytest.fail)
+
+
+def module(provider, zones=(ZONE,), **args):
+    """The module `pod`, without a play."""
+    action = object.__new__(pod_action.ActionModule)
+    action._task = types.SimpleNamespace(check_mode=False)
+    defaults = {name: spec.get("default") for name, spec in action.ARGUMENTS.items()}
+    return action.perform({**defaults, "api": None, "access": False, **args}, provider, PROJECT, list(zones))
+
+
+def test_the_modules_options_for_compute_engine_arrive(using, cloud):
+    module(using("both"), name="flex", accelerator_type="v6e-4", flex_start=True, max_run_duration=600.0)
+    scheduling = cloud.vms("flex")[0]["scheduling"]
+    assert (scheduling["provisioningModel"], scheduling["maxRunDuration"]) == ("FLEX_START", {"seconds": "600"})
+    module(using("both"), name="kept", accelerator_type="v6e-4", api="compute", reservation="ours")
+    assert cloud.vms("kept")[0]["reservationAffinity"]["values"] == ["ours"]
+    with pytest.raises(PodplayError, match="seconds above 0"):
+        module(using("both"), name="endless", accelerator_type="v6e-4", max_run_duration=0.0)
+
+
+def test_what_is_left_of_a_pod_hides_no_pod_and_binds_no_request(using, cloud):
+    def refuse(method, path):
+        if method == "POST" and path.endswith("resourcePolicies"):
+            raise Denied(503, "backendError", "Try again")
+
+    both, cloud.hitch = using("both"), refuse
+    with pytest.raises(PodplayError, match="p may come up and bill all the same"):
+        up(both, "p", "tpu7x-16")
+    cloud.hitch = lambda method, path: None
+    cloud.add_vm("p", zone=OTHER)
+    assert module(both, [ZONE, OTHER], name="p", state="absent")["diff"]["before"]["zone"] == OTHER
+    assert (cloud.vms("p"), listed(both)["p"]["state"]) == ([], "INCOMPLETE")
+    assert up(both, "p", "v4-8").pod["api"] == "tpu"
+    assert not up(using("compute"), "p").changed
+    where = Scope(both, {}, [PROJECT], [ZONE])
+    assert [pod["api"] for pod in down_verb._named(where, "p")] == ["tpu"]
+    cloud.add_vm("p")
+    with pytest.raises(PodplayError, match="Set `api` in the inventory"):
+        down_verb._named(where, "p")
+
+
+def test_up_makes_no_second_pod_in_the_first_of_several_projects():
+    facts = {"pods": [{"name": "p", "project": "second", "zone": OTHER, "state": "READY"}]}
+    assert up_verb._place(Scope(None, facts, ["first", "second"], ["all"]), "p") == ("second", [OTHER])
+    assert up_verb._place(Scope(None, facts, ["first", "second"], [ZONE]), "q") == ("first", [ZONE])
+    assert up_verb._place(Scope(None, facts, ["first"], [ZONE]), "p") == ("first", [ZONE])
+
+
+def test_a_name_that_something_else_has(using, cloud):
+    def kept_disk(method, path):
+        if method == "POST":
+            raise Denied(409, "alreadyExists", f"The resource 'zones/{ZONE}/disks/p' already exists")
+
+    cloud.add_vm("web", "e2-standard-4")
+    cloud.add_group("gpus", "a4x-highgpu-4g", "1x72", 2)
+    before = set(cloud.things)
+    for name, kind in (("web", "v6e-4"), ("gpus", "v6e-16")):
+        with pytest.raises(PodplayError, match=f"called {name}, and is no pod"):
+            up(using("compute"), name, kind)
+    cloud.hitch = kept_disk
+    with pytest.raises(PodplayError, match=r"disks/p' already exists\. Delete that"):
+        up(using("compute"), "p", "v6e-4")
+    assert set(cloud.things) == before
+
+
+def test_people_may_write_into_created_by(using, cloud):
+    for name, machine in (("web", "e2-standard-4"), ("lone", "ct6e-standard-4t")):
+        cloud.add_vm(name, machine, metadata={"items": [{"key": "created-by", "value": "team/ada"}]})
+    assert listed(using("compute")).keys() == {"lone"}
+
+
+def test_a_named_pod_is_not_called_absent_in_silence_while_the_other_api_is_down(using, cloud, monkeypatch):
+    def deny(method, path):
+        raise denial
+
+    warnings = []
+    monkeypatch.setattr(report, "warn", warnings.append)
+    cloud.hitch, denial = deny, Denied(403, "forbidden", "Required 'compute.instances.list' permission")
+    assert (listed(using("tpu", "p"), ZONE), warnings) == ({}, [])
+    denial = Denied(503, "backendError", "Try again")
+    assert not listed(using("tpu", "p"), ZONE)
+    assert warnings == ["p may belong to Compute Engine, which did not answer."]
+
+
+def test_host_keys_are_asked_for_again_only_where_they_may_come(using, cloud, options):
+    cloud.add_vm("mute", metadata={"items": []})
+    cloud.add_vm("late")
+    compute, again = using("compute"), {}
+    for name, pod in listed(compute).items():
+        link = {"pod": pod, "options": options, "iap": False, "from_metadata": False}
+        assert compute.introduce(link, False)
+        calls = len(cloud.calls)
+        again[name] = (compute.introduce(link, False), len(cloud.calls) > calls)
+    assert again == {"mute": (False, False), "late": (True, True)}

@@ -33,7 +33,7 @@ class Blueprint(TypedDict):
 _IMAGES = "projects/ubuntu-os-accelerator-images/global/images/family/"
 _UBUNTU_22 = f"{_IMAGES}ubuntu-accel-2204-amd64-tpu-v5e-v5p-v6e"
 # The machine type without its chips, the image, and the type of the boot disk.
-_MACHINES = {
+MACHINES = {
     "v5p": ("ct5p-hightpu", _UBUNTU_22, "pd-balanced"),
     "v6e": ("ct6e-standard", _UBUNTU_22, "hyperdisk-balanced"),
     "tpu7x": ("tpu7x-standard", f"{_IMAGES}ubuntu-accel-2404-amd64-tpu-tpu7x", "hyperdisk-balanced"),
@@ -50,9 +50,9 @@ def _shape(request: PodRequest) -> accelerators.Shape:
     if not request["accelerator_type"]:
         raise PodplayError("To create a pod, say which kind: --accelerator-type v6e-16, for instance.")
     shape = accelerators.parse(request["accelerator_type"], request["topology"])
-    if shape.generation.prefix not in _MACHINES:
+    if shape.generation.prefix not in MACHINES:
         raise PodplayError(
-            f"Compute Engine makes {', '.join(_MACHINES)}, and no {shape.name}. That needs the Cloud TPU API: "
+            f"Compute Engine makes {', '.join(MACHINES)}, and no {shape.name}. That needs the Cloud TPU API: "
             "`api: both` in the inventory, and neither --flex-start nor --max-run-duration."
         )
     return shape
@@ -120,7 +120,7 @@ def items(metadata: dict[str, str]) -> Json:
 def requested(request: PodRequest, zone: str, metadata: dict[str, str]) -> Blueprint:
     shape, tier = _shape(request), _tier(request) or "on-demand"
     _check(request, tier)
-    family, image, disk_type = _MACHINES[shape.generation.prefix]
+    family, image, disk_type = MACHINES[shape.generation.prefix]
     boot = {"sourceImage": request["runtime_version"] or image, "diskSizeGb": _DISK_GB, "diskType": disk_type}
     disks = [_data_disk(disk) for disk in request["data_disks"] or []]
     if shape.workers > 1 and any(disk["mode"] == "READ_WRITE" for disk in disks):

@@ -68,7 +68,7 @@ def _uses_os_login(api: Api, vm: Json) -> bool:
 
 def is_known(link: CloudLink) -> bool:
     learned = access.known(link["pod"]) or {}
-    return link["from_metadata"] or ("os_login" in learned and not learned["unpinned"])
+    return link["from_metadata"] or ("os_login" in learned and learned.get("unpublished", not learned["unpinned"]))
 
 
 def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
@@ -76,6 +76,8 @@ def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
     pod = link["pod"]
     found = _find(api, pod)
     learned = _pin(api, pod, found, link["iap"])
+    if all(_effective(vm, "enableGuestAttributes") is False for vm in found.vms):
+        access.remember(pod, {"unpublished": True})
     if "os_login" in learned:
         return
     if learned["unpinned"]:

@@ -18,6 +18,10 @@ class InUse(PodplayError):
     """A template or policy that a group still needs."""
 
 
+class Taken(failures.Conflict):
+    """A name, which may be that of a part, such as a VM's boot disk."""
+
+
 class NoCapacity(NoRoom):
     pass
 
@@ -44,7 +48,9 @@ def particular(status: int, errors: list[Json], project: str) -> PodplayError | 
         return NoRoom(f"This zone does not have that type: {said}. Choose another with -z.", Exit.NOT_STARTED)
     if "RESOURCEINUSE" in words:
         return InUse(f"Google Cloud refused: {said}.", Exit.NOT_STARTED)
-    if any(word in words for word in ("RESOURCENOTREADY", "CONDITIONNOTMET", "ALREADYEXISTS")):
+    if "ALREADYEXISTS" in words:
+        return Taken(f"A name is taken: {said}. Delete that, or give the pod another name.", Exit.NOT_STARTED)
+    if any(word in words for word in ("RESOURCENOTREADY", "CONDITIONNOTMET")):
         return failures.Conflict(f"Another change is under way: {said}. Try again.", Exit.NOT_STARTED)
     if status == 403 and "FORBIDDEN" in words:
         roles = "roles/compute.instanceAdmin.v1 and roles/iam.serviceAccountUser"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ....module_utils.protocol.wire import Json
-from ...model.cloud import DEAD, GOING, PodInfo, PodPlace, PodRequest, check_name, is_usable
+from ...model.cloud import DEAD, GOING, LEFT_OVER, PodInfo, PodPlace, PodRequest, check_name, is_usable
 from ...model.errors import Exit, PodplayError
 from ...output import report
 from ..google import access, failures
@@ -44,7 +44,7 @@ class _InLine(Waiting):
 
 def _find(api: Api, zone: str, name: str) -> Found | None:
     found = listing.find(api, zone, name)
-    return found if found and found.pod["state"] != pods.LEFT_OVER else None
+    return found if found and found.pod["state"] != LEFT_OVER else None
 
 
 def _locate(api: Api, zones: list[str], name: str) -> Found | None:
@@ -52,14 +52,26 @@ def _locate(api: Api, zones: list[str], name: str) -> Found | None:
     return min(found, key=lambda each: each.pod["state"] in DEAD, default=None)
 
 
-def _insert(api: Api, collection: str, body: Json, waiting: Waiting, state: str = "CREATING") -> None:
+def _insert(api: Api, collection: str, body: Json, waiting: Waiting, state: str = "CREATING") -> bool:
+    """False if one of its name was there: an earlier try got through, or another controller's."""
+    taken = 0
     while True:
         try:
-            return waiting.for_operation(api, api.change("POST", collection, body), state)
-        except failures.Conflict:
-            if api.get(f"{collection}/{body['name']}"):  # an earlier try got through, or another controller's
-                return None
+            waiting.for_operation(api, api.change("POST", collection, body), state)
+            return True
+        except failures.Conflict as conflict:
+            if api.get(f"{collection}/{body['name']}"):
+                return False
+            taken += isinstance(conflict, errors.Taken)
+            if taken > 2:  # so not by something that was just going
+                raise
             waiting.pause(state)  # a part that it needs is not ready yet
+
+
+def _insert_pod(api: Api, zone: str, kind: str, body: Json, waiting: Waiting, state: str = "CREATING") -> None:
+    name, what = body["name"], "A VM" if kind == "instances" else "An instance group"
+    if not _insert(api, f"zones/{zone}/{kind}", body, waiting, state) and not _find(api, zone, name):
+        raise PodplayError(f"{what} in {zone} is called {name}, and is no pod. Choose another name.", Exit.NOT_STARTED)
 
 
 def _create(api: Api, zone: str, name: str, design: Blueprint, waiting: Waiting) -> None:
@@ -75,12 +87,12 @@ def _create(api: Api, zone: str, name: str, design: Blueprint, waiting: Waiting)
             raise PodplayError(f"The template {there['name']} is in the way. Choose another name.", Exit.NOT_STARTED)
     if not template:
         state = pods.WAITING if planned["tier"] == "flex-start" else "CREATING"
-        return _insert(api, f"zones/{zone}/instances", blueprint.as_vm(design, zone, name), waiting, state)
+        return _insert_pod(api, zone, "instances", blueprint.as_vm(design, zone, name), waiting, state)
     _insert(api, "global/instanceTemplates", template, waiting)
     policy, group = blueprint.as_policy(design, zone, name), blueprint.as_group(design, api.project, zone, name)
     try:
         _insert(api, f"regions/{pods.region_of(zone)}/resourcePolicies", policy, waiting)
-        _insert(api, f"zones/{zone}/instanceGroupManagers", group, waiting)
+        _insert_pod(api, zone, "instanceGroupManagers", group, waiting)
     except PodplayError as error:
         if error.code != Exit.UNREACHABLE and not _find(api, zone, name):
             removal.sweep(api, zone, name, Waiting(name))

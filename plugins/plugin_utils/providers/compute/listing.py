@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ....module_utils.protocol.wire import Json
+from ...model.cloud import LEFT_OVER
 from ..seam import Listing
 from . import order, parts, pods
 from .errors import Forbidden
@@ -63,7 +64,7 @@ def _in_zone(api: Api, zone: str, empty: bool, name: str | None = None) -> tuple
     silent = sorted({place for _, places in lists for place in places})
     members: dict[str, list[Json]] = {}
     for vm in lists[0][0]:
-        members.setdefault(path_of(pods.metadata_of(vm).get("created-by", "")), []).append(vm)
+        members.setdefault(pods.maker_of(vm), []).append(vm)
     found = []
     for path, group in groups.items():
         vms = members.get(path, [])
@@ -115,6 +116,6 @@ def _left_over(api: Api, zone: str, templates: list[Json], groups: list[Json], t
         if not note or template["name"] in used or (note["zone"], note["pod"]) in taken or not pods.is_tpu_vm(model):
             continue
         if zone in ("all", note["zone"]):
-            pod = pods.describe(api.project, note["zone"], note["pod"], model, note["topology"], pods.LEFT_OVER)
+            pod = pods.describe(api.project, note["zone"], note["pod"], model, note["topology"], LEFT_OVER)
             found.append(Found({**pod, "created": template["creationTimestamp"]}, [], None, model))
     return found

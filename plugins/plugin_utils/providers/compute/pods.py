@@ -11,7 +11,6 @@ from ...model import accelerators
 from ...model.cloud import OWNER_LABEL, Addresses, PodInfo, Slice
 
 WAITING = "WAITING_FOR_RESOURCES"
-LEFT_OVER = "INCOMPLETE"  # a template, and perhaps a policy, of an `up` or `down` that was cut off
 _VM_STATES = {
     "PENDING": WAITING,
     **dict.fromkeys(("PROVISIONING", "STAGING"), "CREATING"),
@@ -55,6 +54,12 @@ def region_of(zone: str) -> str:
 
 def metadata_of(model: Json) -> dict[str, str]:
     return {item["key"]: item.get("value", "") for item in model.get("metadata", {}).get("items", [])}
+
+
+def maker_of(vm: Json) -> str:
+    """The path of the group that made it, or nothing. People write into `created-by` too."""
+    path = path_of(metadata_of(vm).get("created-by", ""))
+    return path if re.fullmatch(r"(zones|regions)/[^/]+/instanceGroupManagers/[^/]+", path) else ""
 
 
 def _machine(model: Json) -> tuple[accelerators.Generation, int] | None:

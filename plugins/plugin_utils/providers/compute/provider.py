@@ -7,10 +7,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ....module_utils.protocol.job import ApiOptions, Job
-from ...model.cloud import CloudLink, Learned, PodInfo, PodPlace, PodRequest, incarnation
+from ...model.cloud import LEFT_OVER, CloudLink, Learned, PodInfo, PodPlace, PodRequest, incarnation
 from ...model.errors import PodplayError
 from ..seam import JUST_NOW, Created, Listing
-from . import entrance, lifecycle, listing, pods, removal
+from . import entrance, lifecycle, listing, removal
 
 if TYPE_CHECKING:
     from .api import Api
@@ -67,7 +67,7 @@ class Compute:
             pod = self.look({"name": name, "project": cloud["project"], "zone": cloud["zone"], "queued_resource": None})
         except PodplayError:
             return None
-        if not pod or pod["state"] == pods.LEFT_OVER:
+        if not pod or pod["state"] == LEFT_OVER:
             return "is gone"
         if any(incarnation(node["id"]) != incarnation(identity) for node in pod["nodes"]):
             return "is gone"

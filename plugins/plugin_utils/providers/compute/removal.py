@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING
 
-from ...model.cloud import DEAD, GOING, PodInfo, is_same, is_usable
+from ...model.cloud import DEAD, GOING, LEFT_OVER, PodInfo, is_same, is_usable
 from ...model.errors import Exit, PodplayError
 from ...output import report
 from ..google import failures
@@ -22,15 +22,15 @@ if TYPE_CHECKING:
 def require_unchanged(api: Api, pod: PodInfo) -> Found | None:
     """Raises unless deleting the pod now would delete what was seen."""
     found = listing.find(api, pod["zone"], pod["name"])
-    if found is None or found.pod["state"] == pods.LEFT_OVER:
+    if found is None or found.pod["state"] == LEFT_OVER:
         return found
     name, was, state = pod["name"], pod["state"], found.pod["state"]
     if not is_same(pod, found.pod):
         raise Changed(f"The pod {name} has been made again meanwhile, so it was left.", Exit.NOT_STARTED)
     if state != was and (state == "READY" or (was in DEAD and is_usable(found.pod))):
         raise Changed(f"The pod {name} was {was} and is {state} now, so it was left.", Exit.NOT_STARTED)
-    maker = pods.path_of(pods.metadata_of(found.model).get("created-by", ""))
-    if not found.group and "instanceGroupManagers/" in maker and api.get(maker):
+    maker = pods.maker_of(found.model)
+    if not found.group and maker and api.get(maker):
         raise PodplayError(
             f"{name} is one VM of the instance group {pods.last(maker)}, which would make it again. "
             "Use `gcloud compute instance-groups managed delete-instances`.",
@@ -53,7 +53,7 @@ def delete(api: Api, pod: PodInfo, limit: float | None, for_good: bool = False) 
             try:
                 if found is None:
                     return
-                if found.pod["state"] == pods.LEFT_OVER:
+                if found.pod["state"] == LEFT_OVER:
                     return sweep(api, zone, name, waiting)
                 if not is_same(pod, found.pod):
                     return
