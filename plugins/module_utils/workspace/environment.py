@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, cast
 from ..system import files, programs
 from ..system.files import Refusal
 from . import uv_binary
-from .indexes import Indexes, without_logins
+from .indexes import Indexes, with_logins, without_logins
 
 if TYPE_CHECKING:
     from ..protocol.answers import EnvironmentState
@@ -80,7 +80,8 @@ class _Uv:
         self.added = "".join(f"{line}\n" for line in packages.get("added", []))
         self.locked = packages["kind"] in ("lock", "pylock")
         sources = [] if self.locked else [os.path.join(self.project, name) for name in packages["sources"]]
-        self.indexes = Indexes(sources, packages["lines"] + self.added, self.variables)
+        self.lines = with_logins(packages["lines"], self.project) + self.added
+        self.indexes = Indexes(self.project, sources, self.lines, self.variables)
 
     def __call__(self, *args: str, data: str = "") -> str:
         try:
@@ -165,7 +166,7 @@ def resolve(slot: Slot, packages: Packages, tool: UvTool, uv_env: dict[str, str]
             pylock = _beside_lock(run) if run.added else None
         else:
             with _sources(run) as sources:
-                pylock = run.compile(packages["lines"] + run.added, [], *sources, *run.selection())
+                pylock = run.compile(run.lines, [], *sources, *run.selection())
         return {"python": version, "pylock": pylock and run.indexes.concealed(pylock)}
     finally:
         shutil.rmtree(scratch, ignore_errors=True)

@@ -6,7 +6,10 @@ import os
 import re
 from collections.abc import Mapping
 
-_LOGIN = r"""(?<=://)[^/\s"'@]+@"""
+from ..system.files import Refusal
+
+_LOGIN = r"""(?<=://)[^/\s"']+@"""
+_PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "requirements.txt")
 _OPTIONS = {  # uv's variable, the option of a requirements file, and what separates several
     "UV_INDEX_URL": ("-i|--index-url", None),
     "UV_EXTRA_INDEX_URL": ("--extra-index-url|# *url *", " "),  # the second is in a script's inline metadata
@@ -26,17 +29,33 @@ def without_logins(text: str) -> str:
     return re.sub(r"""(https?://)[^/\s"']+@""", r"\1", text)
 
 
+def with_logins(lines: str, project: str) -> str:
+    """Lines that were made of Poetry's tables are recorded, and so came without the logins that those have."""
+    for url in re.findall(r"""https?://[^/\s"']+@[^\s"']+""", _text(os.path.join(project, "pyproject.toml"))):
+        lines = url.join(re.split(re.escape(without_logins(url)) + r"(?=[\s@#])", lines))
+    return lines
+
+
 class Indexes:
-    def __init__(self, paths: list[str], lines: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, project: str, paths: list[str], lines: str, variables: Mapping[str, str]) -> None:
         paths, texts = list(paths), [lines]
         for path in paths:
             texts.append(_text(path))
             named = re.findall(r"(?m)^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", texts[-1])
             found = (os.path.normpath(os.path.join(os.path.dirname(path), name)) for name in named)
             paths += [each for each in found if each not in paths]
-        self._own = variables
-        self._text = re.sub(r"\$\{(\w+)\}", lambda name: variables.get(name[1], name[0]), "\n".join(texts))
-        self._logins = [login for login in dict.fromkeys(re.findall(_LOGIN, self._text)) if login != "git@"]
+        self._project, self._own = project, variables
+        self._text = self._filled("\n".join(texts))
+
+    def _filled(self, text: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda name: self._own.get(name[1], name[0]), text)
+
+    def _logins(self, pylock: str) -> list[str]:
+        """Those of the project's files, then those of the local packages that it installs."""
+        folders = re.findall(r'(?m)^directory = \{.*?\bpath = "(.*?)"', pylock)
+        local = [_text(os.path.join(self._project, folder, name)) for folder in folders for name in _PROJECT_FILES]
+        found = re.findall(_LOGIN, "\n".join([self._text, *map(self._filled, local)]))
+        return [login for login in dict.fromkeys(found) if login != "git@"]
 
     def variables(self) -> dict[str, str]:
         """Unlike options, they are in no command line. The user's own come first, as they do for uv."""
@@ -49,11 +68,27 @@ class Indexes:
         return found
 
     def concealed(self, pylock: str) -> str:
-        for number, login in enumerate(self._logins):
-            pylock = pylock.replace(f"://{login}", f"://podplay-login-{number}@")
-        return pylock
+        from urllib.parse import unquote
+
+        def plain(login: str) -> str:  # uv percent-encodes a login, and drops an empty password
+            return unquote(login[:-1].removesuffix(":"))
+
+        known = list(map(plain, self._logins(pylock)))
+
+        def marked(url: re.Match[str]) -> str:
+            scheme, login, rest = url.groups()
+            if plain(login) in known:
+                return f"{scheme}podplay-login-{known.index(plain(login))}@{rest}"
+            if login == "git@" or (scheme == "ssh://" and ":" not in login):
+                return url[0]
+            raise Refusal(
+                f"A package asks for {scheme}{rest} with a login, which would be recorded. "
+                "Name that URL with its login in the project's own requirements too, from which each worker reads it."
+            )
+
+        return re.sub(rf"""(\w+://)({_LOGIN})([^\s"']*)""", marked, pylock)
 
     def revealed(self, pylock: str) -> str:
-        for number, login in enumerate(self._logins):
+        for number, login in enumerate(self._logins(pylock)):
             pylock = pylock.replace(f"://podplay-login-{number}@", f"://{login}")
         return pylock

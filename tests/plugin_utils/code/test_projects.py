@@ -134,10 +134,10 @@ def test_poetrys_constraints_mean_what_its_manual_says():
     ]
 
 
-def test_a_password_in_a_url_is_used_and_not_recorded(ada, install, tmp_path):
+def test_a_password_in_a_url_is_used_and_not_recorded(ada, install, tmp_path, base_env):
     class Guarded(http.server.SimpleHTTPRequestHandler):
         def send_head(self):
-            if self.headers["Authorization"] == f"Basic {base64.b64encode(b'ada:sesame').decode()}":
+            if self.headers["Authorization"] == f"Basic {base64.b64encode(b'ada:sesame==').decode()}":
                 return super().send_head()
             return self.send_error(401)
 
@@ -150,26 +150,44 @@ def test_a_password_in_a_url_is_used_and_not_recorded(ada, install, tmp_path):
         "UV_CONFIG_FILE": str(ada.write("../uv.toml", "")),
         "UV_OFFLINE": "0",
         "UV_NO_CACHE": "1",
-        "WORD": "sesame",
+        "WORD": "sesame==",
     }
     ada.write("requirements.txt", "-r lists/base.txt")
     try:
         for lines in (
-            f"--index-url http://ada:sesame@{host}\nprivate",
+            f"--index-url http://ada:sesame==@{host}\nprivate",
             f"-i http://{host}/none\n--extra-index-url=http://ada:${{WORD}}@{host}\nprivate",
-            f"--no-index\n-f http://ada:sesame@{host}/private/\nprivate",
-            f"--no-index\nprivate @ http://ada:sesame@{host}/private/private-1.0-py3-none-any.whl",
+            f"--no-index\n-f http://ada:sesame==@{host}/private/\nprivate",
+            f"--no-index\nprivate @ http://ada:sesame==@{host}/private/private-1.0-py3-none-any.whl",
         ):
             ada.write("lists/base.txt", lines)
             installed, recorded = install(online)
             assert installed == ["private-1.0"]
             assert "sesame" not in recorded
         ada.write(
-            "lists/base.txt", f"--no-index\nhttp://ada:sesame@{host}/private/private-1.0-py3-none-any.whl ; no marker"
+            "lists/base.txt", f"--no-index\nhttp://ada:sesame==@{host}/private/private-1.0-py3-none-any.whl ; no marker"
         )
         with pytest.raises(Refusal, match=host) as refusal:
             install(online)
         assert "sesame" not in str(refusal.value)
+
+        wheel = f"private @ http://ada:sesame==@{host}/private/private-1.0-py3-none-any.whl"
+        source = f'[[tool.poetry.source]]\nname = "own"\npriority = "default"\nurl = "http://ada:sesame==@{host}"\n'
+        ada.write("lists/base.txt", "--no-index\n./lib")
+        ada.write("lib/pyproject.toml", PROJECT.replace("tiny", wheel))
+        taken, _, needed = describe()
+        slot = Slot(str(ada.folder / "worker"), taken.code, 0)
+        shutil.copytree(ada.repo / "lib", Path(slot.checkout, "lib"))
+        shutil.copy(ada.repo / "lists/base.txt", Path(slot.checkout, "lists"))
+        pylock = environment.resolve(slot, needed, UV, {**base_env, **online})["pylock"]
+        assert "podplay-login-0@" in pylock
+        assert "sesame" not in pylock
+        shutil.rmtree(Path(slot.checkout, "lib"))
+
+        ada.write("pyproject.toml", f'[tool.poetry]\npackage-mode = false\ndependencies.private = "*"\n{source}')
+        installed, recorded = install(online)
+        assert installed == ["private-1.0"]
+        assert "sesame" not in recorded
     finally:
         server.shutdown()
 
