@@ -23,9 +23,16 @@ def variables(job: Job) -> dict[str, str]:
     return {**plain, **{name: f"{name} (a secret)" for name in job["secrets"]}}
 
 
-def packages_asked(job: Job) -> dict[str, str]:
+def packages_asked(old: Job, new: Job) -> list[str]:
+    """Not every job records where its packages were declared."""
+    both = "declared_in" in old["packages"] and "declared_in" in new["packages"]
+    keys = [key for key in _ASKED if both or key != "declared_in"]
+    return between(_asked(old, keys), _asked(new, keys))
+
+
+def _asked(job: Job, keys: list[str]) -> dict[str, str]:
     asked: Mapping[str, object] = job["packages"]
-    found = {key: asked[key] for key in _ASKED if asked.get(key)}
+    found = {key: asked[key] for key in keys if asked.get(key)}
     found.update({f"also {row}": "" for row in job["packages"]["lines"].splitlines()})
     if image := job["image"]:
         found["image"] = f"{image['ref']} ({image.get('digest') or image.get('id') or 'not pulled'})"

@@ -28,7 +28,8 @@ class Differences(TypedDict):
     arguments: list[str]
     variables: list[str]
     packages: list[str]
-    code: str
+    code: str | None
+    problem: str | None  # why the code could not be compared
 
 
 class Compared(Result):
@@ -41,12 +42,15 @@ def diff(target: Target, store: RunStore) -> Compared:
         raise PodplayError("`diff` compares two runs, or one with the tree. Name no more.")
     old = history.one(store, settings.run, target.name).job if settings.run else _latest(target, store)
     new = history.one(store, settings.other_run[0], target.name).job if settings.other_run else None
-    found = _of_runs(old, new, store) if new else _with_the_tree(old, target)
+    secret = exposure.secret_files(settings, target.password_files(), starting=False)
+    found = _of_runs(old, new, store, secret) if new else _with_the_tree(old, target, secret)
     report.say(f"From the run {_called(old)} to {f'the run {_called(new)}' if new else 'the tree'}:")
     parts = {"Arguments": found["arguments"], "Variables": found["variables"], "Packages": found["packages"]}
     parts["Code"] = [found["code"].rstrip("\n")] if found["code"] else []
     shown = "\n\n".join("\n".join([f"{title}:", *rows]) for title, rows in parts.items() if rows)
-    report.either(settings.json, found, shown or "Nothing differs.")
+    report.either(settings.json, found, shown or f"Nothing differs{', the code aside' if found['problem'] else ''}.")
+    if found["problem"]:
+        raise PodplayError(f"The code could not be compared. {found['problem']}")
     return {"changed": False, "differences": found}
 
 
@@ -62,17 +66,18 @@ def _latest(target: Target, store: RunStore) -> Job:
     raise PodplayError("You have no run of this project. Name one of `podplay runs --all-projects`.")
 
 
-def _of_runs(old: Job, new: Job, store: RunStore) -> Differences:
-    packages = differences.between(differences.packages_asked(old), differences.packages_asked(new))
+def _of_runs(old: Job, new: Job, store: RunStore, secret: list[Path]) -> Differences:
+    packages = differences.packages_asked(old, new)
     before, after = _installed(old, store), _installed(new, store)
     if before and after:
         packages += differences.between(before, after)
     elif old["resolution"] != new["resolution"] and not (old["image"] or new["image"]):
         packages.append(f"The versions may differ, but this machine lacks those of {(new if before else old)['run']}.")
+    code, problem, hidden = None, None, _in_their_repositories(secret)
     try:
-        code = comparing.diff(old["code"], new["code"])
+        code = comparing.diff(_without(old["code"], hidden), _without(new["code"], hidden))
     except PodplayError as error:  # the rest is still worth seeing
-        code = str(error)
+        problem = str(error)
     return {
         "old": old["run"],
         "new": new["run"],
@@ -80,7 +85,27 @@ def _of_runs(old: Job, new: Job, store: RunStore) -> Differences:
         "variables": differences.between(differences.variables(old), differences.variables(new)),
         "packages": packages,
         "code": code,
+        "problem": problem,
     }
+
+
+def _in_their_repositories(paths: list[Path]) -> set[str]:
+    """Two runs can be compared from any folder, so there may be no repository at hand."""
+    tops = {
+        path: next((up for up in path.parents if (up / ".git").exists()), None) for path in map(Path.resolve, paths)
+    }
+    return {str(path.relative_to(top)) for path, top in tops.items() if top}
+
+
+def _without(code: Code, hidden: set[str]) -> Code:
+    files = _files(code)
+    if not hidden & files.keys():
+        return code
+    store = comparing.holding(code)
+    with store.locked():
+        tree = store.write_tree({name: file for name, file in files.items() if name not in hidden})
+        store.keep([tree])
+    return {**code, "tree": tree}
 
 
 def _files(code: Code) -> dict[str, File]:
@@ -103,22 +128,24 @@ def _installed(job: Job, store: RunStore) -> dict[str, str] | None:
     return None
 
 
-def _with_the_tree(old: Job, target: Target) -> Differences:
+def _with_the_tree(old: Job, target: Target, secret: list[Path]) -> Differences:
     """A tree has no arguments or variables, and its packages are in its files."""
     settings, before = target.settings, old["code"]
     if (is_here := belonging.to(settings.repo)) and not is_here(before):
         raise PodplayError(f"The run {old['run']} is of another project. Go to its repository, or give it with --repo.")
-    secret = exposure.secret_files(settings, target.password_files(), starting=False)
     now = snapshot.take(settings.repo, None, [], secret)
     files = _files(before)
     # Ignored files that the run was sent have not been deleted, and files of secrets are shown from neither side.
     top, lacking = now.repo.top, files.keys() - now.entries.keys() - now.withheld
     if top and (included := [str(top / name) for name in lacking if os.path.isfile(top / name)]):
         now = snapshot.take(settings.repo, None, list(map(glob.escape, included)), secret)
-    if now.withheld & files.keys():
-        with now.store.locked():
-            tree = now.store.write_tree({name: file for name, file in files.items() if name not in now.withheld})
-            now.store.keep([tree])
-        before = {**before, "tree": tree}
-    code = comparing.diff(before, now.code)
-    return {"old": old["run"], "new": None, "arguments": [], "variables": [], "packages": [], "code": code}
+    code = comparing.diff(_without(before, now.withheld), now.code)
+    return {
+        "old": old["run"],
+        "new": None,
+        "arguments": [],
+        "variables": [],
+        "packages": [],
+        "code": code,
+        "problem": None,
+    }

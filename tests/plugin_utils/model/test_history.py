@@ -68,3 +68,11 @@ def test_a_projects_own_lock_gives_its_versions():
         return differences.packages_installed({"python": "3.12.1", "pylock": None}, lock)
 
     assert differences.between(installed("1.0"), installed("2.0")) == ["- tiny 1.0", "+ tiny 2.0"]
+
+
+def test_a_job_that_does_not_say_where_its_packages_were_declared_differs_in_nothing():
+    def job(**more):
+        return {"image": None, "packages": {"lines": "", **more}}
+
+    assert differences.packages_asked(job(), job(declared_in=["a.txt"])) == []
+    assert len(differences.packages_asked(job(declared_in=["b.txt"]), job(declared_in=["a.txt"]))) == 2
