@@ -44,7 +44,8 @@ class Kubernetes:
     def place(self) -> Place:
         for name in _NOT_HERE:
             if getattr(self._target.settings, name) != getattr(Settings, name).default:
-                raise PodplayError(f"--{name.replace('_', '-')} does not apply on Kubernetes. Drop it.")
+                called = f"podplay_{name}" if name == "compile_cache_size" else f"--{name.replace('_', '-')}"
+                raise PodplayError(f"{called} does not apply on Kubernetes. Drop it.")
         machine = machines.choose(self._options)
         return Place(self._options["namespace"] or "kubernetes", machine.platform, machine.nodes, fetches=True)
 
@@ -101,9 +102,10 @@ class Kubernetes:
                 zip(ended, pool.map(lambda n: output.fetch(cluster, ended[n], n, folder), ended), strict=True)
             )
         lacking = {n: each.problem for n, each in brought.items() if each.problem}
-        problem = PodplayError(text.fold(lacking), Exit.FAILED, lacking) if lacking else None
+        missing = {**logs.missing, **lacking}
+        problem = PodplayError(text.fold(missing), Exit.FAILED, lacking) if missing else None
         changed = any(each.changed for each in brought.values())
-        return Fetched(logs.workers - lacking.keys(), {**logs.missing, **lacking}, problem, changed)
+        return Fetched(logs.workers - lacking.keys(), missing, problem, changed)
 
     def stop(self, run: Run) -> Stopped:
         cluster, settings = self._cluster(), self._target.settings

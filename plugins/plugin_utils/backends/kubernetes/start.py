@@ -57,7 +57,8 @@ def describe(job: Job, options: Options, settings: Settings, secrets: Secrets) -
     hidden = dict(secrets["env"])
     if settings.uv_env:
         hidden[UV_ENV] = json.dumps(settings.uv_env)
-    if secrets["texts"]:
+    # A pod finds the masks that are whole values by their names, in `masked`.
+    if secrets["texts"] or set(secrets["masks"]) - {value.strip() for value in secrets["env"].values()}:
         hidden[WITHHELD] = json.dumps({"texts": secrets["texts"], "masks": secrets["masks"]})
     # With no lock each pod resolves for itself. Leaving out whatever is newer than the launch makes them agree.
     frozen = {"UV_EXCLUDE_NEWER": datetime.datetime.now(datetime.UTC).isoformat()}
