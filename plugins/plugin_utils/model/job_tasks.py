@@ -46,6 +46,8 @@ def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:
     if torch_xla:
         placed = _for_torch_xla(job, placed)
     per_worker = Counter(task.worker for task in placed)
+    # GPU tasks share the tuning of a program, so one that compiles would wait for ever for one that had it cached.
+    cache = 0 if job["platform"] == "gpu" and len(placed) > 1 else job.get("compile_cache", 0)
     described: list[requests.Task] = []
     for task in placed:
         ours = {
@@ -72,7 +74,7 @@ def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:
                 "boot": {
                     "needs_chips": job["platform"] != "cpu" and not (wants_cpu or torch_xla),
                     "profile": job["profile"],
-                    "compile_cache": job.get("compile_cache", 0),
+                    "compile_cache": cache,
                 },
             }
         )
