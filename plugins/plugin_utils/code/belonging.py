@@ -12,6 +12,10 @@ from . import project
 from .git import GitError, Repo, without_credentials
 
 
+def project_name(repo: Repo, url: str | None) -> str:
+    return project.name(repo, without_credentials(url) if url else None, repo.resolve("HEAD"))
+
+
 def to(where: str | None) -> Callable[[Code], bool] | None:
     """`where` is the setting `repo`. None if that is not given and the current folder is in no repository."""
     place = Path(where or ".").expanduser().absolute()
@@ -25,6 +29,5 @@ def to(where: str | None) -> Callable[[Code], bool] | None:
         if where:
             raise PodplayError(f"{where} is not in a git repository. `repo` is a git repository's path or URL.")
         return None
-    url = repo.origin()
-    name = project.name(repo, without_credentials(url) if url else None, repo.resolve("HEAD"))
+    name = project_name(repo, repo.origin())
     return lambda code: code.get("project") == name
