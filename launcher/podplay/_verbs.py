@@ -63,7 +63,7 @@ VERBS = {
     ),
     "rerun": Verb(
         "Run the same code and packages again, with the same arguments or new ones.",
-        _START,
+        f"{_START} expand output no_compile_cache",
         ("rerun", "rerun -d --replace", "rerun baseline --name faster -- --lr 0.5"),
         "[RUN] [-- ARGS]",
         first="run",

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .visit import Emit, Visit
 
 
-def send(visit: Visit, request: requests.Collect, emit: Emit[answers.FilePart]) -> None:
+def send(visit: Visit, request: requests.Collect, emit: Emit[answers.FilePart]) -> answers.Untimely:
     place = Attempt(visit.root, request["run"], request["attempt"])
     tops = [(place.path(name), name) for name in ("job.json", "record.json", "profiles", "output")]
     tops = [(path, name) for path, name in tops if not sending.is_empty_folder(path)]
@@ -26,5 +26,7 @@ def send(visit: Visit, request: requests.Collect, emit: Emit[answers.FilePart]) 
             if usable and record["created"] - 1 <= os.path.getmtime(path) <= record.get("ended", float("inf")) + 1:
                 tops.append((path, f"tpu_logs/{name}"))
     named, ended = outputs.named(place)
+    untimely = outputs.untimely(named, record["created"] if record else 0, ended)
     named = [(path, f"workdir/{name}") for path, name in named]
     sending.send(emit, tops + named, request["known"], until={name: ended for _, name in named})
+    return untimely

@@ -157,6 +157,13 @@ class Prunable(TypedDict):
     needed: list[str]  # trees
 
 
+class Untimely(TypedDict):
+    """The files of --output that an attempt cannot have written as they are."""
+
+    older: list[str]  # the first few
+    newer: list[str]
+
+
 class Written(TypedDict):
     """What jobs have left in one checkout."""
 

@@ -41,7 +41,7 @@ STOP: Call[requests.StopRun, bool, None] = Call("stop")  # whether it had any pr
 UNTIE: Call[requests.OfAttempt, None, None] = Call("untie")
 WAKE: Call[requests.OfRun, None, None] = Call("wake")
 TAIL: Call[requests.Tail, answers.TailEnd | None, answers.TailPart] = Call("tail")  # None: it was interrupted
-COLLECT: Call[requests.Collect, None, answers.FilePart] = Call("collect")
+COLLECT: Call[requests.Collect, answers.Untimely, answers.FilePart] = Call("collect")
 PROFILE: Call[requests.Profile, None, None] = Call("profile")
 
 # The user's own files and commands.

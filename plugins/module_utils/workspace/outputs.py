@@ -15,7 +15,7 @@ from . import checkout
 from .attempts import Attempt
 
 if TYPE_CHECKING:
-    from ..protocol.answers import Written
+    from ..protocol.answers import Untimely, Written
 
 _NOTE = "workdir.json"
 _OF_TOOLS = r"(^|/)(__pycache__|[^/]+\.egg-info)/|(^|/)build/(lib|bdist|temp)[^/]*/"
@@ -35,6 +35,21 @@ def named(attempt: Attempt) -> tuple[list[tuple[str, str]], float]:
         matches = [exact] if os.path.exists(exact) else glob.glob(f"{glob.escape(folder)}/{pattern}", recursive=True)
         found += [(os.path.realpath(path), os.path.relpath(path, folder)) for path in sorted(matches)]
     return found, record.get("ended", float("inf")) if record else float("inf")
+
+
+def untimely(tops: list[tuple[str, str]], created: float, ended: float) -> Untimely:
+    def few(names: list[str]) -> list[str]:
+        return names if len(names) <= _SHOWN else [*names[:_SHOWN], f"and {len(names) - _SHOWN} more"]
+
+    times = {}
+    for path, name in (entry for top in tops for entry in sending.walk(*top)):
+        with contextlib.suppress(OSError):
+            if not os.path.isdir(path):
+                times[name] = os.lstat(path).st_mtime
+    return {
+        "older": few([name for name, time in times.items() if time < created]),
+        "newer": few([name for name, time in times.items() if time > ended]),
+    }
 
 
 def _collected(root: str) -> Iterator[str]:

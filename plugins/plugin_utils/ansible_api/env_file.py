@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...module_utils.protocol import placeholders
 from ..model.errors import PodplayError
+from ..output import report
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SINGLE_QUOTED = re.compile(r"[^=]*=[ \t]*'")
@@ -33,6 +34,10 @@ def _content(path: Path) -> str:
 def _expanded(value: str, earlier: EnvFile, where: str) -> str:
     def fill(reference: re.Match[str]) -> str:
         name, default = reference.groups()
+        if "${" in (default or ""):
+            raise PodplayError(
+                f"{where} has a ${{...}} inside another. Make the default plain text, or use single quotes."
+            )
         if name in earlier.values:
             return earlier.values[name] or default or ""
         if name in placeholders.OF_WORKER:
@@ -46,6 +51,9 @@ def _expanded(value: str, earlier: EnvFile, where: str) -> str:
             )
         return default
 
+    for name in dict.fromkeys(re.findall(r"\$(\w+)", value)):
+        if name in placeholders.OF_WORKER:
+            report.warn(f"{where} has ${name}, which stays that very text. To have it filled in, write ${{{name}}}.")
     return _REFERENCE.sub(fill, value)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -53,7 +54,16 @@ def collect(attached: Attached, workers: set[int] | None = None) -> Fetched:
     fetched = attached.backend.collect(attached.run, copies.made(attached.folder()), workers)
     if fetched.problem:
         report.warn(f"Only part of the run was collected.\n{fetched.problem}")
+    if fetched.workers and attached.run.job.get("output") and not attached.run.is_live():
+        _warn_of_unmatched(attached)
     return fetched
+
+
+def _warn_of_unmatched(attached: Attached) -> None:
+    within = f"{glob.escape(str(attached.folder()))}/worker-*/workdir"
+    for pattern in attached.run.job["output"]:
+        if not any(glob.glob(f"{within}/{each}", recursive=True) for each in (pattern, glob.escape(pattern))):
+            report.warn(f"No worker has {pattern}, which --output names, as the run {attached.run.id} left it.")
 
 
 def settle(attached: Attached, patience: float = 0) -> Status:

@@ -78,6 +78,9 @@ def _pin(target: Target, platform: str, starting: bool, store: RunStore) -> tupl
     for setting in table():
         getattr(target.settings, setting.attribute)
     _warn_of_typos(target.variable_names())
+    if target.settings.image and (target.settings.with_ or target.settings.requirements):
+        given = target.settings.called("with" if target.settings.with_ else "requirements")
+        raise PodplayError(f"Nothing is installed in an image. Drop {given}, and build the packages into the image.")
     gathered = target.secrets()
     settings, secrets = target.settings.but(gathered.settings), gathered.secrets
     env = {name: value for name, value in settings.job_env().items() if name not in secrets["env"]}
@@ -105,7 +108,7 @@ def _pin(target: Target, platform: str, starting: bool, store: RunStore) -> tupl
         "masked": gathered.named,
         "withheld": sorted(secrets["texts"]),
         "expand": settings.expand,
-        "output": [_output(path) for path in settings.output],
+        "output": [output_path(path) for path in settings.output],
         "compile_cache": 0 if settings.no_compile_cache else settings.compile_cache_size,
         "split": {
             "chips_per_process": settings.chips_per_process,
@@ -154,12 +157,16 @@ def check_placeholders(texts: list[str], expand: bool) -> None:
             report.warn(f"${name} reaches the job as that very text. To have it filled in, add --expand.")
 
 
-def _output(path: str) -> str:
+def output_path(path: str) -> str:
     plain = posixpath.normpath(path)
     if plain.partition("/")[0] in ("", ".", "..", "~") or plain.startswith("$PODPLAY_OUTPUT"):
         raise PodplayError(
             f"--output takes a path inside the job's working folder, not {path}. PODPLAY_OUTPUT is always collected, "
             "and `podplay cp` fetches anything else."
+        )
+    if names := placeholders.names_in(plain):
+        raise PodplayError(
+            f"${names[0]} is not filled in for --output. Put a * in its place, or write to PODPLAY_OUTPUT."
         )
     return plain
 

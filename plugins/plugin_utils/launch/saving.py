@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import posixpath
+import shlex
 from collections.abc import Iterator
 
 from ...module_utils.protocol import calls
@@ -53,9 +55,17 @@ def _in_words(written: Written) -> str:
     return f"{written['files']} file{'s' * (written['files'] > 1)} ({text.size(written['bytes'])}): {names}"
 
 
-def _tell_of_written(workers: Workers, remedy: str) -> None:
-    found = workers.connect().call(calls.WRITTEN, {}).values
-    if listed := {number: "; ".join(map(_in_words, each)) for number, each in found.items() if each}:
+def _tell_of_written(workers: Workers, pod: str, in_time: bool) -> None:
+    replies = workers.connect().call(calls.WRITTEN, {})
+    if failed := {**replies.refusals, **replies.unreachable}:
+        report.warn(f"Not every checkout could be searched for files that go with the pod.\n{text.fold(failed)}")
+    if found := {number: each for number, each in sorted(replies.values.items()) if each}:
+        listed = {number: "; ".join(map(_in_words, each)) for number, each in found.items()}
+        remedy = "A run's files are saved if they are in PODPLAY_OUTPUT, or --output names them."
+        if in_time:
+            first = found[min(found)][0]
+            path = shlex.quote(":" + posixpath.normpath(f"{first['checkout']}/{first['names'][0]}"))
+            remedy = f"`podplay cp --pod {pod} -w {min(found)} {path} .` saves the first."
         report.warn(f"Jobs wrote files in the checkout, which go with the pod.\n{text.fold(listed)}\n{remedy}")
 
 
@@ -66,7 +76,7 @@ def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:
             target = target.other(pod["name"])
             _require_in_inventory(target, pod)
             with contextlib.closing(Workers(target, store)) as workers:
-                _tell_of_written(workers, f"`podplay cp --pod {pod['name']} --in-project :PATH .` saves one.")
+                _tell_of_written(workers, pod["name"], in_time=True)
 
 
 @contextlib.contextmanager
@@ -93,9 +103,7 @@ def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool, 
                 _require_in_inventory(target, pod)
                 Replies({}, *everything(target, store, workers)).all()
                 if not told:
-                    _tell_of_written(
-                        workers, "A run's files are saved if they are in PODPLAY_OUTPUT, or --output names them."
-                    )
+                    _tell_of_written(workers, pod["name"], in_time=False)
         with or_refuse():
             _require_awake(pod)
         yield

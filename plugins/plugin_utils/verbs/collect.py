@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from typing import NotRequired
 
@@ -31,10 +30,6 @@ def collect(target: Target, store: RunStore) -> Collected:
         if fetched.problem and not fetched.workers:
             raise fetched.problem
         follow.settle(attached)
-    for pattern in run.job.get("output", []) if fetched.workers else []:
-        within = f"{glob.escape(path)}/worker-*/workdir"
-        if not any(glob.glob(f"{within}/{each}", recursive=True) for each in (pattern, glob.escape(pattern))):
-            report.warn(f"No worker has {pattern}, which --output names, as this run left it.")
     missing = sorted(fetched.missing)
     if target.settings.json:
         report.result({"run": run.id, "path": path, "missing": missing})

@@ -14,6 +14,7 @@ from ..model import arguments
 from ..model.errors import PodplayError
 from ..model.results import Result
 from ..model.run import Run
+from ..model.settings import Settings
 from ..model.target import Target
 from ..output import report, tables
 
@@ -29,7 +30,7 @@ def recall(launch: Launch) -> Result:
         raise PodplayError(f"The job.json of the run {run.id} cannot be read, so it cannot be repeated.")
     if earlier["platform"] != place.platform:
         raise PodplayError(f"The run {run.id} has packages for {earlier['platform']} workers. Use `podplay run`.")
-    job: Job = {**earlier, **plan.identity(place, target.settings)}
+    job: Job = _with_flags({**earlier, **plan.identity(place, target.settings)}, target.settings)
     if target.settings.rerun_args is None:
         job["name"] = job.get("name") or earlier.get("name")
     else:  # another experiment, which does not take the name over
@@ -55,6 +56,17 @@ def _of_this_project(attached: Attached) -> Run:
             return run
     report.warn(f"You have no run of this project on {attached.run.job['pod']}, so this is your latest of any.")
     return attached.run
+
+
+def _with_flags(job: Job, settings: Settings) -> Job:
+    """They add to what the earlier run had."""
+    if settings.expand:
+        kept = arguments.of(job["entry"]) if settings.rerun_args is None else []
+        plan.check_placeholders([*kept, *job["env"].values()], expand=True)
+        job = {**job, "expand": True}
+    if settings.output:
+        job = {**job, "output": list(dict.fromkeys([*job.get("output", []), *map(plan.output_path, settings.output)]))}
+    return {**job, "compile_cache": 0} if settings.no_compile_cache else job
 
 
 def _with_new_arguments(job: Job, target: Target) -> Job:

@@ -1,11 +1,15 @@
 """What a job is given, what it leaves in its checkout, and how the user gets at that."""
 
 import json
+import os
+import re
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import env_file
 from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import plan
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.settings import Settings
 
 from tests.support.jobs import script
 from tests.support.pods import eventually
@@ -46,7 +50,10 @@ def test_variables_and_arguments_are_filled_in_on_each_worker_and_not_recorded(u
         assert not any(value in recorded for value in ("unrecorded", token, "s3cret"))
 
     check(user.run(SHOW, *given, "--expand", *args, MINE=token))
-    check(user.podplay("rerun", *given[:2], MINE=token))
+    again = user.podplay("rerun", *given[:2], "--expand", "--no-compile-cache", "--output", "none", MINE=token)
+    check(again)
+    assert "No worker has none" in again.err
+    assert json.loads((user.logs() / "worker-2/job.json").read_text())["compile_cache"] == 0
     assert "To have it filled in, add --expand" in user.run(SHOW, *given, "--dry-run", *args, MINE=token).err
 
 
@@ -57,8 +64,25 @@ def test_a_name_that_nobody_knows_is_refused(tmp_path, monkeypatch):
     path.write_text("A=1\n\nB=hunter2${UNSET_NAME}\n")
     with pytest.raises(PodplayError, match=r"^Line 3 of \S+ uses \$\{UNSET_NAME\}, which"):
         env_file.read(path)
+    path.write_text("A=${B:-${C}}\n")
+    with pytest.raises(PodplayError, match=r"^Line 1 .* inside another"):
+        env_file.read(path)
+    monkeypatch.setattr(env_file.report, "warn", (warnings := []).append)
+    path.write_text("A='$HOME'\nB=$PODPLAY_OUTPUT/x\nC=pa$$word${HOME}\n")
+    env_file.read(path)
+    assert [each.partition(",")[0] for each in warnings] == [f"Line 2 of {path} has $PODPLAY_OUTPUT"]
+    with pytest.raises(PodplayError, match="PODPLAY_RUN is not filled in for --output"):
+        plan.output_path("runs/${PODPLAY_RUN}")
     with pytest.raises(PodplayError, match="Did you mean PODPLAY_OUTPUT"):
         plan.check_placeholders(["$PODPLAY_OUPUT"], expand=True)
+
+
+@pytest.mark.parametrize(("name", "value"), [("with", ["tiny"]), ("requirements", "list.txt")])
+def test_packages_for_an_image_are_refused(name, value):
+    settings = Settings({"image": "own", "script": "job.py", name: value}.get, {name: f"--{name}"}, {})
+    target = SimpleNamespace(settings=settings, variable_names=list)
+    with pytest.raises(PodplayError, match=f"Drop --{name},"):
+        plan.new(target, SimpleNamespace(platform="cpu"), True, None)
 
 
 WRITING = script("""
@@ -93,7 +117,11 @@ def test_the_checkout_can_be_reached_beside_a_run_and_its_outputs_and_logs_come_
 
     (loss,) = pod[1].root.glob("projects/*/*/tree/app/results/loss")
     loss.write_text("a later run's")
-    user.podplay("collect", run)
+    (before := loss.with_name("before")).touch()
+    os.utime(before, (1, 1))
+    warned = user.podplay("collect", run).err
+    assert re.search(r"are left out.\n.*results/loss\n", warned)
+    assert re.search(r"began.\n.*results/before\n", warned)
     assert (user.repo / "podplay-logs" / run / "attempt-1/worker-1/workdir/results/loss").read_text() == "first 1"
 
 
@@ -105,7 +133,7 @@ def test_down_says_what_goes_with_the_checkout(customer, cloud):
     eventually(lambda: not any(host.processes() for host in cloud.workers("my-tpu")))
     asked = customer.podplay("down", "--pod", "my-tpu", code=3).err
     assert "1 file (4 B): model.ckpt\n" in asked
-    assert "--in-project" in asked
+    assert os.path.isfile(re.search(r"`podplay cp --pod my-tpu -w 0 :(/\S+/model.ckpt) \.`", asked)[1])
     assert "1 file (4 B): model.ckpt\n" in customer.podplay("wait", "--down-after").err
     assert (customer.logs() / "worker-0/workdir/saved.txt").read_text() == "1234"
     assert not cloud.nodes

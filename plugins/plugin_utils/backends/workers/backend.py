@@ -10,6 +10,7 @@ from ....module_utils.protocol.answers import FoundRun
 from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.requests import Collect, FindRuns, StopRun
 from ... import home
+from ...model import text
 from ...model.errors import Exit, PodplayError
 from ...model.pod import NoWorkers, Worker
 from ...model.run import Run
@@ -119,6 +120,14 @@ class Workers:
         )
         rest = rest._replace(unreachable={**logs.unreachable, **rest.unreachable})
         rest = rest.refusing({**logs.refusals, **receiver.failures})
+        if newer := {number: ", ".join(each["newer"]) for number, each in rest.values.items() if each["newer"]}:
+            report.warn(
+                f"These files of --output changed after the end of the run {run.id}, and are left out.\n{text.fold(newer)}"
+            )
+        if older := {number: ", ".join(each["older"]) for number, each in rest.values.items() if each["older"]}:
+            report.warn(
+                f"These files of --output came too, but were there before the run {run.id} began.\n{text.fold(older)}"
+            )
         missing = {**rest.refusals, **rest.unreachable}
         return Fetched(set(rest.values) - set(missing), missing, rest.problem(Exit.FAILED), changed=receiver.files > 0)
 
