@@ -53,6 +53,11 @@ class Shape(NamedTuple):
 
     generation: Generation
     topology: str
+    paired: bool = False  # eight chips on two workers, where podplay would make one
+
+    def on(self, workers: int) -> Shape:
+        """As it is on that many workers. Compute Engine makes a v6e-8 of one VM, or of two."""
+        return self._replace(paired=True) if workers == 2 and self.chips_per_worker == 8 else self
 
     @property
     def chips(self) -> int:
@@ -75,7 +80,8 @@ class Shape(NamedTuple):
     @property
     def worker_bounds(self) -> Bounds:
         """One worker's block of chips."""
-        return self.chip_grid if self.generation.counts_per_chip == 1 and self.chips <= 8 else (2, 2, 1)
+        alone = self.generation.counts_per_chip == 1 and self.chips <= 8 and not self.paired
+        return self.chip_grid if alone else (2, 2, 1)
 
     @property
     def chips_per_worker(self) -> int:

@@ -62,7 +62,8 @@ class Pod(NamedTuple):
     cloud: CloudLink | None
 
     def shape(self) -> accelerators.Shape | None:
-        return accelerators.parse(self.accelerator_type, self.topology) if self.accelerator_type else None
+        shape = accelerators.parse(self.accelerator_type, self.topology) if self.accelerator_type else None
+        return shape.on(self.size // self.slices) if shape and self.cloud else shape
 
     def whereabouts(self) -> Whereabouts | None:
         if not self.cloud or self.cloud["from_metadata"]:
