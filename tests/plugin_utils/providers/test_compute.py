@@ -415,3 +415,14 @@ def test_host_keys_are_asked_for_again_only_where_they_may_come(using, cloud, op
         calls = len(cloud.calls)
         again[name] = (compute.introduce(link, False), len(cloud.calls) > calls)
     assert again == {"mute": (False, False), "late": (True, True)}
+
+
+def test_os_login_with_the_sites_own_user_is_learned_once(using, cloud, options, monkeypatch):
+    monkeypatch.setenv("CLOUDSDK_CORE_ACCOUNT", "ada@example.com")
+    cloud.project_metadata["enable-oslogin"] = "TRUE"
+    cloud.add_vm("lone", metadata={"items": []})
+    compute = using("compute")
+    link = {"pod": listed(compute)["lone"], "options": options, "iap": False, "from_metadata": False}
+    link |= {"our_key": True, "our_user": False}
+    assert [compute.introduce(link, True) for _ in range(2)] == [True, False]
+    assert [compute.introduce({**link, "our_user": True}, True) for _ in range(2)] == [True, False]

@@ -68,7 +68,9 @@ def _uses_os_login(api: Api, vm: Json) -> bool:
 
 def is_known(link: CloudLink) -> bool:
     learned = access.known(link["pod"]) or {}
-    return link["from_metadata"] or ("os_login" in learned and learned.get("unpublished", not learned["unpinned"]))
+    return link["from_metadata"] or (
+        access.knows_login(learned, link) and learned.get("unpublished", not learned["unpinned"])
+    )
 
 
 def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
@@ -78,7 +80,7 @@ def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
     learned = _pin(api, pod, found, link["iap"])
     if all(_effective(vm, "enableGuestAttributes") is False for vm in found.vms):
         access.remember(pod, {"unpublished": True})
-    if "os_login" in learned:
+    if access.knows_login(learned, link):
         return
     if learned["unpinned"]:
         report.warn(f"Not all of {pod['name']}'s host keys are published, so those are trusted on first use.")
@@ -87,7 +89,7 @@ def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
     os_login = _uses_os_login(api, found.model)
     asked = os_login and link.get("our_key") and link.get("our_user")
     user = login.os_login_user(api, may_change) if asked else None
-    if user or not os_login:
+    if user or not asked:
         access.remember(pod, {"os_login": os_login, "user": user})
 
 

@@ -22,7 +22,7 @@ from typing import cast
 
 from ....module_utils.system import files
 from ... import home
-from ...model.cloud import Learned, PodInfo, Slice
+from ...model.cloud import CloudLink, Learned, PodInfo, Slice
 from ...model.errors import Exit, PodplayError
 from ...output import report
 from ...transport import ssh
@@ -122,6 +122,12 @@ def _place(pod: PodInfo, suffix: str) -> Path:
 
 def known(pod: PodInfo) -> Learned | None:
     return cast("Learned | None", files.read_json(str(_place(pod, "json"))))
+
+
+def knows_login(learned: Learned, link: CloudLink) -> bool:
+    """OS Login's name for the user is needed only where the site leaves the key and the user to us."""
+    needs_name = learned.get("os_login") and link.get("our_key") and link.get("our_user")
+    return bool(learned.get("user")) if needs_name else "os_login" in learned
 
 
 def ssh_options(pod: PodInfo, node: Slice, worker: int, learned: Learned | None, iap: bool, strict: bool) -> list[str]:

@@ -23,14 +23,14 @@ def pin(api: Api, pod: PodInfo, iap: bool) -> Learned:
 
 def is_known(link: CloudLink) -> bool:
     learned = access.known(link["pod"]) or {}
-    return link["from_metadata"] or ("os_login" in learned and not learned["unpinned"])
+    return link["from_metadata"] or (access.knows_login(learned, link) and not learned["unpinned"])
 
 
 def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
     """Learns an incarnation's host keys, who logs in, and what it is made from."""
     pod = link["pod"]
     learned = pin(api, pod, link["iap"])
-    if "os_login" in learned:
+    if access.knows_login(learned, link):
         return
     if learned["unpinned"]:
         report.warn(f"Not all of {pod['name']}'s host keys are published, so those are trusted on first use.")
@@ -41,7 +41,7 @@ def introduce(api: Api, link: CloudLink, may_change: bool) -> None:
     os_login = login.uses_os_login(api, found.nodes[0].get("metadata", {}))
     asked = os_login and link.get("our_key") and link.get("our_user")
     user = login.os_login_user(api, may_change) if asked else None
-    if user or not os_login:
+    if user or not asked:
         access.remember(pod, {"os_login": os_login, "user": user})
 
 
