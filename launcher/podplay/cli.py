@@ -124,7 +124,9 @@ def _point_at_separator(argv: list[str]) -> None:
         is_value = before in known and known[before].value
         option = word.partition("=")[0] if word.startswith("--") else word[:2]
         if word.startswith("-") and option not in (*known, "--help", "-h") and not is_value:
-            print(f"If {word} is for your own program, put it after `--`.", file=sys.stderr)
+            of_run = any(option in FLAGS[name].spellings.split() for name in VERBS["run"].flags.split())
+            ours = f"`podplay run` takes {option}, and `{argv[0]}` does not. " * (of_run and argv[0] == "rerun")
+            print(f"{ours}If {word} is for your own program, put it after `--`.", file=sys.stderr)
             return
 
 

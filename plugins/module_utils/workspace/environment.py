@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 from ..system import files, programs
 from ..system.files import Refusal
-from . import uv_binary
+from . import lock_options, uv_binary
 from .indexes import Indexes, with_logins, without_logins
 
 if TYPE_CHECKING:
@@ -105,7 +105,8 @@ class _Uv:
 
     def sync_lock(self, *more: str) -> None:
         omitted = [f"--no-install-package={name}" for name in self.packages["omit"]]
-        self("sync", "--locked", f"--python={self.env}/bin/python", *omitted, *self.selection(), *more)
+        as_locked = lock_options.of(self.project, self.packages["uv_args"])
+        self("sync", "--locked", f"--python={self.env}/bin/python", *as_locked, *omitted, *self.selection(), *more)
 
     def compile(self, lines: str, omit: list[str], *args: str) -> str:
         with _scratch_file(os.path.join(self.env, "omit.txt"), "\n".join([*self.packages["omit"], *omit])) as omitted:

@@ -62,7 +62,7 @@ def _install(fleet: Fleet, request: Install, behind: set[int], texts: dict[str, 
 
 def _could_not_be(done: str, packages: Packages) -> str:
     if source := provenance(packages):
-        return f"The packages could not be {done}. They come from {source}; --requirements names another file."
+        return f"The packages could not be {done}. They come from {source}."
     return f"The packages could not be {done}."
 
 

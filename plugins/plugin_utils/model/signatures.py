@@ -53,7 +53,8 @@ SIGNATURES = (
     Signature(
         "packages",
         r"^ModuleNotFoundError",
-        "Add the package to the project's dependencies. If it is your own file, check that git does not ignore it.",
+        "Add the package to the file that the launch named after 'Packages:', or with --with; --requirements takes "
+        "another file. If it is your own module, check that git does not ignore it.",
     ),
     Signature(
         "packages",

@@ -193,6 +193,8 @@ def _stall(known: dict[int, Record], limit: float) -> Cause:
     shapes = [(number, re.sub(r'File "[^"]*/', 'File "', stack), stack) for number, stack in stacks]
     counts = Counter(shape for _, shape, _ in shapes).most_common()
     remedy = "Every task's stack is in its log. If the job was only quiet, raise --stall-timeout."
+    if any("/orbax/checkpoint/" in stack for _, stack in stacks):
+        remedy = f"Orbax waits for ever unless all workers save to one place, such as a bucket. {remedy}"
     if len(counts) < 2 or counts[0][1] == counts[-1][1]:
         alike = {shape: [each for each in shapes if each[1] == shape] for shape, _ in counts[:_STACKS_SHOWN] if shape}
         detail = "\n".join(f"On {text.workers(each[0] for each in some)}:\n{some[0][2]}" for some in alike.values())

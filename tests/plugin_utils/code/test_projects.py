@@ -261,3 +261,11 @@ def test_the_loader_finds_libpython_for_torch_xla(tmp_path):
     assert (loads(), loads("torch-xla")) == (False, True)
     (site / "torch_xla-2.9.0.dist-info").mkdir()
     assert loads()
+
+
+def test_a_lock_made_with_options_on_the_command_line_is_taken_as_it_is(ada, install, base_env):
+    ada.write("pyproject.toml", PROJECT)
+    options = ["--prerelease=allow", "--resolution=lowest", "--fork-strategy=fewest"]
+    ada.shell("uv", "lock", *options, **base_env)
+    assert install()[0] == ["tiny-1.0"]
+    assert install(uv_args="--prerelease allow")[0] == ["tiny-1.0"]
