@@ -8,8 +8,12 @@ CONDA = @command -v micromamba >/dev/null || { echo "This needs micromamba on PA
 PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=faketime ip=iproute2 sudo=sudo \
 	unshare=util-linux gpg=gpg gpg-agent=gpg-agent systemd-analyze=systemd mkfs.ext4=e2fsprogs /usr/bin/python3=python3
 DEPENDS := pyproject.toml constraints.txt
+# Whole lives of pods and whole installs, which `make test-long` runs.
+LONG := tests/playbooks/test_provisioning.py tests/launcher/test_install.py tests/module_utils/test_replace.py \
+	$(patsubst %,tests/plugin_utils/launch/test_%.py,preemption recovery in_and_out) \
+	$(patsubst %,tests/plugin_utils/verbs/test_%.py,up_down_ls history) $(patsubst %,tests/roles/test_%.py,host sudo molecule)
 
-.PHONY: run test test-extra test-versions test-oldest-jax test-newest test-oldest-ansible test-oldest-workers bench faults lint \
+.PHONY: run test test-long test-extra test-versions test-oldest-jax test-newest test-oldest-ansible test-oldest-workers bench faults lint \
 	check-collection docs
 
 run: .venv/.run
@@ -18,14 +22,18 @@ run: .venv/.run
 
 test: .venv/.dev $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS)
-	"$(BIN)/python" -m pytest -n 3 --ignore tests/extra $(ARGS)
+	"$(BIN)/python" -m pytest -n 3 $(addprefix --ignore ,tests/extra $(LONG)) $(ARGS)
+
+test-long: .venv/.dev $(WHEELS)/.complete
+	tools/install-debian $(PROGRAMS)
+	"$(BIN)/python" -m pytest -n 3 $(LONG) $(ARGS)
 
 # The tests that need Podman, a Kubernetes control plane or XProf. They run as root.
 test-extra: .venv/.extra $(WHEELS)/.complete .tools/kubernetes/bin/kube-apiserver
 	tools/install-debian $(PROGRAMS) podman=podman runc=runc catatonit=catatonit openssl=openssl
 	"$(BIN)/python" -m pytest -n 3 --dist loadfile tests/extra $(ARGS)
 
-# These repeat `make test` with other versions.
+# These repeat `make test` and `make test-long` with other versions.
 test-versions: test-newest test-oldest-ansible test-oldest-workers
 
 test-newest test-oldest-ansible: test-%: .tools/%/.complete
@@ -42,7 +50,7 @@ test-oldest-jax: .venv/.dev .tools/oldest-jax/.complete $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS)
 	PODPLAY_TEST_JAX="$(CURDIR)/.tools/oldest-jax" "$(BIN)/python" -m pytest -n 3 $(ARGS) \
 		tests/module_utils/boot/test_bootstrap.py tests/module_utils/boot/test_cache.py \
-		tests/module_utils/boot/test_deaf.py tests/module_utils/test_replace.py -k "not packages_are_tried"
+		tests/module_utils/boot/test_deaf.py
 
 bench faults: .tools/bench/.complete $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS) nft=nftables

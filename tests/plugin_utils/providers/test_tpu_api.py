@@ -147,7 +147,7 @@ def test_the_api_is_given_longer_when_a_worker_is_gone_and_a_recovery_is_left(mo
     clock = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     monkeypatch.setattr(time, "sleep", lambda seconds: clock.__setitem__(0, clock[0] + seconds))
-    job = {"pod": "p", "attempt": 1, "recover": recover}
+    job = {"run": "r", "pod": "p", "attempt": 1, "recover": recover}
     status = {"state": "lost", "cause": {"kind": "lost"}, "ended": None, "workers": [{"state": worker}]}
     for admitted, state in ((patience - 1, "preempted"), (patience + 30, "lost")):
         clock[0] = 0
