@@ -31,7 +31,8 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
             where += f", task {cause['task']}"
         lines.append(f"{where}: {cause['summary']}" if where else cause["summary"])
         detail = cause["detail"].splitlines()
-        if not {row.strip() for row in detail} <= {"", *(row.strip() for row in shown)}:
+        is_repeat = {row.strip() for row in detail} <= {"", *(row.strip() for row in shown)}
+        if cause["kind"] == "stall" or not is_repeat:  # a stall's stack was one among all the tasks'
             lines += [f"    {row[:400]}" for row in detail]
         lines += [f"Hint, from earlier in its log and perhaps no cause: {hint}" for hint in cause.get("hints", [])]
         if cause.get("alike"):
