@@ -64,6 +64,7 @@ class User:
             "PATH": f"{BIN}:/usr/local/bin:/usr/bin:/bin:/usr/sbin",
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "ANSIBLE_SSH_CONTROL_PATH": "none",  # for ordinary tasks: this home's path is too long for a socket
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_NO_INDEX": "1",
             "PIP_FIND_LINKS": str(WHEELS),
