@@ -148,4 +148,4 @@ def test_commit_takes_a_snapshot_and_an_error_names_the_file_of_packages(user):
     assert user.podplay("run", "job.sh", "--commit", commit[:12], "--", "a b").out == "[w0-2] edited a b\n"
     user.write("requirements.txt", "tiny>9")
     assert f"Code: {commit[:12]}" in user.podplay("run", "job.sh", "--commit", "tuned", "--dry-run").err
-    assert "They come from requirements.txt; --requirements" in user.podplay("setup", code=3).err
+    assert "They come from requirements.txt." in user.podplay("setup", code=3).err
