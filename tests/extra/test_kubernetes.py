@@ -200,7 +200,7 @@ def test_a_pod_that_dies_unheard_still_ends_the_others(team, plane):
     assert team.podplay("wait", "--json", "--timeout", "120", code=1).json()["cause"]["worker"] == 1
 
 
-def test_slices_keep_to_a_node_pool_each(team, plane):
+def test_slices_keep_to_a_node_pool_each(team, plane, request):
     labels = {
         "gke-tpu-accelerator": "tpu7x",
         "gke-tpu-topology": "2x2x2",
@@ -211,6 +211,8 @@ def test_slices_keep_to_a_node_pool_each(team, plane):
         own = {f"cloud.google.com/{key}": value for key, value in {**labels, "gke-nodepool": name[0]}.items()}
         node = {"metadata": {"name": name, "labels": own}, "status": {"capacity": room, "allocatable": room}}
         assert plane.call("POST", "/api/v1/nodes", node)
+        # It has no kubelet, so a later test's pod would never start there.
+        request.addfinalizer(lambda name=name: plane.call("DELETE", f"/api/v1/nodes/{name}"))
     push(team, "")
     configure(team, machine="tpu", accelerator_type="tpu7x-16", nodes=None)
     for _ in range(2):
