@@ -9,6 +9,7 @@
   tasks:
     - name: Enlist the workers
       podplay.tpu.enlist:
+      connection: local # it uses none, and this is the quickest to load
       tags: [always, podplay_each_host]
 
     - name: Launch, once for the whole pod
@@ -35,4 +36,5 @@
 
     - name: Give each worker its result
       podplay.tpu.outcome:
+      connection: local
       tags: [always, podplay_each_host]
