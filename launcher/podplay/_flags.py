@@ -52,9 +52,15 @@ FLAGS = {
     "secret": Flag("--secret", "Give the job this variable of yours, as a secret.", "NAME", many=True),
     "detach": Flag("-d --detach", "Print the run's id and return."),
     "replace": Flag("--replace", "Cancel your running job first."),
+    "queue": Flag("--queue", "If the pod is busy, wait in line on it."),
+    "sweep": Flag("--sweep", "Queue a trial for each line of arguments in FILE.", "FILE"),
+    "failed": Flag("--failed", "Of a sweep, only the trials that did not succeed."),
+    "restarts": Flag("--restarts", "After a crash, a hang or a passing fault, start again up to N times.", "N"),
+    "notify": Flag("--notify", "Have the pod post to URL at the end. By default $PODPLAY_NOTIFY.", "URL"),
     "logs_dir": Flag("--logs-dir", "Where logs land. By default ./podplay-logs.", "DIR"),
     "timeout": Flag("--timeout", "End the run after this long, such as 90s or 2h.", "TIME"),
     "stall_timeout": Flag("--stall-timeout", "End the run if nothing is printed for this long.", "TIME"),
+    "hang_timeout": Flag("--hang-timeout", "End the run if its programs hang or diverge for this long.", "TIME"),
     "heartbeat_timeout": Flag("--heartbeat-timeout", "Count a silent worker as lost after this long (60s).", "TIME"),
     "grace": Flag("--grace", "Time to checkpoint between TERM and KILL (30s).", "TIME"),
     "wait_timeout": Flag("--timeout", "Give up after this long, with exit code 124.", "TIME"),
@@ -79,6 +85,8 @@ FLAGS = {
     "view": Flag("--view", "Open the traces in XProf."),
     "view_port": Flag("--view-port", "XProf's port (8791).", "PORT"),
     "recover": Flag("--recover", "After a preemption, make the pod again and restart, up to N times.", "N"),
+    "unattended": Flag("--unattended", "With --recover and --store: come back with no machine of yours."),
+    "store": Flag("--store", "Keep runs in gs://BUCKET/PREFIX, or in a folder that all can see.", "PLACE"),
     "down_after": Flag("--down-after", "Delete the pod once the logs are collected."),
     "forward": Flag("-L --forward", "Forward a port: PORT, or LOCAL:HOST:REMOTE.", "PORT", many=True),
     "collective": Flag("--collective", "Also run an all-reduce, with this folder's project."),
@@ -101,8 +109,10 @@ FLAGS = {
     "data_disk": Flag("--data-disk", "Attach a disk: NAME, or NAME:ro.", "NAME", many=True),
     "startup_script": Flag("--startup-script", "A script for each worker's boot.", "FILE"),
     "up_timeout": Flag("--timeout", "Stop waiting after this long. The request stays.", "TIME"),
+    "down_when_idle": Flag("--down-when-idle", "Have the pod delete itself after this long with no use.", "TIME"),
+    "idle": Flag("--idle", "Only if the pod has not been used for this long.", "TIME"),
     "dead": Flag("--dead", "Delete every dead pod and queued resource."),
 }
 
 LAUNCHER = ("inventory", "local", "limit", "extra_vars", "vault_password_file", "verbose")
-COMMON = "inventory pod zone project local accelerator_type limit extra_vars vault_password_file verbose"
+COMMON = "inventory pod zone project local accelerator_type store limit extra_vars vault_password_file verbose"

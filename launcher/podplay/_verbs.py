@@ -16,13 +16,13 @@ class Verb(NamedTuple):
 
 
 _CODE = "commit repo include fetch python requirements with extra group uv_args post_install"
-_START = "name detach replace force recover down_after env_file logs_dir json dry_run"
+_START = "name detach replace force queue restarts notify recover unattended down_after env_file logs_dir json dry_run"
 
 VERBS = {
     "run": Verb(
         "Run a script on every worker, show its output, collect its logs and end with its verdict.",
-        f"script module command config {_CODE} env expand secret output {_START} timeout stall_timeout heartbeat_timeout grace "
-        "chips_per_process independent chips framework image profile no_compile_cache",
+        f"script module command config {_CODE} env expand secret output {_START} sweep timeout stall_timeout "
+        "hang_timeout heartbeat_timeout grace chips_per_process independent chips framework image profile no_compile_cache",
         (
             "run --local train.py",
             "run train.py --config cfg.yaml -- --steps 1000",
@@ -63,7 +63,7 @@ VERBS = {
     ),
     "rerun": Verb(
         "Run the same code and packages again, with the same arguments or new ones.",
-        f"{_START} expand output no_compile_cache",
+        f"{_START} failed expand output no_compile_cache",
         ("rerun", "rerun -d --replace", "rerun baseline --name faster -- --lr 0.5"),
         "[RUN] [-- ARGS]",
         first="run",
@@ -91,6 +91,17 @@ VERBS = {
         "[RUN]",
         "run",
     ),
+    "stacks": Verb(
+        "Show every task's Python stack, equal ones folded and the odd one first. The run goes on.",
+        "worker json",
+        ("stacks", "stacks -w 2"),
+        "[RUN]",
+        "run",
+    ),
+    "top": Verb("Watch the pod: each worker's state, pace and load.", "json", ("top", "top --json"), "[RUN]", "run"),
+    "debug": Verb(
+        "Attach to a task that is paused at a breakpoint.", "worker", ("debug", "debug -w 2"), "[RUN]", "run"
+    ),
     "profile": Verb(
         "Capture traces from a running job, and lay them out for XProf.",
         "seconds view view_port worker logs_dir json",
@@ -107,12 +118,12 @@ VERBS = {
         "Create a pod or replace a dead one, and wait until its workers answer.",
         "topology slices spot reserved reservation flex_start max_run_duration queued runtime_version "
         "network subnetwork internal_ips service_account label "
-        "data_disk startup_script up_timeout json dry_run",
+        "data_disk startup_script down_when_idle up_timeout json dry_run",
         ("up --pod my-tpu --accelerator-type v5e-16 --spot -z us-west4-a,us-east1-c", "up --queued"),
     ),
     "down": Verb(
         "Collect a pod's logs and delete it.",
-        "yes force dead logs_dir dry_run",
+        "yes force dead idle logs_dir dry_run",
         ("down --pod my-tpu", "down --dead -y"),
     ),
     "ls": Verb(

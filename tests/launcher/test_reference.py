@@ -82,5 +82,5 @@ def test_shell_completion(tmp_path):
         return user.shell("podplay", **words).out.split()
 
     user = User(tmp_path, {})
-    assert complete("podplay sta") == ["status"]
+    assert complete("podplay stat") == ["status"]
     assert complete("podplay run --comm") == ["--command", "--commit"]

@@ -8,11 +8,11 @@ import textwrap
 from json import loads
 from types import SimpleNamespace
 
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import verdict
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor.job_process import JobProcess
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace import evidence
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace.attempts import Attempt
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
 
 from tests.support.pods import WORKER_PYTHON, eventually
 from tests.support.user import BIN

@@ -95,6 +95,8 @@ class Limits(TypedDict):
     failure_grace: float
     heartbeat_timeout: float
     independent: bool
+    hang_timeout: NotRequired[float | None]
+    debug_timeout: NotRequired[float]
 
 
 class ApiOptions(TypedDict):
@@ -111,6 +113,15 @@ class Whereabouts(TypedDict):
     options: ApiOptions
 
 
+class Trial(TypedDict):
+    """A run's part in a sweep."""
+
+    sweep: str  # the sweep's id, with which those of its runs begin
+    number: int  # from 1
+    count: int
+    shares: bool  # it gets one of the pod's tasks, and not all
+
+
 class Identity(TypedDict):
     """What is new in every run, a repeated one too."""
 
@@ -125,6 +136,14 @@ class Identity(TypedDict):
     name: NotRequired[str | None]
     recover: int | None
     cloud: Whereabouts | None
+    queue: NotRequired[bool]
+    trial: NotRequired[Trial]
+    restarts: NotRequired[int]  # how many it may have
+    restarted: NotRequired[int]  # how many of its attempts were restarts, and not recoveries
+    store: NotRequired[str | None]
+    down_after: NotRequired[bool]  # the pod sees to it by itself
+    unattended: NotRequired[bool]
+    textfile_dir: NotRequired[str | None]
 
 
 class Work(TypedDict):

@@ -20,6 +20,7 @@ class Stop(TypedDict):
     task: NotRequired[int]  # that failed
     limit: NotRequired[float | None]  # of a timeout or a stall
     by: NotRequired[str]  # who cancelled
+    why: NotRequired[str]  # its turn was refused
 
 
 class Error(TypedDict):
@@ -82,4 +83,5 @@ class Record(TypedDict):
     linked: NotRequired[bool]  # whether the supervisors had their channel
     shutdown: NotRequired[int | None]  # the worker that was shut down, even if another reason came first
     ended: NotRequired[float]
+    turn: NotRequired[float]  # when its turn came, if it was the pod that started it
     frozen: NotRequired[bool]  # a reply adds it while the supervisor is stopped

@@ -2,13 +2,17 @@
 
 FORMAT = 1
 USUAL_GRACE = 30.0  # for a run whose own cannot be read
-LIVE_STATES = ("starting", "running", "stopping")
+LIVE_STATES = ("queued", "starting", "running", "stopping")
 
 # Why a run was stopped, and the state that this leaves it in.
 STATE_AFTER = {
     "failure": "failed",
     "timeout": "failed",
     "stall": "failed",
+    "hang": "failed",
+    "diverged": "failed",
+    "unattached": "failed",  # nobody came to a breakpoint
+    "refused": "failed",  # its turn came, and it could not start
     "undone": "failed",
     "supervisor": "failed",
     "cancel": "cancelled",

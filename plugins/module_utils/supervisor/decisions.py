@@ -156,13 +156,14 @@ class Machine:
         self.state = "starting"
         self.ended = False
         self._worker = worker
+        self._is_hub = worker == 0 or worker_count == 1  # a trial that shares the pod is alone, on any worker
         self._tasks = tasks
         self._limits = limits
         self._stop: record.Stop | None = None
         self._started = self._linked = self._signalled = self._shutdown = self._swept = False
         self._running: set[int] = set()
         self._failed: set[int] = set()
-        self._others = set(range(1, worker_count)) if worker == 0 else {0}  # those not yet done
+        self._others = set(range(1, worker_count)) if self._is_hub else {0}  # those not yet done
         self._deaf: set[int] = set()
         self._listening = set(self._others)  # the workers that may have a task which is saving
         self._said_deaf = False
@@ -256,7 +257,7 @@ class Machine:
         self._others.remove(worker)
         if self.state == "starting":  # the controller decides what a missing link means
             self._gone_early = worker
-        elif not self._limits.independent and (self._running or self._worker == 0):
+        elif not self._limits.independent and (self._running or self._is_hub):
             self._stop_for({"kind": "lost", "worker": self._worker if self._now < self._to_blame_until else worker})
 
     def _stop_for(self, reason: record.Stop, grace: float | None = None) -> None:
@@ -287,7 +288,7 @@ class Machine:
         if self._now >= self._beat_at:
             self._beat_at = self._now + self._beat
             self._actions.append(Send({"beat": self._now - self._printed_here if self._started else 0.0}))
-            if self._swept and self._worker != 0:
+            if self._swept and not self._is_hub:
                 self._actions.append(Send({"done": True}))
         if self.state == "running":
             self._keep_limits()
@@ -306,7 +307,7 @@ class Machine:
         if not self._limits.independent:
             if self._running - (self._deaf - self._failed):
                 return
-            if not self._said_deaf and not (self._worker == 0 and self._listening):
+            if not self._said_deaf and not (self._is_hub and self._listening):
                 self._said_deaf = True
                 self._actions.append(Send({"deaf": True}))
             if self._listening:
@@ -324,7 +325,7 @@ class Machine:
                 self._lose(worker)
         if self._running and self._now >= self._timeout_at:
             self._stop_for({"kind": "timeout", "limit": limits.timeout}, limits.grace)
-        elif limits.stall_timeout and self._worker == 0 and self._linked and (self._running or self._others):
+        elif limits.stall_timeout and self._is_hub and self._linked and (self._running or self._others):
             lag = 2.0 if self._others else 0.0  # what another worker printed since its last beat is not known yet
             if self._now - self._printed > limits.stall_timeout + lag:
                 self._stop_for({"kind": "stall", "limit": limits.stall_timeout})
@@ -346,7 +347,7 @@ class Machine:
     def _conclude(self) -> None:
         if not self._stop:
             self.state = "failed" if self._failed else "succeeded"
-            if self._worker == 0:
+            if self._is_hub:
                 self._actions.append(Send({"end": True}))
         elif self._stop["kind"] == "lost" and self._started and not (self._signalled or self._failed or self._shutdown):
             self.state = "succeeded"  # the loss cut nothing short here, and the other worker's record speaks for itself

@@ -39,6 +39,7 @@ def _limits(order: Order) -> decisions.Limits:
 class Supervisor:
     def __init__(self, order: Order, attempt: Attempt, record: Record, agent: socket.socket) -> None:
         self._channel = order["channel"]
+        self._alone = order["worker_count"] == 1
         self._attempt = attempt
         self._record = record
         self._agent = agent
@@ -69,7 +70,7 @@ class Supervisor:
         watch(self._agent, data=self._on_agent)
         if listener:
             self._peers.listen(listener)
-        linked = self._worker == 0 or self._join()
+        linked = self._worker == 0 or self._alone or self._join()
         self._answer(b"L" if linked else b"B")
         while not self._machine.ended:
             # A wait that SIGSTOP has outlasted returns nothing, whatever has arrived meanwhile.

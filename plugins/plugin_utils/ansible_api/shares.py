@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ..model import text
+from ...module_utils.judging import text
 from ..model.errors import PodplayError
 from ..model.results import PerWorker
 from ..transport.fleet import unreachable_text

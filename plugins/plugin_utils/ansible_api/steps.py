@@ -15,6 +15,7 @@ from ..verbs import (
     cancel,
     collect,
     cp,
+    debug,
     diff,
     doctor,
     down,
@@ -29,7 +30,9 @@ from ..verbs import (
     runs,
     setup,
     ssh,
+    stacks,
     status,
+    top,
     up,
     wait,
 )
@@ -81,6 +84,9 @@ STEPS = {
     "cancel": _verb(cancel.cancel, Reach.POD),
     "recover": _verb(recover.recover, Reach.POD),
     "profile": _verb(profile.profile, Reach.POD),
+    "stacks": _verb(stacks.stacks, Reach.POD),
+    "top": _verb(top.top, Reach.POD),
+    "debug": _verb(debug.debug, Reach.POD),
     # History.
     "runs": _verb(runs.runs, Reach.HERE),
     "diff": _verb(diff.diff, Reach.HERE),

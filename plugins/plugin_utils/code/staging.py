@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from ..model import text
+from ...module_utils.judging import text
 from ..model.errors import PodplayError
 from .git import git, joined, line, maybe
 

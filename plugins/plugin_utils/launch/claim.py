@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import HeldClaim, Surveyed
 from ...module_utils.protocol.job import Job, UvTool
 from ...module_utils.protocol.requests import Claim, Reserve, Survey
 from .. import home
 from ..backends.workers.backend import cancel
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.settings import Settings
 from ..output import report

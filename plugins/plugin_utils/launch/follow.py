@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ...module_utils.judging import text
+from ...module_utils.judging.explanation import explain
+from ...module_utils.judging.status import Status
 from ...module_utils.system import files
 from ..backends.choice import Attached
 from ..backends.seam import Fetched, Watching
-from ..model import text, verdict
-from ..model.errors import Exit, PodplayError
+from ..model.errors import Exit, PodplayError, exit_code
 from ..model.results import Verdict
-from ..model.status import Status
 from ..output import report
-from ..output.explanation import explain
 from ..output.lines import Screen
 from ..providers import fate
 from ..store import copies, history
@@ -86,7 +86,7 @@ def settle(attached: Attached, patience: float = 0) -> Status:
 def conclude(ended: Ended, folder: Path, as_json: bool) -> Verdict:
     status = ended.status
     logs = f"\nLogs: {os.path.relpath(folder)}" if folder.is_dir() and any(folder.iterdir()) else ""
-    code, message = verdict.exit_code(status), explain(status, ended.shown) + logs
+    code, message = exit_code(status), explain(status, ended.shown) + logs
     if as_json:
         report.result(status)
     if not (code and report.send(error=text.harmless(message), exit=int(code))):

@@ -7,12 +7,12 @@ import json
 import re
 from typing import NamedTuple, TypeVar
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls, withheld
 from ...module_utils.protocol.answers import Surveyed
 from ...module_utils.protocol.job import Job, Packages, Resolution
 from ...module_utils.protocol.requests import Install, Resolve
 from ..code.packages import provenance
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.target import Target
 from ..output import report

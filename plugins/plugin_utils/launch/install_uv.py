@@ -12,11 +12,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Surveyed
 from ...module_utils.protocol.requests import InstallUv
 from .. import home
-from ..model import text, uv_wheels
+from ..model import uv_wheels
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
 from ..model.settings import Settings

@@ -17,7 +17,7 @@ from ...module_utils.protocol.states import FORMAT, USUAL_GRACE
 from .. import home
 from ..backends.seam import Place
 from ..code import entry, origin, packages, snapshot
-from ..model import text
+from ..model.choosing import parse_ranges
 from ..model.errors import PodplayError, suggestion
 from ..model.settings import Settings, table
 from ..model.target import Target
@@ -59,6 +59,13 @@ def identity(place: Place, settings: Settings) -> Identity:
         "name": settings.name,
         "recover": settings.recover,
         "cloud": place.cloud,
+        "queue": settings.queue or bool(settings.sweep),
+        "restarts": settings.restarts,
+        "restarted": 0,
+        "store": settings.store,
+        "down_after": bool(settings.down_after and settings.store),
+        "unattended": settings.unattended,
+        "textfile_dir": settings.textfile_dir,
     }
 
 
@@ -113,7 +120,7 @@ def _pin(target: Target, platform: str, starting: bool, store: RunStore) -> tupl
         "split": {
             "chips_per_process": settings.chips_per_process,
             "independent": settings.independent,
-            "chips": text.parse_ranges(settings.chips, 16, "chip") if settings.chips else None,
+            "chips": parse_ranges(settings.chips, 16, "chip") if settings.chips else None,
         },
         "limits": {
             "timeout": settings.timeout,
@@ -122,6 +129,8 @@ def _pin(target: Target, platform: str, starting: bool, store: RunStore) -> tupl
             "failure_grace": settings.failure_grace,
             "heartbeat_timeout": settings.heartbeat_timeout,
             "independent": settings.independent,
+            "hang_timeout": settings.hang_timeout,
+            "debug_timeout": settings.debug_timeout,
         },
     }
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import subprocess
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.requests import PrepareHost
-from ..model import host_settings, text
+from ..model import host_settings
 from ..model.pod import Worker
 from ..model.target import Target
 from ..output import report

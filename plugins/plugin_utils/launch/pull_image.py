@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import Image
 from ...module_utils.protocol.requests import Pull
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..output import report
 from ..transport.fleet import Fleet

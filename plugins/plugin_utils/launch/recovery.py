@@ -6,14 +6,14 @@ import contextlib
 import time
 from typing import NamedTuple
 
+from ...module_utils.judging import text
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job, Whereabouts
 from ..backends.choice import Attached
 from ..backends.workers.backend import Workers
-from ..model import text
 from ..model.cloud import PodInfo, is_usable, place_of
 from ..model.errors import Exit, PodplayError
 from ..model.run import Run
-from ..model.status import Status
 from ..model.target import Target, pod_if_there
 from ..output import report
 from ..providers import choice as providers

@@ -7,11 +7,11 @@ import posixpath
 import shlex
 from collections.abc import Iterator
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Written
 from ..backends.choice import Attached
 from ..backends.workers.backend import Workers, cancel
-from ..model import text
 from ..model.cloud import PodInfo, is_same
 from ..model.errors import Exit, PodplayError, explained
 from ..model.run import Run, outline

@@ -6,12 +6,12 @@ import functools
 import tempfile
 from pathlib import Path
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Surveyed
 from ...module_utils.protocol.job import Code
 from ...module_utils.protocol.requests import CheckOut, Fetch
 from ..code import packs, snapshot
-from ..model import text
 from ..output import report
 from ..transport.fleet import Fleet, Replies
 

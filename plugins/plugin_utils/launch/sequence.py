@@ -8,12 +8,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...module_utils.judging import text
 from ...module_utils.protocol.answers import Surveyed
 from ...module_utils.protocol.job import Job
 from .. import home
 from ..backends.choice import backend_for
 from ..backends.workers.backend import Workers
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.target import Target
 from ..output import report

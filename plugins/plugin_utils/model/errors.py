@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
+from ...module_utils.judging.status import Status
+
 OUR_FAULT = "This is podplay's fault, not yours. Please report it, with the lines above."
 
 
@@ -20,6 +22,15 @@ class Exit(IntEnum):
     PREEMPTED = 75
     STILL_RUNNING = 124
     INTERRUPTED = 130
+
+
+def exit_code(status: Status) -> Exit:
+    if status["state"] == "lost" and any(worker["state"] == "unreachable" for worker in status["workers"]):
+        return Exit.UNREACHABLE
+    if status["cause"] and status["cause"]["kind"] == "setup":
+        return Exit.NOT_STARTED
+    codes = {"succeeded": Exit.DONE, "cancelled": Exit.CANCELLED, "preempted": Exit.PREEMPTED}
+    return codes.get(status["state"], Exit.FAILED)
 
 
 class PodplayError(Exception):

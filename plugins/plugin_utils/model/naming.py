@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from ...module_utils.judging.status import Status
 from . import values
-from .status import Status
 
 _ID = ["[0-9]"] * 8 + ["-"] + ["[0-9]"] * 6 + ["-"] + ["[0-9a-f]"] * 6
 _LONGEST = 100

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from ...module_utils.judging import text
 from ...module_utils.protocol.job import Whereabouts
 from ...module_utils.protocol.requests import AgentConfig
-from . import accelerators, text
+from . import accelerators
+from .choosing import parse_ranges
 from .cloud import CloudLink
 from .errors import PodplayError
 
@@ -73,7 +75,7 @@ class Pod(NamedTuple):
         return {"project": pod["project"], "zone": pod["zone"], "nodes": nodes, "options": self.cloud["options"]}
 
     def select(self, choice: str) -> list[Worker]:
-        numbers = set(text.parse_ranges(choice, self.size))
+        numbers = set(parse_ranges(choice, self.size))
         chosen = [worker for worker in self.workers if worker.number in numbers]
         if not chosen:
             raise NoneChosen(f"--limit leaves out {text.workers(numbers)}. Drop the one or the other.")

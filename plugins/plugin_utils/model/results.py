@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, NotRequired, TypedDict
 
+from ...module_utils.judging.status import Status
 from .errors import PodplayError
-from .status import Status
 
 
 class Result(TypedDict):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import cast
 
+from ...module_utils.judging import text, verdict
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.record import Record, Stop
 from ...module_utils.protocol.states import FORMAT, LIVE_STATES, USUAL_GRACE
-from . import text, verdict
 from .errors import PodplayError
-from .status import Status
 
 
 class NoRun(PodplayError):

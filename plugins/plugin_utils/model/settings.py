@@ -84,6 +84,7 @@ class Settings:
     devices = _maybe("plan", v.texts, "Patterns of the chips' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.")
     lock_file = Setting("plan", v.exact, "/tmp/libtpu_lockfile", "libtpu's lock file.")
     driver_logs = Setting("plan", v.exact, "/tmp/tpu_logs", "libtpu's log folder.")
+    store = _maybe("plan", v.exact, "Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.")
     ssh_timeout = Setting("plan", v.seconds, 300.0, "How long a new cloud pod or a new key may take to let SSH in.")
     # What to run.
     script = _maybe("plan", v.text, "The Python script to run.")
@@ -126,6 +127,11 @@ class Settings:
 
     detach = Setting("job", v.flag, False, "Return the run's id as soon as it has started.")
     cancel_on_abort = Setting("job", v.flag, False, "Cancel the run 10 s after the play that follows it is aborted.")
+    queue = Setting("job", v.flag, False, "On a busy pod, wait in line for a turn.")
+    sweep = _maybe("job", v.text, "A file on the controller with one trial's arguments on each line.")
+    failed = Setting("job", v.flag, False, "For `rerun` of a sweep: only the trials that did not succeed.")
+    restarts = Setting("job", v.count, 0, "How many times a run starts again after a crash, a hang or a passing fault.")
+    notify = _maybe("job", v.exact, "A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.")
     name = _maybe("job", naming.name, "A name for the run, which then does wherever its id does.")
     run = _maybe("job", v.text, "The id or name of the run to act on. By default the owner's latest.")
     rerun_args = _maybe("job", v.words, "For `rerun`: arguments in place of the earlier run's.")
@@ -140,6 +146,9 @@ class Settings:
     logs_dir = Setting("job", v.exact, "podplay-logs", "Where logs land on the controller.")
     timeout = _maybe("job", v.seconds, "The longest that a run may last.")
     stall_timeout = _maybe("job", v.seconds, "End a run in which no worker has printed for this long.")
+    hang_timeout = _maybe("job", v.seconds, "End a run whose programs have hung or diverged for this long.")
+    debug_timeout = Setting("job", v.seconds, 600.0, "How long a task waits at a breakpoint for somebody to attach.")
+    textfile_dir = _maybe("job", v.exact, "The workers' folder for node_exporter's textfile collector.")
     grace = _maybe("job", v.seconds, "Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s.")
     failure_grace = Setting("job", v.seconds, 5.0, "Time from a failure to KILL.")
     heartbeat_timeout = Setting("job", v.seconds, 60.0, "The silence after which a worker counts as lost.")
@@ -167,6 +176,7 @@ class Settings:
     view = Setting("job", v.flag, False, "Open the traces in XProf.")
     view_port = Setting("job", v.count, 8791, "XProf's port.")
     recover = _maybe("job", v.count, "How many times a preempted run is brought back.")
+    unattended = Setting("job", v.flag, False, "With `recover` and a store: bring the run back with no controller.")
     preemption_wait = Setting("job", v.seconds, 60.0, "How long the API is given to admit a preemption.")
     down_after = Setting("job", v.flag, False, "Delete the pod once the run's logs are collected.")
 
@@ -207,6 +217,8 @@ class Settings:
     data_disk = _maybe("pod", v.names, "Disks to attach, as NAME or NAME:ro.")
     startup_script = _maybe("pod", v.exact, "A file on the controller that each worker runs when it boots.")
     up_timeout = _maybe("pod", v.seconds, "How long to wait for a pod. By default there is no limit.")
+    down_when_idle = _maybe("pod", v.seconds, "Have the pod delete itself once it has been idle for this long.")
+    idle = _maybe("pod", v.seconds, "For `down`: only if the pod has been idle for this long.")
     dead = Setting("pod", v.flag, False, "For `down`: delete every dead pod and queued resource.")
 
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator, Mapping
 from importlib import metadata
 
+from ...module_utils.judging import text
 from ...module_utils.protocol.particulars import CloselyExamined
 from ...module_utils.protocol.wire import Json
-from ..model import text
 from ..model.cloud import Learned, api_of
 from ..model.pod import Pod
 

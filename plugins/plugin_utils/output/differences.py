@@ -6,8 +6,8 @@ import shlex
 import tomllib
 from collections.abc import Mapping
 
+from ...module_utils.judging import arguments
 from ...module_utils.protocol.job import Job, Resolution
-from ..model import arguments
 
 _ASKED = ("python", "extras", "groups", "uv_args", "post_install", "declared_in", "added")
 

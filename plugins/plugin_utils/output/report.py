@@ -17,8 +17,8 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ...module_utils.judging.text import harmless
 from ..model.errors import Exit, PodplayError
-from ..model.text import harmless
 
 _last_progress = 0.0
 _silent = False

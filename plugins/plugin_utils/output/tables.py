@@ -7,11 +7,11 @@ import time
 from collections.abc import Sequence
 from typing import TypedDict
 
+from ...module_utils.judging import arguments, text
+from ...module_utils.judging.explanation import explain
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Code
 from ...module_utils.protocol.states import LIVE_STATES
-from ..model import arguments, text
-from ..model.status import Status
-from .explanation import explain
 
 _WIDEST = 100
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
-from ..model import text
 from ..model.cloud import DEAD, CloudLink, PodInfo, is_same
 from ..model.errors import Exit, PodplayError
 from ..model.target import Target

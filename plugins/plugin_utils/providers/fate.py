@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
+from ...module_utils.judging.status import Cause, Status
 from ...module_utils.protocol.job import Job
-from ..model.status import Cause, Status
 from ..output import report
 from . import choice
 from .seam import JUST_NOW

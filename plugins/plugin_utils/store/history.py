@@ -6,12 +6,13 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ...module_utils.judging import verdict
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.states import LIVE_STATES
 from .. import home
-from ..model import naming, verdict
+from ..model import naming
 from ..model.errors import PodplayError, suggestion
-from ..model.status import Status
 from .seam import RunStore, full_id
 
 UNKNOWN = "unknown"  # the state of a run whose end has not been seen from here

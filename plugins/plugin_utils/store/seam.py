@@ -5,12 +5,13 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import Protocol, TypedDict
 
+from ...module_utils.judging import verdict
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job, Resolution
 from ...module_utils.protocol.states import LIVE_STATES
-from ..model import naming, verdict
+from ..model import naming
 from ..model.errors import PodplayError
 from ..model.run import Run
-from ..model.status import Status
 
 
 class Kept(TypedDict, total=False):

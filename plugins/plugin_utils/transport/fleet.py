@@ -12,8 +12,8 @@ from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Generic, NamedTuple
 
+from ...module_utils.judging import text
 from ...module_utils.protocol.calls import Answer, Call, Part, Request
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.pod import MOST_WORKERS, Pod, Worker
 from ..output import report

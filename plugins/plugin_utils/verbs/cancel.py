@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol.states import LIVE_STATES
 from .. import home
 from ..backends.choice import Attached, attach
@@ -12,7 +13,6 @@ from ..launch import follow
 from ..model.errors import Exit, PodplayError
 from ..model.results import WithStatus
 from ..model.run import Run
-from ..model.status import Status
 from ..model.target import Target
 from ..output import report
 from ..store import copies

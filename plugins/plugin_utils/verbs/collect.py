@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from typing import NotRequired
 
+from ...module_utils.judging import text
 from ..backends.choice import attach
 from ..launch import follow
-from ..model import text
+from ..model.choosing import parse_ranges
 from ..model.errors import Exit, PodplayError
 from ..model.results import OfRun
 from ..model.target import Target
@@ -26,7 +27,7 @@ def collect(target: Target, store: RunStore) -> Collected:
         if target.pretend:
             report.say(f"The run {run.id} would be collected into {path}.")
             return {"changed": False, "run": run.id, "path": path}
-        fetched = follow.collect(attached, set(text.parse_ranges(target.settings.worker, run.job["worker_count"])))
+        fetched = follow.collect(attached, set(parse_ranges(target.settings.worker, run.job["worker_count"])))
         if fetched.problem and not fetched.workers:
             raise fetched.problem
         follow.settle(attached)

@@ -8,11 +8,11 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.requests import Download, InProject, Upload
 from ...module_utils.system.sending import clash
 from ..code import here
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
 from ..model.results import PerWorker

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict, cast
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Clock, Examined
 from ...module_utils.protocol.particulars import CloselyExamined, ExamineClosely
@@ -18,7 +19,6 @@ from ...module_utils.protocol.wire import Json
 from ..backends.choice import Attached
 from ..launch import follow
 from ..launch.sequence import Launch
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Pod, Worker
 from ..model.results import PerWorker, Result

@@ -7,11 +7,11 @@ import shlex
 from collections import defaultdict
 from typing import NotRequired, TypedDict
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Printed
 from ...module_utils.protocol.requests import Execute
 from ..code import here
-from ..model import text
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
 from ..model.results import PerWorker, Result

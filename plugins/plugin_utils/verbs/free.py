@@ -6,11 +6,12 @@ import contextlib
 from collections.abc import Mapping
 from typing import TypedDict
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Chips, Freed, Holder
 from ...module_utils.protocol.requests import FreeChips
 from .. import home
-from ..model import text
+from ..model.choosing import parse_ranges
 from ..model.errors import Exit, PodplayError
 from ..model.results import PerWorker, Result
 from ..model.target import Target
@@ -38,7 +39,7 @@ class Looked(Result):
 
 def free(target: Target, store: RunStore) -> PerWorker:
     settings, changed = target.settings, set[int]()
-    chips = text.parse_ranges(settings.chips, 16, "chip") if settings.chips else None
+    chips = parse_ranges(settings.chips, 16, "chip") if settings.chips else None
     numbers = [worker.number for worker in target.pod().select(settings.worker)]
     with contextlib.closing(connect(target)) as fleet:
         fleet.workers, fleet.apart = fleet.some(numbers), True

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from ...module_utils.judging import text
+from ...module_utils.judging.explanation import explain
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol import wire
 from ...module_utils.system import files
 from ..backends.choice import attach
 from ..backends.seam import Watching
-from ..model import text
+from ..model.choosing import parse_ranges
 from ..model.errors import PodplayError
 from ..model.results import OfRun
-from ..model.status import Status
 from ..model.target import Target
 from ..output import report
-from ..output.explanation import explain
 from ..output.lines import Screen
 from ..store import copies, history
 from ..store.seam import RunStore
@@ -24,7 +25,7 @@ def logs(target: Target, store: RunStore) -> OfRun:
     settings = target.settings
     with attach(target, store) as attached:
         run, folder = attached.run, attached.folder()
-        numbers, only = set(text.parse_ranges(settings.worker, run.job["worker_count"])), None
+        numbers, only = set(parse_ranges(settings.worker, run.job["worker_count"])), None
         if settings.process is not None:
             only = _logs_of(run.status(), settings.process)
             numbers &= {int(log.removeprefix("worker-").split(".")[0]) for log in only}
@@ -50,7 +51,7 @@ def logs(target: Target, store: RunStore) -> OfRun:
 
 def _logs_of(status: Status, processes: str) -> list[str]:
     tasks = [task for worker in status["workers"] for task in worker["tasks"]]
-    wanted = text.parse_ranges(processes, max(len(tasks), len(status["workers"])), "process number")
+    wanted = parse_ranges(processes, max(len(tasks), len(status["workers"])), "process number")
     found = [task["log"] for task in tasks if task["process"] in wanted]
     if not found:
         raise PodplayError(f"No task has reported being JAX process {processes}: JAX has not started. Use --worker.")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import datetime
 import time
 
+from ...module_utils.judging import text
 from ..backends.workers import occupancy
-from ..model import text
 from ..model.cloud import DEAD, PodInfo
 from ..model.results import Result
 from ..model.target import Target

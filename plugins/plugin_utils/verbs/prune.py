@@ -6,12 +6,12 @@ import contextlib
 import time
 from typing import TypedDict
 
+from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Prunable
 from ...module_utils.protocol.requests import ListOld, Prune
 from .. import home
 from ..code import pruning
-from ..model import text
 from ..model.errors import Exit
 from ..model.pod import Worker
 from ..model.results import PerWorker, Result

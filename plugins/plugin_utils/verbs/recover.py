@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 
+from ...module_utils.judging.explanation import explain
+from ...module_utils.judging.status import Status
 from ..backends.choice import Attached, attach
 from ..launch import follow, recovery
 from ..model.errors import Exit, PodplayError
 from ..model.results import OfRun, WithStatus
-from ..model.status import Status
 from ..model.target import Target, pod_if_there
 from ..output import report
-from ..output.explanation import explain
 from ..store.seam import RunStore
 
 

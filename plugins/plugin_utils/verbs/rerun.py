@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 
+from ...module_utils.judging import arguments
 from ...module_utils.protocol.job import Job
 from .. import home
 from ..backends.choice import Attached, attach, backend_for
 from ..code import belonging
 from ..launch import exposure, plan
 from ..launch.sequence import Launch
-from ..model import arguments
 from ..model.errors import PodplayError
 from ..model.results import Result
 from ..model.run import Run

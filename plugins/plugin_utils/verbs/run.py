@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NotRequired
 
+from ...module_utils.judging.explanation import explain
 from .. import home
 from ..backends.choice import Attached
 from ..launch import follow as following
@@ -12,7 +13,6 @@ from ..launch.sequence import Launch
 from ..model.results import OfRun, Result, Verdict
 from ..model.run import Run
 from ..output import report
-from ..output.explanation import explain
 from ..output.tables import PlacedTask
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ...module_utils.judging.status import Status
 from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
 from ..code import belonging
 from ..model.errors import PodplayError
 from ..model.results import Result
 from ..model.settings import Settings
-from ..model.status import Status
 from ..model.target import Target
 from ..output import report, tables
 from ..providers import practice

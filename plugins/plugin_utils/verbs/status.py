@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 
+from ...module_utils.judging.status import Status
 from ..backends.choice import attach, backend_for
 from ..launch import follow
 from ..model.errors import Exit, PodplayError
 from ..model.results import Result, WithStatus
-from ..model.status import Status
 from ..model.target import Target
 from ..output import report, tables
 from ..store import history

@@ -52,6 +52,9 @@ argument_specs:
       podplay_driver_logs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_ssh_timeout:
         description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
           such as 15m or 2h. By default 300.0.

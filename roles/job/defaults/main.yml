@@ -2,6 +2,9 @@
 # Written by `make docs` from plugin_utils/model/settings.py.
 podplay_detach: false
 podplay_cancel_on_abort: false
+podplay_queue: false
+podplay_failed: false
+podplay_restarts: 0
 podplay_other_run: []
 podplay_runs_state: []
 podplay_all_projects: false
@@ -9,6 +12,7 @@ podplay_output: []
 podplay_no_compile_cache: false
 podplay_compile_cache_size: 10000
 podplay_logs_dir: podplay-logs
+podplay_debug_timeout: 600.0
 podplay_failure_grace: 5.0
 podplay_heartbeat_timeout: 60.0
 podplay_reconnect_timeout: 300.0
@@ -25,5 +29,6 @@ podplay_profile: false
 podplay_seconds: 5.0
 podplay_view: false
 podplay_view_port: 8791
+podplay_unattended: false
 podplay_preemption_wait: 60.0
 podplay_down_after: false

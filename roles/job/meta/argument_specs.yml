@@ -52,6 +52,9 @@ argument_specs:
       podplay_driver_logs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_ssh_timeout:
         description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
           such as 15m or 2h. By default 300.0.
@@ -170,6 +173,23 @@ argument_specs:
         description: Cancel the run 10 s after the play that follows it is aborted. True, false or empty.
           By default false.
         type: raw
+      podplay_queue:
+        description: On a busy pod, wait in line for a turn. True, false or empty. By default false.
+        type: raw
+      podplay_sweep:
+        description: A file on the controller with one trial's arguments on each line.
+        type: str
+      podplay_failed:
+        description: 'For `rerun` of a sweep: only the trials that did not succeed. True, false or empty.
+          By default false.'
+        type: raw
+      podplay_restarts:
+        description: How many times a run starts again after a crash, a hang or a passing fault. A whole
+          number, or empty. By default 0.
+        type: raw
+      podplay_notify:
+        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        type: str
       podplay_name:
         description: A name for the run, which then does wherever its id does.
         type: str
@@ -218,6 +238,17 @@ argument_specs:
       podplay_stall_timeout:
         description: End a run in which no worker has printed for this long. Seconds, or a time such as
           15m or 2h.
+        type: str
+      podplay_hang_timeout:
+        description: End a run whose programs have hung or diverged for this long. Seconds, or a time
+          such as 15m or 2h.
+        type: str
+      podplay_debug_timeout:
+        description: How long a task waits at a breakpoint for somebody to attach. Seconds, or a time
+          such as 15m or 2h. By default 600.0.
+        type: str
+      podplay_textfile_dir:
+        description: The workers' folder for node_exporter's textfile collector.
         type: str
       podplay_grace:
         description: Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s. Seconds,
@@ -314,6 +345,10 @@ argument_specs:
       podplay_recover:
         description: How many times a preempted run is brought back. A whole number, or empty.
         type: raw
+      podplay_unattended:
+        description: 'With `recover` and a store: bring the run back with no controller. True, false or
+          empty. By default false.'
+        type: raw
       podplay_preemption_wait:
         description: How long the API is given to admit a preemption. Seconds, or a time such as 15m or
           2h. By default 60.0.
@@ -341,6 +376,9 @@ argument_specs:
         type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_force:
         description: Also end what belongs to someone else. True, false or empty. By default false.
@@ -381,6 +419,9 @@ argument_specs:
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. True, false or empty. By default false.
         type: raw
@@ -392,6 +433,36 @@ argument_specs:
         type: str
       podplay_logs_dir:
         description: Where logs land on the controller. By default podplay-logs.
+        type: str
+      podplay_worker:
+        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        type: list
+        elements: str
+  debug:
+    short_description: Attach to a task that is paused at a breakpoint
+    examples: |
+      - name: Attach to a task that is paused at a breakpoint
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: debug
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
         type: str
       podplay_worker:
         description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
@@ -417,6 +488,9 @@ argument_specs:
         type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_json:
         description: Print the result as JSON. True, false or empty. By default false.
@@ -452,6 +526,9 @@ argument_specs:
         type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_run:
         description: The id or name of the run to act on. By default the owner's latest.
@@ -492,6 +569,9 @@ argument_specs:
         type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_json:
         description: Print the result as JSON. True, false or empty. By default false.
@@ -536,6 +616,9 @@ argument_specs:
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_env_file:
         description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
         type: str
@@ -574,6 +657,9 @@ argument_specs:
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_json:
         description: Print the result as JSON. True, false or empty. By default false.
         type: raw
@@ -593,6 +679,40 @@ argument_specs:
       podplay_all_projects:
         description: 'For `runs`: those of every project. True, false or empty. By default false.'
         type: raw
+  stacks:
+    short_description: Show every task's Python stack, equal ones folded and the odd one first. The run
+      goes on
+    examples: |
+      - name: Show every task's Python stack, equal ones folded and the odd one first
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: stacks
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_json:
+        description: Print the result as JSON. True, false or empty. By default false.
+        type: raw
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
+        type: str
+      podplay_worker:
+        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        type: list
+        elements: str
   status:
     short_description: Say how a run stands
     examples: |
@@ -617,6 +737,9 @@ argument_specs:
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_json:
         description: Print the result as JSON. True, false or empty. By default false.
         type: raw
@@ -626,6 +749,35 @@ argument_specs:
       podplay_all:
         description: Show the history of runs. True, false or empty. By default false.
         type: raw
+  top:
+    short_description: 'Watch the pod: each worker''s state, pace and load'
+    examples: |
+      - name: 'Watch the pod: each worker''s state, pace and load'
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: top
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_json:
+        description: Print the result as JSON. True, false or empty. By default false.
+        type: raw
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
+        type: str
   wait:
     short_description: Wait for a run, collect it and end with its verdict
     examples: |
@@ -647,6 +799,9 @@ argument_specs:
         type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_json:
         description: Print the result as JSON. True, false or empty. By default false.

@@ -49,6 +49,9 @@ argument_specs:
       podplay_driver_logs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_ssh_timeout:
         description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
           such as 15m or 2h. By default 300.0.
@@ -167,6 +170,23 @@ argument_specs:
         description: Cancel the run 10 s after the play that follows it is aborted. True, false or empty.
           By default false.
         type: raw
+      podplay_queue:
+        description: On a busy pod, wait in line for a turn. True, false or empty. By default false.
+        type: raw
+      podplay_sweep:
+        description: A file on the controller with one trial's arguments on each line.
+        type: str
+      podplay_failed:
+        description: 'For `rerun` of a sweep: only the trials that did not succeed. True, false or empty.
+          By default false.'
+        type: raw
+      podplay_restarts:
+        description: How many times a run starts again after a crash, a hang or a passing fault. A whole
+          number, or empty. By default 0.
+        type: raw
+      podplay_notify:
+        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        type: str
       podplay_name:
         description: A name for the run, which then does wherever its id does.
         type: str
@@ -215,6 +235,17 @@ argument_specs:
       podplay_stall_timeout:
         description: End a run in which no worker has printed for this long. Seconds, or a time such as
           15m or 2h.
+        type: str
+      podplay_hang_timeout:
+        description: End a run whose programs have hung or diverged for this long. Seconds, or a time
+          such as 15m or 2h.
+        type: str
+      podplay_debug_timeout:
+        description: How long a task waits at a breakpoint for somebody to attach. Seconds, or a time
+          such as 15m or 2h. By default 600.0.
+        type: str
+      podplay_textfile_dir:
+        description: The workers' folder for node_exporter's textfile collector.
         type: str
       podplay_grace:
         description: Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s. Seconds,
@@ -310,6 +341,10 @@ argument_specs:
         type: raw
       podplay_recover:
         description: How many times a preempted run is brought back. A whole number, or empty.
+        type: raw
+      podplay_unattended:
+        description: 'With `recover` and a store: bring the run back with no controller. True, false or
+          empty. By default false.'
         type: raw
       podplay_preemption_wait:
         description: How long the API is given to admit a preemption. Seconds, or a time such as 15m or

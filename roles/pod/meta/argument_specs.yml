@@ -50,6 +50,9 @@ argument_specs:
       podplay_driver_logs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_ssh_timeout:
         description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
           such as 15m or 2h. By default 300.0.
@@ -189,6 +192,14 @@ argument_specs:
         description: How long to wait for a pod. By default there is no limit. Seconds, or a time such
           as 15m or 2h.
         type: str
+      podplay_down_when_idle:
+        description: Have the pod delete itself once it has been idle for this long. Seconds, or a time
+          such as 15m or 2h.
+        type: str
+      podplay_idle:
+        description: 'For `down`: only if the pod has been idle for this long. Seconds, or a time such
+          as 15m or 2h.'
+        type: str
       podplay_dead:
         description: 'For `down`: delete every dead pod and queued resource. True, false or empty. By
           default false.'
@@ -216,6 +227,9 @@ argument_specs:
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
         type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
       podplay_force:
         description: Also end what belongs to someone else. True, false or empty. By default false.
         type: raw
@@ -227,6 +241,10 @@ argument_specs:
         type: raw
       podplay_logs_dir:
         description: Where logs land on the controller. By default podplay-logs.
+        type: str
+      podplay_idle:
+        description: 'For `down`: only if the pod has been idle for this long. Seconds, or a time such
+          as 15m or 2h.'
         type: str
       podplay_dead:
         description: 'For `down`: delete every dead pod and queued resource. True, false or empty. By
@@ -251,6 +269,9 @@ argument_specs:
         type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_json:
         description: Print the result as JSON. True, false or empty. By default false.
@@ -277,6 +298,9 @@ argument_specs:
         type: str
       podplay_accelerator_type:
         description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. True, false or empty. By default false.
@@ -337,4 +361,8 @@ argument_specs:
       podplay_up_timeout:
         description: How long to wait for a pod. By default there is no limit. Seconds, or a time such
           as 15m or 2h.
+        type: str
+      podplay_down_when_idle:
+        description: Have the pod delete itself once it has been idle for this long. Seconds, or a time
+          such as 15m or 2h.
         type: str

@@ -7,9 +7,9 @@ import signal
 import subprocess
 
 import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.judging.explanation import explain
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace import shell_lines
-from ansible_collections.podplay.tpu.plugins.plugin_utils.output.explanation import explain
 
 from tests.support.tasks import Job
 

@@ -3,10 +3,11 @@
 import subprocess
 
 import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import arguments, verdict
+from ansible_collections.podplay.tpu.plugins.module_utils.judging.explanation import explain
 from ansible_collections.podplay.tpu.plugins.plugin_utils import home
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import arguments, naming, verdict
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import naming
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output import differences, tables
-from ansible_collections.podplay.tpu.plugins.plugin_utils.output.explanation import explain
 
 
 def status(*args, run="r", owner="o", name=None):

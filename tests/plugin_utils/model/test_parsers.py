@@ -5,12 +5,14 @@ import json
 import re
 
 import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import text
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol import wire
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import peers
 from ansible_collections.podplay.tpu.plugins.module_utils.system import files
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace import masking
 from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import env_file
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators, text
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.choosing import parse_ranges
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output import lines
 from hypothesis import given
@@ -30,13 +32,13 @@ def cut(data, places):
 
 @given(st.sets(st.integers(0, 40), min_size=1))
 def test_worker_lists_round_trip(numbers):
-    assert text.parse_ranges(text.ranges(numbers), 41) == sorted(numbers)
+    assert parse_ranges(text.ranges(numbers), 41) == sorted(numbers)
 
 
 @given(st.text("0123456789,- al²x", max_size=8))
 def test_any_worker_list_is_read_or_refused(written):
     with contextlib.suppress(PodplayError):
-        assert set(text.parse_ranges(written, 8)) <= set(range(8))
+        assert set(parse_ranges(written, 8)) <= set(range(8))
 
 
 @pytest.mark.parametrize(
@@ -125,7 +127,7 @@ def test_folding_loses_and_reorders_nothing(logs):
     unfolded = [[] for _ in logs]
     for line in lines.merge({f"worker-{number}.log": log for number, log in enumerate(logs)}).splitlines():
         who, said = re.fullmatch(r"\[w(.*)\] (.)", line).groups()
-        for number in text.parse_ranges(who, len(logs)):
+        for number in parse_ranges(who, len(logs)):
             unfolded[number].append(said)
     assert unfolded == logs
 

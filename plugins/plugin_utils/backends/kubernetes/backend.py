@@ -7,14 +7,14 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ....module_utils.judging import text
+from ....module_utils.judging.status import Status
 from ....module_utils.protocol.job import Job
 from ... import home
-from ...model import text
 from ...model.errors import Exit, PodplayError
 from ...model.inventory import Options
 from ...model.run import Run, outline
 from ...model.settings import Settings
-from ...model.status import Status
 from ...model.target import Target
 from ...output import report
 from ...output.tables import PlacedTask
@@ -28,7 +28,8 @@ from .watch import Watch
 _NOT_HERE = (
     *("chips_per_process", "chips", "independent", "stall_timeout", "profile"),
     *("recover", "down_after", "replace", "include", "cancel_on_abort"),
-    *("output", "compile_cache_size"),
+    *("output", "compile_cache_size", "queue", "sweep", "restarts", "notify"),
+    *("hang_timeout", "textfile_dir", "unattended", "store"),
 )
 _NO_LOG = "its pod has no log: it has not started, or Kubernetes deleted it"
 
@@ -44,7 +45,11 @@ class Kubernetes:
     def place(self) -> Place:
         for name in _NOT_HERE:
             if getattr(self._target.settings, name) != getattr(Settings, name).default:
-                called = f"podplay_{name}" if name == "compile_cache_size" else f"--{name.replace('_', '-')}"
+                called = (
+                    f"podplay_{name}"
+                    if name in ("compile_cache_size", "textfile_dir")
+                    else f"--{name.replace('_', '-')}"
+                )
                 raise PodplayError(f"{called} does not apply on Kubernetes. Drop it.")
         machine = machines.choose(self._options)
         return Place(self._options["namespace"] or "kubernetes", machine.platform, machine.nodes, fetches=True)

@@ -7,13 +7,13 @@ import json
 import math
 from pathlib import Path
 
+from ....module_utils.judging import arguments
+from ....module_utils.judging.status import Heading
 from ....module_utils.protocol import kubernetes as layout
 from ....module_utils.protocol.kubernetes import PodJob
 from ....module_utils.protocol.wire import Json
-from ...model import arguments
 from ...model.cloud import label_value
 from ...model.inventory import Options
-from ...model.status import Heading
 from .machines import Machine, merged
 
 RUN_LABEL, OWNER_LABEL = "podplay/run", "podplay/owner"

@@ -6,12 +6,12 @@ import datetime
 import json
 from typing import cast
 
+from ....module_utils.judging import verdict
+from ....module_utils.judging.status import Status
 from ....module_utils.protocol.kubernetes import Ending
 from ....module_utils.protocol.record import Record, Stop, TaskRecord
 from ....module_utils.protocol.states import STATE_AFTER
 from ....module_utils.protocol.wire import Json
-from ...model import verdict
-from ...model.status import Status
 from .manifests import CANCELLED_BY, SUMMARY, Summary
 
 _USUAL_WAITS = ("PodInitializing", "ContainerCreating")

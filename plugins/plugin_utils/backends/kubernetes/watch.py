@@ -9,11 +9,11 @@ import threading
 import time
 from pathlib import Path
 
+from ....module_utils.judging import text
+from ....module_utils.judging.status import Status
 from ....module_utils.protocol.states import LIVE_STATES
 from ....module_utils.protocol.wire import Json
-from ...model import text
 from ...model.errors import Exit, PodplayError
-from ...model.status import Status
 from ...output import report
 from ...output.lines import Screen
 from . import state

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
+from ....module_utils.judging import text
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.answers import FoundRun
 from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.requests import Collect, FindRuns, StopRun
 from ... import home
-from ...model import text
 from ...model.errors import Exit, PodplayError
 from ...model.pod import NoWorkers, Worker
 from ...model.run import Run

@@ -7,13 +7,13 @@ import re
 import time
 from pathlib import Path
 
+from ....module_utils.judging import text
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.answers import TailEnd, TailPart
 from ....module_utils.protocol.record import Record, Stop
 from ....module_utils.protocol.requests import OfAttempt, OfRun, StopRun, Tail
 from ....module_utils.protocol.states import LIVE_STATES
 from ... import home
-from ...model import text
 from ...model.pod import Worker
 from ...model.run import Run
 from ...output import report

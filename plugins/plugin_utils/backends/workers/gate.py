@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ....module_utils.judging import text
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.answers import Chips, Gated
 from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.requests import Gate, Task
-from ...model import text
 from ...model.errors import Exit, PodplayError
 from ...model.pod import Worker
 from ...model.settings import Settings

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from ....module_utils.judging import text
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.answers import Hardware
 from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.requests import Task
-from ...model import job_tasks, placement, text
+from ...model import job_tasks, placement
 from ...model.errors import Exit, PodplayError
 from ...model.pod import Pod
 from ...model.settings import Settings

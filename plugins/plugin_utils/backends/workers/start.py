@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from ....module_utils.judging import text
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.job import Job, Secrets
 from ....module_utils.protocol.requests import Channel, Go, Prepare, StopRun, Task
-from ...model import job_tasks, text
+from ...model import job_tasks
 from ...model.errors import PodplayError
 from ...model.settings import Settings
 from ...output import report

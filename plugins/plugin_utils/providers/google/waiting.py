@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Protocol
 
-from ...model import text
+from ....module_utils.judging import text
 from ...model.errors import Exit, PodplayError
 from ...output import report
 from . import failures

@@ -1,6 +1,7 @@
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import verdict
-from ansible_collections.podplay.tpu.plugins.plugin_utils.output.explanation import explain
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import verdict
+from ansible_collections.podplay.tpu.plugins.module_utils.judging.explanation import explain
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import errors
 
 JOB = {"run": "r", "attempt": 1, "worker_count": 3, "code": {"commit": "c"}, "pod": "p", "owner": "o", "created": 0}
 JOB["entry"] = {"name": "train.py"}
@@ -100,9 +101,9 @@ def test_without_worker_0_the_earliest_stop_counts(raiser, other, at, state, bla
 
 def test_a_missing_or_unreachable_worker_is_never_success():
     fine = [record(n, state="succeeded", code=0) for n in range(3)]
-    assert verdict.exit_code(judge(*fine)) == 0
-    assert verdict.exit_code(judge(*fine[:2])) == 1
-    assert verdict.exit_code(judge(*fine, unreachable=[2])) == 4
+    assert errors.exit_code(judge(*fine)) == 0
+    assert errors.exit_code(judge(*fine[:2])) == 1
+    assert errors.exit_code(judge(*fine, unreachable=[2])) == 4
 
 
 def alone(**how):

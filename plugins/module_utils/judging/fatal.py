@@ -6,7 +6,7 @@ import re
 import signal
 from typing import NamedTuple
 
-from ...module_utils.protocol.record import TaskRecord
+from ..protocol.record import TaskRecord
 from . import signatures, text
 
 _TRACEBACK = "Traceback (most recent call last):"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...module_utils.protocol.states import LIVE_STATES
-from ..model import text
-from ..model.status import Status
+from ..protocol.states import LIVE_STATES
+from . import text
+from .status import Status
 
 
 def explain(status: Status, shown: Sequence[str] = ()) -> str:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from .errors import PodplayError
-
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -24,22 +22,6 @@ def ranges(numbers: Iterable[int]) -> str:
         else:
             spans.append([number, number])
     return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
-
-
-def parse_ranges(text: str, count: int, noun: str = "worker") -> list[int]:
-    """`0`, `1,4`, `1-3` or `all`, out of `count`."""
-    if text.strip() == "all":
-        return list(range(count))
-    chosen: set[int] = set()
-    for piece in text.split(","):
-        match = re.fullmatch(r"\s*([0-9]{1,6})(?:\s*-\s*([0-9]{1,6}))?\s*", piece)
-        if not match or int(match[1]) > int(match[2] or match[1]):
-            raise PodplayError(f"'{text}' is not a list of {noun}s. Write it like 0, 1,4, 1-3 or all.")
-        low, high = int(match[1]), int(match[2] or match[1])
-        if high >= count:
-            raise PodplayError(f"There is no {noun} {high}: they are numbered {ranges(range(count))}.")
-        chosen.update(range(low, high + 1))
-    return sorted(chosen)
 
 
 def workers(numbers: Iterable[int]) -> str:

@@ -7,11 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
-from ...module_utils.protocol.job import Job
-from ...module_utils.protocol.record import Record, Stop
-from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
+from ..protocol.job import Job
+from ..protocol.record import Record, Stop
+from ..protocol.states import LIVE_STATES, STATE_AFTER
 from . import arguments, fatal, text
-from .errors import Exit
 from .status import Cause, Heading, Status, TaskStatus, WorkerStatus
 
 _STACKS_SHOWN = 3
@@ -51,15 +50,6 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
         "created": job["created"],
         "ended": max(ends) if ends and state not in LIVE_STATES else None,
     }
-
-
-def exit_code(status: Status) -> Exit:
-    if status["state"] == "lost" and any(worker["state"] == "unreachable" for worker in status["workers"]):
-        return Exit.UNREACHABLE
-    if status["cause"] and status["cause"]["kind"] == "setup":
-        return Exit.NOT_STARTED
-    codes = {"succeeded": Exit.DONE, "cancelled": Exit.CANCELLED, "preempted": Exit.PREEMPTED}
-    return codes.get(status["state"], Exit.FAILED)
 
 
 def _worker(number: int, record: Record | None, unreachable: bool) -> WorkerStatus:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import cast
 
-from ...module_utils.protocol.job import Entry
+from ..protocol.job import Entry
 from .status import Called
 
 # How many words of argv come before them, in a job that does not record them.

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
-from ...module_utils.protocol.job import Commit, Named
+from ..protocol.job import Commit, Named
+
+if TYPE_CHECKING:
+    from typing import NotRequired
 
 
 class Based(Commit):

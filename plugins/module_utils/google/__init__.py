@@ -1,0 +1,1 @@
+"""Google's services, with the standard library alone."""

@@ -1,0 +1,1 @@
+"""Carries out launches with no controller: the queue, restarts and notices."""

@@ -1,0 +1,10 @@
+---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_debug, podplay_each_host]
+
+- name: Attach to a paused task
+  podplay.tpu.stage:
+    name: debug
+  register: podplay_result
+  tags: [podplay_job, podplay_debug]

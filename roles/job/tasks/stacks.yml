@@ -1,0 +1,10 @@
+---
+- name: Enlist the hosts
+  podplay.tpu.enlist:
+  tags: [podplay_job, podplay_stacks, podplay_each_host]
+
+- name: Show every task's stack
+  podplay.tpu.stage:
+    name: stacks
+  register: podplay_result
+  tags: [podplay_job, podplay_stacks]
