@@ -6,17 +6,14 @@ until its last process is gone.
 
 from __future__ import annotations
 
-import contextlib
 import os
-import resource
 import signal
 import socket
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..protocol.states import LIVE_STATES
-from ..system import files, procs
+from ..system import files, forks, procs
 from ..workspace import attempts
 from ..workspace.attempts import Attempt
 from .loop import Supervisor
@@ -28,40 +25,15 @@ if TYPE_CHECKING:
 _ANSWER_LIMIT = 90.0  # more than a supervisor spends on joining worker 0's
 
 
-def _fork(work: Callable[[], object]) -> int:
-    pid = os.fork()
-    if pid == 0:
-        try:
-            work()
-        except BaseException:
-            import traceback
-
-            traceback.print_exc()
-        finally:
-            os._exit(0)
-    return pid
-
-
 def detach(
     order: Order, attempt: Attempt, record: Record, held: list[int], listener: socket.socket | None
 ) -> socket.socket:
     """Returns our end of the line on which the supervisor waits for the word to start. `held[0]` is the FIFO."""
     ours, theirs = socket.socketpair()
-    complaints = os.open(attempt.path("supervisor.log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-
-    def leave_session() -> None:
-        os.setsid()
-        os.chdir("/")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(complaints, 1)
-        os.dup2(complaints, 2)
-        kept = sorted([2, theirs.fileno(), *held, *([listener.fileno()] if listener else [])])
-        for low, high in zip(kept, [*kept[1:], 256]):
-            os.closerange(low + 1, high)
-        _fork(lambda: _guard(order, attempt, record, held[0], theirs, listener))
-
-    os.waitpid(_fork(leave_session), 0)
-    os.close(complaints)
+    kept = [theirs.fileno(), *held, *([listener.fileno()] if listener else [])]
+    forks.detach(
+        lambda: _guard(order, attempt, record, held[0], theirs, listener), attempt.path("supervisor.log"), kept
+    )
     theirs.close()
     ours.settimeout(_ANSWER_LIMIT)
     return ours
@@ -78,9 +50,7 @@ def _outlive(supervisor: int, wake_after: float) -> None:
 def _guard(
     order: Order, attempt: Attempt, record: Record, control: int, agent: socket.socket, listener: socket.socket | None
 ) -> None:
-    with contextlib.suppress(ValueError, OSError):
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    forks.raise_file_limit()
     procs.prctl(procs.PR_SET_CHILD_SUBREAPER, 1)
     procs.prctl(procs.PR_SET_NAME, procs.GUARD_NAME.encode())
     signal.signal(signal.SIGHUP, lambda *_: None)
@@ -94,7 +64,7 @@ def _guard(
         record["supervisor_pid"] = os.getpid()
         Supervisor(order, attempt, record, agent).run(control, watched, listener)
 
-    supervisor = _fork(supervise)
+    supervisor = forks.fork(supervise)
     signal.signal(signal.SIGTERM, lambda *_: procs.send([supervisor], signal.SIGTERM))
     agent.close()
     if listener:

@@ -1,0 +1,55 @@
+"""Processes that begin as a copy of this one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+from collections.abc import Callable, Iterable
+
+from . import files
+
+
+def fork(work: Callable[[], object]) -> int:
+    """The child never returns."""
+    pid = os.fork()
+    if pid == 0:
+        try:
+            work()
+        except BaseException:
+            import traceback
+
+            traceback.print_exc()
+        finally:
+            os._exit(0)
+    return pid
+
+
+def keep_only(kept: Iterable[int]) -> None:
+    """Closes every other file but the standard three. One that stayed open could hold a claim, or keep a run alive."""
+    for fd in set(map(int, files.names_in("/dev/fd"))) - {0, 1, 2, *kept}:
+        with contextlib.suppress(OSError):
+            os.close(fd)
+
+
+def detach(work: Callable[[], object], log: str, kept: Iterable[int] = ()) -> None:
+    """Does the work in a process that outlives this one and its login, and prints to the end of `log`."""
+    complaints = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+
+    def leave_session() -> None:
+        os.setsid()
+        os.chdir("/")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(complaints, 1)
+        os.dup2(complaints, 2)
+        keep_only(kept)
+        fork(work)
+
+    os.waitpid(fork(leave_session), 0)
+    os.close(complaints)
+
+
+def raise_file_limit() -> None:
+    with contextlib.suppress(ValueError, OSError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
