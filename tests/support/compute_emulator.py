@@ -6,18 +6,18 @@ in instance groups. Names, ids and the order of lists all run against the worker
 
 import copy
 import datetime
-import http.server
+import functools
 import itertools
 import json
 import math
 import re
-import threading
 import time
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from tests.support import iam
 from tests.support.discovery import MismatchError, document
-from tests.support.emulator import NUMBER, PROJECT, ZONE, Emulator, authorized, later
-from tests.support.pods import Host
+from tests.support.emulator import DEFAULT_ACCOUNT, NUMBER, PROJECT, ZONE, Emulator, Refused, authorized, later
+from tests.support.vm import Vm
 
 LINK = f"https://www.googleapis.com/compute/v1/projects/{PROJECT}/"
 KINDS = {
@@ -86,7 +86,7 @@ class ComputeEmulator(Emulator):
         super().close()
         with self._lock:
             for path in list(self.machines):
-                self.machines.pop(path).power_off()
+                self._stop(path)
         assert not self.mismatches
 
     def named(self, kind):
@@ -99,10 +99,14 @@ class ComputeEmulator(Emulator):
         """A pod's VMs, by their numbers."""
         found = [
             (self.numbers[vm["id"]], vm)
-            for path, vm in self.things.items()
+            for path, vm in list(self.things.items())
             if "/instances/" in path and name in (vm["name"], last(metadata_of(vm).get("created-by", "")))
         ]
         return [vm for _, vm in sorted(found, key=lambda pair: pair[0])]
+
+    def workers(self, name):
+        found = [self.machines.get(below_project(vm["selfLink"])) for vm in self.vms(name)]
+        return found or super().workers(name)
 
     def compute_changes(self):
         return [call for call in self.calls if call[0] != "GET"]
@@ -138,7 +142,7 @@ class ComputeEmulator(Emulator):
         with self._lock:
             for vm in self.vms(name):
                 path = below_project(vm["selfLink"])
-                self._stop(path)
+                self._stop(path, disk_too=True)
                 vm["status"] = "TERMINATED"
                 if vm["scheduling"].get("instanceTerminationAction") == "DELETE":
                     self._drop_vm(path)
@@ -191,7 +195,7 @@ class ComputeEmulator(Emulator):
             for access in interface.get("accessConfigs", []):
                 access["natIP"] = f"127.252.{serial // 250}.{1 + serial % 250}"
         for account in vm.get("serviceAccounts", []):
-            account["email"] = account["email"].replace("default", f"{NUMBER}-compute@developer.gserviceaccount.com")
+            account["email"] = DEFAULT_ACCOUNT if account["email"] == "default" else account["email"]
         metadata = metadata_of(vm) | ({"created-by": f"projects/{NUMBER}/{group}"} if group else {})
         if self.numbered:
             metadata |= {"agent-worker-number": str(number), "worker-network-endpoints": ",".join(peers)}
@@ -210,35 +214,19 @@ class ComputeEmulator(Emulator):
         if self.real_workers:
             interface, folder = vm["networkInterfaces"][0], self.folder / vm["id"]
             also = [each["natIP"] for each in interface.get("accessConfigs", [])]
-            env = {**self.env, "GCE_METADATA_HOST": f"{interface['networkIP']}:{self._metadata_port(vm)}"}
-            self.machines[path] = Host(
-                folder, interface["networkIP"], self.ssh_port, env, folder / "keys-%u", also=also
-            )
+            account = next(((each["email"], each.get("scopes", [])) for each in vm.get("serviceAccounts", [])), None)
+            told = functools.partial(self.told_to, vm)
+            self.machines[path] = Vm(self, folder, interface["networkIP"], folder / "keys-%u", also, told, account)
             self._hand_out_keys(path)
-
-    def _metadata_port(self, vm):
-        """Each VM has a metadata server of its own."""
-        emulator = self
-
-        class Handler(http.server.BaseHTTPRequestHandler):
-            def do_GET(self):
-                value = emulator.told_to(vm).get(self.path.removeprefix("/computeMetadata/v1/"))
-                self.send_response(404 if value is None else 200)
-                self.end_headers()
-                self.wfile.write((value or "").encode())
-
-            def log_message(self, *args):
-                pass
-
-        server = http.server.ThreadingHTTPServer((vm["networkInterfaces"][0]["networkIP"], 0), Handler)
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 60}, daemon=True).start()
-        return server.server_port
+            self.machines[path].run_startup_script()
 
     def told_to(self, vm):
         maker, number = metadata_of(vm).get("created-by"), self.numbers[vm["id"]]
         env = {"TPU_WORKER_ID": number, "NODE_ID": 0, "ZONE": last(vm["zone"]), "CONSUMER_PROJECT_ID": PROJECT}
         return {
+            **{f"instance/attributes/{key}": value for key, value in metadata_of(vm).items()},
             "project/project-id": PROJECT,
+            "instance/zone": f"projects/{NUMBER}/zones/{last(vm['zone'])}",
             "instance/id": vm["id"],
             "instance/name": vm["name"],
             "instance/attributes/created-by": maker,
@@ -267,9 +255,9 @@ class ComputeEmulator(Emulator):
             later(self.key_delay, self._hand_out_keys, path)
         return reply
 
-    def _stop(self, path):
+    def _stop(self, path, disk_too=False):
         if path in self.machines:
-            self.machines.pop(path).power_off()
+            self.machines.pop(path).destroy(disk_too)
 
     def _drop_vm(self, path):
         self._stop(path)
@@ -357,11 +345,12 @@ class ComputeEmulator(Emulator):
 
     # The API.
 
-    def serve_compute(self, method, url_path, query, body):
+    def serve_compute(self, method, url_path, query, body, headers):
         path = below_project(url_path)
         self.calls.append((method, path))
         try:
             self.hitch(method, path)
+            self.authorize(headers, iam.permission_for(method, url_path))
             if self.checked:
                 document("compute.v1").check_request(method, url_path, query, body, also=["returnPartialSuccess"])
             with self._lock:
@@ -377,6 +366,9 @@ class ComputeEmulator(Emulator):
         except MismatchError as error:
             self.mismatches.append(str(error))
             return 400, json.dumps(Denied(400, "invalid", str(error)).body)
+        except Refused as refusal:
+            reason = {401: "authError", 403: "insufficientPermissions" if "scopes" in refusal.message else "forbidden"}
+            return refusal.status, json.dumps(Denied(refusal.status, reason[refusal.status], refusal.message).body)
         except Denied as denial:
             return denial.status, json.dumps(denial.body)
         return 200, text
@@ -531,10 +523,15 @@ class ComputeEmulator(Emulator):
         return self._operate(path, "setLabels")
 
     def _getGuestAttributes(self, path, query, body):
-        if path not in self.machines or query.get("queryPath") != "hostkeys/":
-            raise Denied(404, "notFound", "The resource 'hostkeys/' of type 'Guest Attribute' was not found.")
-        kind, key = self.machines[path].host_key.split()
-        return {"queryValue": {"items": [{"namespace": "hostkeys", "key": kind, "value": key}]}}
+        machine, wanted = self.machines.get(path), query.get("queryPath", "")
+        kind, key = machine.host_key.split() if machine else (None, None)
+        held = {f"hostkeys/{kind}": key, **machine.guest_attributes} if machine else {}
+        found = [(*name.split("/"), value) for name, value in held.items() if wanted and name.startswith(wanted)]
+        if not found:
+            raise Denied(404, "notFound", f"The resource '{wanted}' of type 'Guest Attribute' was not found.")
+        return {
+            "queryValue": {"items": [dict(zip(("namespace", "key", "value"), each, strict=True)) for each in found]}
+        }
 
     def _metadata(self, path):
         told = self.told_to(self.own_vm).get(path) if self.own_vm else None
@@ -548,7 +545,8 @@ def _handler(emulator, base):
             if not re.match(r"/compute/v1/projects/[^/]+/.", url.path):
                 return getattr(base, f"do_{self.command}")(self)
             body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-            status, text = emulator.serve_compute(self.command, unquote(url.path), dict(parse_qsl(url.query)), body)
+            query = dict(parse_qsl(url.query))
+            status, text = emulator.serve_compute(self.command, unquote(url.path), query, body, self.headers)
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(text)))

@@ -1,23 +1,30 @@
 """The Cloud TPU API v2 over HTTP, with the bits of Compute, OS Login and instance metadata that podplay and gcloud use.
 
-A node that becomes READY gets test-pod workers at addresses that were never used before, and loses them when it is
+A node that becomes READY gets VMs at addresses that were never used before, and loses them when it is
 preempted or deleted.
 """
 
 import copy
 import datetime
+import functools
 import hashlib
 import http.server
 import itertools
 import json
 import re
+import secrets
 import threading
 import time
+from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from tests.support.pods import Host, free_port, throwaway_root
+from tests.support import iam
+from tests.support.discovery import document
+from tests.support.pods import free_port
+from tests.support.vm import Vm
 
 PROJECT, NUMBER, ZONE = "my-project", "123456789", "us-central1-a"
+DEFAULT_ACCOUNT = f"{NUMBER}-compute@developer.gserviceaccount.com"
 TYPE = "type.googleapis.com/"
 API_TYPES = {"V4": "v4", "V5LITE_POD": "v5litepod", "V5P": "v5p", "V6E": "v6e"}
 ENUMS = {"type": {7: "V4", 9: "V5LITE_POD", 10: "V5P", 11: "V6E"}, "mode": {1: "READ_WRITE", 2: "READ_ONLY"}}
@@ -76,6 +83,11 @@ class Emulator:
         self.profile_expiries = {}  # by key, in microseconds
         self.own = None  # the node whose instance metadata is served
         self.token = None  # that every call must carry
+        self.tokens = {}  # each with its account's address and scopes
+        self.services = {}  # more APIs: a pattern for paths, and what answers (method, path, query, body, headers)
+        self.roles = {DEFAULT_ACCOUNT: {"roles/editor"}}  # of service accounts
+        # What a startup script may change, besides the folder that holds `folder`.
+        self.writable = [Path(env["UV_CACHE_DIR"]).parent] if "UV_CACHE_DIR" in env else []
         # Bad days.
         self.troubles = []  # for the next requests: a Refused, or seconds of delay
         self.trouble = lambda method, path: None
@@ -133,7 +145,7 @@ class Emulator:
 
     def preempt(self, name, admitted_after=0):
         key = next(key for key in self.nodes if key[2] == name)
-        self._power_off(key)
+        self._power_off(key, disk_too=True)
         later(admitted_after, self._admit_preemption, key)
 
     def _admit_preemption(self, key):
@@ -174,22 +186,25 @@ class Emulator:
             serial, count = int(node["id"]) % 250, worker_count(node["acceleratorType"])
             networks = node.get("networkConfigs") or [node.get("networkConfig", {})]
             place = self.folder / node["id"]
-            endpoints, hosts = [], []
+            endpoints, addresses, hosts = [], [], []
             for worker in range(count):
                 low = count - worker  # so that sorting by address would get the order wrong
                 inside, outside = (f"127.{serial}.{side + low // 250}.{1 + low % 250}" for side in (10, 20))
+                addresses.append((inside, outside))
                 access = {"accessConfig": {"externalIp": outside}} if networks[0].get("enableExternalIps") else {}
                 endpoints += [{"ipAddress": inside, "port": 8470, **access}]
                 endpoints += [{"ipAddress": f"127.{serial}.30.{worker + 1}"}] * (len(networks) - 1)
-                if self.real_workers:
-                    folder = place / f"w{worker}"
-                    wrapper = throwaway_root(folder) if self.throwaway_roots else ()
-                    hosts.append(
-                        Host(folder, inside, self.ssh_port, self.env, place / "keys-%u", wrapper, also=[outside])
-                    )
+            node["networkEndpoints"] = endpoints
+            given = node.get("serviceAccount", {})
+            account = (given.get("email") or DEFAULT_ACCOUNT, given.get("scope") or [iam.EVERY_API])
+            for worker, (inside, outside) in enumerate(addresses if self.real_workers else []):
+                told = functools.partial(self.told_to_worker, node, worker)
+                hosts.append(Vm(self, place / f"w{worker}", inside, place / "keys-%u", [outside], told, account))
             self.hosts[key] = hosts
-            node.update(state="READY", networkEndpoints=endpoints)
+            node["state"] = "READY"
             self._deliver_keys(key)
+            for host in hosts:
+                host.run_startup_script()
 
     def _deliver_keys(self, key):
         node = self.nodes.get(key)
@@ -204,9 +219,9 @@ class Emulator:
                 keys = "".join(authorized(each, expiries.get(each, 0) / 1e6) for owner, each in lines if owner == user)
                 (self.folder / node["id"] / f"keys-{user}").write_text(keys)
 
-    def _power_off(self, key):
+    def _power_off(self, key, disk_too=False):
         for host in self.hosts.pop(key, []):
-            host.power_off()
+            host.destroy(disk_too)
 
     def _remove_slices(self, queue):
         for spec in self.queues[queue]["tpu"]["nodeSpec"]:
@@ -264,13 +279,45 @@ class Emulator:
         if isinstance(trouble, Refused):
             raise trouble
         time.sleep(trouble or 0)
-        if self.token and headers.get("Authorization") != f"Bearer {self.token}":
+        for pattern, service in self.services.items():
+            if re.match(pattern, path):
+                return service(method, path, query, body, headers)
+        caller = self.authorize(headers, iam.permission_for(method, path))
+        if not caller and self.token and headers.get("Authorization") != f"Bearer {self.token}":
             raise Refused(401, "Request had invalid authentication credentials.")
+        if path.endswith(":testIamPermissions"):
+            return self._test_permissions(headers, path, query, body)
         with self._lock:
             body = with_names(body) if path.startswith("/v2/") else body
             reply = copy.deepcopy(self._route(method, path, query, copy.deepcopy(body)))
         self.on_answer(method, path, query, body, reply)
         return reply
+
+    def mint(self, email, scopes=(iam.EVERY_API,)):
+        token = f"account-{secrets.token_hex(8)}"
+        self.tokens[token] = (email, list(scopes))
+        return token
+
+    def authorize(self, headers, permission):
+        """Refuses a service account that may not do this, or returns its address. Other callers may do everything."""
+        token = headers.get("Authorization", "").removeprefix("Bearer ")
+        if not token.startswith("account-"):
+            return None
+        if not (account := self.tokens.get(token)):
+            raise Refused(401, "Request had invalid authentication credentials.")
+        email, scopes = account
+        if not iam.in_scope(scopes, permission or ""):
+            raise Refused(403, "Request had insufficient authentication scopes.", "ACCESS_TOKEN_SCOPE_INSUFFICIENT")
+        if permission and not iam.granted(self.roles.get(email, ()), permission):
+            raise Refused(403, f"Permission '{permission}' denied", "IAM_PERMISSION_DENIED")
+        return email
+
+    def _test_permissions(self, headers, path, query, body):
+        document("cloudresourcemanager.v1").check_request("POST", path, query, body)
+        email = self.authorize(headers, None)
+        roles = self.roles.get(email, ()) if email else ["*"]
+        held = [each for each in body["permissions"] if iam.granted(roles, each)]
+        return {"permissions": held} if held else {}
 
     def _route(self, method, path, query, body):
         if path.startswith("/compute/v1/projects/"):
@@ -355,6 +402,7 @@ class Emulator:
         items = [
             ("hostkeys", *host.host_key.split()),
             ("deviceInfo", "hostname", f"t1v-n-{node['id'][-8:]}-w-{number}"),
+            *((*name.split("/"), value) for name, value in list(host.guest_attributes.items())),
         ]
         return {
             "queryValue": {"items": [dict(zip(("namespace", "key", "value"), item, strict=True)) for item in items]}
@@ -397,7 +445,32 @@ class Emulator:
         profile = {"sshPublicKeys": keys, "posixAccounts": accounts if keys else []}
         return {"loginProfile": profile} if method == "POST" else profile
 
+    def told_to_worker(self, node, number):
+        _, project, _, zone, _, name = node["name"].split("/")
+        env = {"ACCELERATOR_TYPE": node["acceleratorType"], "CONSUMER_PROJECT_ID": project, "NODE_ID": name}
+        env |= {"WORKER_ID": number, "ZONE": zone}
+        step = len(node.get("networkConfigs") or [None])
+        attributes = {
+            "accelerator-type": node["acceleratorType"],
+            "agent-worker-number": str(number),
+            "enable-guest-attributes": "true",
+            "instance-id": name,
+            "tpu-env": "".join(f"{key}: '{value}'\n" for key, value in env.items()),
+            "worker-network-endpoints": ",".join(
+                f"unknown:unknown:{each['ipAddress']}" for each in node["networkEndpoints"][::step]
+            ),
+            **node.get("metadata", {}),
+        }
+        return {
+            "project/project-id": project,
+            "instance/id": f"{node['id'][-12:]}{number:03}",
+            "instance/name": f"t1v-n-{node['id'][-8:]}-w-{number}",
+            "instance/zone": f"projects/{NUMBER}/zones/{zone}",
+            **{f"instance/attributes/{key}": value for key, value in attributes.items()},
+        }
+
     def _metadata(self, path):
+        """For a controller that is itself on a worker."""
         node = self.own or {}
         name = node.get("name", "").rpartition("/")[2]
         env = {"ACCELERATOR_TYPE": node.get("acceleratorType"), "NODE_ID": name, "ZONE": ZONE}

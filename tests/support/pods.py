@@ -84,6 +84,7 @@ class Host:
         (folder / "bin/loginctl").chmod(0o755)
         self.host_key = keygen(folder / "host_key")
         env = {"HOME": self.home, "PATH": f"{folder}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", **env}
+        self.env = env
         (folder / "sshd_config").write_text(
             "".join(f"ListenAddress {each}:{port}\n" for each in (address, *also))
             + f"HostKey {folder}/host_key\nAuthorizedKeysFile {authorized}\n"

@@ -27,7 +27,8 @@ def test_it_tells_what_is_assumed_and_found_and_nothing_of_the_users_own(custome
     assert broken == {"Metadata numbers a worker as podplay does": {"worker 1": "0, not 1"}}
     (workers,) = report["workers"]
     assert (workers["workers"], workers["metadata"]["endpoint"]) == ("0-1", "x:x:N.N.N.N")
-    assert workers["metadata"]["tpu_env"] == {"ACCELERATOR_TYPE": "v4-16", "NODE_ID": "x", "ZONE": "x"}
+    hidden = {"CONSUMER_PROJECT_ID": "x", "NODE_ID": "x", "WORKER_ID": "N", "ZONE": "x"}
+    assert workers["metadata"]["tpu_env"] == {"ACCELERATOR_TYPE": "v4-16", **hidden}
     reply = report["replies"]["node"]
     assert (reply["state"], reply["newField"], reply["networkEndpoints"]["count"]) == ("READY", {"type": "NEW"}, 2)
 

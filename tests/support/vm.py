@@ -1,0 +1,183 @@
+"""An emulated VM: a test-pod worker with a metadata server of its own, which runs its startup script at each boot."""
+
+import contextlib
+import hashlib
+import http.server
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import threading
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from tests.support.pods import Host, eventually, throwaway_root
+
+PREFIX, GUEST = "/computeMetadata/v1/", "instance/guest-attributes/"
+
+
+def etag(value):
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+class Vm(Host):
+    """`told()` gives its metadata by path, and `account` is its service account's address and scopes, or None."""
+
+    def __init__(self, cloud, folder, address, authorized, also, told, account):
+        self.cloud, self.told, self.account = cloud, told, account
+        self.token = cloud.mint(*account) if account else None
+        self.preempted, self.guest_attributes = False, {}
+        self.script, self._sealed, self._gone = None, None, False
+        self._changed = threading.Condition()
+        self._metadata = http.server.ThreadingHTTPServer((address, 0), _handler(self))
+        self._metadata.handle_error = lambda *args: None  # its clients die in mid-request
+        threading.Thread(target=self._metadata.serve_forever, args=(3600,), daemon=True).start()
+        self.metadata_address = f"{address}:{self._metadata.server_port}"
+        names = ("GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT")
+        super().__init__(
+            folder,
+            address,
+            cloud.ssh_port,
+            cloud.env | dict.fromkeys(names, self.metadata_address),
+            authorized,
+            (),
+            also,
+        )
+
+    def value(self, path):
+        known = {key: value for key, value in self.told().items() if value is not None}
+        known["instance/preempted"] = "TRUE" if self.preempted else "FALSE"
+        known.update({GUEST + key: value for key, value in self.guest_attributes.items()})
+        if self.account:
+            token = {"access_token": self.token, "expires_in": 3599, "token_type": "Bearer"}
+            about = {"email": self.account[0], "scopes": "\n".join(self.account[1]) + "\n", "token": json.dumps(token)}
+            known.update({f"instance/service-accounts/default/{key}": value for key, value in about.items()})
+        below = {re.match("[^/]*/?", key.removeprefix(path))[0] for key in known if key.startswith(path)}
+        return "\n".join(sorted(below)) if path.endswith("/") and below else known.get(path)
+
+    def changed_value(self, path, query):
+        last, limit = query.get("last_etag") or etag(self.value(path)), float(query.get("timeout_sec", "inf"))
+        while etag(self.value(path)) == last and limit > 0 and not self._gone:
+            with self._changed:
+                self._changed.wait(0.5)
+            limit -= 0.5
+        return self.value(path)
+
+    def give_notice(self):
+        """Of a preemption, which the test then brings about."""
+        with self._changed:
+            self.preempted = True
+            self._changed.notify_all()
+
+    def start(self):
+        """Only sshd. A VM with a startup script has a throwaway root, which the script and the logins share."""
+        scripted = self.told().get("instance/attributes/startup-script") and os.geteuid() == 0
+        self.wrapper = throwaway_root(self.folder) if self.cloud.throwaway_roots or scripted else ()
+        super().start()
+
+    def run_startup_script(self):
+        """As root, where nothing but the test's folders can be written. It takes root to arrange that."""
+        text = self.told().get("instance/attributes/startup-script")
+        if not text or os.geteuid() != 0:
+            return
+        path = self.folder / "startup-script"
+        path.write_text(text)
+        path.chmod(0o700)
+        (self.folder / "tmp").mkdir(exist_ok=True)
+        accounts = Path(f"/proc/{self.server.pid}/root/etc/passwd")
+        assert os.readlink(f"/proc/{self.server.pid}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
+        accounts.write_text(re.sub(r"(?m)^(root(:[^:]*){4}):[^:]*", rf"\1:{self.home}", accounts.read_text()))
+        writable = [self.cloud.folder.parent, *self.cloud.writable]
+        argv = ["nsenter", f"--mount=/proc/{self.server.pid}/ns/mnt", "unshare", "--mount"]
+        argv += [
+            Path(__file__).with_name("sealed-root"),
+            *writable,
+            "--",
+            "sh",
+            "-c",
+            'echo; read _; exec "$@" >&2',
+            "-",
+        ]
+        argv += [path] if text.startswith("#!") else ["bash", path]
+        env = {key: str(value) for key, value in {**self.env, "TMPDIR": self.folder / "tmp"}.items()}
+        with open(self.folder / "startup.log", "ab") as log:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            self.script = subprocess.Popen(argv, env=env, start_new_session=True, **pipes)
+        with self.script.stdin, self.script.stdout:
+            assert self.script.stdout.readline(), self.startup_log()
+            self._sealed = os.open(f"/proc/{self.script.pid}/ns/mnt", os.O_RDONLY)  # so that its number is not reused
+
+    def startup_log(self):
+        return (self.folder / "startup.log").read_text()
+
+    def processes(self):
+        """Those of the startup script are known by its mounts, whatever they do to their environment."""
+        found = set(super().processes())
+        if (sealed := self._sealed) is not None:
+            for entry in Path("/proc").glob("[0-9]*"):
+                with contextlib.suppress(OSError):
+                    found |= (
+                        {int(entry.name)} if os.path.samestat(os.fstat(sealed), (entry / "ns/mnt").stat()) else set()
+                    )
+        return sorted(found)
+
+    def power_off(self):
+        super().power_off()
+        if self._sealed is not None:
+            eventually(lambda: self.script.poll() is not None)
+            sealed, self._sealed = self._sealed, None
+            os.close(sealed)
+
+    def reboot(self):
+        self.power_off()
+        self.start()
+        self.run_startup_script()
+
+    def destroy(self, disk_too=False):
+        self.power_off()
+        self._gone = True
+        self.cloud.tokens.pop(self.token, None)
+        threading.Thread(target=self._close_metadata, daemon=True).start()
+        for name in ("home", "layers", "tmp") if disk_too else ():
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+
+    def _close_metadata(self):
+        self._metadata.socket.shutdown(socket.SHUT_RDWR)  # which wakes its loop
+        self._metadata.shutdown()
+        self._metadata.server_close()
+
+
+def _handler(vm):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def serve(self):
+            url = urlsplit(self.path)
+            path, query = url.path.removeprefix(PREFIX), dict(parse_qsl(url.query))
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+            if self.headers.get("Metadata-Flavor") != "Google":
+                return self.reply(403, "Missing Metadata-Flavor:Google header.")
+            if self.command == "PUT":
+                if not re.fullmatch(f"{GUEST}[^/]+/[^/]+", path):
+                    return self.reply(405, "")
+                if (vm.value("instance/attributes/enable-guest-attributes") or "").lower() != "true":
+                    return self.reply(403, "Guest attributes endpoint access is disabled.")
+                vm.guest_attributes[path.removeprefix(GUEST)] = body
+                return self.reply(200, "")
+            value = vm.changed_value(path, query) if query.get("wait_for_change") == "true" else vm.value(path)
+            return self.reply(404 if value is None else 200, value or "")
+
+        def reply(self, status, text):
+            self.send_response(status)
+            for name, value in {"Metadata-Flavor": "Google", "ETag": etag(text)}.items():
+                self.send_header(name, value)
+            self.send_header("Content-Length", str(len(text.encode())))
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        do_GET = do_PUT = serve
+
+        def log_message(self, *args):
+            pass
+
+    return Handler
