@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, TypedDict
 
+from ..protocol.flight import Hang
 from ..protocol.job import Commit, Named
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class TaskStatus(TypedDict):
     process: int | None  # JAX's process index, once it is known
     exit_code: int | None
     log: str
+    paused: NotRequired[str]  # where, while it is at a breakpoint
 
 
 class WorkerStatus(TypedDict):
@@ -44,6 +46,7 @@ class WorkerStatus(TypedDict):
     state: str  # a run's states, or unreachable
     exit_code: int | None
     tasks: list[TaskStatus]
+    paused: NotRequired[str]  # where its first paused task is
     log_bytes_lost: NotRequired[int]
     passed_over: NotRequired[str]  # the error of a Python that failed while its shell line went on
 
@@ -60,6 +63,7 @@ class Cause(TypedDict):
     hints: NotRequired[list[str]]
     alike: NotRequired[list[int]]  # the other workers on which the same happened
     failed_tasks: NotRequired[list[int]]
+    flight: NotRequired[str]  # what the flight recorder adds
     # This is there when every error is an echo.
     suspects: NotRequired[list[int]]
 
@@ -79,3 +83,5 @@ class Status(TypedDict):
     base: str | None  # HEAD at the launch, which is `commit` too unless the tree had edits
     created: float
     ended: float | None
+    place: NotRequired[int]  # in the queue
+    hang: NotRequired[Hang]

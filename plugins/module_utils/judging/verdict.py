@@ -18,23 +18,24 @@ _STACKS_SHOWN = 3
 
 def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable: Mapping[int, str]) -> Status:
     """The run's status, as `status --json` prints it. A worker with no record is never a success."""
-    known = {number: record for number, record in sorted(records.items()) if record and number not in unreachable}
+    numbers = _taking_part(job, records)
+    known = {number: record for number in numbers if (record := records.get(number)) and number not in unreachable}
     stops = [record["stop"] for record in known.values() if record["stop"]]
     given_up = {stop["worker"] for stop in stops if stop["kind"] == "lost"}
-    workers = [_worker(number, known.get(number), number in unreachable) for number in range(job["worker_count"])]
+    workers = [_worker(number, known.get(number), number in unreachable) for number in numbers]
     for worker in workers:
         if worker["worker"] in given_up and worker["state"] in LIVE_STATES and not known[worker["worker"]]["stop"]:
             worker["state"] = "lost"
     states = {worker["state"] for worker in workers}
     cause = None
     if states & set(LIVE_STATES):
-        state = "stopping" if "stopping" in states else "running" if "running" in states else "starting"
+        state = next(each for each in reversed(LIVE_STATES) if each in states)
     elif states == {"succeeded"}:
         state = "succeeded"
     else:
         state, cause = _diagnose(job["run"], known, stops, workers)
     ends = [record["ended"] for record in known.values() if "ended" in record]
-    return {
+    status: Status = {
         "run": job["run"],
         "state": state,
         "commit": job["code"]["commit"],
@@ -50,6 +51,18 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
         "created": job["created"],
         "ended": max(ends) if ends and state not in LIVE_STATES else None,
     }
+    if state == "queued" and (places := [record["place"] for record in known.values() if "place" in record]):
+        status["place"] = places[0]
+    if hang := next(filter(None, (record.get("hang") for record in known.values())), None):
+        status["hang"] = {**hang, "summary": text.harmless(hang["summary"])}
+    return status
+
+
+def _taking_part(job: Job | Heading, records: Mapping[int, Record | None]) -> list[int]:
+    for number, record in sorted(records.items()):
+        if record and (record.get("alone") or "given_to" in record):
+            return [record.get("given_to", number)]
+    return list(range(job["worker_count"]))
 
 
 def _worker(number: int, record: Record | None, unreachable: bool) -> WorkerStatus:
@@ -62,6 +75,10 @@ def _worker(number: int, record: Record | None, unreachable: bool) -> WorkerStat
     codes = [task["exit_code"] for task in sorted(record["tasks"], key=lambda task: "failure" not in task)]
     code = next((code for code in codes if code), None if None in codes else 0)
     worker: WorkerStatus = {"worker": number, "state": record["state"], "exit_code": code, "tasks": tasks}
+    for shown, task in zip(tasks, record["tasks"]):
+        if "paused" in task and record["state"] == "running":
+            shown["paused"] = text.harmless(task["paused"])
+            worker.setdefault("paused", shown["paused"])
     if lost := sum(task.get("log_bytes_lost", 0) for task in record["tasks"]):
         worker["log_bytes_lost"] = lost
     if passed := [task["passed_over"] for task in record["tasks"] if "passed_over" in task]:
@@ -121,7 +138,20 @@ def _asked_for(stop: Stop, known: dict[int, Record]) -> Cause | None:
         return cause_of(None, "timeout", f"The run reached its limit of {stop['limit']:g} s.", "Raise --timeout.")
     if stop["kind"] == "stall":
         return _stall(known, stop["limit"] or 0)
+    if stop["kind"] == "refused":
+        return cause_of(stop.get("worker"), "setup", text.harmless(stop["why"]))
+    if stop["kind"] == "unattached":
+        return _unattached(stop, known)
     return None
+
+
+def _unattached(stop: Stop, known: dict[int, Record]) -> Cause:
+    worker = stop.get("worker")
+    places = [task["paused"] for task in known[worker]["tasks"] if "paused" in task] if worker in known else []
+    where = text.harmless(places[0]) if places else "a breakpoint"
+    summary = f"It was paused at {where}, and nobody attached within {stop['limit']:g} s."
+    remedy = "Attach with `podplay debug`, raise podplay_debug_timeout, or take the breakpoint out."
+    return cause_of(worker, "unattached", summary, remedy)
 
 
 def _loss(

@@ -28,6 +28,8 @@ class BootConfig(TypedDict):
     stack_signal: int
     line: ShellLine | None
     needs_chips: bool
+    debug_timeout: NotRequired[float]  # how long a breakpoint waits for somebody to attach
+    flight: NotRequired[str]  # the flight recorder's file
     profile: NotRequired[bool]
     compile_cache: NotRequired[int]  # megabytes
     join: NotRequired[Join]

@@ -25,6 +25,7 @@ class Report(Reported, total=False):
     task: int
     interpreter: int  # the pid of one that has just started
     deaf: bool  # asked after TERM: JAX has caught it, and nobody listens
+    paused: str | None  # where it has stopped at a breakpoint, or None as it goes on
     failure: str  # how the task has failed
     how: str  # in place of `failure`, where the shell line may still go on
 

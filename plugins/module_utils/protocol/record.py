@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, TypedDict
 if TYPE_CHECKING:
     from typing import NotRequired
 
+    from .flight import Hang, Sighting
+
 Container = tuple[list[str], str]  # its engine's command, and its name
 
 
@@ -18,7 +20,8 @@ class Stop(TypedDict):
     worker: NotRequired[int | None]
     time: NotRequired[float]
     task: NotRequired[int]  # that failed
-    limit: NotRequired[float | None]  # of a timeout or a stall
+    limit: NotRequired[float | None]  # the time that ran out
+    hang: NotRequired[Hang]
     by: NotRequired[str]  # who cancelled
     why: NotRequired[str]  # its turn was refused
 
@@ -60,9 +63,14 @@ class TaskRecord(Outcome):
     stack_offset: NotRequired[int]
     out_of_memory: NotRequired[bool]
     log_bytes_lost: NotRequired[int]
+    paused: NotRequired[str]  # where, while it is at a breakpoint
+    paused_at: NotRequired[float]
+    paused_for: NotRequired[float]  # seconds, in the pauses that are over
+    hang: NotRequired[Hang]  # for which an independent task was ended
     # A reply adds these from the log of a run that ended badly.
     excerpt: NotRequired[str]
     stack: NotRequired[str]
+    flight: NotRequired[Sighting]  # and this from its flight recorder
 
 
 class Record(TypedDict):
@@ -84,4 +92,11 @@ class Record(TypedDict):
     shutdown: NotRequired[int | None]  # the worker that was shut down, even if another reason came first
     ended: NotRequired[float]
     turn: NotRequired[float]  # when its turn came, if it was the pod that started it
+    restarted: NotRequired[bool]  # another attempt follows
+    not_restarted: NotRequired[str]  # why none does
+    place: NotRequired[int]  # in the queue
+    given_to: NotRequired[int]  # the worker that runs this trial alone
+    alone: NotRequired[bool]  # on that worker
+    hang: NotRequired[Hang | None]  # on worker 0, while there is one. It stays if the run is stopped meanwhile
+    hung: NotRequired[float]  # seconds, in all hangs
     frozen: NotRequired[bool]  # a reply adds it while the supervisor is stopped

@@ -2,6 +2,7 @@
 
 FORMAT = 1
 USUAL_GRACE = 30.0  # for a run whose own cannot be read
+USUAL_DEBUG_TIMEOUT = 600.0
 LIVE_STATES = ("queued", "starting", "running", "stopping")
 
 # Why a run was stopped, and the state that this leaves it in.

@@ -8,8 +8,9 @@ import signal
 from typing import TYPE_CHECKING
 
 from ..protocol import placeholders
+from ..protocol.states import USUAL_DEBUG_TIMEOUT
 from ..system import procs
-from ..workspace import environment, shell_lines, uv_binary
+from ..workspace import environment, flights, shell_lines, uv_binary
 
 if TYPE_CHECKING:
     from ..protocol.bootstrap import BootConfig
@@ -34,6 +35,8 @@ def _plain(slot: Slot, job: Job, task: Task, attempt: Attempt, secrets: dict[str
         "control": attempt.control,
         "stack_signal": _STACK_SIGNAL,
         "line": line,
+        "flight": flights.path(attempt, task["task"]),
+        "debug_timeout": job["limits"].get("debug_timeout", USUAL_DEBUG_TIMEOUT),
     }
     argv, env = placeholders.filled(job, {**task["env"], **secrets, "PODPLAY_OUTPUT": attempt.output})
     return {

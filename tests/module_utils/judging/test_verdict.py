@@ -157,3 +157,36 @@ def test_a_barrier_names_those_that_did_not_come(name):
         f"The first task at the barrier: {name.format(2)}. Some timed out task names:\n{name.format(0)}\n\n\nRPC: x"
     )
     assert alone(text=text)[0]["suspects"] == [2]
+
+
+def test_a_queued_run_has_a_place_until_a_worker_starts():
+    queued = [record(n, state="queued", code=None, **({"place": 2} if n == 1 else {})) for n in range(3)]
+    assert (judge(*queued)["state"], judge(*queued)["place"]) == ("queued", 2)
+    begun = judge(record(0, state="starting", code=None), *queued[1:])
+    assert (begun["state"], "place" in begun) == ("starting", False)
+
+
+def test_a_refused_turn_is_a_failure_of_the_set_up():
+    stop = {"kind": "refused", "worker": 2, "why": "The chips are held."}
+    status = judge(*(record(n, stop, code=None) for n in range(3)))
+    assert status["state"] == "failed"
+    assert [status["cause"][key] for key in ("kind", "worker", "summary")] == ["setup", 2, "The chips are held."]
+
+
+def test_a_trial_that_runs_alone_is_judged_by_its_worker():
+    own, other = record(2, state="succeeded", code=0), record(0, state="queued", code=None, given_to=2)
+    for status in (judge(own, other), judge({**own, "alone": True}, unreachable=[0])):
+        assert (status["state"], [worker["worker"] for worker in status["workers"]]) == ("succeeded", [2])
+
+
+def test_a_breakpoint_shows_while_it_lasts_and_in_the_verdict_if_nobody_came():
+    records = [record(n, state="running", code=None) for n in range(3)]
+    records[1]["tasks"][0]["paused"] = "train.py:12 in f"
+    workers = judge(*records)["workers"]
+    assert [worker.get("paused") for worker in workers] == [None, "train.py:12 in f", None]
+    assert workers[1]["tasks"][0]["paused"] == "train.py:12 in f"
+    status = judge(
+        *({**r, "state": "failed", "stop": {"kind": "unattached", "worker": 1, "limit": 9}} for r in records)
+    )
+    assert (status["cause"]["kind"], "paused" in status["workers"][1]) == ("unattached", False)
+    assert "On worker 1: It was paused at train.py:12 in f, and nobody attached within 9 s." in explain(status)
