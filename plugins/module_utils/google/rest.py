@@ -1,0 +1,142 @@
+"""Requests to Google's APIs with the standard library: a timeout, a bounded number of tries, and the VM's token."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import random
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Optional, TypeVar
+from urllib.parse import urlencode, urlsplit
+
+from ..protocol.wire import Json
+from ..system import metadata
+
+T = TypeVar("T")
+if TYPE_CHECKING:
+    Body = Callable[[], Iterable[bytes]]  # called again for each try
+Token = Callable[[], Optional[str]]
+
+_PASSING = (0, 408, 429, 500, 502, 503, 504)
+_RENEW_EARLY = 225.0
+
+
+class Failure(Exception):
+    """`status` is HTTP's, or 0 if no answer came. `error` is the object that Google's APIs explain themselves with."""
+
+    def __init__(self, status: int, message: str, error: Json | None = None) -> None:
+        super().__init__(message)
+        self.status, self.error = status, error or {}
+
+    @property
+    def passing(self) -> bool:
+        return self.status in _PASSING
+
+
+class VmToken:
+    """The token of this VM's service account, or None if it has none, as off Google Cloud."""
+
+    def __init__(self) -> None:
+        self._token: str | None = None
+        self._until = 0.0
+
+    def __call__(self) -> str | None:
+        if time.time() > self._until:
+            try:
+                told = json.loads(metadata.get("instance/service-accounts/default/token") or "")
+                self._token, self._until = told["access_token"], time.time() + told["expires_in"] - _RENEW_EARLY
+            except (ValueError, LookupError, TypeError):
+                pass  # an earlier one may still do
+        return self._token
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    return host in ("localhost", "::1") or (host.startswith("127.") and host.replace(".", "").isdecimal())
+
+
+def _opener(url: str) -> urllib.request.OpenerDirector:
+    """It follows no redirect, which would take the token elsewhere, and raises for no status."""
+    opener = urllib.request.OpenerDirector()
+    if not _is_loopback(url) and any(name.lower().endswith("_proxy") for name in os.environ):
+        opener.add_handler(urllib.request.ProxyHandler(urllib.request.getproxies_environment()))
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPSHandler())
+    opener.add_handler(urllib.request.UnknownHandler())
+    return opener
+
+
+def _failure(reply: http.client.HTTPResponse) -> Failure:
+    text = reply.read(65536).decode(errors="replace")
+    try:
+        error = dict(json.loads(text)["error"])
+    except (ValueError, LookupError, TypeError):
+        error = {}
+    return Failure(reply.status, str(error.get("message") or text.strip()[:300] or reply.reason), error)
+
+
+def parsed(reply: http.client.HTTPResponse) -> Json:
+    try:
+        return dict(json.loads(reply.read() or b"{}"))
+    except (ValueError, TypeError):
+        raise Failure(0, "The answer is not JSON") from None
+
+
+class Client:
+    """Every request may be sent more than once, so one that changes something needs a precondition or a name."""
+
+    def __init__(self, token: Token | None = None, tries: int = 5, timeout: float = 30.0) -> None:
+        self._token, self._tries, self._timeout = token or VmToken(), tries, timeout
+
+    def json(self, method: str, url: str, body: Json | None = None, query: Mapping[str, str] | None = None) -> Json:
+        if body is None:
+            return self.request(method, url, parsed, query)
+        data = json.dumps(body).encode()
+        headers = {"Content-Type": "application/json", "Content-Length": str(len(data))}
+        return self.request(method, url, parsed, query, headers, lambda: [data])
+
+    def request(
+        self,
+        method: str,
+        url: str,
+        read: Callable[[http.client.HTTPResponse], T],
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: Body | None = None,
+    ) -> T:
+        """Returns what `read` makes of a good reply. Raises Failure."""
+        url += f"?{urlencode(query)}" if query else ""
+        tried = 0
+        while True:
+            try:
+                return self._once(method, url, read, dict(headers or {}), body)
+            except Failure as failure:
+                tried += 1
+                if not failure.passing or tried >= self._tries:
+                    raise
+                first = 1.0 if failure.status == 429 else 0.2  # an object takes one write a second
+                time.sleep(first * 2 ** (tried - 1) * random.uniform(1, 1.5))
+
+    def _once(
+        self,
+        method: str,
+        url: str,
+        read: Callable[[http.client.HTTPResponse], T],
+        headers: dict[str, str],
+        body: Body | None,
+    ) -> T:
+        if (url.startswith("https:") or _is_loopback(url)) and (token := self._token()):
+            headers["Authorization"] = f"Bearer {token}"
+        request = urllib.request.Request(url, body() if body else None, headers, method=method)
+        try:
+            with _opener(url).open(request, timeout=self._timeout) as reply:
+                if reply.status >= 300:
+                    raise _failure(reply)
+                return read(reply)
+        except (OSError, http.client.HTTPException) as error:
+            why = error.reason if isinstance(error, urllib.error.URLError) else error
+            raise Failure(0, f"No answer from {urlsplit(url).netloc}: {why}") from None

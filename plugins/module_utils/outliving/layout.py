@@ -1,0 +1,71 @@
+"""The names of things in a store. docs/store.md describes them."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..protocol.job import Code
+
+RUNS = "runs/"
+SEGMENT = 1 << 20  # an object cannot be added to, so a log is cut into these, and only its last is written again
+
+
+def is_plain(word: object) -> bool:
+    """Whether a word that was read from a store may be part of a path."""
+    return isinstance(word, str) and bool(re.fullmatch(r"\w[\w.+=@-]{0,200}", word))
+
+
+def entry(run: str) -> str:
+    return f"{RUNS}{run}.json"
+
+
+def attempt(run: str, number: int) -> str:
+    return f"{RUNS}{run}/attempt-{number}/"
+
+
+def job(run: str, number: int) -> str:
+    return f"{attempt(run, number)}job.json"
+
+
+def records(run: str, number: int) -> str:
+    """In it, WORKER.json."""
+    return f"{attempt(run, number)}records/"
+
+
+def logs(run: str, number: int) -> str:
+    """In it, LOG/SEGMENT."""
+    return f"{attempt(run, number)}logs/"
+
+
+def manifests(run: str, number: int) -> str:
+    """In it, WORKER.json: what that worker's files are."""
+    return f"{attempt(run, number)}manifests/"
+
+
+def files(run: str, number: int, worker: int) -> str:
+    return f"{attempt(run, number)}worker-{worker}/"
+
+
+def whole(run: str, number: int) -> str:
+    """In it, an empty WORKER for each on which the attempt has ended and which has sent all of it."""
+    return f"{attempt(run, number)}whole/"
+
+
+def code(of: Code) -> str:
+    """In it, KEY.json for each snapshot, which names its packs, and KEY.pack."""
+    return f"code/{of['project']}/"
+
+
+def snapshot(of: Code) -> str:
+    return "-".join(dict.fromkeys((of["tree"], of["commit_tree"])))
+
+
+def resolution(identity: str) -> str:
+    return f"resolutions/{identity}.json"
+
+
+def blueprint(file_name: str) -> str:
+    """By its name in PODPLAY_HOME/pods."""
+    return f"pods/{file_name}"

@@ -1,0 +1,145 @@
+"""A run's entry in a store. Every change is a conditional write, so of two that race, the later sees the earlier."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import random
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypedDict, cast
+
+from ..judging import verdict
+from ..protocol.states import FORMAT, LIVE_STATES
+from . import layout
+from .seam import ABSENT, Conflict, Objects, Outage, as_json, read_json, write_json
+
+if TYPE_CHECKING:
+    from ..judging.status import Status
+    from ..protocol.job import Job
+    from ..protocol.record import Record
+
+WANTED, ENDED, CANCELLED = "wanted", "ended", "cancelled"
+# What a host that is taken away can look like from the others.
+_UNCLEAR = ("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault")
+_RESTARTED = ("signal", "stall", "hang", "diverged", "chip_fault", "never_met", "lost", "supervisor")
+_TRIES = 30
+
+
+class Turn(TypedDict):
+    by: str
+    until: float
+
+
+class Entry(TypedDict, total=False):
+    """runs/RUN.json. Keys that a reader does not know are kept."""
+
+    format: int
+    job: Job  # of its latest attempt
+    status: Status | None  # an end about which the cloud has been asked
+    seen: Status  # an end as the workers' records have it
+    cancelled: bool
+    replacing: int  # the attempt whose pod a recovery has begun to replace
+    turn: Turn | None  # who alone may recover it now
+    noticed: int  # the latest attempt during which a worker was told of its preemption
+
+
+def read(objects: Objects, run: str) -> Entry:
+    """Empty for a run that the store does not know."""
+    return cast(Entry, read_json(objects, layout.entry(run)) or {})
+
+
+def update(objects: Objects, run: str, change: Callable[[Entry], Entry]) -> Entry:
+    """`change` gives the keys to set, and is asked again if another wrote first. Returns the entry as it then is."""
+    for tried in range(_TRIES):
+        stored = objects.read(layout.entry(run))
+        entry = cast(Entry, as_json(stored) or {})
+        changed: Entry = {**entry, **change(copy.deepcopy(entry))}
+        if changed == entry:
+            return entry
+        with contextlib.suppress(Conflict):
+            changed = {"format": FORMAT, **changed}
+            write_json(objects, layout.entry(run), changed, stored.generation if stored else ABSENT)
+            return changed
+        time.sleep(random.uniform(0, 0.05 * tried))
+    raise Outage(f"Too many are writing to the run {run} in the store {objects.address}.")
+
+
+def _is_later(job: Job, entry: Entry) -> bool:
+    return "job" not in entry or entry["job"]["attempt"] < job["attempt"]
+
+
+def note_attempt(objects: Objects, job: Job) -> None:
+    """Tells of an attempt that has begun, or is about to. It may be told any number of times."""
+    name = layout.job(job["run"], job["attempt"])
+    if not objects.read(name):
+        with contextlib.suppress(Conflict):
+            write_json(objects, name, job, ABSENT)
+    update(objects, job["run"], lambda entry: {"job": job, "status": None} if _is_later(job, entry) else {})
+
+
+def begin_attempt(objects: Objects, job: Job) -> bool:
+    """Whether this very job is the run's next attempt. Of all who ask, one is told so, and after a cancel none."""
+
+    def change(entry: Entry) -> Entry:
+        return {"job": job, "status": None} if _is_later(job, entry) and not entry.get("cancelled") else {}
+
+    entry = update(objects, job["run"], change)
+    return not entry.get("cancelled") and entry["job"] == job
+
+
+def cancel(objects: Objects, run: str) -> None:
+    update(objects, run, lambda entry: {"cancelled": True})
+
+
+def take_turn(objects: Objects, run: str, by: str, seconds: float) -> Entry | None:
+    """The entry, if `by` now has the turn or has it for longer. A turn lapses, as its holder may die."""
+
+    def change(entry: Entry) -> Entry:
+        turn = entry.get("turn")
+        is_free = not turn or turn["by"] == by or turn["until"] < time.time()
+        return {"turn": {"by": by, "until": time.time() + seconds}} if is_free else {}
+
+    entry = update(objects, run, change)
+    return entry if (turn := entry.get("turn")) and turn["by"] == by else None
+
+
+def end_turn(objects: Objects, run: str, by: str) -> None:
+    update(objects, run, lambda entry: {"turn": None} if (turn := entry.get("turn")) and turn["by"] == by else {})
+
+
+def numbered(objects: Objects, folder: str, ending: str = "") -> list[int]:
+    """The workers that have an object in a folder."""
+    stems = (name[: len(name) - len(ending)] for name in objects.list(folder, deep=False) if name.endswith(ending))
+    return sorted(int(stem) for stem in stems if stem.isascii() and stem.isdigit())
+
+
+def records(objects: Objects, job: Job) -> dict[int, Record]:
+    """As the workers last sent them. One that says it is live may be of a worker that has gone since."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    folder = layout.records(job["run"], job["attempt"])
+    numbers = numbered(objects, folder, ".json")
+    with ThreadPoolExecutor(16) as pool:
+        found = zip(numbers, pool.map(lambda number: read_json(objects, f"{folder}{number}.json"), numbers))
+        return {n: cast("Record", each) for n, each in found if each and {"state", "stop", "tasks"} <= each.keys()}
+
+
+def standing(objects: Objects, entry: Entry) -> str:
+    """WANTED until it has been cancelled, or has come to an end that is not the loss of its pod."""
+    if entry.get("cancelled"):
+        return CANCELLED
+    job, status = entry["job"], entry.get("status")
+    in_doubt = False
+    if not status or status["attempt"] != job["attempt"] or status["state"] == "lost":
+        ended = {number: each for number, each in records(objects, job).items() if each["state"] not in LIVE_STATES}
+        status = verdict.judge(job, ended, {})
+        warned = entry.get("noticed") == job["attempt"]
+        if status["state"] == "succeeded" and warned:  # trainers that are warned save their state and exit with 0
+            return WANTED
+        in_doubt = warned or len(ended) < job["worker_count"]
+    if status["state"] in ("cancelled", "succeeded"):
+        return CANCELLED if status["state"] == "cancelled" else ENDED
+    kind = status["cause"]["kind"] if status["cause"] else ""
+    restarts = kind in _RESTARTED and job.get("restarted", 0) < job.get("restarts", 0)
+    return WANTED if status["state"] == "preempted" or restarts or (in_doubt and kind in _UNCLEAR) else ENDED

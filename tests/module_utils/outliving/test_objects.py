@@ -1,0 +1,82 @@
+import stat
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.google import rest
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving import ledger, places
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import BadName, Outage, StoreError
+
+from tests.module_utils.outliving.contract import *  # noqa: F403
+from tests.support.bucket import VM_TOKEN
+
+
+@pytest.fixture(params=["bucket", "folder"])
+def objects(request, tmp_path):
+    return places.at(request.getfixturevalue("bucket").address if request.param == "bucket" else str(tmp_path))
+
+
+def test_what_may_pass_is_tried_again_but_not_for_ever(bucket, monkeypatch):
+    monkeypatch.setattr(rest.time, "sleep", lambda _: None)
+    objects = places.at(bucket.address)
+    bucket.failures = [429, 503, "lost", 408]
+    objects.write("a", b"1")
+    assert bucket.read("a") == b"1"
+    bucket.failures = [503] * 6
+    with pytest.raises(Outage, match=r"gs://lab/team cannot be read"):
+        objects.read("a")
+    assert len(bucket.failures) == 1
+
+
+def test_a_turn_whose_reply_was_lost_is_still_had_and_one_that_has_lapsed_is_not(bucket):
+    objects = places.at(bucket.address)
+    bucket.failures = [None, "lost"]
+    assert ledger.take_turn(objects, "r", "me", 600) and not ledger.take_turn(objects, "r", "you", 600)
+    assert ledger.take_turn(objects, "r", "me", -1) and ledger.take_turn(objects, "r", "you", 600)
+    ledger.end_turn(objects, "r", "me")
+    assert not ledger.take_turn(objects, "r", "me", 600)
+
+
+@pytest.mark.parametrize(
+    ("rights", "remedy"),
+    [
+        (None, "service account"),
+        ({"get", "list", "create"}, "roles/storage.objectUser on gs://lab"),
+        ("Provided scope(s) are not authorized", "cloud-platform"),
+    ],
+)
+def test_a_refusal_names_its_remedy(bucket, rights, remedy):
+    objects = places.at(bucket.address)
+    objects.write("a", b"")
+    bucket.rights[VM_TOKEN] = rights
+    with pytest.raises(StoreError, match=remedy) as raised:
+        objects.write("a", b"")
+    assert not isinstance(raised.value, Outage)
+
+
+def test_a_store_that_is_not_there_is_not_taken_for_an_empty_one_nor_made(bucket, tmp_path):
+    for address, remedy in (("gs://typo/team", "buckets create"), (str(tmp_path / "unmounted"), "mount it")):
+        objects = places.at(address)
+        for deed in (lambda o: o.read("a/b"), lambda o: o.list("a/"), lambda o: o.write("a/b", b"")):
+            with pytest.raises(StoreError, match=remedy):
+                deed(objects)
+    assert not (tmp_path / "unmounted").exists()
+
+
+def test_a_folder_hands_its_mode_down_and_follows_no_link(tmp_path):
+    (top := tmp_path / "store").mkdir()
+    top.chmod(0o2770)
+    objects = places.at(str(top))
+    objects.write("a/b", b"")
+    assert [stat.S_IMODE((top / name).stat().st_mode) for name in ("a", "a/b")] == [0o2770, 0o660]
+    (top / "a/out").symlink_to(tmp_path)
+    with pytest.raises(BadName):
+        objects.write("a/out/file", b"")
+    assert list(objects.list("a/")) == ["b"]
+
+
+def test_an_address_is_a_bucket_or_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = ["gs://lab", "gs://lab/a/b/", "runs/"]
+    assert list(map(places.normal, given)) == ["gs://lab", "gs://lab/a/b", str(tmp_path / "runs")]
+    for wrong in ("gs://", "gs:/lab", "gs://Lab/x", "gs://lab/../x", "gs://lab//x", "s3://lab/x", ""):
+        with pytest.raises(StoreError, match="is neither"):
+            places.normal(wrong)
