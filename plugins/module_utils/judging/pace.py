@@ -1,0 +1,49 @@
+"""A task's steps a second. Pure."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ..protocol.flight import Progress
+
+_LAG = 2.0  # by which a recorder's file may be behind
+_WINDOW = 4.0
+
+
+def _slowed(pace: float, last_step: float, now: float | None) -> float:
+    """A step that is long overdue shows that the pace is no longer what it was."""
+    quiet = 0.0 if now is None else now - last_step
+    return float(f"{1 / quiet if quiet > _LAG + 1 / pace else pace:.4g}")
+
+
+def mean(task: Progress, now: float | None) -> float | None:
+    """Since its first step. `now` is None for a task that is over."""
+    first, last = task["first_step"], task["last_step"]
+    if task["blind"] or task["steps"] < 2 or first is None or last is None or last <= first:
+        return None
+    return _slowed((task["steps"] - 1) / (last - first), last, now)
+
+
+class Recent:
+    """Measures from step to step, so that steps which are rarer than the readings do not make it jump."""
+
+    def __init__(self) -> None:
+        self._program: str | None = None
+        self._marks: deque[tuple[int, float]] = deque()
+
+    def read(self, task: Progress, now: float) -> float | None:
+        steps, last, marks = task["steps"], task["last_step"], self._marks
+        if task["blind"] or last is None:
+            return None
+        if task["step"] != self._program or (marks and steps < marks[-1][0]):
+            self._program = task["step"]
+            marks.clear()
+        if not marks or (steps > marks[-1][0] and last > marks[-1][1]):
+            marks.append((steps, last))
+        while len(marks) > 2 and last - marks[1][1] >= _WINDOW:
+            marks.popleft()
+        if len(marks) < 2:
+            return mean(task, now)
+        return _slowed((marks[-1][0] - marks[0][0]) / (marks[-1][1] - marks[0][1]), last, now)

@@ -1,0 +1,41 @@
+"""How far a run has come, and where its time went. None is unknown, and times are Unix times."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class Advance(TypedDict):
+    """How far one worker has come. Its last record keeps it, and a reply adds it to any other."""
+
+    seen: float  # now, by the worker's clock, or the last sign of an attempt that is over
+    steps: int | None
+    steps_per_second: float | None  # since the first step
+    last_output: float | None
+    tallies: list[dict[str, float]]  # for each task with JAX, the seconds of each share
+    problem: str | None  # why its textfile is not written
+
+
+class WorkerProgress(TypedDict):
+    worker: int
+    steps: int | None
+    steps_per_second: float | None
+    last_output: float | None
+
+
+class Progress(TypedDict):
+    steps: int | None  # of the worker that is furthest behind
+    steps_per_second: float | None  # of the slowest
+    last_output: float | None  # of any
+    workers: list[WorkerProgress]
+    warnings: list[str]
+
+
+class Spent(TypedDict):
+    """Over all attempts so far."""
+
+    seconds: float
+    shares: dict[str, float]  # in seconds, which add up
+    chip_hours: float | None
+    until: float
+    whole: bool  # whether `until` is the attempt's end, and not only the last that was heard of it

@@ -1,0 +1,189 @@
+"""A sample of a pod as `top` shows it: the odd workers first, and the rest folded to fit. Pure."""
+
+from __future__ import annotations
+
+import statistics
+import textwrap
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypedDict
+
+from ...module_utils.judging import text
+from ...module_utils.protocol.watching import Sample
+
+UNKNOWN = "-"
+ODD = "!"
+SPARKS = "▁▂▃▄▅▆▇█"
+_LONGEST_SPARKLINE = 30
+_WIDEST_LABEL = 11
+
+
+class PodSample(TypedDict):
+    run: str
+    attempt: int
+    pod: str
+    entry: str
+    state: str
+    time: float
+    workers: list[Sample]
+    suspects: list[int]  # the workers that are blamed for a hang or a failure
+    notes: list[str]
+
+
+class _Column(NamedTuple):
+    header: str
+    read: Callable[[Sample], float | None]
+    show: Callable[[float], str]
+    stands_out: Callable[[float, float], bool]  # from the median
+
+
+def _share(used: int | None, total: int | None) -> float | None:
+    return 100 * used / total if used is not None and total else None
+
+
+def _fullest_chip(sample: Sample) -> float | None:
+    shares = (_share(chip["used"], chip["total"]) for chip in sample["chip_memory"])
+    return max((share for share in shares if share is not None), default=None)
+
+
+def _duty(sample: Sample) -> float | None:
+    return statistics.fmean(chip["percent"] for chip in sample["duty_cycle"]) if sample["duty_cycle"] else None
+
+
+def _percent(value: float) -> str:
+    return "<1%" if 0 < value < 1 else f"{value:.0f}%"
+
+
+def _count(value: float) -> str:
+    return f"{value:.0f}" if value < 1e6 else f"{value / 1e6:.3g}M"
+
+
+def _rate(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 1 else f"{value:.2g}"
+
+
+def _apart(points: float) -> Callable[[float, float], bool]:
+    return lambda value, usual: abs(value - usual) > points
+
+
+_PACE = _Column("STEPS/S", lambda each: each["steps_per_second"], _rate, lambda value, usual: value < 0.7 * usual)
+_COLUMNS = (
+    _Column("STEP", lambda each: each["steps"], _count, lambda value, usual: False),
+    _PACE,
+    _Column("QUIET", lambda each: each["output_age"], text.age, lambda value, usual: value > 60 + 5 * usual),
+    _Column("CPU", lambda each: each["cpu_percent"], _percent, _apart(40)),
+    _Column("MEM", lambda each: _share(each["memory_used"], each["memory_total"]), _percent, _apart(20)),
+    _Column("HBM", _fullest_chip, _percent, _apart(20)),
+    _Column("DUTY", _duty, _percent, _apart(25)),
+)
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median_high(known) if known else None
+
+
+def _state(sample: Sample) -> str:
+    return sample["doing"] or sample["state"]
+
+
+def _oddities(pod: PodSample) -> dict[int, tuple[str, ...]]:
+    """For each worker, the columns in which it stands out."""
+    workers = pod["workers"]
+    usual_state = Counter(map(_state, workers)).most_common(1)[0][0]
+    found = {each["worker"]: ["WORKER"] * (each["worker"] in pod["suspects"]) for each in workers}
+    for each in workers:
+        if _state(each) != usual_state or each["state"] in ("unreachable", "silent"):
+            found[each["worker"]].append("STATE")
+    for column in _COLUMNS:
+        values = {each["worker"]: value for each in workers if (value := column.read(each)) is not None}
+        usual = _median(values.values())
+        for number, value in values.items():
+            if usual is not None and column.stands_out(value, usual):
+                found[number].append(column.header)
+    return {number: tuple(headers) for number, headers in found.items()}
+
+
+def _folded(pod: PodSample, odd: Mapping[int, tuple[str, ...]], room: int) -> list[list[Sample]]:
+    """The rows. As little is folded as makes them fit."""
+    kinds: dict[tuple[str, tuple[str, ...]], list[Sample]] = {}
+    for each in pod["workers"]:
+        kinds.setdefault((_state(each), odd[each["worker"]]), []).append(each)
+
+    def urgency(group: list[Sample]) -> tuple[bool, bool, int]:
+        headers = odd[group[0]["worker"]]
+        return "WORKER" not in headers, not headers, len(group)
+
+    groups = sorted(kinds.values(), key=urgency)
+    if len(groups) > room:
+        return [*groups[: room - 1], [each for group in groups[room - 1 :] for each in group]]
+    rows, spare = [], room - len(groups)
+    for group in groups:
+        fits = len(group) - 1 <= spare
+        rows += [[each] for each in group] if fits else [group]
+        spare -= (len(group) - 1) * fits
+    return rows
+
+
+def _label(group: Sequence[Sample]) -> str:
+    numbers = sorted(each["worker"] for each in group)
+    whole = text.ranges(numbers)
+    return whole if len(whole) <= _WIDEST_LABEL else f"{numbers[0]} +{len(numbers) - 1}"
+
+
+def _cells(group: Sequence[Sample], odd: Mapping[int, tuple[str, ...]]) -> dict[str, str]:
+    states = set(map(_state, group))
+    cells = {"WORKER": _label(group), "STATE": states.pop() if len(states) == 1 else "mixed"}
+    for column in _COLUMNS:
+        value = _median(map(column.read, group))
+        cells[column.header] = UNKNOWN if value is None else column.show(value)
+    marked = set.intersection(*(set(odd[each["worker"]]) for each in group))
+    return {header: cell + ODD * (header in marked) for header, cell in cells.items()}
+
+
+class PodView:
+    def __init__(self, pod: PodSample) -> None:
+        self._paces: deque[dict[int, float | None]] = deque(maxlen=_LONGEST_SPARKLINE)
+        self.add(pod)
+
+    def add(self, pod: PodSample) -> None:
+        self._pod = pod
+        self._paces.append({each["worker"]: each["steps_per_second"] for each in pod["workers"]})
+
+    def _sparklines(self, rows: Sequence[Sequence[Sample]], length: int) -> list[str]:
+        """All on one scale that begins at 0, so that rows can be compared."""
+        moments = list(self._paces)[-length:]
+        lines = [[_median(moment.get(each["worker"]) for each in row) for moment in moments] for row in rows]
+        most = max((pace for line in lines for pace in line if pace), default=1.0)
+        return [
+            "".join(" " if pace is None else SPARKS[round(pace / most * (len(SPARKS) - 1))] for pace in line).rjust(
+                length
+            )
+            for line in lines
+        ]
+
+    def text(self, width: int, height: int, live: bool) -> str:
+        pod, odd = self._pod, _oddities(self._pod)
+        attempt = f", attempt {pod['attempt']}" * (pod["attempt"] > 1)
+        title = f"{pod['run']}{attempt}  {pod['state']}  on {pod['pod']}  {pod['entry']}".replace("\n", " ")
+        notes = [line for note in pod["notes"] for line in textwrap.wrap(note, width)][: height // 4]
+        rows = _folded(pod, odd, max(2, height - len(notes) - 5))
+        cells = [_cells(row, odd) for row in rows]
+        headers = list(cells[0])
+        spare = width - 2 - max(map(len, _table(headers, cells).splitlines()))
+        if live and spare > 0 and any(pace is not None for moment in self._paces for pace in moment.values()):
+            headers.insert(headers.index(_PACE.header) + 1, "")
+            for row, line in zip(cells, self._sparklines(rows, min(spare, _LONGEST_SPARKLINE)), strict=True):
+                row[""] = line
+        legend = [
+            f"{ODD} stands out" * any(odd.values()),
+            f"{UNKNOWN} is unknown" * any(UNKNOWN in row.values() for row in cells),
+            "a folded row gives medians" * (len(rows) < len(pod["workers"])),
+            "q quits" * live,
+        ]
+        lines = [title[:width], *notes, "", _table(headers, cells), "", "; ".join(filter(None, legend))]
+        return text.harmless("\n".join(lines).rstrip())
+
+
+def _table(headers: Sequence[str], rows: Sequence[Mapping[str, str]]) -> str:
+    return text.table(headers, [[row[header] for header in headers] for row in rows])
