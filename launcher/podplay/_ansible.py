@@ -1,4 +1,4 @@
-"""ansible-playbook, with the garbage collector slowed down. Its start-up makes many objects that all stay alive."""
+"""ansible-playbook, made to start sooner."""
 
 import contextlib
 import gc
@@ -30,11 +30,17 @@ def _utf8_locale() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(200_000, 20, 20)  # the start makes many objects, which all stay alive
+    from . import _parsed
+
+    _parsed.keep()
     sys.argv[0] = "ansible-playbook"
     with _utf8_locale():
+        from ansible import constants
         from ansible.cli.playbook import main
 
+    # Asking a thousand times a second whether a task has ended takes a tenth of a core, for as long as a run is followed.
+    vars(constants)["DEFAULT_INTERNAL_POLL_INTERVAL"] = 0.005
     try:
         main()
     finally:

@@ -1,5 +1,6 @@
 """All that reads a play."""
 
+import gc
 import sys
 
 from ansible.release import __version__
@@ -10,3 +11,6 @@ if [int(part) for part in __version__.split(".")[:2]] < [2, 16] or sys.version_i
     raise SystemExit(
         f"podplay needs ansible-core 2.16+ on Python 3.11+, but this is {__version__} on Python {_python}."
     )
+
+# What Ansible has loaded by now stays to the end. The collector would visit it all again during our imports, and in each fork.
+gc.freeze()
