@@ -17,19 +17,24 @@
       block:
         - name: Recall the earlier run
           podplay.tpu.stage: {name: recall}
+          connection: local
           tags: [always]
 
         - name: Pin the code and claim the chips
           ansible.builtin.import_role: {name: podplay.tpu.plan, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Install uv
           ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Check out the code
           ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Install the packages
           ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Gate, start, follow, collect and judge
           ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: _step, rolespec_validate: false}

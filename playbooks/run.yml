@@ -17,15 +17,19 @@
       block:
         - name: Pin the code and claim the chips
           ansible.builtin.import_role: {name: podplay.tpu.plan, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Install uv
           ansible.builtin.import_role: {name: podplay.tpu.uv, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Check out the code
           ansible.builtin.import_role: {name: podplay.tpu.checkout, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Install the packages
           ansible.builtin.import_role: {name: podplay.tpu.venv, tasks_from: _step, rolespec_validate: false}
+          tags: [podplay_each_step]
 
         - name: Gate, start, follow, collect and judge
           ansible.builtin.import_role: {name: podplay.tpu.job, tasks_from: _step, rolespec_validate: false}

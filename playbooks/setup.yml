@@ -17,6 +17,7 @@
       block:
         - name: Pin the code, claim the chips and prepare the hosts
           podplay.tpu.stage: {name: plan_setup}
+          connection: local
           tags: [podplay_plan, podplay_host]
 
         - name: Install uv
@@ -30,6 +31,7 @@
 
         - name: Release the claim
           podplay.tpu.stage: {name: finish_setup}
+          connection: local
           tags: [podplay_plan]
 
     - name: Give each worker its result

@@ -59,7 +59,9 @@ def _arguments(given: dict[str, Any], inventories: list[str], scratch: Path) -> 
     variables["__podplay_flags"] = {name: FLAGS[name].spellings.split()[-1] for name in given if name in FLAGS}
     variables["__podplay_quick"] = quick = "limit" not in given  # a limit may leave out the one host that then acts
     (scratch / "flags.json").write_text(json.dumps(variables))
-    arguments = [f"--inventory={name}" for name in inventories] + ["--skip-tags=podplay_each_host"] * quick
+    # Each task is a process. A launch's last step does the earlier ones too, if they have no tasks of their own.
+    skipped = ["podplay_each_step", *["podplay_each_host"] * quick]
+    arguments = [f"--inventory={name}" for name in inventories] + [f"--skip-tags={','.join(skipped)}"]
     arguments += [f"--extra-vars={value}" for value in [*given.get("extra_vars", []), f"@{scratch}/flags.json"]]
     return arguments + [
         f"--{key.replace('_', '-')}={given[key]}" for key in ("limit", "vault_password_file") if key in given

@@ -16,6 +16,8 @@ from . import keywords, private
 from .host_view import HostView
 from .keywords import Keywords
 
+_OF_THE_TASK = ("ansible_search_path", "ansible_current_hosts", "ansible_failed_hosts")
+
 
 def group_of(pod: str) -> str:
     return "pod_" + re.sub(r"\W", "_", pod)
@@ -33,14 +35,22 @@ class Play:
         self.task, self.passwords = task, passwords
         self.inventory = private.inventory(task)
         self.batch: list[str] = list(task_vars["ansible_play_batch"])
-        self.first = HostView(task_vars["inventory_hostname"], task_vars, templar, task)
+        self.first = HostView(task_vars["inventory_hostname"], self._without_connection(task_vars), templar, task)
         # Our playbooks have localhost beside the workers, and so name the group in which those are.
         self.group: str | None = task_vars.get("__podplay_group")
         self.in_launch = bool(task_vars.get("__podplay_launch"))
         self.enlisted: Mapping[str, Keywords] = {}
         self._templar, self._own_keywords = templar, keywords.of(task, templar)
-        # A delegated task's variables have the connection of the host that it is delegated to.
-        self._views = {} if task.delegate_to else {self.first.name: self.first}
+        self._views = {self.first.name: self.first}
+
+    def _without_connection(self, task_vars: Mapping[str, Any]) -> dict[str, Any]:
+        """Ansible fills in variables from the task's connection, which is not the host's.
+
+        Our tasks use none, and name `local` as the quickest to load. They may be delegated too.
+        """
+        host = self.inventory.get_host(task_vars["inventory_hostname"])
+        own = {*private.variables_of(self.task, host, self.batch), *_OF_THE_TASK}
+        return {name: value for name, value in task_vars.items() if name in own or not name.startswith("ansible_")}
 
     @property
     def cloud(self) -> CloudFacts | None:

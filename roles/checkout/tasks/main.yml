@@ -1,6 +1,7 @@
 ---
 - name: Enlist the hosts
   podplay.tpu.enlist:
+  connection: local
   tags: [podplay_checkout, podplay_each_host]
 
 - name: Act for them

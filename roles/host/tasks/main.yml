@@ -1,11 +1,13 @@
 ---
 - name: Enlist the hosts
   podplay.tpu.enlist:
+  connection: local
   tags: [podplay_host, podplay_each_host]
 
 - name: Work out what each host needs
   podplay.tpu.stage:
     name: host
+  connection: local
   register: podplay_result
   tags: [podplay_host]
 

@@ -2,10 +2,11 @@
 - name: Pass the gate and start on every worker
   podplay.tpu.stage:
     name: start
+  connection: local
   register: podplay_started
   tags: [podplay_job]
 
 - name: Stay with the run
   ansible.builtin.include_tasks: follow.yml
-  when: podplay_started.follow | default(false)
+  when: podplay_started.get('follow', false) # a filter would have all of them loaded
   tags: [podplay_job]

@@ -2,6 +2,7 @@
 - name: Follow the run and collect its logs
   podplay.tpu.stage:
     name: follow
+  connection: local
   register: podplay_result
   tags: [podplay_job]
 

@@ -1,6 +1,7 @@
 ---
 - name: Enlist the hosts
   podplay.tpu.enlist:
+  connection: local
   tags: [podplay_job, podplay_each_host]
 
 - name: Act for them

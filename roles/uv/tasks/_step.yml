@@ -2,4 +2,5 @@
 - name: Install uv
   podplay.tpu.stage:
     name: uv
+  connection: local
   tags: [podplay_uv]

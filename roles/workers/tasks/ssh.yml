@@ -1,10 +1,12 @@
 ---
 - name: Enlist the hosts
   podplay.tpu.enlist:
+  connection: local
   tags: [podplay_workers, podplay_ssh, podplay_each_host]
 
 - name: Give the command that logs in to a worker
   podplay.tpu.stage:
     name: ssh
+  connection: local
   register: podplay_result
   tags: [podplay_workers, podplay_ssh]
