@@ -1,5 +1,6 @@
 """The first code on a worker. It arrives on standard input, installs the agent if it is missing or damaged, and starts it."""
 
+import gc
 import json
 import os
 import sys
@@ -20,15 +21,27 @@ class _Loader(SourceFileLoader):
             return self.source_to_code(self.get_data(self.path), self.path)
 
 
-def _intact(folder: str, checksums: "dict[str, int]") -> bool:
+def _read(path: str) -> bytes:
+    """In half the system calls of `open`."""
+    fd = os.open(path, os.O_RDONLY)
     try:
-        for name, checksum in checksums.items():
-            with open(os.path.join(folder, name), "rb") as file:
-                if zlib.crc32(file.read()) != checksum:
-                    return False
-    except OSError:
-        return False
-    return True
+        return os.read(fd, os.fstat(fd).st_size)
+    finally:
+        os.close(fd)
+
+
+def _names(folder: str) -> "list[str]":
+    return _read(f"{folder}/files").decode().split()
+
+
+def _checksum(folder: str) -> "int | None":
+    try:
+        checksum = 0
+        for name in ["files", *_names(folder)]:
+            checksum = zlib.crc32(_read(f"{folder}/{name}"), checksum)
+    except (OSError, ValueError):
+        return None
+    return checksum
 
 
 def _install(folder: str) -> None:
@@ -54,11 +67,11 @@ def _install(folder: str) -> None:
 def _main() -> None:
     if sys.version_info < (3, 9):  # noqa: UP036
         sys.exit("podplay needs Python 3.9 or newer on a worker. Set ansible_python_interpreter to one.")
+    gc.set_threshold(20_000)  # imports make many objects, and no garbage
     config = json.loads(sys.stdin.buffer.readline())
     config["root"] = os.path.abspath(os.path.expanduser(config["root"]))
     folder = os.path.join(config["root"], "agent", config["version"])
-    checksums = config.pop("checksums")
-    intact = _intact(folder, checksums)
+    intact = _checksum(folder) == config.pop("checksum")
     if config["traceless"]:
         sys.dont_write_bytecode = True
     if config["traceless"] and not intact:
@@ -75,11 +88,14 @@ def _main() -> None:
         except OSError as error:
             sys.exit(f"Cannot write to {config['root']}: {error.strerror}. Make room, or set podplay_root.")
     sys.path.insert(0, folder)
-    for package in {os.path.join(folder, os.path.dirname(name)) for name in checksums}:
+    for package in {f"{folder}/{name.rpartition('/')[0]}" for name in _names(folder)}:
         sys.path_importer_cache[package] = FileFinder(package, (_Loader, [".py"]))
     server = __import__("podplay_worker.agent.server").agent.server
-    _say("ready")
-    server.serve(config)
+    _say(f"ready {json.dumps(server.user())}")
+    try:
+        server.serve(config)
+    finally:
+        gc.freeze()  # or the exit would visit every object
 
 
 if __name__ == "__main__":

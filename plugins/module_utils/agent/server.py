@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from ..calls.hello import user as user
 from ..calls.visit import Visit
 from ..protocol import wire
 from ..protocol.wire import Json

@@ -10,10 +10,10 @@ import selectors
 import time
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, cast
 
 from ...module_utils.judging import text
-from ...module_utils.protocol.calls import Answer, Call, Part, Request
+from ...module_utils.protocol.calls import HELLO, Answer, Call, Part, Request
 from ..model.errors import Exit, PodplayError
 from ..model.pod import MOST_WORKERS, Pod, Worker
 from ..output import report
@@ -200,7 +200,7 @@ class _Round(Generic[Request, Answer, Part]):
             if stage and shown != (shown := total - len(self._due) - len(self._busy)):
                 report.progress(stage, shown, total)
             self._connect()
-            self._pump(0.1)
+            self._pump(0.1 if self._due or self._busy else 0)
             if time.monotonic() > chores:
                 chores = time.monotonic() + 0.5
                 self._keep_alive()
@@ -225,18 +225,23 @@ class _Round(Generic[Request, Answer, Part]):
             del self._due[number]
             self._busy[number] = worker
             self._silence.setdefault(number, 0.0)  # a second try at a login gets no new time
-            if session:
-                self._ask(worker, session)
-            else:
-                session = Session.open(worker, self._fleet.traceless, number in self._fleet.as_root)
-                self._fleet.sessions[number] = session
-                self._greeting.add(number)
+            is_new = not session
+            session = session or Session.open(worker, self._fleet.traceless, number in self._fleet.as_root)
+            self._fleet.sessions[number] = session
             self._selector.register(session.connection, selectors.EVENT_READ | selectors.EVENT_WRITE, worker)
+            if is_new:
+                self._greeting.add(number)
+            else:
+                self._ask(worker, session)
 
     def _ask(self, worker: Worker, session: Session) -> None:
         self._greeting.discard(worker.number)
         self._replies.unreachable.pop(worker.number, None)
         self._fleet.down.pop(worker.number, None)
+        if self._call.name == HELLO.name and (user := session.greeted_by):  # which spares a round trip
+            self._replies.values[worker.number] = cast(Answer, user)
+            self._release(worker, session)
+            return
         request = self._request(worker) if callable(self._request) else self._request
         session.request(self._call.name, request, self._upload(worker) if self._upload else None)
 

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -25,6 +26,8 @@ from ..model.pod import Worker
 from . import relay, ssh
 
 _START = b"podplay\n"
+_READY = re.compile(rb'PODPLAY ready (".*")\n\Z')
+_FRESH = 5.0  # seconds for which a greeting shows that the worker is there
 _WORKER_CODE = Path(wire.__file__).parents[1]
 
 
@@ -38,17 +41,23 @@ def _version() -> str:
     return hashlib.sha256(b"\0".join(_sources().values())).hexdigest()[:16]
 
 
+def _files() -> dict[str, bytes]:
+    """The agent's folder. It begins with a list of the rest, so that one checksum is all that a connection sends."""
+    code = {f"podplay_worker/{name}": source for name, source in _sources().items()}
+    return {"files": "\n".join(code).encode(), **code}
+
+
 @functools.cache
-def _checksums() -> dict[str, int]:
-    return {f"podplay_worker/{name}": zlib.crc32(source) for name, source in _sources().items()}
+def _checksum() -> int:
+    return zlib.crc32(b"".join(_files().values()))
 
 
 @functools.cache
 def _archive() -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, source in _sources().items():
-            archive.writestr(f"podplay_worker/{name}", source)
+        for name, content in _files().items():
+            archive.writestr(name, content)
     return buffer.getvalue()
 
 
@@ -83,6 +92,7 @@ class Session:
         self.last_sent = time.monotonic()
         self._decoder = wire.Decoder()
         self._greeting = b""
+        self._greeted: tuple[float, str] | None = None
         self._held: tuple[bytes, bytes] | None = None  # a word to wait for, and what to send then
         self._unsent = memoryview(b"")
         self._queue: list[Iterator[bytes]] = []
@@ -101,7 +111,7 @@ class Session:
             else:
                 _spawn(worker, argv, theirs, complaints)
         session = cls(ours, complaints, ready=False)
-        config = {**worker.config, "version": _version(), "checksums": _checksums(), "traceless": traceless}
+        config = {**worker.config, "version": _version(), "checksum": _checksum(), "traceless": traceless}
         opening = _START + _sources()["agent/loader.py"] + json.dumps(config).encode() + b"\n"
         if become:  # nothing more is sent until it has worked, or sudo would take each line for another password
             session._held = become.success.encode(), opening
@@ -113,7 +123,13 @@ class Session:
     def writing(self) -> bool:
         return bool(self._unsent or self._queue)
 
+    @property
+    def greeted_by(self) -> str | None:
+        """The agent's Unix user, if its greeting was the last that we heard of it, and only just now."""
+        return self._greeted[1] if self._greeted and time.monotonic() < self._greeted[0] + _FRESH else None
+
     def request(self, call: str, args: object, upload: Path | None) -> None:
+        self._greeted = None
         self._enqueue(wire.encode({"call": call, "args": args, "upload": upload is not None}))
         if upload:
             self._queue.append(_chunks(upload))
@@ -153,14 +169,14 @@ class Session:
         return list(iter(self._decoder.pop, None))
 
     def _greet(self, data: bytes) -> None:
-        self._greeting = self._greeting[-64:] + data
+        self._greeting = self._greeting[-1024:] + data
         if self._held and self._held[0] in self._greeting:
             self._enqueue(self._held[1])
             self._held = None
         elif self._greeting.endswith(b"PODPLAY need\n"):
             self._enqueue(b"%d\n%s" % (len(_archive()), _archive()))
-        elif self._greeting.endswith(b"PODPLAY ready\n"):
-            self.ready = True
+        elif ready := _READY.search(self._greeting):
+            self.ready, self._greeted = True, (time.monotonic(), json.loads(ready[1]))
 
     def complaint(self) -> str:
         self.complaints.seek(0)
