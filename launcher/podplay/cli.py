@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from . import _completion
+from . import _completion, _help
 from ._flags import COMMON, FLAGS, Flag
 from ._verbs import VERBS, Verb
 
@@ -42,6 +42,12 @@ class _Group(_Quick, TyperGroup):
 class _Command(_Quick, TyperCommand):
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return f"[OPTIONS] {VERBS[str(self.name)].usage}".split()
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        rows = {parameter.name.rstrip("_"): parameter.get_help_record(ctx) for parameter in self.get_params(ctx)}
+        for heading, names in _help.sections(str(self.name)).items():
+            with formatter.section(heading):
+                formatter.write_dl([rows[name] for name in names])
 
 
 def _parameter(name: str, flag: Flag) -> inspect.Parameter:
