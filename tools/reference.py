@@ -55,8 +55,7 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
     "prune": {"older_than": "1d", "yes": True},
 }
 _TEXT, _LIST = {"type": "str"}, {"type": "list", "elements": "str"}
-# For each way to read a value, the narrowest type that refuses nothing which can be read, and what that leaves unsaid.
-# An empty value means the default, as after `lookup('env', ...)`, and Ansible's `bool`, `int` and `choices` refuse it.
+# For each way to read a value, the narrowest type that takes all its forms, and what that leaves unsaid.
 _TYPES: dict[Any, tuple[dict[str, str], str]] = {
     values.exact: (_TEXT, ""),
     values.text: (_TEXT, ""),
@@ -65,8 +64,8 @@ _TYPES: dict[Any, tuple[dict[str, str], str]] = {
     values.texts: (_LIST, ""),
     values.names: (_LIST, ""),
     values.numbers: (_LIST, ""),
-    values.flag: ({"type": "raw"}, "True, false or empty."),
-    values.count: ({"type": "raw"}, "A whole number, or empty."),
+    values.flag: ({"type": "bool"}, ""),
+    values.count: ({"type": "int"}, ""),
     values.words: ({"type": "raw"}, "A list, or a string that is split as by a shell."),
     values.pairs: ({"type": "raw"}, "A mapping, or a list of NAME=VALUE."),
     values.mappings: ({"type": "raw"}, "A list of mappings, or one."),
@@ -140,6 +139,27 @@ def _spec(role: str, entry: str) -> dict[str, Any]:
     return {"short_description": about, "examples": _example(role, _shown_entry(role, entry)), "options": options}
 
 
+def _checked(specs: dict[str, Any]) -> str:
+    """What Ansible holds a play to. It reads this file before argument_specs.yml, which is left to `ansible-doc`."""
+    lenient = {
+        entry: {
+            "short_description": spec["short_description"],
+            "options": {name: _lenient(option) for name, option in spec["options"].items()},
+        }
+        for entry, spec in specs.items()
+    }
+    return (
+        f"# {_NOTE} argument_specs.yml, before which Ansible reads it. An empty value means the default,\n"
+        "# as after `lookup('env', ...)`, but `bool` and `int` refuse it. So the role's first task checks those.\n"
+        + yaml.dump({"argument_specs": lenient}, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=100)
+    )
+
+
+def _lenient(option: dict[str, Any]) -> dict[str, Any]:
+    kind = {key: value for key, value in option.items() if key != "description"}
+    return {"type": "raw"} if kind["type"] in ("bool", "int") else kind
+
+
 def _readme(role: str) -> str:
     lines = [f"# podplay.tpu.{role}", f"<!-- {_NOTE} tools/reference.py. -->", "", f"{ROLES[role]}.", ""]
     lines += ["```yaml", _example(role, _shown_entry(role, "main")).rstrip(), "```", ""]
@@ -176,6 +196,7 @@ def _role_files(role: str) -> dict[str, str]:
         f"roles/{role}/README.md": _readme(role),
         f"roles/{role}/defaults/main.yml": _yaml(defaults),
         f"roles/{role}/meta/argument_specs.yml": _yaml({"argument_specs": specs}),
+        f"roles/{role}/meta/argument_specs": _checked(specs),
         f"roles/{role}/meta/main.yml": _yaml(_meta(role), "galaxy.yml"),
     }
 

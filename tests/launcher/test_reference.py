@@ -1,11 +1,12 @@
 import json
+import re
 
 import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import settings
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
-from podplay._flags import FLAGS, LAUNCHER
+from podplay._flags import COMMON, FLAGS, LAUNCHER
 from podplay._verbs import VERBS
 
 from tests.support.user import BIN, ROOT, User
@@ -17,12 +18,13 @@ def test_the_reference_and_the_roles_specs_are_in_step_with_the_code():
     assert not stale, "Run `make docs`."
 
 
-def specs(role):
-    return yaml.safe_load((ROOT / "roles" / role / "meta/argument_specs.yml").read_text())["argument_specs"]
+def specs(role, name="argument_specs.yml"):
+    return yaml.safe_load((ROOT / "roles" / role / "meta" / name).read_text())["argument_specs"]
 
 
 def test_a_spec_refuses_no_value_that_can_be_read_and_shows_none_that_it_refuses():
-    options = {name: option for role in reference.ROLES for name, option in specs(role)["main"]["options"].items()}
+    checked = [specs(role, "argument_specs")["main"]["options"] for role in reference.ROLES]
+    options = {name: option for each in checked for name, option in each.items()}
     given = [
         None,
         "",
@@ -62,6 +64,11 @@ def test_every_entry_point_has_an_example_that_gives_only_its_own_variables():
             assert not ArgumentSpecValidator(spec["options"]).validate(task.get("vars", {})).error_messages
 
 
+def test_flags_and_counts_are_documented_with_their_types():
+    options = specs("job")["main"]["options"]
+    assert [options[f"podplay_{name}"]["type"] for name in ("detach", "recover")] == ["bool", "int"]
+
+
 def test_every_flag_is_a_variable_and_every_verb_a_playbook():
     assert set(FLAGS) - set(LAUNCHER) <= {setting.name for setting in settings.table()}
     assert set(VERBS) - {"init"} == {path.stem for path in (ROOT / "playbooks").glob("*.yml")}
@@ -74,6 +81,11 @@ def test_the_help_has_each_verbs_flags_and_examples(tmp_path):
         assert all(FLAGS[flag].spellings.split()[-1] in shown.split() for flag in verb.flags.split())
         assert shown.splitlines()[0] == f"Usage: podplay {name} [OPTIONS] {verb.usage}".rstrip()
         assert f"podplay {verb.examples[0]}" in shown
+        listed = re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", shown)
+        assert len(listed) == len({*verb.flags.split(), *COMMON.split()})
+        if name == "run":
+            assert "--replace" in shown.partition("\nCommon:\n")[2].partition("\n\n")[0]
+            assert shown.index("Common:") < shown.index("Packages:") < shown.index("--uv-args")
 
 
 def test_shell_completion(tmp_path):

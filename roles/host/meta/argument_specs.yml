@@ -18,9 +18,9 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
-          or empty. By default false.'
-        type: raw
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
+          false.'
+        type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: str
@@ -93,28 +93,27 @@ argument_specs:
         description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. True, false
-          or empty. By default false.
-        type: raw
+        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
+          false.
+        type: bool
       podplay_replace:
-        description: Cancel one's own running job first. True, false or empty. By default false.
-        type: raw
+        description: Cancel one's own running job first. By default false.
+        type: bool
       podplay_force:
-        description: Also end what belongs to someone else. True, false or empty. By default false.
-        type: raw
+        description: Also end what belongs to someone else. By default false.
+        type: bool
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_yes:
-        description: Take every question as answered with yes. True, false or empty. By default false.
-        type: raw
+        description: Take every question as answered with yes. By default false.
+        type: bool
       podplay_host:
-        description: Whether `up` and `setup` apply this role. By default on Cloud TPU workers only. True,
-          false or empty.
-        type: raw
+        description: Whether `up` and `setup` apply this role. By default on Cloud TPU workers only.
+        type: bool
       podplay_apt:
         description: Debian packages to install.
         type: list
@@ -123,5 +122,5 @@ argument_specs:
         description: Each has a `path`, and a `bucket`, `nfs` or `disk`. A list of mappings, or one.
         type: raw
       podplay_open_files:
-        description: The limit on open files. A whole number, or empty. By default 1048576.
-        type: raw
+        description: The limit on open files. By default 1048576.
+        type: int

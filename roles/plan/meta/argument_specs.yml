@@ -14,9 +14,9 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
-          or empty. By default false.'
-        type: raw
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
+          false.'
+        type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: str
@@ -89,24 +89,24 @@ argument_specs:
         description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. True, false
-          or empty. By default false.
-        type: raw
+        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
+          false.
+        type: bool
       podplay_replace:
-        description: Cancel one's own running job first. True, false or empty. By default false.
-        type: raw
+        description: Cancel one's own running job first. By default false.
+        type: bool
       podplay_force:
-        description: Also end what belongs to someone else. True, false or empty. By default false.
-        type: raw
+        description: Also end what belongs to someone else. By default false.
+        type: bool
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_yes:
-        description: Take every question as answered with yes. True, false or empty. By default false.
-        type: raw
+        description: Take every question as answered with yes. By default false.
+        type: bool
       podplay_repo:
         description: A path or URL. By default the repository of the current folder.
         type: str

@@ -16,9 +16,9 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
-          or empty. By default false.'
-        type: raw
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
+          false.'
+        type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: str
@@ -91,24 +91,24 @@ argument_specs:
         description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. True, false
-          or empty. By default false.
-        type: raw
+        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
+          false.
+        type: bool
       podplay_replace:
-        description: Cancel one's own running job first. True, false or empty. By default false.
-        type: raw
+        description: Cancel one's own running job first. By default false.
+        type: bool
       podplay_force:
-        description: Also end what belongs to someone else. True, false or empty. By default false.
-        type: raw
+        description: Also end what belongs to someone else. By default false.
+        type: bool
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_yes:
-        description: Take every question as answered with yes. True, false or empty. By default false.
-        type: raw
+        description: Take every question as answered with yes. By default false.
+        type: bool
       podplay_uv_version:
         description: The version of uv. Any other needs `podplay_uv_sha256`. By default 0.13.15.
         type: str
@@ -122,9 +122,8 @@ argument_specs:
         description: A uv that the workers already have. Nothing is installed then.
         type: str
       podplay_host:
-        description: Whether `up` and `setup` apply this role. By default on Cloud TPU workers only. True,
-          false or empty.
-        type: raw
+        description: Whether `up` and `setup` apply this role. By default on Cloud TPU workers only.
+        type: bool
       podplay_apt:
         description: Debian packages to install.
         type: list
@@ -133,8 +132,8 @@ argument_specs:
         description: Each has a `path`, and a `bucket`, `nfs` or `disk`. A list of mappings, or one.
         type: raw
       podplay_open_files:
-        description: The limit on open files. A whole number, or empty. By default 1048576.
-        type: raw
+        description: The limit on open files. By default 1048576.
+        type: int
       podplay_pod_state:
         description: Whether the pod should exist. One of present, absent. By default present.
         type: str
@@ -142,27 +141,26 @@ argument_specs:
         description: The chips' grid, such as 2x2x4.
         type: str
       podplay_slices:
-        description: The number of slices. More than one makes a queued resource. A whole number, or empty.
-        type: raw
+        description: The number of slices. More than one makes a queued resource.
+        type: int
       podplay_spot:
-        description: Use spot capacity. True, false or empty. By default false.
-        type: raw
+        description: Use spot capacity. By default false.
+        type: bool
       podplay_reserved:
-        description: Use reserved capacity. True, false or empty. By default false.
-        type: raw
+        description: Use reserved capacity. By default false.
+        type: bool
       podplay_reservation:
         description: Use this reservation.
         type: str
       podplay_flex_start:
-        description: Wait in line for capacity that lasts a set time, on Compute Engine. True, false or
-          empty. By default false.
-        type: raw
+        description: Wait in line for capacity that lasts a set time, on Compute Engine. By default false.
+        type: bool
       podplay_max_run_duration:
         description: How long the pod may last, on Compute Engine. Seconds, or a time such as 15m or 2h.
         type: str
       podplay_queued:
-        description: Ask through a queued resource, which waits for capacity. True, false or empty.
-        type: raw
+        description: Ask through a queued resource, which waits for capacity.
+        type: bool
       podplay_runtime_version:
         description: The workers' image. By default the one for the generation.
         type: str
@@ -173,8 +171,8 @@ argument_specs:
         description: The subnetwork.
         type: str
       podplay_internal_ips:
-        description: Give the workers no external addresses. True, false or empty.
-        type: raw
+        description: Give the workers no external addresses.
+        type: bool
       podplay_service_account:
         description: The workers' service account.
         type: str
@@ -201,9 +199,8 @@ argument_specs:
           as 15m or 2h.'
         type: str
       podplay_dead:
-        description: 'For `down`: delete every dead pod and queued resource. True, false or empty. By
-          default false.'
-        type: raw
+        description: 'For `down`: delete every dead pod and queued resource. By default false.'
+        type: bool
   down:
     short_description: Collect a pod's logs and delete it
     examples: |
@@ -231,14 +228,14 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_force:
-        description: Also end what belongs to someone else. True, false or empty. By default false.
-        type: raw
+        description: Also end what belongs to someone else. By default false.
+        type: bool
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_yes:
-        description: Take every question as answered with yes. True, false or empty. By default false.
-        type: raw
+        description: Take every question as answered with yes. By default false.
+        type: bool
       podplay_logs_dir:
         description: Where logs land on the controller. By default podplay-logs.
         type: str
@@ -247,9 +244,8 @@ argument_specs:
           as 15m or 2h.'
         type: str
       podplay_dead:
-        description: 'For `down`: delete every dead pod and queued resource. True, false or empty. By
-          default false.'
-        type: raw
+        description: 'For `down`: delete every dead pod and queued resource. By default false.'
+        type: bool
   ls:
     short_description: List the pods and queued resources of every zone, and who is using them
     examples: |
@@ -274,8 +270,8 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
   up:
     short_description: Create a pod or replace a dead one, and wait until its workers answer
     examples: |
@@ -303,36 +299,35 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_topology:
         description: The chips' grid, such as 2x2x4.
         type: str
       podplay_slices:
-        description: The number of slices. More than one makes a queued resource. A whole number, or empty.
-        type: raw
+        description: The number of slices. More than one makes a queued resource.
+        type: int
       podplay_spot:
-        description: Use spot capacity. True, false or empty. By default false.
-        type: raw
+        description: Use spot capacity. By default false.
+        type: bool
       podplay_reserved:
-        description: Use reserved capacity. True, false or empty. By default false.
-        type: raw
+        description: Use reserved capacity. By default false.
+        type: bool
       podplay_reservation:
         description: Use this reservation.
         type: str
       podplay_flex_start:
-        description: Wait in line for capacity that lasts a set time, on Compute Engine. True, false or
-          empty. By default false.
-        type: raw
+        description: Wait in line for capacity that lasts a set time, on Compute Engine. By default false.
+        type: bool
       podplay_max_run_duration:
         description: How long the pod may last, on Compute Engine. Seconds, or a time such as 15m or 2h.
         type: str
       podplay_queued:
-        description: Ask through a queued resource, which waits for capacity. True, false or empty.
-        type: raw
+        description: Ask through a queued resource, which waits for capacity.
+        type: bool
       podplay_runtime_version:
         description: The workers' image. By default the one for the generation.
         type: str
@@ -343,8 +338,8 @@ argument_specs:
         description: The subnetwork.
         type: str
       podplay_internal_ips:
-        description: Give the workers no external addresses. True, false or empty.
-        type: raw
+        description: Give the workers no external addresses.
+        type: bool
       podplay_service_account:
         description: The workers' service account.
         type: str

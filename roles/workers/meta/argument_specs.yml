@@ -16,9 +16,9 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
-          or empty. By default false.'
-        type: raw
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
+          false.'
+        type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: str
@@ -91,45 +91,43 @@ argument_specs:
         description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. True, false
-          or empty. By default false.
-        type: raw
+        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
+          false.
+        type: bool
       podplay_replace:
-        description: Cancel one's own running job first. True, false or empty. By default false.
-        type: raw
+        description: Cancel one's own running job first. By default false.
+        type: bool
       podplay_force:
-        description: Also end what belongs to someone else. True, false or empty. By default false.
-        type: raw
+        description: Also end what belongs to someone else. By default false.
+        type: bool
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_yes:
-        description: Take every question as answered with yes. True, false or empty. By default false.
-        type: raw
+        description: Take every question as answered with yes. By default false.
+        type: bool
       podplay_detach:
-        description: Return the run's id as soon as it has started. True, false or empty. By default false.
-        type: raw
+        description: Return the run's id as soon as it has started. By default false.
+        type: bool
       podplay_cancel_on_abort:
-        description: Cancel the run 10 s after the play that follows it is aborted. True, false or empty.
-          By default false.
-        type: raw
+        description: Cancel the run 10 s after the play that follows it is aborted. By default false.
+        type: bool
       podplay_queue:
-        description: On a busy pod, wait in line for a turn. True, false or empty. By default false.
-        type: raw
+        description: On a busy pod, wait in line for a turn. By default false.
+        type: bool
       podplay_sweep:
         description: A file on the controller with one trial's arguments on each line.
         type: str
       podplay_failed:
-        description: 'For `rerun` of a sweep: only the trials that did not succeed. True, false or empty.
-          By default false.'
-        type: raw
+        description: 'For `rerun` of a sweep: only the trials that did not succeed. By default false.'
+        type: bool
       podplay_restarts:
-        description: How many times a run starts again after a crash, a hang or a passing fault. A whole
-          number, or empty. By default 0.
-        type: raw
+        description: How many times a run starts again after a crash, a hang or a passing fault. By default
+          0.
+        type: int
       podplay_notify:
         description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
         type: str
@@ -155,23 +153,21 @@ argument_specs:
         description: 'For `runs`: only this owner''s.'
         type: str
       podplay_runs_last:
-        description: 'For `runs`: only so many of the latest. A whole number, or empty.'
-        type: raw
+        description: 'For `runs`: only so many of the latest.'
+        type: int
       podplay_all_projects:
-        description: 'For `runs`: those of every project. True, false or empty. By default false.'
-        type: raw
+        description: 'For `runs`: those of every project. By default false.'
+        type: bool
       podplay_output:
         description: Files or folders in the working folder to collect as well.
         type: list
         elements: str
       podplay_no_compile_cache:
-        description: Keep no cache of JAX's compiled programs on the workers. True, false or empty. By
-          default false.
-        type: raw
+        description: Keep no cache of JAX's compiled programs on the workers. By default false.
+        type: bool
       podplay_compile_cache_size:
-        description: The megabytes that a worker's compile cache may take. A whole number, or empty. By
-          default 10000.
-        type: raw
+        description: The megabytes that a worker's compile cache may take. By default 10000.
+        type: int
       podplay_logs_dir:
         description: Where logs land on the controller. By default podplay-logs.
         type: str
@@ -212,21 +208,17 @@ argument_specs:
         description: How long `wait` waits. The run goes on. Seconds, or a time such as 15m or 2h.
         type: str
       podplay_min_disk:
-        description: The free megabytes that a worker needs for a start. A whole number, or empty. By
-          default 500.
-        type: raw
+        description: The free megabytes that a worker needs for a start. By default 500.
+        type: int
       podplay_channel_port:
-        description: The supervisors' port on worker 0. 0 takes any that is free. A whole number, or empty.
-          By default 0.
-        type: raw
+        description: The supervisors' port on worker 0. 0 takes any that is free. By default 0.
+        type: int
       podplay_coordinator:
-        description: The worker with JAX's coordinator, where podplay supplies the peers. A whole number,
-          or empty. By default 0.
-        type: raw
+        description: The worker with JAX's coordinator, where podplay supplies the peers. By default 0.
+        type: int
       podplay_coordinator_port:
-        description: That coordinator's port. 0 takes any that is free. A whole number, or empty. By default
-          0.
-        type: raw
+        description: That coordinator's port. 0 takes any that is free. By default 0.
+        type: int
       podplay_worker:
         description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
         type: list
@@ -236,21 +228,20 @@ argument_specs:
         type: list
         elements: str
       podplay_follow:
-        description: Keep showing logs until the run ends. True, false or empty. By default false.
-        type: raw
+        description: Keep showing logs until the run ends. By default false.
+        type: bool
       podplay_tail:
-        description: Show only so many last lines of each log. A whole number, or empty.
-        type: raw
+        description: Show only so many last lines of each log.
+        type: int
       podplay_all:
-        description: Show the history of runs. True, false or empty. By default false.
-        type: raw
+        description: Show the history of runs. By default false.
+        type: bool
       podplay_chips_per_process:
-        description: Split each worker into processes of so many chips or GPUs. A whole number, or empty.
-        type: raw
+        description: Split each worker into processes of so many chips or GPUs.
+        type: int
       podplay_independent:
-        description: Make the processes separate jobs, which do not stop each other. True, false or empty.
-          By default false.
-        type: raw
+        description: Make the processes separate jobs, which do not stop each other. By default false.
+        type: bool
       podplay_chips:
         description: The chips of a single-host TPU to use, such as 0,1.
         type: list
@@ -259,8 +250,8 @@ argument_specs:
         description: By default told from the project's packages. One of jax, torch-xla.
         type: str
       podplay_gpus:
-        description: The GPUs of each worker. By default nvidia-smi is asked. A whole number, or empty.
-        type: raw
+        description: The GPUs of each worker. By default nvidia-smi is asked.
+        type: int
       podplay_image:
         description: A container image to run in, in place of an environment.
         type: str
@@ -273,33 +264,31 @@ argument_specs:
           is split as by a shell.
         type: raw
       podplay_profile:
-        description: Let `profile` capture from this run. True, false or empty. By default false.
-        type: raw
+        description: Let `profile` capture from this run. By default false.
+        type: bool
       podplay_seconds:
         description: How long `profile` captures. With 0 it only gathers traces. Seconds, or a time such
           as 15m or 2h. By default 5.0.
         type: str
       podplay_view:
-        description: Open the traces in XProf. True, false or empty. By default false.
-        type: raw
+        description: Open the traces in XProf. By default false.
+        type: bool
       podplay_view_port:
-        description: XProf's port. A whole number, or empty. By default 8791.
-        type: raw
+        description: XProf's port. By default 8791.
+        type: int
       podplay_recover:
-        description: How many times a preempted run is brought back. A whole number, or empty.
-        type: raw
+        description: How many times a preempted run is brought back.
+        type: int
       podplay_unattended:
-        description: 'With `recover` and a store: bring the run back with no controller. True, false or
-          empty. By default false.'
-        type: raw
+        description: 'With `recover` and a store: bring the run back with no controller. By default false.'
+        type: bool
       podplay_preemption_wait:
         description: How long the API is given to admit a preemption. Seconds, or a time such as 15m or
           2h. By default 60.0.
         type: str
       podplay_down_after:
-        description: Delete the pod once the run's logs are collected. True, false or empty. By default
-          false.
-        type: raw
+        description: Delete the pod once the run's logs are collected. By default false.
+        type: bool
       podplay_argv:
         description: 'For `exec` and `ssh`: one shell line, or a program and arguments.'
         type: list
@@ -313,16 +302,14 @@ argument_specs:
         type: list
         elements: str
       podplay_collective:
-        description: 'For `doctor`: also run an all-reduce over the pod. True, false or empty. By default
-          false.'
-        type: raw
+        description: 'For `doctor`: also run an all-reduce over the pod. By default false.'
+        type: bool
       podplay_report:
         description: 'For `doctor`: a file for what it found, fit to attach to a bug report.'
         type: str
       podplay_in_project:
-        description: 'For `exec` and `cp`: in the project''s checkout and environment. True, false or
-          empty. By default false.'
-        type: raw
+        description: 'For `exec` and `cp`: in the project''s checkout and environment. By default false.'
+        type: bool
       podplay_older_than:
         description: 'For `prune`: what counts as old. Seconds, or a time such as 15m or 2h. By default
           604800.0.'
@@ -356,8 +343,8 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_worker:
         description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
         type: list
@@ -367,9 +354,8 @@ argument_specs:
         type: list
         elements: str
       podplay_in_project:
-        description: 'For `exec` and `cp`: in the project''s checkout and environment. True, false or
-          empty. By default false.'
-        type: raw
+        description: 'For `exec` and `cp`: in the project''s checkout and environment. By default false.'
+        type: bool
   doctor:
     short_description: Check a pod, and say how to mend what is wrong
     examples: |
@@ -382,9 +368,9 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
-          or empty. By default false.'
-        type: raw
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
+          false.'
+        type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: str
@@ -398,12 +384,11 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_collective:
-        description: 'For `doctor`: also run an all-reduce over the pod. True, false or empty. By default
-          false.'
-        type: raw
+        description: 'For `doctor`: also run an all-reduce over the pod. By default false.'
+        type: bool
       podplay_report:
         description: 'For `doctor`: a file for what it found, fit to attach to a bug report.'
         type: str
@@ -422,9 +407,9 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
-          or empty. By default false.'
-        type: raw
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
+          false.'
+        type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: str
@@ -438,11 +423,11 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_worker:
         description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
         type: list
@@ -452,9 +437,8 @@ argument_specs:
         type: list
         elements: str
       podplay_in_project:
-        description: 'For `exec` and `cp`: in the project''s checkout and environment. True, false or
-          empty. By default false.'
-        type: raw
+        description: 'For `exec` and `cp`: in the project''s checkout and environment. By default false.'
+        type: bool
   free:
     short_description: Show who holds the chips, and end what your runs left behind
     examples: |
@@ -479,14 +463,14 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_force:
-        description: Also end what belongs to someone else. True, false or empty. By default false.
-        type: raw
+        description: Also end what belongs to someone else. By default false.
+        type: bool
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_worker:
         description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
         type: list
@@ -510,9 +494,9 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. True, false
-          or empty. By default false.'
-        type: raw
+        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
+          false.'
+        type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
         type: str
@@ -526,17 +510,17 @@ argument_specs:
         description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
         type: str
       podplay_force:
-        description: Also end what belongs to someone else. True, false or empty. By default false.
-        type: raw
+        description: Also end what belongs to someone else. By default false.
+        type: bool
       podplay_dry_run:
-        description: Say what would be done, and do nothing. True, false or empty. By default false.
-        type: raw
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
       podplay_json:
-        description: Print the result as JSON. True, false or empty. By default false.
-        type: raw
+        description: Print the result as JSON. By default false.
+        type: bool
       podplay_yes:
-        description: Take every question as answered with yes. True, false or empty. By default false.
-        type: raw
+        description: Take every question as answered with yes. By default false.
+        type: bool
       podplay_worker:
         description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
         type: list
