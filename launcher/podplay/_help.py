@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ._flags import COMMON, LAUNCHER
+from ._flags import COMMON
 from ._verbs import VERBS
 
 _LAUNCH = {
-    "Common": "local pod detach replace name config env with timeout dry_run json",
+    "Options": "local pod detach replace name config env with timeout dry_run json",
     "What runs": "script module command expand secret env_file failed",
     "Code": "commit repo include fetch",
     "Packages": "python requirements extra group uv_args post_install image",
@@ -15,6 +15,7 @@ _LAUNCH = {
     "Stopping": "stall_timeout hang_timeout heartbeat_timeout grace force",
     "Chips": "chips_per_process independent chips framework no_compile_cache",
 }
+_WHERE = "inventory pod zone project local accelerator_type store"
 _OWN = {"run": _LAUNCH, "rerun": _LAUNCH}
 
 
@@ -24,7 +25,7 @@ def sections(verb: str) -> dict[str, list[str]]:
     headings = {
         **_OWN.get(verb, {}),
         "Other options" if verb in _OWN else "Options": VERBS[verb].flags,
-        "Where": " ".join(name for name in COMMON.split() if name in ("inventory", "local") or name not in LAUNCHER),
+        "Where" if VERBS[verb].flags else "Options": _WHERE,
         "Ansible": COMMON,
     }
     found = {}

@@ -84,8 +84,8 @@ def test_the_help_has_each_verbs_flags_and_examples(tmp_path):
         listed = re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", shown)
         assert len(listed) == len({*verb.flags.split(), *COMMON.split()})
         if name == "run":
-            assert "--replace" in shown.partition("\nCommon:\n")[2].partition("\n\n")[0]
-            assert shown.index("Common:") < shown.index("Packages:") < shown.index("--uv-args")
+            assert "--replace" in shown.partition("\nOptions:\n")[2].partition("\n\n")[0]
+            assert shown.index("Options:") < shown.index("Packages:") < shown.index("--uv-args")
 
 
 def test_shell_completion(tmp_path):
