@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import calls
+from .. import calls, steward
 from ..protocol import calls as asked
 
 if TYPE_CHECKING:
@@ -43,6 +43,9 @@ _BOUND = (
     _plain(asked.GATE, lambda: calls.gate.check),
     _plain(asked.PREPARE, lambda: calls.start.prepare),
     _plain(asked.GO, lambda: calls.start.go),
+    _plain(asked.OPEN_STEWARD, lambda: steward.door.open_steward),
+    _plain(asked.OFFER, lambda: steward.door.offer),
+    _plain(asked.CONFIRM, lambda: steward.door.confirm),
     _plain(asked.FIND_RUNS, lambda: calls.find_runs.find),
     _plain(asked.STOP, lambda: calls.stop_run.stop),
     _plain(asked.WAKE, lambda: calls.stop_run.wake),

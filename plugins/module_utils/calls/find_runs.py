@@ -14,10 +14,14 @@ if TYPE_CHECKING:
 
 
 def find(visit: Visit, request: requests.FindRuns) -> list[answers.FoundRun]:
-    """One run, or with `history` everyone's, or the owner's latest with any later ones whose owner cannot be read."""
+    """One run, which for a sweep is its last trial. With `history` everyone's.
+
+    Otherwise the owner's latest, with any later ones whose owner cannot be read.
+    """
     run, history = request["run"], request["history"]
     found: list[answers.FoundRun] = []
-    for name in [run] if run else reversed(files.names_in(visit.path("runs"))):
+    places = liveness.Places(visit.claim_folder)
+    for name in attempts.meant(visit.root, run) if run else reversed(files.names_in(visit.path("runs"))):
         attempt = attempts.latest(visit.root, name)
         if attempt is None:
             continue
@@ -25,7 +29,7 @@ def find(visit: Visit, request: requests.FindRuns) -> list[answers.FoundRun]:
         blank = not job and attempt.is_blank()
         if not (run or history or (job["owner"] == request["owner"] if job else not blank)):
             continue
-        record = evidence.with_evidence(attempt, liveness.current_record(attempt))
+        record = evidence.with_evidence(attempt, places.added(liveness.current_record(attempt)))
         found.append({"run": name, "attempt": attempt.number, "job": job, "record": record, "blank": blank})
         if job and not history:
             break

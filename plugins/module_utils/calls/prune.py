@@ -49,6 +49,7 @@ def _look(visit: Visit, request: requests.ListOld) -> tuple[answers.Prunable, di
     old_trees: dict[str, list[str]] = {}
     ended: list[str] = []
     needed: set[str] = set()
+    awaited: set[str] = set()  # a queued run's code lies in a spare slot
 
     def offer(item: answers.OldItem) -> bool:
         if checkout.behind_link(visit.root, item["path"] + "/"):
@@ -70,13 +71,16 @@ def _look(visit: Visit, request: requests.ListOld) -> tuple[answers.Prunable, di
             item: answers.OldItem = {"kind": "run", "path": f"runs/{run}", "owner": job["owner"] if job else "unknown"}
             if os.lstat(attempt.folder).st_mtime < cutoff and offer(item):
                 continue
+        elif job and "code" in job:
+            awaited.add(job["code"]["tree"])
         if job and "code" in job:
             needed.update((job["code"]["tree"], job["code"]["commit_tree"]))
     if programs := _old_programs(visit, cutoff):
         offer({"kind": "cache", "path": CACHE, "owner": None, "bytes": sum(programs.values())})
     if not claims.live(visit.path("trials")):
         for path in _folders(visit, "projects/*/trial-*"):
-            if os.lstat(visit.path(path)).st_mtime < cutoff:
+            is_awaited = awaited & snapshots.last_used(visit.path(path, "tree")).keys()
+            if os.lstat(visit.path(path)).st_mtime < cutoff and not is_awaited:
                 offer({"kind": "trial", "path": path, "owner": None})
     checkouts = _folders(visit, "projects/*/slot-*/tree")
     needed.update(name for path in checkouts for name in snapshots.current(visit.path(path)))

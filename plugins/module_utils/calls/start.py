@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
-import time
 from typing import TYPE_CHECKING
 
 from ..protocol import placeholders, withheld
-from ..protocol.states import FORMAT
 from ..supervisor import guard, invocation
-from ..system import files, procs
+from ..system import files
 from ..system.files import Refusal
-from ..workspace import outputs
+from ..workspace import attempts, outputs
 from ..workspace.attempts import Attempt
 from ..workspace.slots import Slot
 
 if TYPE_CHECKING:
+    import socket
+
     from ..protocol import requests
     from ..protocol.record import Record
     from ..supervisor.order import Order
@@ -37,55 +37,55 @@ def _order(visit: Visit, request: requests.Prepare, attempt: Attempt) -> Order:
     for task in request["tasks"] if masks else []:
         known = placeholders.values({**task["env"], "PODPLAY_OUTPUT": attempt.output})
         masks += [placeholders.unmarked(mask, known) for mask in secrets["masks"]]
+    limits = job["limits"]
+    if limits["timeout"] and (earlier := job.get("earlier")):  # a restart goes on with what is left of it
+        limits = {**limits, "timeout": max(1.0, round(limits["timeout"] - sum(each["lasted"] for each in earlier)))}
     return {
-        "worker_count": job["worker_count"],
-        "limits": job["limits"],
+        "worker_count": 1 if "trial" in job and job["trial"]["shares"] else job["worker_count"],
+        "limits": limits,
         "channel": request["channel"],
         "tasks": tasks,
         "masks": sorted(set(masks)),
     }
 
 
-def _first_record(request: requests.Prepare, order: Order) -> Record:
-    return {
-        "format": FORMAT,
-        "run": request["job"]["run"],
-        "attempt": request["job"]["attempt"],
-        "worker": request["worker"],
-        "state": "starting",
-        "created": time.time(),
-        "boot": procs.boot_id(),
-        "stop": None,
-        "tasks": [{"task": task["task"], "log": task["log"], "exit_code": None} for task in request["tasks"]],
-        "containers": [task["container"] for task in order["tasks"] if task["container"]],
-    }
+def supervise(
+    visit: Visit, request: requests.Prepare, attempt: Attempt, record: Record, held: list[int]
+) -> socket.socket:
+    """Leaves a supervisor waiting for `go`, which shares the claim and the files `held`. The first is the FIFO."""
+    try:
+        order = _order(visit, request, attempt)
+        record = {
+            **record,
+            "state": "starting",
+            "tasks": [{"task": task["task"], "log": task["log"], "exit_code": None} for task in request["tasks"]],
+            "containers": [task["container"] for task in order["tasks"] if task["container"]],
+        }
+        files.write_json(attempt.path("record.json"), record)
+        if patterns := request["job"].get("output"):
+            outputs.note(attempt, order["tasks"][0]["cwd"], patterns)
+        attempt.reserve_space()
+        visit.supervisor = guard.detach(order, attempt, record, [*held, visit.held_claim().fd], visit.listener)
+    finally:
+        if visit.listener:
+            visit.listener.close()
+        visit.listener = None
+    return visit.supervisor
 
 
 def prepare(visit: Visit, request: requests.Prepare) -> bool:
-    """Leaves a supervisor waiting for `go`. Returns whether it reached worker 0's."""
-    claim, job = visit.held_claim(), request["job"]
+    """Returns whether the supervisor reached worker 0's."""
+    visit.held_claim()
+    job = request["job"]
     attempt = Attempt(visit.root, job["run"], job["attempt"])
-    os.makedirs(attempt.output)
-    os.makedirs(os.path.dirname(attempt.unfinished), exist_ok=True)
-    os.mkfifo(attempt.control, 0o600)
-    control = os.open(attempt.control, os.O_RDWR)
+    record = attempts.first_record(job, request["worker"], "starting")
+    control = attempt.create(job, record)
     try:
-        order = _order(visit, request, attempt)
-        record = _first_record(request, order)
-        files.write_json(attempt.unfinished, {})
-        files.write_json(attempt.path("job.json"), job)
-        files.write_json(attempt.path("record.json"), record)
-        if patterns := job.get("output"):
-            outputs.note(attempt, order["tasks"][0]["cwd"], patterns)
-        attempt.reserve_space()
-        visit.supervisor = guard.detach(order, attempt, record, [control, claim.fd], visit.listener)
+        line = supervise(visit, request, attempt, record, [control])
     finally:
         os.close(control)
-        os.close(claim.fd)
-        if visit.listener:
-            visit.listener.close()
-        visit.claim = visit.listener = None
-    return visit.supervisor.recv(1) == b"L"
+        visit.let_go()
+    return line.recv(1) == b"L"
 
 
 def go(visit: Visit, request: requests.Go) -> None:

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 
 def stop(visit: Visit, request: requests.StopRun) -> bool:
-    attempt = attempts.latest(visit.root, request["run"])
-    return attempt is not None and stopping.stop(attempt, request["reason"], request["wait"])
+    return stopping.stop_runs(visit.root, request["run"], request["reason"], request["wait"])
 
 
 def wake(visit: Visit, request: requests.OfRun) -> None:

@@ -18,29 +18,29 @@ if TYPE_CHECKING:
     from .visit import Visit
 
 
+def label(root: str, run: str, owner: str, chips: list[int] | None) -> answers.HeldClaim:
+    return {"run": run, "owner": owner, "chips": chips, "user": user(), "root": root, "since": time.time()}
+
+
 def _take(visit: Visit, claim: requests.Claim, patience: float) -> list[answers.HeldClaim]:
     """Returns the claims in the way, if any."""
-    info: answers.HeldClaim = {
-        "run": claim["run"],
-        "owner": claim["owner"],
-        "chips": claim["chips"],
-        "user": user(),
-        "root": visit.root,
-        "since": time.time(),
-    }
+    info = label(visit.root, claim["run"], claim["owner"], claim["chips"])
     deadline = time.monotonic() + patience
     while isinstance(outcome := claims.take(visit.claim_folder, info), list):
         if time.monotonic() > deadline:
             return outcome
         time.sleep(0.05)
     visit.claim = outcome
+    if visit.places:
+        visit.places.remove([claim["run"]])
     return []
 
 
 def reserve(visit: Visit, request: requests.Reserve) -> list[answers.HeldClaim]:
-    """Keeps runs off a worker that is about to be deleted. Returns those that are on it."""
+    """Keeps runs off a worker that is about to be deleted. Returns those that are on it, or wait for it."""
     try:
-        return [] if visit.claim else _take(visit, request["claim"], request["patience"])
+        busy = not visit.claim and _take(visit, request["claim"], request["patience"])
+        return claims.live(visit.claim_folder) if busy else []
     except OSError:  # a full disk must not keep a pod alive, and lets no run start either
         return claims.live(visit.claim_folder)
 
@@ -62,10 +62,17 @@ def _take_for_launch(visit: Visit, claim: requests.Claim, patience: float, first
 
 
 def _take_for_trial(visit: Visit, claim: requests.Claim) -> None:
-    taken = claims.take(visit.path("trials"), {"run": claim["run"], "owner": claim["owner"], "chips": claim["chips"]})
-    if isinstance(taken, list):
-        raise Refusal(f"The run {taken[0]['run']} of {taken[0]['owner']} is being prepared to replace it too.")
+    """It needs no chips, so launches at the same moment each get a spare slot."""
+    taken = claims.take(visit.path("trials"), {"run": claim["run"], "owner": claim["owner"], "chips": []})
+    if isinstance(taken, list):  # of a released version
+        raise Refusal(f"The run {taken[0]['run']} of {taken[0]['owner']} is being prepared. Try again after it.")
     visit.trial = taken
+
+
+def _go_ahead(visit: Visit, claim: requests.Claim) -> None:
+    """Or the next in line would take the place of the run that this one replaces."""
+    visit.places = claims.Places(visit.claim_folder)
+    visit.places.add([{"run": claim["run"], "owner": claim["owner"], "chips": claim["chips"]}], 0, first=True)
 
 
 def ask(visit: Visit, request: requests.Survey) -> answers.Surveyed:
@@ -78,6 +85,8 @@ def ask(visit: Visit, request: requests.Survey) -> answers.Surveyed:
         _take_for_trial(visit, claim)
     elif claim and not visit.claim:
         busy = _take_for_launch(visit, claim, request["patience"], request["first"])
+        if busy and request["first"] and request["replacing"] and "number" not in busy[0] and not visit.places:
+            _go_ahead(visit, claim)
     answer: answers.Surveyed = {
         "busy": busy,
         "root": visit.root,

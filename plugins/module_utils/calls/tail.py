@@ -29,7 +29,7 @@ def stream(visit: Visit, request: requests.Tail, emit: Emit[answers.TailPart]) -
         tether.tie(visit, place, request["tether"])
     sent = None
     while True:
-        record = liveness.current_record(place)
+        record = liveness.Places(visit.claim_folder).added(liveness.current_record(place))
         if record != sent:
             emit({"record": record}, b"")
             sent = record
@@ -42,7 +42,7 @@ def stream(visit: Visit, request: requests.Tail, emit: Emit[answers.TailPart]) -
                     return None
         if not request["follow"] or not (record["state"] in LIVE_STATES if record else place.alive()):
             return {"record": evidence.with_evidence(place, record)}
-        if visit.interrupted(_POLL):
+        if visit.interrupted(_POLL * (5 if record and record["state"] == "queued" else 1)):
             return None
 
 

@@ -21,10 +21,10 @@ _RETURN = 10.0  # for a controller that has only lost its connection
 
 def tie(visit: Visit, place: Attempt, reason: Stop) -> None:
     """For as long as this agent lives. Each agent that is tied shares one lock."""
-    if visit.tether is not None or not place.alive():
+    if place.folder in visit.tethers or not place.alive():
         return
-    visit.tether = os.open(place.path("tether"), os.O_RDWR | os.O_CREAT, 0o644)
-    fcntl.flock(visit.tether, fcntl.LOCK_SH)
+    visit.tethers.add(place.folder)
+    fcntl.flock(os.open(place.path("tether"), os.O_RDWR | os.O_CREAT, 0o644), fcntl.LOCK_SH)
     if child := os.fork():
         os.waitpid(child, 0)
         return
@@ -34,7 +34,7 @@ def tie(visit: Visit, place: Attempt, reason: Stop) -> None:
             for stream in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), stream)
             os.closerange(3, 256)
-            _watch(place, reason)
+            _watch(visit.root, place, reason)
     finally:
         os._exit(0)
 
@@ -44,7 +44,7 @@ def untie(visit: Visit, request: requests.OfAttempt) -> None:
         os.unlink(Attempt(visit.root, request["run"], request["attempt"]).path("tether"))
 
 
-def _watch(place: Attempt, reason: Stop) -> None:
+def _watch(root: str, place: Attempt, reason: Stop) -> None:
     last_tied = time.monotonic()
     while place.alive() and os.path.exists(place.path("tether")):
         with open(place.path("tether")) as lock:
@@ -53,6 +53,6 @@ def _watch(place: Attempt, reason: Stop) -> None:
             except BlockingIOError:
                 last_tied = time.monotonic()
         if time.monotonic() - last_tied > _RETURN:
-            stopping.stop(place, reason, wait=False)
+            stopping.stop_runs(root, place.run, reason, wait=False)
             return
         time.sleep(0.2)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from ..protocol.job import Code
     from ..protocol.requests import AgentConfig
-    from ..system.claims import Claim
+    from ..system.claims import Claim, Places
     from ..workspace.slots import Slot
 
     Part = TypeVar("Part")
@@ -34,7 +34,9 @@ class Visit:
         self.claim: Claim | None = None
         self.listener: socket.socket | None = None
         self.supervisor: socket.socket | None = None
-        self.tether: int | None = None
+        self.places: Places | None = None  # at the head of the line, while the run that it replaces is leaving
+        self.steward: socket.socket | None = None
+        self.tethers: set[str] = set()
 
     @property
     def claim_folder(self) -> str:
@@ -52,6 +54,14 @@ class Visit:
         if self.claim is None:
             raise Refusal("The claim on this worker lapsed, because the connection to it dropped. Run again.")
         return self.claim
+
+    def let_go(self) -> None:
+        """The claims go on for whoever they have been passed to."""
+        for claim in filter(None, [self.claim, self.trial]):
+            os.close(claim.fd)
+        if self.listener:
+            self.listener.close()
+        self.claim = self.trial = self.listener = None
 
     def slot(self, code: Code) -> Slot:
         """Where this launch's code and packages go."""

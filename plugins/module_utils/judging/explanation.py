@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..protocol.job import Earlier
 from ..protocol.states import LIVE_STATES
 from . import text
-from .status import Status
+from .status import Cause, Restarts, Status
 
 
 def explain(status: Status, shown: Sequence[str] = ()) -> str:
@@ -15,17 +16,18 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
     verb = {"failed": "failed", "succeeded": "succeeded"}.get(status["state"], f"was {status['state']}")
     if status["state"] in LIVE_STATES:
         verb = f"is {status['state']}"
-    lines = [f"The run {status['run']} {verb}."]
+    place = f", at place {status['place']}" if status.get("place") else ""
+    lines = [f"The run {status['run']} {verb}{place}."]
     if cause:
         where = (
             ""
-            if cause["worker"] is None or cause["kind"] in ("stall", "unreachable")
+            if cause["worker"] is None or cause["kind"] in ("stall", "unreachable") or _names_its_workers(cause)
             else f"On worker {cause['worker']}"
         )
         if (
             cause["worker"] is not None
             and where
-            and len(status["workers"][cause["worker"]]["tasks"]) > 1
+            and any(len(each["tasks"]) > 1 for each in status["workers"] if each["worker"] == cause["worker"])
             and "task" in cause
         ):
             where += f", task {cause['task']}"
@@ -52,4 +54,25 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
         lines.append(f"On {where} a Python failed and the shell line went on: {passed[0]['passed_over']}")
     if short := [worker["worker"] for worker in status["workers"] if worker.get("log_bytes_lost")]:
         lines.append(f"The disk was full on {text.workers(short)}, so part of the log is missing.")
+    if restarts := status.get("restarts"):
+        lines += _of_restarts(restarts, cause)
     return "\n".join(filter(None, lines))
+
+
+def _names_its_workers(cause: Cause) -> bool:
+    return cause["kind"] == "setup" and cause["summary"].startswith("On worker")
+
+
+def of_attempt(earlier: Earlier) -> str:
+    where = "" if earlier["worker"] is None else f" on worker {earlier['worker']}"
+    return f"Attempt {earlier['attempt']} failed{where} after {text.age(earlier['lasted'])}: {earlier['summary']}"
+
+
+def _of_restarts(restarts: Restarts, cause: Cause | None) -> list[str]:
+    lines = list(map(of_attempt, restarts["earlier"]))
+    blamed = {each["worker"] for each in restarts["earlier"]} | ({cause["worker"]} if cause else set())
+    if len(restarts["earlier"]) + bool(cause) > 1 and len(blamed) == 1 and None not in blamed:
+        lines.append(f"Worker {blamed.pop()} was to blame each time. If it is not the script, make the pod anew.")
+    if cause and len(restarts["earlier"]) >= restarts["allowed"] and cause["kind"] != "cancelled":
+        lines.append("No restart is left.")
+    return [*lines, restarts["given_up"] or ""]

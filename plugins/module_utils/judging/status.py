@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, TypedDict
 
 from ..protocol.flight import Hang
-from ..protocol.job import Commit, Named
+from ..protocol.job import Commit, Earlier, Named
 
 if TYPE_CHECKING:
     from typing import NotRequired
@@ -68,6 +68,12 @@ class Cause(TypedDict):
     suspects: NotRequired[list[int]]
 
 
+class Restarts(TypedDict):
+    allowed: int
+    earlier: list[Earlier]
+    given_up: str | None  # why the last attempt was not followed by another, though one was allowed
+
+
 class Status(TypedDict):
     run: str
     state: str
@@ -85,3 +91,20 @@ class Status(TypedDict):
     ended: float | None
     place: NotRequired[int]  # in the queue
     hang: NotRequired[Hang]
+    restarts: NotRequired[Restarts]
+    sweep: NotRequired[str]
+    trial: NotRequired[int]
+
+
+class SweepStatus(TypedDict):
+    run: str
+    sweep: str
+    state: str
+    commit: str
+    pod: str
+    owner: str
+    entry: str
+    name: str | None
+    created: float
+    ended: float | None
+    trials: list[Status]

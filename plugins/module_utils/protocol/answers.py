@@ -21,6 +21,8 @@ class HeldClaim(TypedDict):
     root: NotRequired[str]
     since: NotRequired[float]
     slot: NotRequired[int]
+    number: NotRequired[int]  # of a run that only waits: the lowest is next
+    waiting: NotRequired[list[HeldClaim]]  # in a file of places
 
 
 class CheckoutState(TypedDict):

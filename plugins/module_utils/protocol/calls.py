@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from . import answers, job, requests
+    from . import answers, job, requests, tickets
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -34,6 +34,11 @@ PULL: Call[requests.Pull, answers.Pulled, None] = Call("pull")
 GATE: Call[requests.Gate, answers.Gated, None] = Call("gate")
 PREPARE: Call[requests.Prepare, bool, None] = Call("prepare")  # whether it reached worker 0's supervisor
 GO: Call[requests.Go, None, None] = Call("go")
+
+# In place of the last two, for a run that the pod starts by itself.
+OPEN_STEWARD: Call[tickets.OpenSteward, tickets.Endpoint, None] = Call("open_steward")
+OFFER: Call[tickets.Offer, None, None] = Call("offer")
+CONFIRM: Call[tickets.Confirm, None, None] = Call("confirm")
 
 # Runs.
 FIND_RUNS: Call[requests.FindRuns, list[answers.FoundRun], None] = Call("find_runs")

@@ -122,6 +122,16 @@ class Trial(TypedDict):
     shares: bool  # it gets one of the pod's tasks, and not all
 
 
+class Earlier(TypedDict):
+    """An attempt that a restart followed."""
+
+    attempt: int
+    kind: str
+    worker: int | None
+    summary: str
+    lasted: float
+
+
 class Identity(TypedDict):
     """What is new in every run, a repeated one too."""
 
@@ -140,6 +150,8 @@ class Identity(TypedDict):
     trial: NotRequired[Trial]
     restarts: NotRequired[int]  # how many it may have
     restarted: NotRequired[int]  # how many of its attempts were restarts, and not recoveries
+    earlier: NotRequired[list[Earlier]]
+    notify: NotRequired[bool]
     store: NotRequired[str | None]
     down_after: NotRequired[bool]  # the pod sees to it by itself
     unattended: NotRequired[bool]

@@ -45,6 +45,7 @@ class Survey(TypedDict):
     claim: Claim | None  # None: only look
     patience: float
     first: bool  # this worker is asked before the others
+    replacing: bool  # keep the place of the runs in the way
     trial: bool  # take a spare slot in place of the chips, and mean that one until the next survey
     uv: UvTool
     code: Code | None

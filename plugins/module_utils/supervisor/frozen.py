@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 
 _KILL_LIMIT = 30.0
 _LAST_WORD = 2.0  # for a supervisor that was only waiting for its tasks
+_KEEPERS = procs.GUARD_NAME, procs.SUPERVISOR_NAME
+_STEWARDS = procs.STEWARD_NAME, procs.TURN_NAME  # which keep other runs too, and so are woken but never killed
 
 
-def _keeps(process: Process, attempt: Attempt) -> bool:
-    if process.name not in (procs.GUARD_NAME, procs.SUPERVISOR_NAME):
+def _keeps(process: Process, attempt: Attempt, names: tuple[str, ...] = _KEEPERS) -> bool:
+    if process.name not in names:
         return False
     folder, control = f"/proc/{process.pid}/fd", os.path.realpath(attempt.control)
     return any(os.path.realpath(f"{folder}/{fd}") == control for fd in files.names_in(folder))
@@ -50,6 +52,7 @@ def is_frozen(attempt: Attempt, record: Record) -> bool:
 def wake(attempt: Attempt) -> None:
     """The tasks first, so that they can use their grace."""
     keepers, rest = _family(attempt)
+    keepers += [process for process in procs.everything() if process.stopped and _keeps(process, attempt, _STEWARDS)]
     if any(process.stopped for process in keepers + rest):
         for process in rest + keepers:
             process.send(signal.SIGCONT)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 from ..protocol.states import LIVE_STATES
-from ..system import procs
+from ..system import claims, procs
 from ..workspace import attempts
 from . import frozen
 
@@ -26,3 +27,20 @@ def current_record(attempt: Attempt) -> Record | None:
     if record["state"] in LIVE_STATES:
         return attempts.ended(record, "lost" if record["boot"] == procs.boot_id() else "reboot")
     return record
+
+
+class Places:
+    """Where queued runs stand in the line, which is read once. Only worker 0 has one."""
+
+    def __init__(self, claim_folder: str) -> None:
+        self._folder = claim_folder
+
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        waiting = [each["run"] for each in claims.live(self._folder) if each.get("number", 0) > 0]
+        return {run: place for place, run in enumerate(waiting, 1)}
+
+    def added(self, record: Record | None) -> Record | None:
+        if record and record["state"] == "queued" and record.get("run") in self._places:
+            return {**record, "place": self._places[record["run"]]}
+        return record

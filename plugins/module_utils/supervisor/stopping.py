@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from typing import TYPE_CHECKING
@@ -20,23 +21,39 @@ if TYPE_CHECKING:
 _OVERDUE = 10.0  # after the grace, for a supervisor to finish by itself
 
 
+def _with_grace(attempt: Attempt, reason: Stop) -> Stop:
+    if reason.get("grace") is not None:
+        return reason
+    job = attempt.job()
+    return {**reason, "grace": job["limits"].get("grace", USUAL_GRACE) if job and "limits" in job else USUAL_GRACE}
+
+
 def stop(attempt: Attempt, reason: Stop, wait: bool) -> bool:
     """Stops a run, and if asked waits until its processes are gone. Returns whether it had any."""
-    grace = reason.get("grace")
-    if grace is None:
-        job = attempt.job()
-        grace = job["limits"].get("grace", USUAL_GRACE) if job and "limits" in job else USUAL_GRACE
-    reason = {**reason, "grace": grace}
-    if alive := attempt.tell({"stop": reason}):
+    reason = _with_grace(attempt, reason)
+    alive = attempt.tell({"stop": reason})
+    if alive and not attempt.ends_within(0.05):
         frozen.wake(attempt)
     if not wait:
         return alive
-    if not attempt.ends_within(grace + _OVERDUE):
+    if not attempt.ends_within((reason["grace"] or 0) + _OVERDUE):
         _stop_by_force(attempt, reason)
     buried = bury(attempt)
     if survivors := _marked(attempt) if os.path.exists(attempt.unfinished) else []:
         raise _undying(survivors)
     return alive or bool(buried)
+
+
+def stop_runs(root: str, name: str, reason: Stop, wait: bool) -> bool:
+    """A run at whatever attempt it is, or all the trials of a sweep."""
+    runs = attempts.meant(root, name)
+    for run in runs if reason["kind"] == "cancel" else []:
+        with contextlib.suppress(OSError):  # before we look, so that no later attempt can miss it
+            files.write_json(os.path.join(root, "runs", run, attempts.CANCELLATION), reason)
+    latest = list(filter(None, (attempts.latest(root, run) for run in runs)))
+    # All hear it before any is waited for, or the next trial would start meanwhile.
+    had = [each.tell({"stop": _with_grace(each, reason)}) for each in latest] if len(latest) > 1 else []
+    return any([*had, *(stop(attempt, reason, wait) for attempt in latest)])
 
 
 def _stop_by_force(attempt: Attempt, reason: Stop) -> None:
@@ -59,11 +76,14 @@ def _marked(attempt: Attempt) -> list[int]:
     return [pid for pid, mark in procs.marks().items() if mark == attempt.output]
 
 
-def bury(attempt: Attempt) -> list[int]:
-    """Ends what a run left behind when its supervisor and guard both died, and closes its record."""
-    if not os.path.exists(attempt.unfinished) or attempt.alive():
+def bury(attempt: Attempt, held: bool = False) -> list[int]:
+    """Ends what a run left behind when its supervisor and guard both died, and closes its record.
+
+    With `held`, it is only the caller that keeps the attempt alive.
+    """
+    if not os.path.exists(attempt.unfinished) or (not held and attempt.alive()):
         return []
-    record = current_record(attempt)
+    record = attempt.record() if held else current_record(attempt)
     if record and record.get("containers"):
         from ..system import containers
 

@@ -72,10 +72,10 @@ def look(config: AgentConfig, claim_folder: str, chips: list[int] | None) -> Chi
     for process, mark in seen["holders"]:
         attempt = os.path.dirname(mark or "")
         # Another Unix user's record is private, but the claim of a live run is not.
-        claimed = next((claim for claim in live if claim["run"] == os.path.basename(os.path.dirname(attempt))), None)
+        claimed = next((each for each in live if claims.covers(each, os.path.basename(os.path.dirname(attempt)))), None)
         job = (files.read_json(os.path.join(attempt, "job.json")) if attempt else None) or claimed
         run, owner = (job.get("run"), job.get("owner")) if job else (None, None)
-        found.append({**process, "run": run, "owner": owner, "live": any(claim["run"] == run for claim in live)})
+        found.append({**process, "run": run, "owner": owner, "live": any(claims.covers(each, run) for each in live)})
     state = _lock_state(lock, seen) if lock else "absent"
     return {"holders": found, "complete": seen["complete"], "lock": state, "claims": claims.rivals(live, chips)}
 

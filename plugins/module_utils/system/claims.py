@@ -1,17 +1,20 @@
 """Claims on a host's chips.
 
 A claim is a readable file whose holder keeps it locked, so the kernel ends the claim when the holder dies or the host
-reboots. The folder's own lock makes looking and taking one step.
+reboots. The folder's own lock makes looking and taking one step. Places in the line for the chips are kept likewise, in
+a file for each process that has any. A released version takes such a file for a claim, and so does not jump the line.
 """
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
+import itertools
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, cast
 
 from . import files
@@ -52,9 +55,9 @@ def _exclusive(folder: str) -> Iterator[None]:
         os.close(fd)
 
 
-def _scan(folder: str, tidy: bool) -> list[HeldClaim]:
+def _scan(folder: str, tidy: bool, lines: bool = False) -> list[HeldClaim]:
     held = []
-    for name in files.names_in(folder):
+    for name in [name for name in files.names_in(folder) if name.endswith(".line") == lines]:
         path = os.path.join(folder, name)
         try:
             with open(path, "rb") as file:
@@ -65,16 +68,31 @@ def _scan(folder: str, tidy: bool) -> list[HeldClaim]:
         except OSError:
             continue
         else:
-            if tidy and name.endswith(".claim"):
+            if tidy and name.endswith((".claim", ".line")):
                 files.remove(path)
     return held
 
 
+def _waiting(folder: str, tidy: bool) -> list[HeldClaim]:
+    """In their order."""
+    return sorted((each for line in _scan(folder, tidy, True) for each in line.get("waiting", [])), key=_number)
+
+
+def _number(place: HeldClaim) -> int:
+    return place["number"]
+
+
 def live(folder: str) -> list[HeldClaim]:
+    """The claims, and after them the runs that wait, which have a `number`."""
     if not os.path.isdir(folder):
         return []
     with _exclusive(folder):
-        return _scan(folder, tidy=False)
+        return _scan(folder, tidy=False) + _waiting(folder, tidy=False)
+
+
+def covers(claim: HeldClaim, run: str | None) -> bool:
+    """A sweep's claim is that of its trials."""
+    return bool(run and "number" not in claim and f"{run}-".startswith(f"{claim['run']}-"))
 
 
 def rivals(held: list[HeldClaim], chips: list[int] | None) -> list[HeldClaim]:
@@ -87,24 +105,85 @@ def free_slot(held: list[HeldClaim]) -> int:
     return min(set(range(len(used) + 1)) - used)
 
 
-def take(folder: str, info: HeldClaim) -> Claim | list[HeldClaim]:
-    """The new claim, or the claims in its way."""
+def _make(folder: str) -> None:
     if not os.path.isdir(folder):
         os.makedirs(folder, exist_ok=True)
         with contextlib.suppress(OSError):
             os.chmod(folder, 0o777)
+
+
+def _locked_file(path: str, content: object) -> int:
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+    try:
+        os.fchmod(fd, 0o644)
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        _rewrite(fd, content)
+    except OSError:
+        os.close(fd)
+        raise
+    return fd
+
+
+def _rewrite(fd: int, content: object) -> None:
+    data = json.dumps(content).encode()
+    if os.pwrite(fd, data, 0) < len(data):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    os.ftruncate(fd, len(data))
+
+
+def take(folder: str, info: HeldClaim) -> Claim | list[HeldClaim]:
+    """The new claim, or the claims in its way, or if there are none the runs that wait ahead of it."""
+    _make(folder)
     with _exclusive(folder):
         held = _scan(folder, tidy=True)
-        blocking = rivals(held, info["chips"])
-        if blocking:
+        if blocking := rivals(held, info["chips"]):
+            return blocking
+        ahead = itertools.takewhile(lambda each: each["run"] != info["run"], _waiting(folder, tidy=True))
+        if blocking := rivals(list(ahead), info["chips"]):
             return blocking
         slot = free_slot(held)
-        fd = os.open(os.path.join(folder, os.urandom(8).hex() + ".claim"), os.O_WRONLY | os.O_CREAT | os.O_EXCL)
-        try:
-            os.fchmod(fd, 0o644)
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            os.write(fd, json.dumps({**info, "slot": slot}).encode())
-        except OSError:
-            os.close(fd)
-            raise
-        return Claim(fd, slot)
+        return Claim(_locked_file(os.path.join(folder, os.urandom(8).hex() + ".claim"), {**info, "slot": slot}), slot)
+
+
+def relabel(folder: str, claim: Claim, info: HeldClaim) -> None:
+    with _exclusive(folder):
+        _rewrite(claim.fd, {**info, "slot": claim.slot})
+
+
+class Places:
+    """This process's places in the line."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._path = folder, os.path.join(folder, os.urandom(8).hex() + ".line")
+        self._waiting: list[HeldClaim] = []
+        self._fd: int | None = None
+
+    def add(self, runs: list[HeldClaim], most: int, first: bool = False) -> None:
+        _make(self._folder)
+        with _exclusive(self._folder):
+            waiting = _waiting(self._folder, tidy=True)
+            if len(waiting) + len(runs) > most and not first:
+                raise files.Refusal(
+                    f"{len(waiting):,} runs are waiting, and {len(runs):,} more would pass the limit of {most:,}. "
+                    "Submit them later."
+                )
+            start = -1 if first else max([0, *map(_number, waiting)]) + 1
+            numbered: list[HeldClaim] = [{**run, "number": start + n} for n, run in enumerate(runs)]
+            self._write(self._waiting + numbered)
+
+    def remove(self, runs: Container[str]) -> None:
+        with _exclusive(self._folder):
+            self._write([each for each in self._waiting if each["run"] not in runs])
+
+    def _write(self, waiting: list[HeldClaim]) -> None:
+        if waiting:
+            content = {"run": waiting[0]["run"], "owner": waiting[0]["owner"], "chips": None, "waiting": waiting}
+            if self._fd is None:
+                self._fd = _locked_file(self._path, content)
+            else:
+                _rewrite(self._fd, content)
+        elif self._fd is not None:
+            files.remove(self._path)
+            os.close(self._fd)
+            self._fd = None
+        self._waiting = waiting

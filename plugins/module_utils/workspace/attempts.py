@@ -8,13 +8,15 @@ import os
 import time
 from typing import TYPE_CHECKING, cast
 
-from ..protocol.states import LIVE_STATES, STATE_AFTER
-from ..system import files
+from ..protocol.states import FORMAT, LIVE_STATES, STATE_AFTER
+from ..system import files, procs
 
 if TYPE_CHECKING:
     from ..protocol.job import Job
     from ..protocol.messages import Control
-    from ..protocol.record import Record
+    from ..protocol.record import Record, Stop
+
+CANCELLATION = "cancelled.json"
 
 
 class Attempt:
@@ -37,6 +39,25 @@ class Attempt:
     def record(self) -> Record | None:
         record = files.read_json(self.path("record.json"))
         return cast("Record", record) if record and "state" in record and "tasks" in record else None
+
+    def create(self, job: Job, record: Record) -> int:
+        """Returns the FIFO, open. The attempt is alive for as long as somebody has it so."""
+        os.makedirs(self.output)
+        os.makedirs(os.path.dirname(self.unfinished), exist_ok=True)
+        os.mkfifo(self.control, 0o600)
+        control = os.open(self.control, os.O_RDWR)
+        try:
+            files.write_json(self.unfinished, {})
+            files.write_json(self.path("job.json"), job)
+            files.write_json(self.path("record.json"), record)
+        except OSError:
+            os.close(control)
+            raise
+        return control
+
+    def cancellation(self) -> Stop | None:
+        """That of the run, whichever attempt heard it."""
+        return cast("Stop | None", files.read_json(os.path.join(os.path.dirname(self.folder), CANCELLATION)))
 
     def tell(self, message: Control | None) -> bool:
         """Sends the supervisor a message. False if it is gone: a FIFO with no reader cannot be opened."""
@@ -89,6 +110,27 @@ def latest(root: str, run: str) -> Attempt | None:
     numbers = [name.partition("attempt-")[2] for name in files.names_in(os.path.join(root, "runs", run))]
     known = [int(number) for number in numbers if number.isdigit()]
     return Attempt(root, run, max(known)) if known else None
+
+
+def meant(root: str, name: str) -> list[str]:
+    """A run, or a sweep's trials with the last one first."""
+    if os.path.isdir(os.path.join(root, "runs", name)):
+        return [name]
+    return [run for run in reversed(files.names_in(os.path.join(root, "runs"))) if run.startswith(f"{name}-")]
+
+
+def first_record(job: Job, worker: int, state: str) -> Record:
+    return {
+        "format": FORMAT,
+        "run": job["run"],
+        "attempt": job["attempt"],
+        "worker": worker,
+        "state": state,
+        "created": time.time(),
+        "boot": procs.boot_id(),
+        "stop": None,
+        "tasks": [],
+    }
 
 
 def ended(record: Record, kind: str) -> Record:

@@ -25,6 +25,7 @@ def _request(job: Job) -> Survey:
         "claim": Claim(run=job["run"], owner=job["owner"], chips=job["split"]["chips"]),
         "patience": _PATIENCE,
         "first": False,
+        "replacing": False,
         "trial": False,
         "uv": job["uv"],
         "code": job["code"],
@@ -34,16 +35,20 @@ def _request(job: Job) -> Survey:
 
 def for_job(
     fleet: Fleet, job: Job, settings: Settings, pretend: bool, try_out: Callable[[], None] | None
-) -> dict[int, Surveyed]:
-    """The claims last as long as the fleet's connections, or pass to the run's supervisors.
+) -> dict[int, Surveyed] | None:
+    """The claims last as long as the fleet's connections, or pass to the run's supervisors. None: it has to queue.
 
     Before a run is replaced by one with other packages, `try_out` has to show that they can be installed.
     """
     request: Survey = {**_request(job), "claim": None} if pretend else _request(job)
     # --replace was said of what held the pod at the launch, not of whatever a recovery finds there.
     replacing = settings.replace and job["attempt"] == 1
-    answers = _ask(fleet, {**request, "patience": 0} if replacing else request)
+    queueing = job.get("queue") and job["attempt"] == 1
+    answers = _ask(fleet, {**request, "patience": 0, "replacing": replacing} if replacing or queueing else request)
     holders = _holders(answer["busy"] for answer in answers.values())
+    if holders and queueing:
+        return None
+    replacing &= not any("number" in holder for holder in holders)
     if holders and replacing and (settings.force or all(holder["owner"] == job["owner"] for holder in holders)):
         if try_out and not all(_has_packages(answer, job) for answer in answers.values()):
             try:
@@ -74,9 +79,21 @@ def for_trial(fleet: Fleet, job: Job) -> dict[int, Surveyed]:
     return fleet.require(fleet.call(calls.SURVEY, request))
 
 
+def for_queue(fleet: Fleet, job: Job) -> dict[int, Surveyed]:
+    """Code waits in a spare slot. Packages are tried there too, unless they are those that runs are using now."""
+    request: Survey = {**_request(job), "claim": None}
+    real, spare = fleet.require(fleet.call(calls.SURVEY, request)), for_trial(fleet, job)
+    report.through("claim", len(spare), f"{job['pod']} is busy, so the run will wait in line")
+    if all(_has_packages(answer, job) for answer in real.values()):
+        found = {answer["environment"]["resolution"] for answer in real.values() if answer["environment"]}
+        if len(found) == 1:
+            return {number: {**answer, "environment": real[number]["environment"]} for number, answer in spare.items()}
+    return spare
+
+
 def look(fleet: Fleet, uv: UvTool) -> dict[int, Surveyed]:
     """Only at uv, which can be installed beside a live run."""
-    request = Survey(claim=None, patience=0, first=False, trial=False, uv=uv, code=None, packages=None)
+    request = Survey(claim=None, patience=0, first=False, replacing=False, trial=False, uv=uv, code=None, packages=None)
     return fleet.require(fleet.call(calls.SURVEY, request))
 
 
@@ -104,6 +121,11 @@ def _holders(claims: Iterable[list[HeldClaim]]) -> list[HeldClaim]:
 
 def _busy(job: Job, answers: dict[int, Surveyed], settings: Settings) -> str:
     holders = _holders(answer["busy"] for answer in answers.values())
+    if waiting := [holder for holder in holders if "number" in holder]:
+        return (
+            f"The pod {job['pod']} has a queue, and the run {waiting[0]['run']} of {waiting[0]['owner']} is next. "
+            "To wait behind it, launch with --queue."
+        )
     lines = []
     for holder in holders:
         chips = f" on chips {text.ranges(holder['chips'])}" if holder["chips"] else ""
@@ -123,5 +145,5 @@ def _busy(job: Job, answers: dict[int, Surveyed], settings: Settings) -> str:
         lines += [
             f"`podplay wait {run}` waits for it, and `podplay cancel {run}{force[run]}` ends it." for run in force
         ]
-        lines.append(f"To take its place, launch with --replace{max(force.values())}.")
+        lines.append(f"To take its place, launch with --replace{max(force.values())}; to go after it, with --queue.")
     return "\n".join(lines)

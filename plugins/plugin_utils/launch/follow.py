@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.judging import text
-from ...module_utils.judging.explanation import explain
+from ...module_utils.judging.explanation import explain, of_attempt
 from ...module_utils.judging.status import Status
 from ...module_utils.system import files
 from ..backends.choice import Attached
@@ -30,33 +32,70 @@ class Ended(NamedTuple):
     shown: Sequence[str] = ()  # the job's last lines on the screen
 
 
-def watch(attached: Attached, shown: bool) -> Ended:
+def watch(attached: Attached, shown: bool, timeout: float | None = None, part_of: str | None = None) -> Ended:
+    """Through all its restarts. `timeout` is in place of the setting, for a trial that is `part_of` a sweep."""
     target, _, backend, run = attached
     settings = target.settings
-    report.send(run=run.id, tethered=settings.cancel_on_abort)
-    # With --json, standard output is for the JSON alone.
-    screen = Screen(report.say if settings.json else report.output, live=True) if shown else None
-    folder, tethered = copies.made(attached.folder()), settings.cancel_on_abort
-    watching = Watching(screen, folder, follow=True, timeout=settings.wait_timeout, tethered=tethered)
-    streamed = backend.stream(run, watching)
-    if streamed.timed_out:
-        if settings.json:
-            report.result(run.status())
-        raise PodplayError(f"The run {run.id} has not ended yet, and goes on.", Exit.STILL_RUNNING)
+    report.send(run=part_of or run.id, tethered=settings.cancel_on_abort)
+    timeout = timeout if part_of else settings.wait_timeout
+    deadline = None if timeout is None else time.monotonic() + timeout
+    while True:
+        # With --json, standard output is for the JSON alone.
+        screen = Screen(report.say if settings.json else report.output, live=True) if shown else None
+        left = None if deadline is None else max(0.0, deadline - time.monotonic())
+        folder, tethered = copies.made(attached.folder()), settings.cancel_on_abort
+        streamed = backend.stream(run, Watching(screen, folder, follow=True, timeout=left, tethered=tethered))
+        if streamed.timed_out:
+            if settings.json and not part_of:
+                report.result(run.status())
+            raise PodplayError(f"The run {run.id} has not ended yet, and goes on.", Exit.STILL_RUNNING)
+        if not go_on_to_the_restart(attached):
+            break
     gathered = collect(attached) if streamed.reached else streamed
-    whole = len(streamed.workers & gathered.workers) == run.job["worker_count"]
-    return Ended(
-        settle(attached, settings.preemption_wait), whole, gathered.changed, screen.latest_lines() if screen else ()
-    )
+    status = settle(attached, settings.preemption_wait)
+    whole = streamed.workers & gathered.workers >= {worker["worker"] for worker in status["workers"]}
+    return Ended(status, whole, gathered.changed, screen.latest_lines() if screen else ())
+
+
+def go_on_to_the_restart(attached: Attached) -> bool:
+    """If the pod has restarted the run, says so and makes `attached.run` the next attempt."""
+    run = attached.run
+    if not run.is_restarted():
+        return False
+    latest = attached.backend.observe(run.id)
+    if latest.job["attempt"] <= run.job["attempt"]:  # the workers that have it cannot be reached
+        return False
+    following = latest.at(run.job["attempt"] + 1)
+    run.job, run.records, run.unreachable, run.settled = following.job, {}, {}, None
+    with contextlib.suppress(OSError):
+        attached.store.remember(run.id, {"job": latest.job})
+    report.say(f"{of_attempt(run.job['earlier'][-1])}\nRestart {run.job['restarted']} of {run.job['restarts']}.")
+    return True
 
 
 def collect(attached: Attached, workers: set[int] | None = None) -> Fetched:
+    """With the attempts that restarts have followed."""
+    for each in attached.run.job.get("earlier", []):
+        earlier = attached._replace(run=attached.run.at(each["attempt"]))
+        if not (earlier.folder() / "status.json").exists():
+            fetched = _collect(earlier, workers)
+            if not (fetched.missing or workers) and earlier.run.reached():
+                _save(earlier, earlier.run.status())
+    return _collect(attached, workers)
+
+
+def _collect(attached: Attached, workers: set[int] | None) -> Fetched:
     fetched = attached.backend.collect(attached.run, copies.made(attached.folder()), workers)
     if fetched.problem:
         report.warn(f"Only part of the run was collected.\n{fetched.problem}")
     if fetched.workers and attached.run.job.get("output") and not attached.run.is_live():
         _warn_of_unmatched(attached)
     return fetched
+
+
+def _save(attached: Attached, status: Status) -> None:
+    if (folder := attached.folder()).is_dir():
+        files.write_json(str(folder / "status.json"), status, 0o666)
 
 
 def _warn_of_unmatched(attached: Attached) -> None:
@@ -76,8 +115,7 @@ def settle(attached: Attached, patience: float = 0) -> Status:
         keep_end(attached.store, run, status)
         if run.told:
             history.note_ends(attached.store, [status])
-        if (folder := attached.folder()).is_dir():
-            files.write_json(str(folder / "status.json"), status, 0o666)
+        _save(attached, status)
     except OSError as error:
         report.warn(f"The run's status could not be saved on this machine: {error.strerror}.")
     return status

@@ -9,6 +9,8 @@ import posixpath
 import re
 import shlex
 import time
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.protocol import placeholders, withheld
@@ -17,33 +19,75 @@ from ...module_utils.protocol.states import FORMAT, USUAL_GRACE
 from .. import home
 from ..backends.seam import Place
 from ..code import entry, origin, packages, snapshot
+from ..model import sweep_file
 from ..model.choosing import parse_ranges
 from ..model.errors import PodplayError, suggestion
 from ..model.settings import Settings, table
-from ..model.target import Target
+from ..model.target import Gathered, Target
 from ..output import report
 from ..store import history
 from ..store.seam import RunStore
-from . import exposure
+from . import exposure, hand_over
 
 _MOST_BYTES = 100_000
 _RESULTS = {"checkout", "venv", "started", "result", "state", "cause", "exit_code"}  # what our roles publish
+_LONGEST_SWEEP = 2_000_000
 
 
 class Plan(NamedTuple):
     job: Job
     pushed: str | None = None  # a commit that the workers are to fetch from the origin themselves
+    trials: Sequence[list[str]] = ()  # of a sweep: each one's arguments
 
 
 def new(target: Target, place: Place, starting: bool, store: RunStore) -> Plan:
     settings = target.settings
     if starting and not (settings.script or settings.module or settings.command):
         raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
+    lines = _sweep(settings) if starting and settings.sweep else []
     pinned, work = _pin(target, place.platform, starting, store)
     if place.fetches:
         origin.require_pushed(pinned)
     pushed = origin.newest_pushed(pinned) if settings.fetch == "origin" and not place.fetches else None
-    return Plan({**work, **identity(place, settings)}, pushed)
+    return Plan({**work, **identity(place, settings)}, pushed, [[*work["entry"]["args"], *line] for line in lines])
+
+
+def _sweep(settings: Settings) -> list[list[str]]:
+    path = Path(settings.sweep or "").expanduser()
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            content = file.read(_LONGEST_SWEEP + 1)
+    except OSError as error:
+        raise PodplayError(f"Cannot read the sweep {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise PodplayError(f"{path} is not UTF-8 text. Save it as that.") from None
+    if len(content) > _LONGEST_SWEEP:
+        raise PodplayError(f"{path} is longer than the limit of 2 MB. Put the trials' settings in files of the code.")
+    trials = sweep_file.trials(content, str(path))
+    words = [word for trial in trials for word in trial]
+    for trial in trials:
+        check_text(trial, {})
+    check_placeholders(words, settings.expand)
+    nothing = Gathered({"env": {}, "texts": {}, "masks": []}, [], {})
+    exposure.warn(settings.but({"script_args": words, "command": None, "with_": [], "uv_args": []}), {}, nothing)
+    return trials
+
+
+def check_together(planned: Plan, settings: Settings) -> None:
+    job, called = planned.job, settings.called
+    if job["attempt"] > 1:
+        return
+    if job.get("queue") and settings.replace:
+        raise PodplayError(f"{called('replace')} starts at once, and a queued run or a sweep waits its turn. Drop one.")
+    if job.get("restarts") and job["split"]["independent"] and not planned.trials:
+        raise PodplayError(
+            f"{called('restarts')} would repeat the tasks of --independent that have succeeded. "
+            "With --sweep, each trial is restarted alone."
+        )
+    if planned.trials and job["recover"] and not job.get("unattended"):
+        raise PodplayError(
+            f"{called('recover')} brings back one run. After a preemption, `podplay rerun --failed` finishes a sweep."
+        )
 
 
 def identity(place: Place, settings: Settings) -> Identity:
@@ -62,6 +106,8 @@ def identity(place: Place, settings: Settings) -> Identity:
         "queue": settings.queue or bool(settings.sweep),
         "restarts": settings.restarts,
         "restarted": 0,
+        "earlier": [],
+        "notify": bool(hand_over.notify_url(settings)),
         "store": settings.store,
         "down_after": bool(settings.down_after and settings.store),
         "unattended": settings.unattended,

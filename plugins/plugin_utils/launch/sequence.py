@@ -20,7 +20,7 @@ from ..output import report
 from ..store.seam import RunStore
 from ..transport.fleet import Fleet
 from ..transport.receiver import cannot_write
-from . import claim, install_packages, install_uv, plan, pull_image, send_code
+from . import claim, hand_over, install_packages, install_uv, plan, pull_image, send_code
 from .down_after import DownAfter
 
 
@@ -30,6 +30,7 @@ class Progress:
 
     plan: plan.Plan | None = None
     survey: dict[int, Surveyed] | None = None
+    queued: bool = False  # the pod is busy, so the steps work in a spare slot
     changed: dict[str, set[int]] = field(default_factory=dict)  # by step, for those that are done
     down_after: DownAfter = field(default_factory=DownAfter)
 
@@ -71,6 +72,7 @@ class Launch:
         if not (self.progress.plan and self.job()["attempt"] > 1):
             self.progress.down_after.promise(self.target)
         job = self.plan(starting=True).job
+        plan.check_together(self.plan(starting=True), self.target.settings)
         self.progress.down_after.require_possible(self.target)
         self.backend.vet(job)
         return job
@@ -80,12 +82,14 @@ class Launch:
             job, fleet = self.job(), self.workers()
             settings, pretend = self.target.settings, self.target.pretend
             try_out = self._try_out if for_packages and "venv" not in self.target.skipped else None
-            self.progress.survey = claim.for_job(fleet, job, settings, pretend, try_out) if fleet else {}
+            survey = claim.for_job(fleet, job, settings, pretend, try_out) if fleet else {}
+            self.progress.queued = survey is None
+            self.progress.survey = claim.for_queue(fleet, job) if fleet and survey is None else survey or {}
         return self.progress.survey
 
     def _try_out(self) -> None:
         """Does beside a live run all that may fail. What is left for later finds its downloads and builds done."""
-        (job, pushed), fleet = self.plan(starting=False), self.workers()
+        (job, pushed, _), fleet = self.plan(starting=False), self.workers()
         assert fleet
         if job["image"]:
             job["image"], self.progress.changed["venv"] = pull_image.ensure(fleet, job["image"], False)
@@ -108,7 +112,7 @@ class Launch:
         return changed.get("uv", set())
 
     def check_out(self) -> set[int]:
-        (job, pushed), survey, changed = (
+        (job, pushed, _), survey, changed = (
             self.plan(starting=False),
             self.claim(for_packages=False),
             self.progress.changed,
@@ -148,9 +152,16 @@ class Launch:
         job, settings = self.job(), self.target.settings
         if not settings.detach and job["attempt"] == 1:
             _make_logs_dir(Path(settings.logs_dir).expanduser())
-        state = self.backend.start(job)
+        trials, queued = self.plan(starting=True).trials, self.progress.queued
+        if isinstance(self.backend, Workers) and hand_over.is_needed(job, queued, trials):
+            state = hand_over.start(self.target, self.store, self.backend, job, trials, queued)
+        else:
+            if job.get("notify"):
+                report.warn("PODPLAY_NOTIFY does not apply on Kubernetes, so no notice will be sent.")
+            state = self.backend.start(job)
         report.send(run=job["run"])
-        report.through("start", job["worker_count"], f"run {job['run']}")
+        what = f"sweep {job['run']}, of {len(trials)} trials" if trials else f"run {job['run']}"
+        report.through("queue" if queued else "start", job["worker_count"], what)
         return state
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from ...module_utils.protocol import requests
+from ...module_utils.protocol.endpoints import endpoint
 from ...module_utils.protocol.job import Job
 from . import placement
 from .errors import PodplayError
@@ -81,10 +82,6 @@ def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:
     return described
 
 
-def _endpoint(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 def introduce(
     tasks: list[requests.Task], platform: str, addresses: dict[int, str], coordinator: int, bind: str, port: int
 ) -> None:
@@ -94,8 +91,8 @@ def introduce(
         host = addresses[task["worker"]]
         if task["peers"] == "given":
             task["boot"]["join"] = {
-                "address": _endpoint(addresses[coordinator], port),
-                "bind": _endpoint(bind, port),
+                "address": endpoint(addresses[coordinator], port),
+                "bind": endpoint(bind, port),
                 "count": len(tasks),
                 "id": (task["task"] - first) % len(tasks),
                 "host": host,

@@ -14,12 +14,18 @@ _LONGEST = 100
 
 
 def is_id(word: str) -> bool:
-    return len(word) == len(_ID) and is_part_of_an_id(word)
+    return is_trial(word) or (len(word) == len(_ID) and is_part_of_an_id(word))
+
+
+def is_trial(word: str) -> bool:
+    """Its sweep's id, and its number."""
+    return bool(re.fullmatch("".join(_ID) + "-[0-9]{2,4}", word))
 
 
 def is_part_of_an_id(word: str) -> bool:
     """Its start or its end."""
-    return any(re.fullmatch("".join(part), word) for part in (_ID[: len(word)], _ID[-len(word) :]))
+    parts = _ID[: len(word)], _ID[-len(word) :]
+    return is_trial(word) or any(re.fullmatch("".join(part), word) for part in parts)
 
 
 def name(value: Any) -> str:

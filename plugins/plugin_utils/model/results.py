@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, NotRequired, TypedDict
 
-from ...module_utils.judging.status import Status
+from ...module_utils.judging.status import Status, SweepStatus
 from .errors import PodplayError
 
 
@@ -19,7 +19,7 @@ class OfRun(Result):
 
 
 class WithStatus(Result):
-    status: Status
+    status: Status | SweepStatus
 
 
 class Verdict(OfRun, WithStatus):

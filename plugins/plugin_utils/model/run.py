@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import cast
 
-from ...module_utils.judging import text, verdict
+from ...module_utils.judging import restarts, text
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.record import Record, Stop
@@ -58,7 +58,7 @@ class Run:
         return records
 
     def status(self) -> Status:
-        status = self.told or verdict.judge(self.job, self._without_the_frozen(), self.unreachable)
+        status = self.told or restarts.status(self.job, self._without_the_frozen(), self.unreachable)
         unclear = status["state"] == "lost" or any(worker["state"] == "unreachable" for worker in status["workers"])
         return self.settled if self.settled and (unclear or self.settled["state"] == "preempted") else status
 
@@ -66,7 +66,19 @@ class Run:
         return self.status()["state"] in LIVE_STATES
 
     def may_recover(self) -> bool:
-        return self.job["attempt"] <= (self.job["recover"] or 0)
+        return self.job["attempt"] - self.job.get("restarted", 0) <= (self.job["recover"] or 0)
+
+    def is_restarted(self) -> bool:
+        """Whether the pod has followed this attempt with another."""
+        return any(record.get("restarted") for record in self.reached().values())
+
+    def at(self, attempt: int) -> Run:
+        """An earlier attempt, from which only restarts lead to this one. Nothing has been seen of it yet."""
+        back = self.job["attempt"] - attempt
+        earlier = [each for each in self.job.get("earlier", []) if each["attempt"] < attempt]
+        return Run(
+            {**self.job, "attempt": attempt, "restarted": self.job.get("restarted", 0) - back, "earlier": earlier}
+        )
 
     def frozen_warning(self) -> str:
         return (

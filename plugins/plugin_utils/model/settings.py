@@ -131,6 +131,7 @@ class Settings:
     sweep = _maybe("job", v.text, "A file on the controller with one trial's arguments on each line.")
     failed = Setting("job", v.flag, False, "For `rerun` of a sweep: only the trials that did not succeed.")
     restarts = Setting("job", v.count, 0, "How many times a run starts again after a crash, a hang or a passing fault.")
+    restart_window = Setting("job", v.seconds, 60.0, "Restarts end once four attempts in a row last less than this.")
     notify = _maybe("job", v.exact, "A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.")
     name = _maybe("job", naming.name, "A name for the run, which then does wherever its id does.")
     run = _maybe("job", v.text, "The id or name of the run to act on. By default the owner's latest.")

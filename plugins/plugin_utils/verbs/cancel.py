@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 
 from ...module_utils.judging.status import Status
+from ...module_utils.judging.sweeps import status as sweep_status
+from ...module_utils.judging.sweeps import tally
 from ...module_utils.protocol.states import LIVE_STATES
 from .. import home
 from ..backends.choice import Attached, attach
 from ..backends.seam import Watching
-from ..launch import follow
+from ..launch import follow, sweeps
 from ..model.errors import Exit, PodplayError
 from ..model.results import WithStatus
 from ..model.run import Run
 from ..model.target import Target
 from ..output import report
-from ..store import copies
+from ..store import copies, history
 from ..store.seam import RunStore
 
 
@@ -27,6 +29,8 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
                 "may be anyone's, as its job.json cannot be read" if run.damaged else f"belongs to {before['owner']}"
             )
             raise PodplayError(f"The run {run.id} {whose}. To end it anyway, add --force.", Exit.NOT_STARTED)
+        if sweeps.is_meant(attached):
+            return _cancel_sweep(attached)
         if target.pretend:
             report.say(f"The run {run.id} is {before['state']}. A dry run cancels nothing.")
             return {"changed": run.is_live(), "status": before}
@@ -50,6 +54,32 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
     if any(ended.folder().glob("*.log")):
         report.say(f"Logs: {os.path.relpath(ended.folder())}")
     return {"changed": changed, "status": status}
+
+
+def _cancel_sweep(attached: Attached) -> WithStatus:
+    target, store, backend, last = attached
+    sweep, (runs, before) = sweeps.id_of(last), sweeps.statuses(attached)
+    live = [run.id for run in runs if run.is_live()]
+    if target.pretend:
+        report.say(f"The sweep {sweep} has {tally(before)}. A dry run cancels nothing.")
+        return {"changed": bool(live), "status": sweep_status(before)}
+    for run in runs:
+        if run.status()["state"] not in ("succeeded", "failed") and store.recall(run.id):
+            store.remember(run.id, {"cancelled": True})
+    changed, problem = backend.stop(Run({**last.job, "run": sweep}))
+    runs, after = sweeps.statuses(attached)
+    for run in runs:
+        if run.id in live and any("started" in record for record in run.reached().values()):
+            _fetch_logs(attached._replace(run=run))
+    history.note_ends(store, after)
+    if target.settings.json:
+        report.result(sweep_status(after))
+    if problem:
+        raise PodplayError(f"The sweep {sweep} may still have processes.\n{problem}", problem.code)
+    if any(run.is_live() for run in runs):
+        raise PodplayError(f"The sweep {sweep} has {tally(after)}. Run `podplay cancel {sweep}` again.", Exit.FAILED)
+    report.through("cancel", last.job["worker_count"], f"the sweep {sweep} is over: {tally(after)}")
+    return {"changed": changed, "status": sweep_status(after)}
 
 
 def _fetch_logs(attached: Attached) -> None:

@@ -11,6 +11,7 @@ from ...module_utils.protocol import wire
 from ...module_utils.system import files
 from ..backends.choice import attach
 from ..backends.seam import Watching
+from ..launch import follow, sweeps
 from ..model.choosing import parse_ranges
 from ..model.errors import PodplayError
 from ..model.results import OfRun
@@ -23,16 +24,28 @@ from ..store.seam import RunStore
 
 def logs(target: Target, store: RunStore) -> OfRun:
     settings = target.settings
-    with attach(target, store) as attached:
-        run, folder = attached.run, attached.folder()
+    with attach(target, store) as found:
+        attached = sweeps.most_telling(found)
+        run = attached.run
         numbers, only = set(parse_ranges(settings.worker, run.job["worker_count"])), None
         if settings.process is not None:
             only = _logs_of(run.status(), settings.process)
             numbers &= {int(log.removeprefix("worker-").split(".")[0]) for log in only}
-        screen, saved = Screen(report.output, live=settings.follow), copies.made(folder) if settings.follow else None
         if settings.follow:
             report.send(run=run.id)
-        fetched = attached.backend.stream(run, Watching(screen, saved, settings.follow, numbers, only, settings.tail))
+        last = settings.tail
+        while True:
+            folder = attached.folder()
+            screen, saved = (
+                Screen(report.output, live=settings.follow),
+                copies.made(folder) if settings.follow else None,
+            )
+            fetched = attached.backend.stream(run, Watching(screen, saved, settings.follow, numbers, only, last))
+            if not (settings.follow and follow.go_on_to_the_restart(attached)):
+                break
+            last = None
+    if not settings.follow and (status := run.status())["state"] == "queued":
+        report.say(explain(status))
     here = {
         log: n for n in fetched.missing for log in folder.glob(f"worker-{n}.*log") if not screen.has_shown(log.name)
     }

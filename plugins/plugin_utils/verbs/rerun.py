@@ -9,7 +9,7 @@ from ...module_utils.protocol.job import Job
 from .. import home
 from ..backends.choice import Attached, attach, backend_for
 from ..code import belonging
-from ..launch import exposure, plan
+from ..launch import exposure, plan, sweeps
 from ..launch.sequence import Launch
 from ..model.errors import PodplayError
 from ..model.results import Result
@@ -25,7 +25,9 @@ def recall(launch: Launch) -> Result:
     with attach(launch.target, launch.store) as attached:
         target, place = attached.target, attached.backend.place()
         run = attached.run if target.settings.run or attached.run.damaged else _of_this_project(attached)
-    earlier = run.job
+        trials = _trials(attached._replace(run=run))
+    earlier = run.job.copy()
+    earlier.pop("trial", None)
     if run.damaged:
         raise PodplayError(f"The job.json of the run {run.id} cannot be read, so it cannot be repeated.")
     if earlier["platform"] != place.platform:
@@ -36,14 +38,38 @@ def recall(launch: Launch) -> Result:
     else:  # another experiment, which does not take the name over
         job = _with_new_arguments(job, target)
     target.secrets(job)
-    launch.progress.plan = plan.Plan(job)
+    if trials:
+        job["queue"], trials = True, trials if target.settings.rerun_args is None else [arguments.of(job["entry"])]
+    launch.progress.plan = plan.Plan(job, trials=trials)
     if target is not launch.target:  # the run has chosen the pod, which later steps learn from the open connections
         launch.target, launch.backend = target, backend_for(target, launch.store)
         launch.workers()
     called = f" ({earlier['name']})" if earlier.get("name") else ""
     line = arguments.line(job["entry"]["name"], arguments.of(job["entry"]))
-    report.say(f"Repeating the run {run.id}{called}, of {tables.project(job['code'])}: {line}")
+    if trials:
+        count = f"{len(trials)} trial{'s' * (len(trials) > 1)}"
+        report.say(f"Repeating {count} of the sweep {sweeps.id_of(run)}{called}, of {tables.project(job['code'])}.")
+    else:
+        report.say(f"Repeating the run {run.id}{called}, of {tables.project(job['code'])}: {line}")
     return {"changed": False}
+
+
+def _trials(attached: Attached) -> list[list[str]]:
+    """The arguments of each, if it is a sweep that is repeated."""
+    run, settings = attached.run, attached.target.settings
+    if not sweeps.is_meant(attached):
+        if settings.failed:
+            raise PodplayError(f"{settings.called('failed')} is for a sweep, and {run.id} is one run. Drop it.")
+        # One that had a single task of the pod is a sweep of one again.
+        return [arguments.of(run.job["entry"])] if "trial" in run.job and run.job["trial"]["shares"] else []
+    if settings.rerun_args is not None:
+        raise PodplayError(f"A sweep's trials have their own arguments. Name one of them, such as {run.id}.")
+    chosen = sweeps.trials(attached)
+    if settings.failed:
+        chosen = [each for each in chosen if each.status()["state"] != "succeeded" and not each.is_live()]
+    if not chosen:
+        raise PodplayError(f"No trial of the sweep {sweeps.id_of(run)} has failed.")
+    return [arguments.of(each.job["entry"]) for each in chosen]
 
 
 def _of_this_project(attached: Attached) -> Run:

@@ -8,7 +8,7 @@ from ...module_utils.judging.explanation import explain
 from .. import home
 from ..backends.choice import Attached
 from ..launch import follow as following
-from ..launch import plan, recovery
+from ..launch import hand_over, plan, recovery, sweeps
 from ..launch.sequence import Launch
 from ..model.results import OfRun, Result, Verdict
 from ..model.run import Run
@@ -32,7 +32,8 @@ def prepare(launch: Launch) -> Planned:
         tasks = launch.backend.rehearse(job)
         if not target.settings.json:
             launch.announce()
-            plan.say_what_would_run(job)
+            for each in hand_over.jobs(job, launch.plan(starting=True).trials):
+                plan.say_what_would_run(each)
         return {"changed": False, "tasks": tasks, "finished": True}
     launch.announce()
     launch.claim()
@@ -78,8 +79,14 @@ def _explain_recovery(run: str, detached: bool) -> None:
 def follow(launch: Launch) -> Verdict:
     """Shows the run that was just started, brings it back while it may be, collects it and returns its verdict."""
     deletion = launch.progress.down_after
-    attached = Attached(launch.target, launch.store, launch.backend, Run(launch.job()))
+    last = hand_over.jobs(launch.job(), launch.plan(starting=True).trials)[-1]
+    attached = Attached(launch.target, launch.store, launch.backend, Run(last))
     try:
+        if "trial" in last:
+            deletion.promise(attached.target, sweeps.id_of(attached.run))
+            verdict, ended = sweeps.wait(attached)
+            verdict["changed"] |= deletion.carry_out(attached, ended)
+            return verdict
         while True:
             deletion.promise(attached.target, attached.run.id)
             ended = following.watch(attached, shown=True)

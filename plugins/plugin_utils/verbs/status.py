@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 
 from ...module_utils.judging.status import Status
-from ..backends.choice import attach, backend_for
-from ..launch import follow
+from ...module_utils.judging.sweeps import status as sweep_status
+from ..backends.choice import Attached, attach, backend_for
+from ..launch import follow, sweeps
 from ..model.errors import Exit, PodplayError
 from ..model.results import Result, WithStatus
 from ..model.target import Target
-from ..output import report, tables
+from ..output import report, sweep_table, tables
 from ..store import history
 from ..store.seam import RunStore
 from ..transport.fleet import unreachable_text
@@ -24,6 +25,8 @@ def status(target: Target, store: RunStore) -> WithStatus | Runs:
     if target.settings.all:
         return _history(target, store)
     with attach(target, store) as attached:
+        if sweeps.is_meant(attached):
+            return _of_sweep(attached)
         run, found = attached.run, follow.settle(attached)
     report.either(target.settings.json, found, tables.status(found))
     if run.frozen:
@@ -32,6 +35,16 @@ def status(target: Target, store: RunStore) -> WithStatus | Runs:
     if found["state"] != "preempted" and any(worker["state"] == "unreachable" for worker in found["workers"]):
         raise PodplayError(unreachable_text(run.unreachable), Exit.UNREACHABLE)
     return WithStatus(changed=False, status=found)
+
+
+def _of_sweep(attached: Attached) -> WithStatus:
+    runs, statuses = sweeps.statuses(attached)
+    history.note_ends(attached.store, statuses)
+    whole = sweep_status(statuses)
+    report.either(attached.target.settings.json, whole, sweep_table.whole(runs, statuses))
+    if attached.run.unreachable and whole["state"] != "preempted":
+        raise PodplayError(unreachable_text(attached.run.unreachable), Exit.UNREACHABLE)
+    return WithStatus(changed=False, status=whole)
 
 
 def _history(target: Target, store: RunStore) -> Runs:

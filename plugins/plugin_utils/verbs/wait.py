@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..backends.choice import attach
-from ..launch import follow
+from ..launch import follow, sweeps
 from ..launch.down_after import DownAfter
 from ..model.results import Verdict
 from ..model.target import Target
@@ -17,7 +17,10 @@ def wait(target: Target, store: RunStore) -> Verdict:
         report.send(billing=None)
         deletion.require_possible(attached.target, attached.run)
         deletion.promise(attached.target, attached.run.id)
-        ended = follow.watch(attached, shown=False)
-        verdict = follow.conclude(ended, attached.folder(), target.settings.json)
+        if sweeps.is_meant(attached):
+            verdict, ended = sweeps.wait(attached)
+        else:
+            ended = follow.watch(attached, shown=False)
+            verdict = follow.conclude(ended, attached.folder(), target.settings.json)
         verdict["changed"] |= deletion.carry_out(attached, ended)
     return verdict

@@ -5,6 +5,7 @@ podplay_cancel_on_abort: false
 podplay_queue: false
 podplay_failed: false
 podplay_restarts: 0
+podplay_restart_window: 60.0
 podplay_other_run: []
 podplay_runs_state: []
 podplay_all_projects: false

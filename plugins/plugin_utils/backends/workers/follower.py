@@ -59,6 +59,7 @@ class Follower:
         self._stop_seen = float("inf")
         self._ordered = float("-inf")
         self._whole = True
+        self._place: int | None = None
         self.timed_out = False
         self.unsaved: dict[int, str] = {}  # why a worker's log could not be written here
         if self._folder and not self._screen:  # what is here already need not come again
@@ -142,6 +143,7 @@ class Follower:
         self._absorb(replies)
         self._tell_of_connections(set(replies.unreachable))
         records = self._run.reached()
+        self._tell_of_the_queue(records)
         if any(record["state"] in LIVE_STATES for record in records.values()):
             self._heard = now
             going = {n for n, record in records.items() if record["state"] in LIVE_STATES and not record["stop"]}
@@ -162,6 +164,12 @@ class Follower:
         ending = any(record["stop"] or "ended" in record for record in records.values())
         if ending and self._whole and now > self._ordered + _REPEATING:
             self._to_wake = [worker for worker in self._fleet.workers if worker.number in frozen]
+
+    def _tell_of_the_queue(self, records: dict[int, Record]) -> None:
+        place = records[0].get("place") if 0 in records else None
+        if place and place != self._place and "trial" not in self._run.job:
+            report.say(f"The run {self._run.id} is queued, at place {place}.")
+        self._place = place
 
     def _tell_of_connections(self, missing: set[int]) -> None:
         if gone := missing - self._missing:

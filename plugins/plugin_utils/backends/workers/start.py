@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ....module_utils.judging import text
+from ....module_utils.judging import readiness
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.job import Job, Secrets
 from ....module_utils.protocol.requests import Channel, Go, Prepare, StopRun, Task
@@ -48,7 +48,7 @@ def _prepare_and_go(fleet: Fleet, job: Job, tasks: list[Task], channel: Channel,
     _undo_unless_all(fleet, job, fleet.call(calls.GO, Go(run=job["run"], attempt=job["attempt"], linked=not blocked)))
     if blocked:
         report.warn(
-            f"Worker 0 cannot be reached from {text.workers(blocked)} at {channel['address']}, port {channel['port']}. "
+            f"{readiness.blocked(blocked, channel['address'], channel['port'])} "
             "So a failure stops the other workers only while a controller follows the run. "
             "Open a port and set podplay_channel_port to it."
         )

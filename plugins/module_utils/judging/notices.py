@@ -1,0 +1,79 @@
+"""What --notify posts: the keys of `status`, an `event`, and a `text` that Slack and Google Chat show as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ..protocol.states import LIVE_STATES
+from . import arguments, restarts, sweeps, text
+from .explanation import explain
+
+if TYPE_CHECKING:
+    from ..protocol.job import Job
+    from ..protocol.record import Record
+    from .status import Status
+
+_LONGEST = 3500  # Google Chat refuses more than 4,096 characters
+_TRIALS_NAMED = 5
+# In both, a mention or a link is written between < and >. Look-alikes also do where nothing unescapes &lt;.
+_INERT = str.maketrans({"<": "\u2039", ">": "\u203a", "`": "'", "@": "@\u200b"})
+
+
+def _shown(headline: str, details: str) -> str:
+    """The details stand in a block of code, where no _ or * is markup."""
+    headline, details = (text.harmless(each).translate(_INERT) for each in (headline, details))
+    details = details if len(details) <= _LONGEST else f"{details[: _LONGEST // 2]}\n...\n{details[-_LONGEST // 2 :]}"
+    return f"{headline[:400]}\n```\n{details}\n```" if details else headline[:400]
+
+
+def _called(status: Status, what: str, identity: str) -> str:
+    name = f" ({status['name']})" if status["name"] else ""
+    return f"The {what} {identity}{name} of {status['owner']} on {status['pod']}"
+
+
+def _notice(event: str, status: Status, how: str, details: str) -> dict[str, object]:
+    line = arguments.line(status["entry"], status["args"])[:300]
+    headline = f"{_called(status, 'run', status['run'])} {how}."
+    return {"text": _shown(headline, f"{line}\n{details}".strip()), "event": event, **status}
+
+
+def _why(status: Status) -> str:
+    return explain(status).partition("\n")[2]
+
+
+def as_they_will_end(records: Mapping[int, Record | None]) -> dict[int, Record | None]:
+    """A host that is shutting down may not last until its tasks have saved."""
+    closed = dict(records)
+    for number, record in records.items():
+        if record and record["state"] in LIVE_STATES and "shutdown" in record:
+            closed[number] = {**record, "state": "preempted"}
+    return closed
+
+
+def of_restart(job: Job, ended: Status) -> dict[str, object]:
+    return _notice("restarted", ended, f"restarts ({job['restarted']} of {job['restarts']})", _why(ended))
+
+
+def of_hang(job: Job, record: Record) -> dict[str, object] | None:
+    """From worker 0's record alone, which knows that the others run."""
+    others: Record = {"worker": 0, "state": "running", "stop": None, "tasks": []}
+    records = {**dict.fromkeys(range(job["worker_count"]), others), record["worker"]: record}
+    status = restarts.status(job, records, {})
+    return _notice("hang", status, "seems to hang", hang["summary"]) if (hang := status.get("hang")) else None
+
+
+def of_end(statuses: Sequence[Status], is_sweep: bool) -> dict[str, object]:
+    first = statuses[0]
+    if not is_sweep:
+        how = first["state"] if first["state"] in ("succeeded", "failed") else f"was {first['state']}"
+        return _notice("preempted" if first["state"] == "preempted" else "ended", first, how, _why(first))
+    bad = [each for each in statuses if each["state"] != "succeeded"]
+    lines = [
+        f"{each['run']} {arguments.line('', each['args'])[:100]}: {each['cause']['summary'][:200]}"
+        for each in bad[:_TRIALS_NAMED]
+        if each["cause"]
+    ] + [f"And {len(bad) - _TRIALS_NAMED} more."] * (len(bad) > _TRIALS_NAMED)
+    headline = f"{_called(first, 'sweep', first['sweep'])} is over: {sweeps.tally(statuses)}."
+    trials = [{key: each[key] for key in ("run", "trial", "state", "args")} for each in statuses]
+    return {"text": _shown(headline, "\n".join(lines)), "event": "sweep", **sweeps.status(statuses), "trials": trials}

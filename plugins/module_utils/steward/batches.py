@@ -1,0 +1,100 @@
+"""The runs that a steward keeps: their tickets in memory, and their folders until a supervisor has them."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+import time
+from typing import TYPE_CHECKING, cast
+
+from ..supervisor.peers import parse
+from ..system import files
+from ..workspace import attempts
+from ..workspace.attempts import Attempt
+
+if TYPE_CHECKING:
+    from ..protocol.job import Job
+    from ..protocol.record import Record, Stop
+    from ..protocol.requests import AgentConfig
+    from ..protocol.tickets import Offer, Ticket
+    from ..system.claims import Claim
+
+
+class Held:
+    """An attempt that counts as alive because we have its FIFO open."""
+
+    def __init__(self, root: str, job: Job, worker: int, state: str) -> None:
+        self.attempt = Attempt(root, job["run"], job["attempt"])
+        self.run, self._worker = job["run"], worker
+        self.fd = self.attempt.create(job, attempts.first_record(job, worker, state))
+
+    def record(self) -> Record:
+        unread: Record = {"worker": self._worker, "state": "starting", "stop": None, "tasks": []}
+        return self.attempt.record() or unread
+
+    def note(self, fields: Record | dict[str, object]) -> None:
+        self.attempt.save(cast("Record", {**self.record(), **fields}))
+
+    def asked_to_stop(self) -> Stop | None:
+        """Reads the FIFO, which must have something."""
+        messages = filter(None, map(parse, os.read(self.fd, 1 << 16).splitlines()))
+        return next((message["stop"] for message in messages if "stop" in message), None)
+
+    def end(self, stop: Stop) -> None:
+        """For one that has no supervisor. A cancel goes before whatever else has kept it from starting."""
+        stop = {"worker": None, "time": time.time(), **(self.attempt.cancellation() or stop)}
+        self.note({**attempts.ended({**self.record(), "stop": stop}, stop["kind"]), "ended": time.time()})
+        files.remove(self.attempt.unfinished)
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            os.close(self.fd)
+
+
+def name_of(offer: Offer) -> str:
+    return f"{offer['job']['run']}.{offer['job']['attempt']}"
+
+
+def jobs_of(offer: Offer) -> list[Job]:
+    return [cast("Job", {**offer["job"], **each}) for each in offer["trials"]] or [offer["job"]]
+
+
+class Batch:
+    """The runs that were offered together: one, or the trials of a sweep."""
+
+    def __init__(self, offer: Offer, config: AgentConfig, environ: dict[str, str], claim: Claim | None) -> None:
+        job, ticket = offer["job"], offer["ticket"]
+        self.name, self.owner, self.chips = name_of(offer), job["owner"], job["split"]["chips"]
+        self.runs = [each["run"] for each in offer["trials"]] or [job["run"]]
+        self.shares = any(each["trial"]["shares"] for each in offer["trials"])
+        self.worker, self.notifies = ticket["worker"], bool(ticket["notify"])
+        self.is_sweep, self.patience = bool(offer["trials"]), ticket["terms"]["patience"]
+        self.claim, self.claimed_for = claim, self.runs[0]  # until a turn takes it over
+        self.conducted: set[str] = set()  # on worker 0: those that have a conductor
+        self.waiting: dict[str, Held] = {}
+        self.confirmed = False
+        self.herald = 0
+        # As shared texts, so that a thousand tickets that are much alike take little more room than one.
+        parts = {**ticket, "config": config, "environ": environ}
+        self._parts = {key: sys.intern(json.dumps(value)) for key, value in parts.items()}
+
+    def ticket(self) -> Ticket:
+        return cast("Ticket", {key: json.loads(value) for key, value in self._parts.items()})
+
+    def config(self) -> AgentConfig:
+        return cast("AgentConfig", json.loads(self._parts["config"]))
+
+    def environ(self) -> dict[str, str]:
+        return dict(json.loads(self._parts["environ"]))
+
+    def worker_of(self, token: str) -> int | None:
+        """The worker that a steward is in this batch's pod."""
+        if token not in self._parts["stewards"]:
+            return None
+        return [each["token"] for each in json.loads(self._parts["stewards"])].index(token)
+
+    def group(self, run: str) -> list[str]:
+        """The runs that have one turn with this one."""
+        return list(self.waiting) if self.shares else [run] * (run in self.waiting)

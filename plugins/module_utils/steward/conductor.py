@@ -1,0 +1,173 @@
+"""Leads the workers through one turn, from worker 0: the claims, the set-up, the gate, the start, and any restarts."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+import time
+from typing import TYPE_CHECKING, cast
+
+from ..judging import notices, readiness, restarts
+from ..system import posting, procs
+from ..workspace import attempts
+from .crew import Crew, Halt
+
+if TYPE_CHECKING:
+    from ..protocol.answers import Gated
+    from ..protocol.job import Job
+    from ..protocol.record import Record, Stop
+    from ..protocol.tickets import Said
+    from .batches import Batch
+
+_RELEASE_LAG = 2.0  # a chip can stay busy for a moment after its holder has gone
+_FOR_EVER = float("inf")
+
+
+def conduct(root: str, batch: Batch, runs: list[str]) -> None:
+    procs.prctl(procs.PR_SET_NAME, procs.CONDUCTOR_NAME.encode())
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    Conductor(root, batch, runs).run()
+
+
+class Conductor:
+    def __init__(self, root: str, batch: Batch, runs: list[str]) -> None:
+        self._root, self._batch, self._ticket, self._runs = root, batch, batch.ticket(), runs
+        self._crew = Crew(len(self._ticket["stewards"]), self._hear)
+        self._ends: dict[str, dict[int, Record]] = {run: {} for run in runs}  # of the runs that are not over
+        self._jobs: dict[str, Job] = {}
+        self._posts: list[threading.Thread] = []
+
+    def run(self) -> None:
+        crew = self._crew
+        try:
+            seats = crew.gather(self._ticket["stewards"], self._batch.name, self._runs[0], self._batch.patience)
+            unclaimed = list(crew.everyone)
+            while unclaimed := [n for n, said in crew.ask({"step": "claim"}, unclaimed).items() if not said["ok"]]:
+                crew.listen(0.1)  # the last run is slower to leave there
+                if self._first_stop() or 0 not in crew.links:
+                    raise Halt("Its turn was given up.", 0)
+            crew.ask({"step": "set_up"}, limit=_FOR_EVER)
+            if self._batch.shares:
+                self._deal([(worker, seat) for worker, said in sorted(seats.items()) for seat in said["seats"]])
+            else:
+                self._see_through(self._runs[0])
+        except Halt as halt:
+            crew.listen(0.2)  # a cancel may be the cause, and reaches the workers one by one
+            stop = self._first_stop() or {"kind": "refused", "worker": halt.worker, "why": str(halt)[:3000]}
+            for run in self._ends:
+                crew.tell({"step": "close", "run": run, "stop": stop})
+        for link in crew.links.values():
+            link.connection.shutdown(1)  # closing could reset it, and lose the last word
+        deadline = time.monotonic() + 5
+        while crew.links and time.monotonic() < deadline:
+            crew.listen(0.2)
+        for post in self._posts:
+            post.join()
+
+    def _first_stop(self) -> Stop | None:
+        """Why a run that was being started has ended on some worker."""
+        if self._batch.shares:
+            return None
+        return next((each["stop"] for ends in self._ends.values() for each in ends.values() if each["stop"]), None)
+
+    def _job(self, run: str) -> Job:
+        if run not in self._jobs:
+            attempt = attempts.latest(self._root, run)
+            if not (job := attempt and attempt.job()):
+                raise Halt("Its job.json cannot be read on worker 0.", 0)
+            self._jobs[run] = job
+        return self._jobs[run]
+
+    def _hear(self, worker: int, said: Said) -> None:
+        if "hang" in said:
+            self._post(notices.of_hang(self._job(said["run"]), said["hang"]))
+        elif said["run"] in self._ends:
+            self._ends[said["run"]][worker] = said["ended"]
+
+    def _post(self, body: dict[str, object] | None) -> None:
+        if body and (url := self._ticket["notify"]):
+            self._posts.append(threading.Thread(target=posting.post, args=(url, body)))
+            self._posts[-1].start()
+
+    def _gate(self, job: Job) -> dict[int, Gated]:
+        deadline = time.monotonic() + _RELEASE_LAG
+        while True:
+            gated = {number: said["gated"] for number, said in self._crew.ask({"step": "gate"}).items()}
+            if not (held := readiness.held_chips(gated)) or time.monotonic() > deadline:
+                break
+            time.sleep(0.5)
+        if problem := held or readiness.odd_packages(gated, job):
+            raise Halt(problem, None)
+        return gated
+
+    def _is_restarted(self, run: str, workers: list[int]) -> bool:
+        """Has the workers of an attempt that has ended make ready for the next, or let the run go."""
+        job, ends = self._job(run), self._ends[run]
+        gone = [number for number in workers if number not in ends]
+        decision = restarts.decide(job, ends, gone, self._ticket["terms"]["at_once"], time.time())
+        if decision.restart and set(workers) <= self._crew.links.keys():
+            ends.clear()
+            self._jobs[run] = cast("Job", {**job, **decision.restart})
+            self._crew.ask({"step": "again", "run": run, "job": decision.restart}, workers)
+            self._post(None if "trial" in job else notices.of_restart(self._jobs[run], decision.status))
+            return True
+        self._crew.tell({"step": "close", "run": run, "why": decision.why}, [n for n in workers if n in ends])
+        del self._ends[run], self._jobs[run]
+        return False
+
+    def _see_through(self, run: str) -> None:
+        crew = self._crew
+        while True:
+            gated = self._gate(self._job(run))
+            hub, coordinator = gated[0]["hub"], gated[self._ticket["terms"]["coordinator"]]["coordinator"]
+            token = os.urandom(16).hex()
+            linked = crew.ask({"step": "prepare", "run": run, "token": token, "hub": hub, "coordinator": coordinator})
+            if blocked := [number for number, said in linked.items() if not said["ok"]]:
+                raise Halt(readiness.blocked(blocked, self._ticket["stewards"][0]["address"], hub), blocked[0])
+            crew.ask({"step": "go", "run": run})
+            job = self._job(run)
+            # With no restart left, each worker lets go by itself, and one that has gone silent need not be waited for.
+            awaited = set(crew.everyone) if job.get("restarted", 0) < job.get("restarts", 0) else {0}
+            while (awaited & crew.links.keys()) - self._ends[run].keys():
+                crew.listen(1.0)
+            if not self._is_restarted(run, list(crew.everyone)):
+                return
+
+    def _deal(self, free: list[tuple[int, int]]) -> None:
+        """Gives each trial the next task that is free, as a worker and a seat there."""
+        crew, waiting = self._crew, list(self._runs)
+        self._gate(self._job(waiting[0]))
+        seated: dict[str, tuple[int, int]] = {}
+        while waiting or seated:
+            for run in [run for run in waiting if self._ends[run]]:  # cancelled as it waited
+                waiting.remove(run)
+                stop = next(iter(self._ends.pop(run).values()))["stop"] or {"kind": "undone"}
+                crew.tell({"step": "close", "run": run, "stop": stop})
+            free = [seat for seat in free if seat[0] in crew.links]
+            if waiting and free:
+                run = waiting.pop(0)
+                worker, _ = seated[run] = free.pop(0)
+                crew.tell({"step": "close", "run": run, "given_to": worker}, set(crew.everyone) - {worker})
+                self._seat(run, *seated[run])
+            elif waiting and not seated:
+                raise Halt("No worker is left.", None)
+            crew.listen(0 if waiting and free else 1.0 if seated else 0)
+            for run, (worker, seat) in list(seated.items()):
+                if worker in self._ends[run] or worker not in crew.links:
+                    try:
+                        if self._is_restarted(run, [worker]):
+                            self._seat(run, worker, seat)
+                            continue
+                    except Halt:
+                        del self._ends[run]
+                    free.append(seated.pop(run))
+
+    def _seat(self, run: str, worker: int, seat: int) -> None:
+        """A trial that cannot start ends, and the others go on."""
+        try:
+            self._crew.ask({"step": "prepare", "run": run, "token": "", "seat": seat}, [worker])
+            self._crew.ask({"step": "go", "run": run}, [worker])
+        except Halt as halt:
+            stop: Stop = {"kind": "refused", "worker": worker, "why": str(halt)[:3000]}
+            self._crew.tell({"step": "close", "run": run, "stop": stop}, [worker])

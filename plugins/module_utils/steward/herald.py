@@ -1,0 +1,65 @@
+"""Sends word that a run or a sweep is over. Of the stewards that are left, the one with the lowest number does."""
+
+from __future__ import annotations
+
+import signal
+import time
+from typing import TYPE_CHECKING
+
+from ..judging import notices, restarts
+from ..protocol.states import LIVE_STATES
+from ..supervisor import liveness
+from ..system import posting
+from ..workspace import attempts, evidence
+from . import links
+
+if TYPE_CHECKING:
+    from ..judging.status import Status
+    from ..protocol.answers import FoundRun
+    from ..protocol.tickets import Endpoint
+    from .batches import Batch
+
+_LONGEST_PAUSE = 5.0
+
+
+def records(root: str, batch: Batch) -> dict[str, FoundRun]:
+    """Each run's latest attempt. A job comes along only if worker 0 may not have it."""
+    found: dict[str, FoundRun] = {}
+    for run in batch.runs:
+        if attempt := attempts.latest(root, run):
+            record = liveness.current_record(attempt)
+            record = evidence.with_evidence(attempt, record) if len(batch.runs) == 1 else record
+            job = attempt.job() if attempt.number > 1 and batch.shares else None
+            found[run] = {"run": run, "attempt": attempt.number, "job": job, "record": record, "blank": False}
+    return found
+
+
+def _statuses(root: str, batch: Batch, stewards: list[Endpoint]) -> list[Status]:
+    answers: list[dict[str, FoundRun] | None] = links.ask_all(stewards, "records", batch.name)
+    gone = {number: "it does not answer" for number, answer in enumerate(answers) if not answer}
+    statuses = []
+    for run in batch.runs:
+        found = {number: answer[run] for number, answer in enumerate(answers) if answer and run in answer}
+        latest, own = max(found.values(), key=lambda each: each["attempt"], default=None), attempts.latest(root, run)
+        if latest and (job := latest["job"] or (own and own.job())):
+            known = {number: each["record"] for number, each in found.items() if each["attempt"] == job["attempt"]}
+            statuses.append(restarts.status(job, notices.as_they_will_end(known), gone))
+    return statuses
+
+
+def announce(root: str, batch: Batch) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    ticket, pause = batch.ticket(), 0.5
+    stewards, url = ticket["stewards"], ticket["notify"]
+    # One who has sent it tells our steward before it leaves, and our steward then ends us.
+    while any((links.ask(each, "word", batch.name) or {}).get("has") for each in stewards[: batch.worker]):
+        time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+    if batch.worker and not (links.ask(stewards[batch.worker], "word", batch.name) or {"has": True})["has"]:
+        return
+    pause, statuses = 0.1, _statuses(root, batch, stewards)
+    while any(status["state"] in LIVE_STATES for status in statuses):
+        time.sleep(pause := min(2 * pause, _LONGEST_PAUSE))
+        statuses = _statuses(root, batch, stewards)
+    if url and statuses and not posting.post(url, notices.of_end(statuses, is_sweep=batch.is_sweep)):
+        print(f"The notice of {batch.name} could not be delivered.", flush=True)
+    links.ask_all(stewards[batch.worker + 1 :], "word", batch.name, told=True)

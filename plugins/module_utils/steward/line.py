@@ -1,0 +1,61 @@
+"""A steward's places in the line for a host's chips, which it shares with other users' stewards."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..calls.survey import label
+from ..protocol.tickets import MOST_WAITING
+from ..system import claims
+from ..system.files import Refusal
+
+if TYPE_CHECKING:
+    from .batches import Batch
+
+
+class Granted(NamedTuple):
+    batch: str
+    run: str
+    claim: claims.Claim
+
+
+class Line:
+    def __init__(self, claim_folder: str, root: str) -> None:
+        self._folder, self._root = claim_folder, root
+        self._places = claims.Places(claim_folder)
+        self._batches: dict[str, Batch] = {}  # by run, in their order
+        self._left: set[str] = set()
+
+    def join(self, batch: Batch, runs: list[str]) -> None:
+        self._write()
+        if runs:
+            self._places.add([{"run": run, "owner": batch.owner, "chips": batch.chips} for run in runs], MOST_WAITING)
+        self._batches.update(dict.fromkeys(runs, batch))
+
+    def leave(self, runs: Iterable[str]) -> None:
+        self._left.update(run for run in runs if self._batches.pop(run, None))
+
+    def _write(self) -> None:
+        if self._left:
+            self._places.remove(self._left)
+            self._left.clear()
+
+    def next(self) -> Granted | None:
+        """A run whose turn has come."""
+        try:
+            self._write()
+            tried = []
+            for run, batch in self._batches.items():
+                if batch.chips in tried:
+                    continue
+                tried.append(batch.chips)
+                if batch.confirmed and not batch.claim:  # until confirmed it only keeps its place
+                    claim = claims.take(self._folder, label(self._root, run, batch.owner, batch.chips))
+                    if isinstance(claim, claims.Claim):
+                        return Granted(batch.name, run, claim)
+                if batch.chips is None:
+                    break
+        except (Refusal, OSError):  # a frozen process has the folder locked, or the disk is full. Either may pass
+            pass
+        return None

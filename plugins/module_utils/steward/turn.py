@@ -1,0 +1,255 @@
+"""One worker's part in a turn. It does what an agent does in a launch, at the word of the conductor.
+
+It keeps the claim, and an attempt's FIFO, until it is known whether another attempt follows. So nobody slips in between
+two attempts, and nobody takes the end of one for the end of the run.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import selectors
+import signal
+import socket
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
+
+from ..calls import gate, start, survey
+from ..calls.visit import Visit
+from ..protocol.states import LIVE_STATES
+from ..supervisor import stopping
+from ..system import claims, forks, procs
+from ..system.files import Refusal
+from ..workspace import attempts, evidence
+from . import setting_up, starting
+from .batches import Batch, Held
+from .links import Link
+
+if TYPE_CHECKING:
+    from ..protocol.job import Job
+    from ..protocol.record import Stop
+    from ..protocol.tickets import Said, Step
+
+_LAST_WORD = 3.0  # after SIGTERM, when the host may go at any moment
+
+
+class Turn:
+    def __init__(self, batch: Batch, group: list[Held], claim: claims.Claim | None, link: Link) -> None:
+        os.environ.clear()
+        os.environ.update(batch.environ())
+        self._batch, self._ticket, self._link = batch, batch.ticket(), link
+        self._visit = Visit(batch.config(), list, lambda _: False)
+        self._visit.claim = claim
+        self._held = {held.run: held for held in group}
+        self._supervised: dict[str, int] = {}  # a pipe that closes with the last of its processes
+        self._over: set[str] = set()  # their attempts have ended, and the conductor has been told
+        self._hangs: dict[str, object] = {}
+        self._selector = selectors.DefaultSelector()
+        self._terminated = float("inf")
+        self._steps: dict[str, Callable[[Step], Said | None]] = {
+            "claim": self._claim,
+            "set_up": self._set_up,
+            "gate": self._gate,
+            "prepare": self._prepare,
+            "go": self._go,
+            "again": self._again,
+            "close": self._close,
+        }
+
+    def run(self) -> None:
+        procs.prctl(procs.PR_SET_NAME, procs.TURN_NAME.encode())
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", time.monotonic()))
+        self._link.outlast(self._ticket["terms"]["patience"])
+        self._selector.register(self._link, selectors.EVENT_READ, self._on_conductor)
+        for held in self._held.values():
+            self._listen_to(held)
+        self._say({"ok": True, "seats": [task["task"] for task in self._ticket["tasks"]]})
+        while self._held:
+            for key, _ in self._selector.select(1.0):
+                if self._selector.get_map().get(key.fd) is key:
+                    key.data()
+            self._tell_of_hangs()
+            if self._terminated < time.monotonic():
+                self._shut_down()
+
+    def _say(self, said: Said) -> None:
+        self._link.send(said)
+
+    def _job(self, run: str | None = None) -> Job:
+        held = self._held.get(run) if run else next(iter(self._held.values()), None)
+        if not held:
+            raise Refusal("The run was stopped.")
+        if not (job := held.attempt.job()):
+            raise Refusal(f"{held.attempt.path('job.json')} cannot be read.")
+        return job
+
+    def _listen_to(self, held: Held) -> None:
+        """Except while a supervisor does."""
+
+        def hear() -> None:
+            if stop := held.asked_to_stop():
+                self._finish(held.run, stop)
+
+        self._selector.register(held.fd, selectors.EVENT_READ, hear)
+
+    def _on_conductor(self) -> None:
+        step: Step
+        for step in self._link.read():
+            try:
+                answer = self._steps[step["step"]](step)
+            except (Refusal, OSError) as error:
+                answer = {"refusal": str(error)}
+            if answer:
+                self._say(answer)
+        if not self._link.open:
+            self._selector.unregister(self._link)
+            if self._visit.supervisor:  # which undoes the start
+                self._visit.supervisor.close()
+            for run in set(self._held) - set(self._supervised):
+                self._finish(run, {"kind": "lost", "worker": 0})
+
+    # The steps. All but `close` are answered.
+
+    def _claim(self, step: Step) -> Said:
+        job, visit = self._job(), self._visit
+        run = job["trial"]["sweep"] if self._batch.shares else job["run"]
+        label = survey.label(visit.root, run, job["owner"], job["split"]["chips"])
+        if visit.claim:
+            claims.relabel(visit.claim_folder, visit.claim, label)
+        elif isinstance(taken := claims.take(visit.claim_folder, label), claims.Claim):
+            visit.claim = taken
+        return {"ok": bool(visit.claim)}
+
+    def _set_up(self, step: Step) -> None:
+        """In a child, so that a cancel need not wait for an install."""
+        job, claim = self._job(), self._visit.held_claim()
+        if not self._batch.shares:
+            self._held[job["run"]].note({"state": "starting", "turn": time.time()})
+        ours, theirs = socket.socketpair()
+
+        def work() -> None:
+            os.dup2(theirs.fileno(), 0)  # the programs that it runs are ended once this closes
+            forks.keep_only([claim.fd, theirs.fileno()])
+            Link(theirs).send(setting_up.attempt(self._visit, job, self._ticket))
+
+        def hear() -> None:
+            killed: Said = {"refusal": "The process that was setting it up was killed."}
+            self._say(link.one() or killed)
+            self._selector.unregister(link)
+            link.close()
+            os.waitpid(child, 0)
+
+        child, link = forks.fork(work), Link(ours)
+        theirs.close()
+        self._selector.register(link, selectors.EVENT_READ, hear)
+
+    def _gate(self, step: Step) -> Said:
+        if self._visit.listener:  # of a look that found some worker's chips still held
+            self._visit.listener.close()
+        request = starting.gate(self._job(step.get("run")), self._ticket, self._batch.shares)
+        return {"ok": True, "gated": gate.check(self._visit, request)}
+
+    def _prepare(self, step: Step) -> Said:
+        job, held = self._job(step["run"]), self._held[step["run"]]
+        if stop := held.attempt.cancellation():
+            self._finish(held.run, stop)
+            raise Refusal("The run was stopped.")
+        record = {"turn": time.time(), **held.record(), **({"alone": True} if self._batch.shares else {})}
+        held.note(record)
+        watched, lifeline = os.pipe()
+        try:
+            request = starting.prepare(job, self._ticket, step)
+            line = start.supervise(self._visit, request, held.attempt, held.record(), [held.fd, lifeline])
+        except BaseException:
+            os.close(watched)
+            raise
+        finally:
+            os.close(lifeline)
+        self._selector.unregister(held.fd)
+        self._supervised[held.run] = watched
+        self._selector.register(watched, selectors.EVENT_READ, functools.partial(self._on_end, held, job))
+        return {"ok": line.recv(1) == b"L"}
+
+    def _go(self, step: Step) -> Said:
+        job = self._job(step["run"])
+        start.go(self._visit, {"run": job["run"], "attempt": job["attempt"], "linked": True})
+        return {"ok": True}
+
+    def _again(self, step: Step) -> Said:
+        job, last = cast("Job", {**self._job(step["run"]), **step["job"]}), self._held[step["run"]]
+        held = self._held[last.run] = Held(self._visit.root, job, self._ticket["worker"], "starting")
+        held.note({"turn": time.time(), **({"alone": True} if self._batch.shares else {})})
+        self._over.discard(held.run)
+        self._listen_to(held)
+        last.note({"restarted": True})
+        self._selector.unregister(last.fd)
+        last.release()
+        if stop := held.attempt.cancellation():  # looked at only now: a later cancel finds the new attempt
+            self._finish(held.run, stop)
+        return {"ok": True}
+
+    def _close(self, step: Step) -> None:
+        if not (held := self._held.get(step["run"])):
+            if step["run"] not in self._over:  # it was cancelled before the turn began
+                self._say(
+                    {"run": step["run"], "ended": {"worker": -1, "state": "cancelled", "stop": None, "tasks": []}}
+                )
+            return
+        if step.get("why"):
+            held.note({"not_restarted": step["why"]})
+        if "given_to" in step:
+            held.note({"state": "succeeded", "given_to": step["given_to"], "ended": time.time()})
+            stopping.bury(held.attempt, held=True)
+            self._over.add(held.run)
+        stop: Stop = step.get("stop") or {"kind": "undone"}
+        if held.run in self._supervised:
+            held.attempt.tell({"stop": {"grace": 1.0, **stop}})
+        else:
+            self._finish(held.run, stop)
+
+    # Ends.
+
+    def _on_end(self, held: Held, job: Job) -> None:
+        watched = self._supervised.pop(held.run)
+        self._selector.unregister(watched)
+        os.close(watched)
+        if held.record()["state"] in LIVE_STATES:  # its supervisor and guard were both killed
+            held.note({**attempts.ended(held.record(), "supervisor"), "ended": time.time()})
+        stopping.bury(held.attempt, held=True)
+        self._listen_to(held)
+        self._tell_of_end(held)
+        stop = held.record()["stop"]
+        is_final = job.get("restarted", 0) >= job.get("restarts", 0) or held.attempt.cancellation()
+        if is_final or not self._link.open or (stop and stop["kind"] in ("shutdown", "refused")):
+            self._finish(held.run, {"kind": "undone"})
+
+    def _tell_of_end(self, held: Held) -> None:
+        if held.run not in self._over:
+            self._over.add(held.run)
+            record = evidence.with_evidence(held.attempt, held.record())
+            self._say({"run": held.run, "ended": record or held.record()})
+
+    def _finish(self, run: str, stop: Stop) -> None:
+        """`stop` is why, for an attempt that has not started."""
+        held = self._held.pop(run)
+        if run not in self._over:
+            held.end(stop)
+            self._tell_of_end(held)
+        if not self._held:
+            self._visit.let_go()  # first, so that the chips are free once the run is seen to have ended
+        self._selector.unregister(held.fd)
+        held.release()
+
+    def _shut_down(self) -> None:
+        for run in set(self._held) - set(self._supervised):
+            self._finish(run, {"kind": "shutdown", "worker": self._ticket["worker"]})
+        if time.monotonic() > self._terminated + _LAST_WORD:
+            os._exit(0)  # so that word of it is sent while there is time. The supervisors keep the claim
+
+    def _tell_of_hangs(self) -> None:
+        for run in self._supervised if self._ticket["notify"] else []:
+            record = self._held[run].record()
+            if record.get("hang") and not self._hangs.get(run):
+                self._say({"run": run, "hang": record})
+            self._hangs[run] = record.get("hang")

@@ -1,0 +1,148 @@
+"""Leaves a launch to the pod: one that has to wait its turn, may be restarted, or ends in a notice."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ...module_utils.judging import arguments
+from ...module_utils.protocol import calls
+from ...module_utils.protocol.job import Job, Secrets
+from ...module_utils.protocol.tickets import Confirm, Endpoint, Offer, OpenSteward, Variant
+from ..backends.workers import gate, layout
+from ..backends.workers.backend import Workers
+from ..model import job_tasks
+from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
+from ..model.settings import Settings
+from ..model.target import Target
+from ..output import report
+from ..store.seam import RunStore
+from ..transport.fleet import Replies
+
+_FIREWALL = (
+    "--queue, --sweep, --restarts and --notify need the workers to reach each other. "
+    "Open two ports among them, N and N+1, and set podplay_channel_port to N."
+)
+
+
+def notify_url(settings: Settings) -> str | None:
+    """No message may quote it."""
+    from_environment = settings.notify in (None, "$PODPLAY_NOTIFY")
+    url = (os.environ.get("PODPLAY_NOTIFY", "") if from_environment else settings.notify or "").strip()
+    try:
+        parts = urlsplit(url)
+        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and len(url.split()) == 1
+    except ValueError:
+        sound = False
+    if url and not sound:
+        called = settings.called("notify") if settings.notify else "PODPLAY_NOTIFY"
+        raise PodplayError(f"{called} must be a URL that begins with https:// or http://, and has no spaces.")
+    return url or None
+
+
+def is_needed(job: Job, queued: bool, trials: Sequence[Sequence[str]]) -> bool:
+    return bool(queued or trials or job.get("restarts") or job.get("notify"))
+
+
+def variants(job: Job, trials: Sequence[list[str]]) -> list[Variant]:
+    width = max(2, len(str(len(trials))))
+    return [
+        {
+            "run": f"{job['run']}-{number:0{width}}",
+            "entry": arguments.replaced(job["entry"], args),
+            "trial": {
+                "sweep": job["run"],
+                "number": number,
+                "count": len(trials),
+                "shares": job["split"]["independent"],
+            },
+        }
+        for number, args in enumerate(trials, 1)
+    ]
+
+
+def jobs(job: Job, trials: Sequence[list[str]]) -> list[Job]:
+    return [{**job, **each} for each in variants(job, trials)] or [job]
+
+
+def _require(replies: Replies[None] | Replies[Endpoint]) -> None:
+    if problem := replies.problem():
+        blocked = any(why.startswith("It cannot reach") for why in replies.refusals.values())
+        raise problem.framed(remedy=_FIREWALL * blocked)
+
+
+def start(
+    target: Target, store: RunStore, workers: Workers, job: Job, trials: Sequence[list[str]], queued: bool
+) -> str:
+    """Returns the state that the run is then in."""
+    settings, fleet, url = target.settings, workers.connect(), notify_url(target.settings)
+    if job.get("notify") and not url:
+        report.warn("This run was launched with --notify. No notice is sent for this attempt without PODPLAY_NOTIFY.")
+    if not queued:  # the pod looks again, but a refusal now leaves no failed run behind
+        gate.check(fleet, job, layout.tasks(job, fleet.pod, settings, workers.connect), settings)
+    opened = fleet.call(calls.OPEN_STEWARD, OpenSteward(port=settings.channel_port and settings.channel_port + 1))
+    _require(opened)
+    stewards = [opened.values[number] for number in sorted(opened.values)]
+    addresses = {number: steward["address"] for number, steward in enumerate(stewards)}
+    tasks = layout.tasks(job, fleet.pod, settings, workers.connect, addresses)
+    job_tasks.introduce(tasks, job["platform"], addresses, settings.coordinator, "", 0)  # the turn fills in the port
+    given = target.secrets(job).secrets
+    secrets: Secrets = {**given, "masks": [*given["masks"], *filter(None, [url])]}
+    differences = variants(job, trials)
+
+    def offer(worker: Worker) -> Offer:
+        return {
+            "job": job,
+            "trials": differences,
+            "claimed": not queued,
+            "ticket": {
+                "worker": worker.number,
+                "stewards": stewards,
+                "tasks": [task for task in tasks if task["worker"] == worker.number],
+                "secrets": secrets,
+                "uv_env": settings.uv_env,
+                "notify": url,
+                "terms": {
+                    "min_disk": settings.min_disk,
+                    "linger": worker.remote,
+                    "channel_port": settings.channel_port,
+                    "coordinator": settings.coordinator,
+                    "coordinator_port": settings.coordinator_port,
+                    "patience": settings.reconnect_timeout,
+                    "at_once": settings.restart_window,
+                },
+            },
+        }
+
+    first, others = fleet.workers[:1], fleet.workers[1:]
+    _require(fleet.call(calls.OFFER, offer, first))
+    try:
+        if job["attempt"] == 1:
+            logs_dir = str(Path(settings.logs_dir).expanduser().absolute())
+            for each in jobs(job, trials):
+                store.remember(each["run"], {"job": each, "logs_dir": logs_dir})
+        _require(fleet.call(calls.OFFER, offer, others))
+        _require(fleet.call(calls.CONFIRM, Confirm(stewards=stewards), first))
+    except PodplayError:
+        fleet.drop(0)  # which undoes it everywhere
+        raise
+    if job["attempt"] > 1:
+        store.remember(job["run"], {"job": job, "status": None})
+    if queued:
+        return "queued"
+    return "running" if trials else _await_start(workers, job)
+
+
+def _await_start(workers: Workers, job: Job) -> str:
+    while (status := workers.observe(job["run"]).status())["state"] in ("queued", "starting"):
+        if status["attempt"] > job["attempt"]:
+            break
+        time.sleep(0.1)
+    if (cause := status["cause"]) and cause["kind"] == "setup" and status["attempt"] == job["attempt"]:
+        remedy = _FIREWALL * cause["summary"].startswith("Worker 0 cannot be reached")
+        raise PodplayError(cause["summary"], Exit.NOT_STARTED).framed(remedy=remedy)
+    return "running"

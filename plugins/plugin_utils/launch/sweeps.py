@@ -1,0 +1,89 @@
+"""A sweep as one thing, though each of its trials is a run."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from ...module_utils.judging import sweeps, text
+from ...module_utils.judging.status import Status
+from ...module_utils.protocol.states import LIVE_STATES
+from ..backends.choice import Attached
+from ..model import naming
+from ..model.errors import Exit, PodplayError, exit_code
+from ..model.results import Verdict
+from ..model.run import Run
+from ..output import report, sweep_table
+from . import follow
+
+
+def is_meant(attached: Attached) -> bool:
+    """A sweep's id or name finds its last trial, and so does "the latest run"."""
+    return "trial" in attached.run.job and not naming.is_trial(attached.target.settings.run or "")
+
+
+def id_of(run: Run) -> str:
+    return run.job["trial"]["sweep"]
+
+
+def trials(attached: Attached) -> list[Run]:
+    """In their order, as they stand now."""
+    runs, problem = attached.backend.history()
+    found = [run for run in runs if "trial" in run.job and id_of(run) == id_of(attached.run)]
+    if not found:
+        raise problem or PodplayError(f"The pod no longer has the sweep {id_of(attached.run)}.")
+    return sorted(found, key=lambda run: run.id)
+
+
+def most_telling(attached: Attached) -> Attached:
+    """For a verb that is about one run: the trial that is running, or else the first that failed or waits."""
+    if not is_meant(attached):
+        return attached
+    order = ("running", "stopping", "starting", "failed", "queued")
+    states = {run.id: run.status()["state"] for run in trials(attached)}
+    chosen = min(states, key=lambda run: (*order, states[run]).index(states[run]))
+    report.say(f"This is the trial {chosen}. `podplay status {id_of(attached.run)}` lists the others.")
+    return attached._replace(run=attached.backend.observe(chosen))
+
+
+def wait(attached: Attached) -> tuple[Verdict, follow.Ended]:
+    """Collects each trial as it ends."""
+    settings, sweep = attached.target.settings, id_of(attached.run)
+    deadline = time.monotonic() + settings.wait_timeout if settings.wait_timeout is not None else None
+    runs, ends = trials(attached), []
+    for run in runs:
+        left = deadline and max(0.0, deadline - time.monotonic())
+        try:
+            ends.append(follow.watch(attached._replace(run=run), shown=False, timeout=left, part_of=sweep))
+        except PodplayError as error:
+            if error.code != Exit.STILL_RUNNING:
+                raise
+            if settings.json:
+                report.result(sweeps.status([each.status() for each in trials(attached)]))
+            raise PodplayError(f"The sweep {sweep} has not ended yet, and goes on.", error.code) from None
+        report.say(f"Trial {len(ends)} of {len(runs)}: {ends[-1].status['state']}")
+    statuses = [ended.status for ended in ends]
+    whole = sweeps.status(statuses)
+    worst = next(status for status in statuses if status["state"] == whole["state"] or whole["state"] in LIVE_STATES)
+    code = exit_code(worst)
+    logs = f"\nLogs: {os.path.relpath(attached.folder().parent.parent)}/{sweep}-*"
+    message = sweep_table.whole(runs, statuses) + logs
+    if settings.json:
+        report.result(whole)
+    if not (code and report.send(error=text.harmless(message), exit=int(code))):
+        report.say(message)
+    changed = any(ended.changed for ended in ends)
+    verdict: Verdict = {
+        "changed": changed,
+        "run": sweep,
+        "status": whole,
+        "exit_code": int(code),
+        "report": message,
+        "finished": True,
+    }
+    return verdict, follow.Ended(worst, all(ended.collected for ended in ends), changed)
+
+
+def statuses(attached: Attached) -> tuple[list[Run], list[Status]]:
+    runs = trials(attached)
+    return runs, [run.status() for run in runs]

@@ -1,0 +1,86 @@
+import shutil
+import signal
+import subprocess
+import sys
+
+from tests.support.jobs import GATED, script
+from tests.support.pods import eventually, send
+from tests.support.user import User
+
+SECRET = "a-token-7f3e91c2"
+
+
+def on_disk(folder, text):
+    return subprocess.run(["grep", "-rlF", text, folder], capture_output=True, text=True).stdout.split()
+
+
+def stewards(host):
+    return [pid for pid in host.processes() if open(f"/proc/{pid}/comm").read() == "podplay-steward\n"]
+
+
+def test_a_nights_work_goes_on_with_the_controller_gone(user, pod, base_env, tmp_path, hook):
+    bob = User(tmp_path / "bob", base_env, pod.inventory, "bob")
+    first = user.start(GATED, "--queue", "--", tmp_path / "go")
+    fails = bob.start(script("sys.exit(3 * (me == 1))"), "--queue")
+    dropped = user.start("print('never')", "--queue", PODPLAY_NOTIFY=hook.url)
+    user.write("requirements.txt", "tiny==1.0")
+    source = script("import tiny; print(tiny.VERSION, os.environ['TOKEN'][::-1], os.environ['TOKEN'], sys.argv[1:])")
+    last = user.start(source, "--queue", "--secret", "TOKEN", "--", "a b", TOKEN=SECRET)
+    user.write("requirements.txt", "tiny==9")
+    assert "could not be resolved" in user.run("", "--queue", code=3).err
+    (user.repo / "requirements.txt").unlink()
+
+    listed = {each["run"]: (each["state"], each.get("place")) for each in user.status("--all")}
+    assert listed == {first: ("running", None), fails: ("queued", 1), dropped: ("queued", 2), last: ("queued", 3)}
+    assert on_disk(pod.folder, SECRET) == on_disk(pod.folder, hook.url) == on_disk(user.home, SECRET) == []
+    assert user.podplay("cancel", dropped, "--json").json()["state"] == "cancelled"
+    assert eventually(lambda: hook.bodies)[0]["state"] == "cancelled"
+
+    shutil.rmtree(user.home / ".local")
+    (tmp_path / "go").touch()
+    ends = pod.until_over(last)
+    assert [record["state"] for record in ends] == ["succeeded"] * 3
+    assert pod[2].log(last) == f"1.0 {SECRET[::-1]} *** ['a b']\n"
+    assert pod[0].record(first)["ended"] < pod[0].record(fails)["started"] < ends[0]["started"]
+    assert bob.podplay("wait", "--json", code=1).json()["cause"]["worker"] == 1
+    assert len(hook.bodies) == 1
+
+
+def test_nothing_jumps_the_queue_and_nothing_stops_it(user, pod, tmp_path):
+    (device := tmp_path / "accel0").touch()
+    user.inventory = pod.write_inventory("chips", lambda host: {"podplay_devices": [str(device)] * (host is pod[2])})
+    first = user.start(GATED, "--", tmp_path / "never")
+    killed = user.start(GATED, "--queue", "--", tmp_path / "never")
+    refused = user.start("", "--queue")
+    follower = user.background("wait", refused, "--json")
+    eventually(lambda: "is queued, at place 2" in follower.output.read_text())
+
+    replacing = user.start(GATED, "--replace", "--", tmp_path / "go")
+    assert [pod[0].record(run)["state"] for run in (first, killed)] == ["cancelled", "queued"]
+    send(stewards(pod[0]), signal.SIGSTOP)
+    (tmp_path / "go").touch()
+    eventually(lambda: all("ended" in host.record(replacing) for host in pod.hosts))
+    assert f"has a queue, and the run {killed}" in user.run("", code=3).err
+
+    send(stewards(pod[0]), signal.SIGCONT)
+    pod.until_all_print(killed, "up")
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, stderr=device.open("w")) as holder:
+        send([pod[1].record(killed)[key] for key in ("guard_pid", "supervisor_pid")])
+        assert follower.wait(120) == 3
+        holder.kill()
+    assert "The chips are not free.\nOn worker 2: pid" in follower.output.read_text()
+    assert pod.until_over(killed)[1]["stop"]["kind"] == "supervisor"
+
+
+def test_a_worker_that_goes_takes_the_queue_with_it_and_another_tells(user, pod, tmp_path, hook):
+    running = user.start(GATED, "--notify", hook.url, "--", tmp_path / "never")
+    waiting = user.start("", "--queue", "--notify", hook.url)
+    pod[0].power_off()
+    eventually(lambda: not any(host.processes() for host in pod.hosts))
+    assert {body["run"]: (body["state"], body["cause"]["worker"]) for body in hook.bodies} == {
+        running: ("lost", 0),
+        waiting: ("lost", 0),
+    }
+    assert len(hook.bodies) == 2
+    pod[0].start()
+    assert {each["state"] for each in user.status("--all")} == {"lost"}
