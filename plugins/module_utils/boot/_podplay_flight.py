@@ -5,6 +5,8 @@ It holds a few numbers, two rings of dispatched programs, and two copies of a su
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import json
 import mmap
 import os
@@ -34,6 +36,8 @@ def create(path: str) -> mmap.mmap:
             file.write(bytes(SIZE))
             file.flush()
             os.fchmod(file.fileno(), 0o644)  # in a container we may be another user than the supervisor
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)  # which lasts as long as the mapping
             mapped = mmap.mmap(file.fileno(), SIZE)
         os.replace(staging, path)
     except OSError:
@@ -41,6 +45,16 @@ def create(path: str) -> mmap.mmap:
             os.unlink(staging)
         raise
     return mapped
+
+
+def is_in_use(path: str) -> bool:
+    """Whether the process that writes it lives. In doubt it does."""
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False
 
 
 def publish(mapped: mmap.mmap, serial: int, summary: dict[str, Any]) -> None:

@@ -26,7 +26,7 @@ def adapt(boot: Any, jax: Any) -> None:
         # Gloo would listen wherever the host's name resolves to, which is often an address that no peer can reach.
         _preset(boot, "make_gloo", join["host"], "Collectives on the CPU may use an address that no peer can reach")
     implicit = bool(join and join["implicit"])
-    alone = "JAX's process index, a fall back to the CPU and requests to profile go unnoticed"
+    alone = "JAX's process index, a fall back to the CPU, hangs and requests to profile go unnoticed"
     with _hook(boot, jax, implicit and join["count"] > 1, alone):
         private.replace("open_backends", _watched(boot, jax, private.get("open_backends"), implicit))
     with boot.optional("JAX may have other CPU devices than the pod's shape calls for"):
@@ -166,6 +166,9 @@ def _announce(boot: Any, jax: Any) -> None:
     with boot.optional("An error that names this process cannot be traced to its worker"):
         # The coordination service knows a process by its own number, which on a TPU is not the process index.
         boot.report(peer=private.get("peer"))
+    if boot.config.get("flight"):
+        with boot.optional(boot.load("recorder").LOSS):
+            boot.load("recorder").start(boot, jax, private.get("default_backend")())
     if boot.config.get("profile"):
         threading.Thread(target=_serve_profiles, args=(boot, jax), name="podplay-profile", daemon=True).start()
     if backend == "cpu" and boot.config.get("needs_chips"):

@@ -1,4 +1,4 @@
-"""Sends a run's record and output, and the driver logs that were written during it."""
+"""Sends a run's record, output and flight recorders, and the driver logs that were written during it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ..system import files, sending
-from ..workspace import outputs
+from ..workspace import flights, outputs
 from ..workspace.attempts import Attempt
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ def send(visit: Visit, request: requests.Collect, emit: Emit[answers.FilePart]) 
     tops = [(place.path(name), name) for name in ("job.json", "record.json", "profiles", "output")]
     tops = [(path, name) for path, name in tops if not sending.is_empty_folder(path)]
     record, driver_logs = place.record(), visit.config["driver_logs"]
+    tops += [(place.path(name), name) for name in (flights.transcripts(place, record) if record else [])]
     if record and driver_logs:
         for name in files.names_in(driver_logs):
             path = os.path.join(driver_logs, name)

@@ -7,10 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+from ..protocol.flight import Hang
 from ..protocol.job import Job
 from ..protocol.record import Record, Stop
 from ..protocol.states import LIVE_STATES, STATE_AFTER
-from . import arguments, fatal, text
+from . import arguments, fatal, rings, text
 from .status import Cause, Heading, Status, TaskStatus, WorkerStatus
 
 _STACKS_SHOWN = 3
@@ -114,11 +115,17 @@ def _diagnose(run: str, known: dict[int, Record], stops: list[Stop], workers: li
     # After our TERM a task may raise or exit as it likes, but it is not killed by a signal that we did not send.
     roots = [root for root in roots if not root.task["after_stop"] or root.task["failure"] == "signal"]
     echoes = sorted({failure.worker for failure in failures if failure.echo})
+    if (not roots or rings.may_be_a_victim(roots[0])) and (parted := rings.parting(known)):
+        victims = sorted({failure.worker for failure in failures} - {parted["worker"]})
+        return "failed", {**_hung(parted, known), "echoes": victims}
+    if roots and "hang" in roots[0].task:
+        failed = sorted(other.task["task"] for other in roots)
+        return "failed", {**_hung(roots[0].task["hang"], known), "failed_tasks": failed}
     if roots:
         root = roots[0]
         alike = sorted({other.worker for other in roots if other.summary == root.summary} - {root.worker})
         failed = sorted(other.task["task"] for other in roots)
-        return "failed", {
+        cause: Cause = {
             **cause_of(root.worker, root.kind, root.summary, root.remedy, root.detail),
             "echoes": echoes,
             "task": root.task["task"],
@@ -126,6 +133,7 @@ def _diagnose(run: str, known: dict[int, Record], stops: list[Stop], workers: li
             "alike": alike,
             "failed_tasks": failed,
         }
+        return "failed", {**cause, "flight": said} if (said := rings.note(root, known)) else cause
     return "failed", _unknown(run, known, failures, echoes)
 
 
@@ -138,11 +146,23 @@ def _asked_for(stop: Stop, known: dict[int, Record]) -> Cause | None:
         return cause_of(None, "timeout", f"The run reached its limit of {stop['limit']:g} s.", "Raise --timeout.")
     if stop["kind"] == "stall":
         return _stall(known, stop["limit"] or 0)
+    if "hang" in stop:
+        return _hung(stop["hang"], known)
     if stop["kind"] == "refused":
         return cause_of(stop.get("worker"), "setup", text.harmless(stop["why"]))
     if stop["kind"] == "unattached":
         return _unattached(stop, known)
     return None
+
+
+def _hung(hang: Hang, known: dict[int, Record]) -> Cause:
+    tasks = [task for record in known.values() for task in record["tasks"] if hang["task"] in (task["task"], None)]
+    stack = _main_stack(tasks[0].get("stack", "")) if tasks and hang["kind"] != "diverged" else ""
+    kind = "diverged" if hang["kind"] == "diverged" else "hang"
+    cause = cause_of(
+        hang["worker"], kind, text.harmless(hang["summary"]), rings.REMEDIES[hang["kind"]], text.harmless(stack)
+    )
+    return cause if hang["task"] is None else {**cause, "task": hang["task"]}
 
 
 def _unattached(stop: Stop, known: dict[int, Record]) -> Cause:

@@ -32,10 +32,11 @@ class Progress(TypedDict):
     first_step: float | None
     last_step: float | None
     doing: str | None  # compiling, saving, paused, or ended once the script is over
-    compiling: float  # seconds in all, as are the next three
+    compiling: float  # seconds in all, as are the next five
     compiling_before_steps: float  # the part of them before `first_step`
     saving: float
     paused: float
+    waited_since_step: float  # the part of compiling and saving that came after `last_step`
     hung: float  # of the whole run, and only on the worker that has record["hang"]
     memory: list[Memory] | None  # None where the backend has no statistics
     blind: bool  # the hook is lost, so programs and steps are no longer counted
@@ -50,7 +51,7 @@ class Sighting(TypedDict):
     runs: list[tuple[int, str]]  # the latest of them: the number at which each run of one name begins
     entering: str | None  # the shared program whose dispatch has not returned, and is not yet counted
     active: float  # changes whenever it dispatches or compiles anything
-    stepping: bool  # it has run some program more than once
+    steps: int
     doing: str | None  # compiling, saving or ended
     waiting: bool  # it is inside JAX
     where: str | None  # as "`next_batch` (data.py:88)"

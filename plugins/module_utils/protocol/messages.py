@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from .flight import Hang, Sighting
 from .record import Reported, Stop
 
 
@@ -14,6 +15,9 @@ class PeerMessage(TypedDict, total=False):
     worker: int
     stop: Stop
     beat: float  # how long ago its tasks last printed
+    held: bool  # a task of its is at a breakpoint; from worker 0: any task is
+    seen: Sighting  # to worker 0
+    hung: Hang  # from worker 0: this independent task is to be ended
     done: bool  # its tasks have ended
     deaf: bool  # nobody listens for TERM in the tasks that it has left; from worker 0: nor in any other
     end: bool  # from worker 0: all have

@@ -9,11 +9,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple, Union
 
 from ..protocol.states import STATE_AFTER
+from .hangs import Watch
 
 if TYPE_CHECKING:
     from typing import TypedDict
 
     from ..protocol import record
+    from ..protocol.flight import Hang, Sighting
     from ..protocol.messages import PeerMessage
 
     class Change(TypedDict, total=False):
@@ -25,10 +27,13 @@ if TYPE_CHECKING:
         stop: record.Stop | None
         shutdown: int | None
         ended: float
+        hang: Hang | None
+        hung: float
 
 
 _LEFTOVER_GRACE = 2.0
 _STACK_TIME = 1.0
+_LOOK_EVERY = 1.0
 _NEVER = float("inf")
 
 
@@ -39,6 +44,7 @@ class Limits(NamedTuple):
     failure_grace: float
     heartbeat_timeout: float
     independent: bool
+    hang_timeout: float | None = None
 
 
 class Go(NamedTuple):
@@ -80,6 +86,33 @@ class TaskDeaf(NamedTuple):
     task: int
 
 
+class TaskPaused(NamedTuple):
+    """At a breakpoint, or no longer."""
+
+    task: int
+    paused: bool
+
+
+class Seen(NamedTuple):
+    """What the flight recorder of a task on this or another worker says."""
+
+    worker: int
+    sighting: Sighting
+
+
+class Hung(NamedTuple):
+    """From worker 0: an independent task has hung for too long."""
+
+    hang: Hang
+
+
+class PeerHeld(NamedTuple):
+    """Whether a worker has a task at a breakpoint, or if that is worker 0 whether any has."""
+
+    worker: int
+    held: bool
+
+
 class PeerDeaf(NamedTuple):
     """So it is with all the tasks that a worker has left, or if that is worker 0 with everyone's."""
 
@@ -106,6 +139,17 @@ class Start(NamedTuple):
 
 class DumpStacks(NamedTuple):
     tasks: list[int]
+
+
+class Look(NamedTuple):
+    """At the tasks' flight recorders. What they say comes back as Seen."""
+
+
+class Condemn(NamedTuple):
+    """Notes why an independent task is being ended."""
+
+    task: int
+    hang: Hang
 
 
 class Signal(NamedTuple):
@@ -145,8 +189,24 @@ class Note(NamedTuple):
     fields: Change
 
 
-Event = Union[Go, Trouble, Stop, Output, TaskFailed, TaskEnded, TaskDeaf, PeerDeaf, PeerDone, PeerGone, Tick]
-Action = Union[Start, DumpStacks, Signal, Dismiss, Sweep, Send, Unlink, Note]
+Event = Union[
+    Go,
+    Trouble,
+    Stop,
+    Output,
+    TaskFailed,
+    TaskEnded,
+    TaskDeaf,
+    TaskPaused,
+    Seen,
+    Hung,
+    PeerHeld,
+    PeerDeaf,
+    PeerDone,
+    PeerGone,
+    Tick,
+]
+Action = Union[Start, DumpStacks, Look, Condemn, Signal, Dismiss, Sweep, Send, Unlink, Note]
 
 
 class Machine:
@@ -174,12 +234,20 @@ class Machine:
         self._printed_here = self._beat_at = self._to_blame_until = -_NEVER
         self._timeout_at = self._term_at = self._kill_at = self._sweep_ends = _NEVER
         self._now = self._date = 0.0
+        self._paused: set[int] = set()
+        self._held_by: set[int] = set()  # other workers
+        self._said_held = False
+        self._watch = Watch(limits.hang_timeout, limits.independent)
+        self._watches = self._alone = worker_count == 1  # whether it is this worker that compares what is seen
+        self._unheld = 0.0  # the watch's clock
+        self._look_at = -_NEVER
+        self._condemned: dict[int, list[float]] = {}  # when each such task gets TERM, and KILL
         self._actions: list[Action] = []
 
     @property
     def patience(self) -> float:
         """How soon the next Tick is due."""
-        return 0.05 if self._stop or self._sweeping else min(1.0, self._beat)
+        return 0.05 if self._stop or self._sweeping or self._condemned else min(1.0, self._beat)
 
     @property
     def _sweeping(self) -> bool:
@@ -205,6 +273,16 @@ class Machine:
                 self._stop_for({"kind": "failure", "task": event.task})
         elif isinstance(event, TaskEnded):
             self._running.discard(event.task)
+            self._paused.discard(event.task)
+            self._condemned.pop(event.task, None)
+        elif isinstance(event, TaskPaused):
+            (self._paused.add if event.paused and event.task in self._running else self._paused.discard)(event.task)
+        elif isinstance(event, PeerHeld):
+            (self._held_by.add if event.held else self._held_by.discard)(event.worker)
+        elif isinstance(event, Seen):
+            self._see(event)
+        elif isinstance(event, Hung):
+            self._condemn(event.hang)
         elif isinstance(event, TaskDeaf):
             self._deaf.add(event.task)
         elif isinstance(event, PeerDeaf):
@@ -221,14 +299,22 @@ class Machine:
         return self._actions
 
     def _advance(self, now: float) -> None:
-        """Time in which we did not run is nobody's silence but our own."""
+        """Time in which we did not run is nobody's silence but our own. Time at a breakpoint counts for no limit."""
         pause, self._now = now - self._now, now
-        if self._started and pause > 2 * min(1.0, self._beat):
+        if not self._started:
+            return
+        absent, held = pause > 2 * min(1.0, self._beat), bool(self._paused or self._held_by)
+        if absent:
             self._heard = {worker: heard + pause for worker, heard in self._heard.items()}
-            self._printed += pause
-            self._printed_here += pause
             if pause > self._limits.heartbeat_timeout - self._beat:
                 self._to_blame_until = now + self._beat
+        if held:
+            self._timeout_at += pause
+        if absent or held:
+            self._printed += pause
+            self._printed_here += pause
+        else:
+            self._unheld += pause
 
     def _go(self, linked: bool) -> None:
         if self.state != "starting":
@@ -237,6 +323,7 @@ class Machine:
         if not linked:
             self._others.clear()
             self._actions.append(Unlink(None))
+        self._watches = self._alone or (self._is_hub if linked else self._limits.independent)
         self._heard = dict.fromkeys(self._others, self._now)
         self._printed = self._printed_here = self._now
         self._timeout_at = self._now + (self._limits.timeout or _NEVER)
@@ -252,6 +339,7 @@ class Machine:
             self._heard[worker] = self._now
 
     def _lose(self, worker: int) -> None:
+        self._held_by.discard(worker)
         if worker not in self._others:
             return
         self._others.remove(worker)
@@ -276,7 +364,7 @@ class Machine:
             return
         self.state, self._stop, self._term_at = "stopping", reason, self._now
         self._actions.append(Send({"stop": reason}))
-        if reason["kind"] in ("stall", "timeout"):
+        if reason["kind"] in ("stall", "timeout", "hang", "diverged"):
             self._term_at += _STACK_TIME
             self._actions.append(DumpStacks(self._tasks))
         self._kill_at = self._term_at + grace
@@ -291,7 +379,11 @@ class Machine:
             if self._swept and not self._is_hub:
                 self._actions.append(Send({"done": True}))
         if self.state == "running":
+            self._pass_on_the_hold()
             self._keep_limits()
+        if self.state == "running":
+            self._look_for_hangs()
+            self._end_the_condemned()
         if self._now >= self._term_at:
             self._term_at = _NEVER
             self._signal(self._running - self._failed, kill=False)  # one that failed is running its own clean-up
@@ -330,6 +422,51 @@ class Machine:
             if self._now - self._printed > limits.stall_timeout + lag:
                 self._stop_for({"kind": "stall", "limit": limits.stall_timeout})
 
+    def _pass_on_the_hold(self) -> None:
+        held = bool(self._paused or (self._is_hub and self._held_by))
+        if held != self._said_held:
+            self._said_held = held
+            self._actions.append(Send({"held": held}))
+
+    def _see(self, seen: Seen) -> None:
+        if self._watches:
+            self._watch.see(seen.worker, seen.sighting, self._unheld)
+        elif seen.worker == self._worker:
+            self._actions.append(Send({"seen": seen.sighting}))
+
+    def _look_for_hangs(self) -> None:
+        if self._now < self._look_at:
+            return
+        self._look_at = self._now + 0.9 * _LOOK_EVERY  # or a Tick that is a little early would cost a whole turn
+        self._actions.append(Look())
+        if not self._watches or self._paused or self._held_by:
+            return
+        shown = self._watch.shown
+        overdue = self._watch.look(self._unheld, self._date)
+        if self._watch.shown is not shown:
+            self._actions.append(Note({"hang": self._watch.shown, "hung": self._watch.hung}))
+        for hang in overdue:
+            if self._limits.independent:
+                self._actions.append(Send({"hung": hang}))
+                self._condemn(hang)
+            else:
+                kind = "diverged" if hang["kind"] == "diverged" else "hang"
+                self._stop_for({"kind": kind, "limit": self._limits.hang_timeout, "hang": hang})
+
+    def _condemn(self, hang: Hang) -> None:
+        """The other tasks of an independent run go on."""
+        task = hang["task"]
+        if task is not None and task in self._running and task not in self._condemned and not self._stop:
+            term_at = self._now + _STACK_TIME
+            self._condemned[task] = [term_at, term_at + self._limits.failure_grace]
+            self._actions += [Condemn(task, hang), DumpStacks([task])]
+
+    def _end_the_condemned(self) -> None:
+        for task, times in self._condemned.items():
+            if times and self._now >= times[0]:
+                del times[0]
+                self._actions.append(Signal([task], kill=not times))
+
     def _signal(self, tasks: set[int], kill: bool) -> None:
         if tasks:
             self._signalled = True
@@ -353,5 +490,8 @@ class Machine:
             self.state = "succeeded"  # the loss cut nothing short here, and the other worker's record speaks for itself
         else:
             self.state = STATE_AFTER[self._stop["kind"]]
+        if shown := self._watch.shown:
+            stands = self._stop or shown["kind"] == "diverged"
+            self._actions.append(Note({"hang": shown if stands else None, "hung": self._watch.hung}))
         self.ended = True
         self._actions.append(Note({"state": self.state, "ended": self._date}))

@@ -98,6 +98,16 @@ class JobProcess:
         """Takes in what the bootstrap reports from inside one of the task's interpreters."""
         if how := self._reports.hear(message, stopping=bool(self._signals)):
             self.fail(how)
+        if "paused" in message and self.running and not self._signals:
+            self.pause(message["paused"])
+
+    def pause(self, where: str | None) -> None:
+        entry, now = self.entry, time.time()
+        if where:
+            entry["paused"] = where
+            entry.setdefault("paused_at", now)
+        elif entry.pop("paused", None):
+            entry["paused_for"] = entry.get("paused_for", 0) + max(0, now - entry.pop("paused_at"))
 
     def fail(self, how: str) -> None:
         """Notes this task's first sign of failure, and how far its log had come."""

@@ -15,6 +15,7 @@ from ..system import procs
 from ..workspace.attempts import Attempt
 from . import decisions, peers
 from .job_process import JobProcess
+from .lookout import Lookout
 
 if TYPE_CHECKING:
     from ..protocol.messages import Control, PeerMessage
@@ -33,6 +34,7 @@ def _limits(order: Order) -> decisions.Limits:
         failure_grace=given["failure_grace"],
         heartbeat_timeout=given["heartbeat_timeout"],
         independent=given["independent"],
+        hang_timeout=given.get("hang_timeout"),
     )
 
 
@@ -49,6 +51,10 @@ class Supervisor:
             entry["task"]: JobProcess(spec, entry, attempt, secrets)
             for spec, entry in zip(order["tasks"], record["tasks"])
         }
+        self._lookouts = [
+            Lookout(attempt, entry["task"], order["limits"].get("hang_timeout"), contained=bool(spec["container"]))
+            for spec, entry in zip(order["tasks"], record["tasks"])
+        ]
         self._machine = decisions.Machine(self._worker, order["worker_count"], list(self._tasks), _limits(order))
         self._selector = selectors.DefaultSelector()
         self._peers = peers.Peers(self._selector, self._channel["token"], self._on_peer)
@@ -123,6 +129,8 @@ class Supervisor:
                     self._look_at(number, changed=True)
                     if message.get("deaf"):
                         self._tell(decisions.TaskDeaf(number))
+                    if "paused" in message:
+                        self._tell(decisions.TaskPaused(number, "paused" in task.entry))
 
     def _on_peer(self, worker: int, message: PeerMessage | None) -> None:
         if message is None:
@@ -131,6 +139,12 @@ class Supervisor:
             self._tell(decisions.Stop(message["stop"]))
         elif "beat" in message:
             self._tell(decisions.Output(worker, message["beat"]))
+        elif "seen" in message:
+            self._tell(decisions.Seen(worker, message["seen"]))
+        elif "held" in message:
+            self._tell(decisions.PeerHeld(worker, message["held"]))
+        elif "hung" in message:
+            self._tell(decisions.Hung(message["hung"]))
         elif "deaf" in message:
             self._tell(decisions.PeerDeaf(worker))
         elif "done" in message or "end" in message:
@@ -155,6 +169,8 @@ class Supervisor:
             self._tell(decisions.TaskFailed(number))
         if ended:
             self._unended.remove(number)
+            if not self._record["stop"]:  # or the verdict may want to say where it was
+                task.pause(None)
             self._tell(decisions.TaskEnded(number))
         if changed or failed or ended:
             self._attempt.save(self._record)
@@ -170,6 +186,14 @@ class Supervisor:
         elif isinstance(action, decisions.DumpStacks):
             for number in action.tasks:
                 self._tasks[number].dump_stacks()
+        elif isinstance(action, decisions.Look):
+            for number, lookout in zip(self._tasks, self._lookouts):
+                if sighting := lookout.look(time.monotonic(), running=number in self._unended):
+                    self._tell(decisions.Seen(self._worker, sighting))
+        elif isinstance(action, decisions.Condemn):
+            self._tasks[action.task].entry["hang"] = action.hang
+            self._tasks[action.task].fail("hang")
+            self._look_at(action.task, changed=True)
         elif isinstance(action, decisions.Signal):
             for number in action.tasks:
                 self._tasks[number].send(signal.SIGKILL if action.kill else signal.SIGTERM)

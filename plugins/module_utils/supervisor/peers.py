@@ -1,7 +1,7 @@
 """The channel between a run's supervisors: a star with worker 0 in the middle, carrying lines of JSON.
 
-A connection counts once it has shown the run's token. The messages are `beat`, `stop`, `done` and `end`; none
-carries anything to execute.
+A connection counts once it has shown the run's token. The messages are those of protocol/messages.py;
+none carries anything to execute.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from ..protocol.states import STATE_AFTER
 if TYPE_CHECKING:
     from ..protocol.messages import PeerMessage
 
-_LONGEST = 4096
+_LONGEST = 16384
 _GREETING_LIMIT = 5.0
 _WELCOME_LIMIT = 60.0  # the port is open before worker 0 has a supervisor, which a slow SSH link can hold up
 _STRANGERS = 1100

@@ -1,10 +1,12 @@
-"""What the logs of a run that ended badly add to its record."""
+"""What the logs and flight recorders of a run that ended badly add to its record."""
 
 from __future__ import annotations
 
+import math
 import os
 from typing import TYPE_CHECKING
 
+from . import flights
 from .attempts import Attempt
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ def _read(path: str, start: int, end: int) -> str:
 
 
 def with_evidence(attempt: Attempt, record: Record | None) -> Record | None:
-    """Adds to a bad end's record what each task printed last."""
+    """Adds to a bad end's record what each task printed and dispatched last."""
     if record and record["state"] in ("failed", "lost", "preempted"):
         for task in record["tasks"]:
             log = attempt.path(task["log"])
@@ -32,4 +34,8 @@ def with_evidence(attempt: Attempt, record: Record | None) -> Record | None:
             task["excerpt"] = _read(log, max(0, end - _EXCERPT), end)
             if "stack_offset" in task:
                 task["stack"] = _read(log, task["stack_offset"], task["stack_offset"] + 4 * _EXCERPT)
+            # What a task runs in answer to our TERM is no evidence.
+            until = record["stop"].get("time", math.inf) if record["stop"] else math.inf
+            if found := flights.sighting(attempt, task["task"], until):
+                task["flight"] = found[0]
     return record

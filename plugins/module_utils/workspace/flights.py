@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..boot import _podplay_flight as flight
 
 if TYPE_CHECKING:
-    from ..protocol.flight import Progress
+    from ..protocol.flight import Progress, Sighting
     from ..protocol.record import Record
     from .attempts import Attempt
+
+_RUNS = 48  # more than a process gets ahead of its chips
 
 
 def path(attempt: Attempt, task: int) -> str:
@@ -27,6 +31,7 @@ def progress(attempt: Attempt, record: Record) -> dict[int, Progress]:
         over = task["exit_code"] is not None or record["state"] not in ("running", "stopping")
         now = said["seen"] if over else time.time()
         compiling_since = flight.HEAD.unpack_from(data)[1]
+        paused_until = record.get("ended", now) if over else now
         doing = "paused" if "paused" in task else "compiling" if compiling_since else said["doing"]
         compiling = said["compiling"] + (max(0, now - max(compiling_since, said["seen"])) if compiling_since else 0)
         found[task["task"]] = {
@@ -42,9 +47,62 @@ def progress(attempt: Attempt, record: Record) -> dict[int, Progress]:
             "compiling": compiling,
             "compiling_before_steps": said["compiling_before_steps"] if said["steps"] else compiling,
             "saving": said["saving"],
-            "paused": task.get("paused_for", 0) + max(0, now - task.get("paused_at", now)),
+            "paused": task.get("paused_for", 0) + max(0, paused_until - task.get("paused_at", paused_until)),
+            "waited_since_step": said["waited_since_step"] + compiling - said["compiling"],
             "hung": record.get("hung", 0),
             "memory": said["memory"],
             "blind": said["blind"],
         }
     return found
+
+
+def sighting(attempt: Attempt, task: int, until: float = math.inf) -> tuple[Sighting, dict[str, Any]] | None:
+    """Without the programs that were dispatched after `until`. It comes with the summary that it is made from."""
+    data = flight.load(path(attempt, task))
+    if not (data and (said := flight.summary(data))):
+        return None
+    active, compiling_since = flight.HEAD.unpack_from(data)
+    ring = [entry for entry in flight.ring(data, flight.SHARED) if entry[1] <= until]
+    runs = [(number, name) for at, (number, _, name) in enumerate(ring) if not at or name != ring[at - 1][2]]
+    seen: Sighting = {
+        "task": task,
+        "processes": said["processes"],
+        "count": ring[-1][0] if ring else 0,
+        "runs": runs[-_RUNS:],
+        "entering": said["entering"] and said["entering"][:48] if active < said["seen"] <= until else None,
+        "active": active,
+        "steps": said["steps"],
+        "doing": "compiling" if compiling_since else said["doing"] if said["seen"] <= until else None,
+        "waiting": said["waiting"],
+        "where": said["where"],
+        "watched": said["watched"],
+        "outside": said["outside"],
+        "haunt": said["haunt"],
+        "blind": said["blind"],
+    }
+    return seen, said
+
+
+def transcripts(attempt: Attempt, record: Record) -> list[str]:
+    """Writes each task's rings out for people, where they have changed. Returns the files' names."""
+    names = []
+    for task in record["tasks"]:
+        if data := flight.load(path(attempt, task["task"])):
+            name, wanted = f"flight-{task['task']}.txt", _transcript(data).encode()
+            with contextlib.suppress(OSError), open(attempt.path(name), "a+b") as file:
+                file.seek(0)
+                if file.read() != wanted:
+                    file.truncate(0)
+                    file.write(wanted)
+                names.append(name)
+    return names
+
+
+def _transcript(data: bytes) -> str:
+    entries = [(date, f"{number:>9}", name) for number, date, name in flight.ring(data, flight.SHARED)]
+    entries += [(date, f"{'local':>9}", name) for _, date, name in flight.ring(data, flight.LOCAL)]
+    rows = [
+        f"{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(date))}.{int(date % 1 * 1e6):06}  {number}  {name}"
+        for date, number, name in sorted(entries)
+    ]
+    return "\n".join([f"{'dispatched (UTC)':<26}  {'program':>9}  name", *rows, ""])

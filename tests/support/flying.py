@@ -1,0 +1,111 @@
+"""A run of real JAX under real supervisors, started by the workers' own calls with no SSH and no Ansible around them."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from ansible_collections.podplay.tpu.plugins.module_utils.calls import start
+from ansible_collections.podplay.tpu.plugins.module_utils.calls.visit import Visit
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import verdict
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import liveness, stopping
+from ansible_collections.podplay.tpu.plugins.module_utils.system import claims
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import evidence
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace.attempts import Attempt
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace.slots import Slot
+
+from tests.support.pods import free_port
+from tests.support.user import BIN, ROOT
+from tests.support.which_jax import JAX_PYTHON
+
+ENV = {"JAX_PLATFORMS": "cpu", "TPU_SKIP_MDS_QUERY": "1", "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX": ".*/"}
+LIMITS = {"timeout": None, "stall_timeout": None, "grace": 1, "failure_grace": 1, "heartbeat_timeout": 120}
+TRAINING = Path(__file__).with_name("training.py")
+
+
+class Flight:
+    def __init__(self, folder, workers, plan, env, tasks_each=1, coordinator=0, **limits):
+        """`plan` is for training.py, and JAX's process 0 is the task `coordinator`."""
+        self._given = {"folder": str(folder), "workers": workers, "plan": plan, "env": env, **limits}
+        self._given.update(tasks_each=tasks_each, coordinator=coordinator)
+        self._env, self._tasks_each, self._coordinator = env, tasks_each, coordinator
+        self.attempts = [Attempt(f"{folder}/{worker}", "r", 1) for worker in range(workers)]
+        self.job = {
+            **{"run": "r", "attempt": 1, "worker_count": workers, "pod": "p", "owner": "o", "created": 0},
+            "code": {"commit": "c", "project": "p"},
+            "entry": {"kind": "script", "name": "train.py", "folder": ".", "argv": ["train.py", json.dumps(plan)]},
+            "image": None,
+            "packages": {"name": "e"},
+            "uv": {"path": str(BIN / "uv")},
+            "limits": {**LIMITS, "independent": False, **limits},
+        }
+
+    def start_here(self):
+        """The supervisors are forked from this process."""
+        listener = socket.create_server(("127.0.0.1", 0))
+        channel = {"token": "t", "address": "127.0.0.1", "port": listener.getsockname()[1]}
+        meeting, visits = f"127.0.0.1:{free_port()}", []
+        for worker in range(len(self.attempts)):
+            visit = self._worker(worker)
+            visit.listener = None if worker else listener
+            tasks = [self._task(worker, worker * self._tasks_each + n, meeting) for n in range(self._tasks_each)]
+            secrets = {"env": {}, "texts": {}, "masks": []}
+            assert start.prepare(
+                visit, {"job": self.job, "worker": worker, "tasks": tasks, "channel": channel, "secrets": secrets}
+            )
+            visits.append(visit)
+        for visit in visits:
+            start.go(visit, {"run": "r", "attempt": 1, "linked": True})
+        return self
+
+    def start(self):
+        """From a process of their own, as one with threads must not fork."""
+        subprocess.run([sys.executable, "-m", __name__, json.dumps(self._given)], cwd=ROOT, check=True)
+        return self
+
+    def _worker(self, number):
+        root = f"{self._given['folder']}/{number}"
+        slot = Slot(root, self.job["code"], 0)
+        os.makedirs(slot.checkout)
+        shutil.copy(TRAINING, f"{slot.checkout}/train.py")
+        python = Path(slot.environment(self.job["packages"]), "bin/python")
+        python.parent.mkdir(parents=True)
+        python.write_text(f'#!/bin/sh\nexec "{JAX_PYTHON}" "$@"\n')
+        python.chmod(0o755)
+        visit = Visit({"root": root, "claim_dir": None}, None, None)
+        visit.claim = claims.take(visit.claim_folder, {"run": "r", "owner": "o", "chips": None})
+        return visit
+
+    def _task(self, worker, number, meeting):
+        count = len(self.attempts) * self._tasks_each
+        join = {"address": meeting, "bind": meeting, "count": count, "host": "127.0.0.1", "implicit": True}
+        join["id"] = (number - self._coordinator) % count
+        return {
+            "task": number,
+            "log": f"worker-{worker}.{number}.log",
+            "env": {**self._env, **ENV, "PODPLAY_TASK": str(number), "PODPLAY_WORKER": str(worker)},
+            "unset": [],
+            "boot": {} if self.job["limits"]["independent"] else {"join": join},
+        }
+
+    def records(self):
+        return {n: evidence.with_evidence(each, liveness.current_record(each)) for n, each in enumerate(self.attempts)}
+
+    def status(self):
+        return verdict.judge(self.job, self.records(), {})
+
+    def logs(self):
+        paths = sorted(path for attempt in self.attempts for path in Path(attempt.folder).glob("*.log"))
+        return "".join(f"{path.name}: {line}\n" for path in paths for line in path.read_text().splitlines())
+
+    def cancel(self):
+        for wait in (False, True):
+            for attempt in self.attempts:
+                stopping.stop(attempt, {"kind": "cancel", "grace": 0, "by": "o"}, wait)
+
+
+if __name__ == "__main__":
+    Flight(**json.loads(sys.argv[1])).start_here()

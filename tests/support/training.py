@@ -1,0 +1,129 @@
+"""A training loop that misbehaves as its one argument, a plan in JSON, says."""
+
+import ctypes
+import functools
+import json
+import os
+import queue
+import random
+import signal
+import socket
+import sys
+import threading
+import time
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+plan = json.loads(sys.argv[1])
+me = int(os.environ["PODPLAY_TASK"])
+chance = random.Random(me)
+width = plan.get("width", 32)  # a narrow step runs inside its dispatch, and a wide one after it
+rows = NamedSharding(Mesh(jax.devices(), "rows"), PartitionSpec("rows"))
+everywhere = NamedSharding(rows.mesh, PartitionSpec())
+
+
+def befalls(fault, step):
+    return plan.get("fault") == fault and plan["victim"] in (me, "all") and step == plan["at"]
+
+
+def next_batch(step):
+    if befalls("stuck", step):
+        if plan["how"] == "queue":
+            queue.Queue().get()
+        elif plan["how"] == "socket":
+            ours, _theirs = socket.socketpair()
+            ours.recv(1)
+        elif plan["how"] == "gil":
+            ctypes.PyDLL(None).sleep(3600)
+        while True:
+            time.sleep(0.01)
+    if befalls("killed", step):
+        os.kill(os.getpid(), signal.SIGKILL)
+    slow = plan.get("fault") == "slow" and me == plan["victim"] and step >= plan["at"]
+    time.sleep(plan.get("period", 0.01) + plan.get("jitter", 0) * chance.random() + (plan["seconds"] if slow else 0))
+    own = np.ones((jax.local_device_count(), width), np.float32)
+    return own if plan.get("style") == "pmap" else jax.make_array_from_process_local_data(rows, own)
+
+
+def loss_of(weights, batch):
+    return jnp.tanh(batch @ weights).mean()
+
+
+def train_step(weights, batch):
+    loss, slope = jax.value_and_grad(loss_of)(weights, batch)
+    if plan.get("style") == "pmap":
+        loss, slope = jax.lax.pmean((loss, slope), "rows")
+    return weights - slope, loss
+
+
+def eval_step(weights, batch):
+    loss = loss_of(weights, batch)
+    return jax.lax.pmean(loss, "rows") if plan.get("style") == "pmap" else loss
+
+
+@jax.jit
+def slow_to_compile(x):
+    time.sleep(plan["seconds"])
+    return x + 1
+
+
+def save_checkpoint():
+    time.sleep(plan["seconds"])
+
+
+def sample():
+    end = time.monotonic() + plan["seconds"]
+    while time.monotonic() < end:
+        jnp.tanh(np.ones(3, np.float32)).block_until_ready()
+        time.sleep(0.05)
+
+
+def keep_logging():
+    while True:
+        print("alive", flush=True)
+        time.sleep(0.5)
+
+
+def programs():
+    start = np.full((width, width), 0.01, np.float32)
+    if plan.get("style") == "pmap":
+        mapped = functools.partial(jax.pmap, axis_name="rows")
+        return mapped(train_step), mapped(eval_step), np.stack([start] * jax.local_device_count())
+    weights = jax.make_array_from_callback(start.shape, everywhere, lambda _: start)
+    train, evaluate = (jax.jit(each, out_shardings=everywhere) for each in (train_step, eval_step))
+    if plan.get("style") == "compiled":
+        train, evaluate = (each.lower(weights, next_batch(-1)).compile() for each in (train, evaluate))
+    return train, evaluate, weights
+
+
+def main():
+    threading.Thread(target=keep_logging, daemon=True).start()
+    train, evaluate, weights = programs()
+    loss = jnp.zeros(1)
+    for step in range(plan["steps"]):
+        batch = next_batch(step)
+        if befalls("extra", step):
+            if plan["how"] == "gather":
+                multihost_utils.process_allgather(np.float32(step))
+            else:
+                jax.block_until_ready((evaluate if plan["how"] == "eval" else train)(weights, batch))
+        if not (befalls("skipped", step) and plan["how"] == "train"):
+            weights, loss = train(weights, batch)
+        if step % 10 == 9 and not (befalls("skipped", step) and plan["how"] == "eval"):
+            evaluate(weights, batch).block_until_ready()
+        if step % plan.get("log_every", 1) == 0 and (jax.process_index() == 0 or not plan.get("only_first_logs")):
+            float((loss * 2).sum())
+        if befalls("compile", step):
+            slow_to_compile(np.float32(1))
+        if befalls("save", step):
+            save_checkpoint()
+        if befalls("local", step):
+            sample()
+    loss.block_until_ready()
+
+
+main()
