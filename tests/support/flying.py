@@ -18,6 +18,7 @@ from ansible_collections.podplay.tpu.plugins.module_utils.workspace.attempts imp
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace.slots import Slot
 
 from tests.support.pods import free_port
+from tests.support.tasks import JOB
 from tests.support.user import BIN, ROOT
 from tests.support.which_jax import JAX_PYTHON
 
@@ -34,7 +35,8 @@ class Flight:
         self._env, self._tasks_each, self._coordinator = env, tasks_each, coordinator
         self.attempts = [Attempt(f"{folder}/{worker}", "r", 1) for worker in range(workers)]
         self.job = {
-            **{"run": "r", "attempt": 1, "worker_count": workers, "pod": "p", "owner": "o", "created": 0},
+            **JOB,
+            "worker_count": workers,
             "code": {"commit": "c", "project": "p"},
             "entry": {"kind": "script", "name": "train.py", "folder": ".", "argv": ["train.py", json.dumps(plan)]},
             "image": None,

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     Stack = list[tuple[str, int, str]]
 
-_JAX = re.compile(r"/jax/(_src|experimental)/|/jaxlib/|/_podplay_\w+\.py$")
+_JAX = re.compile(r"/jax/(_\w+|experimental)/|-packages/jaxlib/|/_podplay_\w+\.py$")
 _STANDARD = re.compile(r"^<frozen |/lib(64)?/python3[.\dt]*/(?!(site|dist)-packages/)")
 _INSTALLED = re.compile(r"/(site|dist)-packages/|^<")
 _SAVING_FILE = re.compile(r"/orbax/checkpoint/|/flax/training/checkpoints\.py|/jax/experimental/array_serialization/")

@@ -1,0 +1,172 @@
+"""The flight recorder in real JAX: what it counts, that it harms nobody, and a few runs of benchmarks/hangs.py."""
+
+import json
+from pathlib import Path
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.calls import collect
+from ansible_collections.podplay.tpu.plugins.module_utils.calls.visit import Visit
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import flights
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace.attempts import Attempt
+
+from tests.support.flying import Flight
+from tests.support.pods import eventually
+
+ENV = {"JAX_PLATFORMS": "cpu"}
+
+
+def recorded(job):
+    attempt, record = Attempt(str(job.folder), "r", 1), {"state": "succeeded", "tasks": [job.entry]}
+    (name,) = flights.transcripts(attempt, record)
+    names = [line.split()[-1] for line in Path(attempt.path(name)).read_text().splitlines()[1:]]
+    return flights.progress(attempt, record)[0], names
+
+
+def test_every_way_of_dispatch_is_counted_under_one_name_and_the_script_is_unharmed(with_jax):
+    source = """
+        import functools, gc, os, signal, sys, time, tracemalloc, warnings, weakref
+        import jax, numpy
+        x = jax.device_put(numpy.ones(1, "f"))
+        def named(name, body=lambda x: x * 2):
+            def function(x):
+                return body(x)
+            function.__name__ = name
+            return function
+        def save_all():
+            time.sleep(0.6)
+        step = jax.jit(named("step", lambda x: (time.sleep(0.3), x / x)[1]))
+        tracemalloc.start()
+        sizes = []
+        for _ in range(2):
+            for _ in range(3000):
+                step(x)
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+        assert sizes[1] - sizes[0] < 3000 * 8, sizes
+        gc.disable()
+        result = step(x)
+        save_all()
+        result = weakref.ref(result)
+        assert result() is None
+        for call in (
+            jax.jit(functools.partial(named("partial"))),
+            jax.jit(named("ahead")).lower(x).compile(),
+            jax.pmap(named("mapped")),
+            functools.partial(jax.vmap(jax.jit(named("inner")))),
+            jax.jit(named("effect", lambda x: jax.debug.callback(lambda: None))),
+        ):
+            for _ in range(3):
+                call(x)
+
+        jax.config.update("jax_debug_nans", False)
+        step(x)
+        with jax.debug_nans(False):
+            step(x)
+        step(x)
+        warnings.simplefilter("ignore")
+        if not (child := os.fork()):
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+
+        class Late(Exception): pass
+        def late(*_): raise Late
+        private = sys.modules["_podplay_boot"].load("jax_private")
+        signal.signal(signal.SIGUSR1, late)
+        identify, private.identify = private.identify, lambda *_: signal.raise_signal(signal.SIGUSR1)
+        try:
+            step(x)
+        except Late:
+            print("late")
+        private.identify = identify
+
+        checked = jax.jit(named("checked", lambda x: x / x))
+        with jax.debug_nans(True):
+            checked(x), checked(x)
+            try:
+                checked(jax.device_put(numpy.zeros(1, "f")))
+            except FloatingPointError:
+                print("nan")
+    """
+    log = with_jax.run(source, env=ENV).log
+    assert with_jax.entry["exit_code"] == 0 and {"late", "nan"} <= set(log.split()) and "podplay:" not in log, log
+    progress, names = recorded(with_jax)
+    assert [names.count(name) for name in ("partial", "ahead", "mapped", "inner", "effect")] == [3] * 5
+    assert (progress["step"], progress["steps"], progress["doing"]) == ("step", 6004, "ended")
+    assert progress["ready"] <= progress["first"] < progress["first_step"] < progress["last_step"] <= progress["seen"]
+    assert 0.3 <= progress["compiling_before_steps"] < progress["compiling"]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "private.identify = None",
+        "[each for each in gc.get_objects() if type(each) is private.PostHook][0]._state.set_global(None)",
+    ],
+    ids=["fails", "replaced"],
+)
+def test_a_hook_that_is_lost_is_named_once_and_the_script_goes_on(with_jax, harm):
+    source = f"""
+        import gc, sys, time, jax
+        step = jax.jit(lambda x: x + 1)
+        step(1)
+        private = sys.modules["_podplay_boot"].load("jax_private")
+        {harm}
+        while "podplay:" not in open("runs/r/attempt-1/log").read():
+            step(1), time.sleep(0.05)
+        print(step(1), jax.jit(lambda x: x * 3)(1))
+    """
+    said, result = with_jax.run(source, env=ENV).log.splitlines()
+    assert said.startswith("podplay: Hangs go unnoticed") and result == "2 3"
+    assert recorded(with_jax)[0]["blind"]
+
+
+@pytest.fixture
+def fly(tmp_path, base_env):
+    made = []
+
+    def start(workers, plan, **options):
+        made.append(Flight(tmp_path, workers, {"steps": 12, "at": 10, **plan}, base_env, **options))
+        return made[-1].start()
+
+    yield start
+    for flight in made:
+        flight.cancel()
+
+
+def ending(flight):
+    eventually(lambda: flight.status()["ended"], 300)
+    return flight.status()
+
+
+def test_a_loader_that_holds_the_gil_is_named_once_its_breakpoint_is_over(fly):
+    plan = {"fault": "stuck", "how": "gil", "victim": 1, "style": "pmap"}
+    flight = fly(2, plan, coordinator=1, hang_timeout=9)
+    flight.attempts[1].tell({"task": 1, "paused": "train.py:1 in f"})
+    eventually(lambda: flight.status()["workers"][1].get("paused"))
+    flight.attempts[1].tell({"task": 1, "paused": None})
+    cause = ending(flight)["cause"]
+    assert (cause["kind"], cause["worker"]) == ("hang", 1), flight.logs()
+    assert "in `next_batch` (train.py:" in cause["summary"] and "wait in `train_step`" in cause["summary"]
+    assert "in next_batch" in cause["detail"]
+    assert flights.progress(flight.attempts[1], flight.records()[1])[1]["paused"] > 0
+
+
+def test_an_extra_program_is_named_though_the_runtime_aborts_and_the_rings_are_collected(fly, tmp_path):
+    plan = {"fault": "extra", "how": "eval", "victim": 2, "style": "compiled", "width": 4, "only_first_logs": True}
+    flight = fly(3, plan, coordinator=1, hang_timeout=9)
+    cause = ending(flight)["cause"]
+    assert (cause["kind"], cause["worker"]) == ("diverged", 2), flight.logs()
+    assert cause["summary"] == "Worker 2 ran `eval_step` as program 12; the others ran `train_step`."
+    sent = {}
+    visit = Visit({"root": f"{tmp_path}/2", "driver_logs": None}, None, None)
+    request = {"run": "r", "attempt": 1, "known": {}}
+    collect.send(visit, request, lambda part, data: sent.setdefault(part["name"], bytearray()).extend(data))
+    assert b" 12  eval_step\n" in sent["flight-2.txt"]
+
+
+def test_of_independent_tasks_only_the_one_that_hangs_is_ended(fly):
+    flight = fly(1, {"fault": "stuck", "how": "queue", "victim": 1}, tasks_each=2, independent=True, hang_timeout=6)
+    status = ending(flight)
+    assert [status["cause"][key] for key in ("kind", "task", "failed_tasks")] == ["hang", 1, [1]], json.dumps(status)
+    assert status["workers"][0]["tasks"][0]["exit_code"] == 0

@@ -1,0 +1,201 @@
+"""What the supervisors make of their tasks' sightings, and how their timers wait at a breakpoint."""
+
+import json
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import comparison
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import decisions as d
+
+from tests.module_utils.judging.test_verdict import began, judge, record
+from tests.module_utils.supervisor.test_decisions import TICK, Driven
+
+LOADING = {"waiting": False, "where": "`next_batch` (data.py:88)"}
+ENDED = {"waiting": False, "doing": "ended"}
+EVALUATED = {"runs": [(1, "train_step"), (4012, "eval_step")]}
+
+
+def sighting(task, count=4012, **more):
+    usual = {"task": task, "processes": 3, "count": count, "runs": [(1, "train_step")], "entering": None}
+    usual.update(active=count, steps=count, doing=None, waiting=True, where="train.py:9", blind=False)
+    return {**usual, "watched": 0, "outside": 0, "haunt": None, **more}
+
+
+def seen(*tasks):
+    return [comparison.Seen(n, sighting(n, **task)) for n, task in enumerate(tasks)]
+
+
+def watched(hub, seconds, *tasks, each=lambda _: {}):
+    """`each` gives what changes in a task with time."""
+    for _ in range(seconds):
+        hub.idle(1, *(d.Output(n, 0) for n in (1, 2)))
+        hub.tell(*(d.Seen(n, sighting(n, **{**task, **each(n)})) for n, task in enumerate(tasks)))
+    return hub.record.get("hang")
+
+
+STUCK = ({}, {"count": 4040}, {"count": 4011, **LOADING})
+
+
+@pytest.mark.parametrize(
+    ("tasks", "kind", "worker", "words"),
+    [
+        (STUCK, "stopped", 2, "Worker 2 has been in `next_batch` (data.py:88) for 95 s; the others wait in `train_step`, program 4,012."),
+        (({"entering": "eval_step"}, LOADING, {"entering": "eval_step"}), "stopped", 1, "`eval_step`, program 4,013"),
+        (({}, {"count": 9, **LOADING}, {"count": 9, **LOADING}), "stopped", 1, "Workers 1-2 have been in"),
+        (({}, {}, {"count": 9, **LOADING, "where": None}), "stopped", 2, "in native code, or stopped,"),
+        (({}, LOADING, {}), "stopped", 1, "the others wait in JAX after program 4,012"),
+        (({"waiting": False}, LOADING, {"waiting": False}), "stopped", 1, "the others are in train.py:9"),
+        ((LOADING,) * 3, "stopped", None, "all of them are in `next_batch`"),
+        (({}, EVALUATED, {}), "diverged", 1, "Worker 1 ran `eval_step` as program 4,012; the others ran `train_step`."),
+        (({"count": 9}, EVALUATED, {}), "diverged", None, "Worker 2 ran `train_step` as program 4,012; worker 1 ran"),
+        (({}, {"count": 4011, **ENDED}, {}), "diverged", 1, "Worker 1 came to the script's end without `train_step`"),
+        ((ENDED, ENDED, {"count": 4013}), "diverged", 2, "the others came to the script's end without it"),
+        (({}, {"count": 4040}, {"count": 4040}), "waiting", None, "All workers have waited for `train_step`, program 4,012"),
+    ],
+)  # fmt: skip
+def test_a_standstill_is_put_down_to_the_one_who_does_not_wait(tasks, kind, worker, words):
+    hang = comparison.standstill(seen(*tasks), 95)
+    assert (hang["kind"], hang["worker"]) == (kind, worker)
+    assert words in hang["summary"]
+
+
+def test_one_of_a_workers_tasks_is_named_as_such():
+    job = [comparison.Seen(n // 2, sighting(n, **({"count": 9, **LOADING} if n == 3 else {}))) for n in range(4)]
+    hang = comparison.standstill(job, 95)
+    assert (hang["worker"], hang["task"], hang["summary"][:22]) == (1, 3, "Task 3 on worker 1 has")
+
+
+@pytest.mark.parametrize(
+    "tasks",
+    [
+        ({}, {}, {**STUCK[2], "doing": "compiling"}),
+        ({}, {}, {**STUCK[2], "doing": "saving"}),
+        ({}, {"blind": True}, STUCK[2]),
+        ({}, STUCK[2]),
+        (LOADING, ENDED, ENDED),
+        ({"count": 0, "runs": [], **LOADING},) * 3,
+        ({**LOADING, "processes": 1, "count": 0, "runs": []}, ENDED, ENDED),
+    ],
+    ids=["compiling", "saving", "hook lost", "one unseen", "one goes on alone", "not begun", "a later Python"],
+)
+def test_these_are_no_hangs(tasks):
+    hub = Driven(hang_timeout=5)
+    assert (watched(hub, 20, *tasks), hub.record["state"]) == (None, "running")
+
+
+def test_local_programs_are_progress():
+    hub = Driven(hang_timeout=5)
+    assert not watched(hub, 20, *STUCK, each=lambda n: {"active": hub.now} if n == 2 else {})
+
+
+def test_by_default_a_hang_is_only_reported_and_the_wait_is_learned():
+    hub = Driven()
+    assert not watched(hub, 55, *STUCK)
+    first = watched(hub, 10, *STUCK)
+    later = watched(hub, 35, *STUCK)
+    assert (later["worker"], later["since"], hub.record["state"]) == (2, first["since"], "running")
+    assert later["summary"] != first["summary"]
+    again = [{**task, "active": -1} for task in STUCK]
+    assert not watched(hub, 290, *again)
+    assert hub.record["hung"] == pytest.approx(100, abs=3)
+    assert watched(hub, 15, *again)["since"] > first["since"]
+    hub.tell(d.TaskEnded(0), d.PeerDone(1), d.PeerDone(2), TICK)
+    assert (hub.record["state"], hub.record["hang"]) == ("succeeded", None)
+
+
+def test_a_job_that_has_not_shown_its_pace_gets_longer():
+    hub, first_steps = Driven(), [{"count": 2}] * 3
+    assert not watched(hub, 170, *first_steps)
+    assert watched(hub, 15, *first_steps)["kind"] == "waiting"
+
+
+def test_the_limit_ends_a_hang_with_the_stacks_taken():
+    hub = Driven(hang_timeout=5)
+    watched(hub, 8, *STUCK)
+    stop = json.loads(json.dumps(hub.record["stop"]))
+    assert hub.did(d.DumpStacks)
+    cause = judge(*(record(n, stop) for n in range(3)))["cause"]
+    assert (cause["kind"], cause["worker"], cause["summary"]) == ("hang", 2, hub.record["hang"]["summary"])
+
+
+def test_workers_that_diverge_and_go_on_are_reported_at_once_and_ended_in_time():
+    hub = Driven(hang_timeout=5)
+    assert watched(hub, 2, {}, EVALUATED, {})["worker"] == 1
+    assert hub.record["state"] == "running"
+    watched(hub, 6, {}, {}, {}, each=lambda _: {"count": 5000 + int(hub.now), "runs": [(5000, "train_step")]})
+    assert hub.record["stop"]["kind"] == "diverged"
+
+
+@pytest.mark.parametrize(("slowest", "worker"), [(lambda _: 1, 1), (lambda now: now // 10 % 3, None)])
+def test_a_straggler_is_the_same_one_for_some_time_and_is_never_ended(slowest, worker):
+    hub, outside = Driven(hang_timeout=10), [0, 0, 0]
+
+    def each(n):
+        outside[n] += 0.8 if n == slowest(hub.now) else 0.1
+        return {"count": int(hub.now), "watched": hub.now, "outside": outside[n], "haunt": LOADING["where"]}
+
+    watched(hub, 90, {}, {}, {}, each=each)
+    reported = [action.fields["hang"] for _, action in hub.did(d.Note) if action.fields.get("hang")]
+    assert {hang["worker"] for hang in reported} == {worker} - {None}
+    assert all("80% of its time outside JAX, mostly in `next_batch`" in hang["summary"] for hang in reported)
+    assert hub.record["state"] == "running"
+
+
+def test_only_the_task_that_hangs_is_ended_in_an_independent_run():
+    hub, other = Driven(hang_timeout=5, independent=True), Driven(2, tasks=(2, 3), independent=True)
+    alone = {"processes": 1, "count": 0, "runs": [], "steps": 50, **LOADING}
+    watched(hub, 8, alone, alone, alone, each=lambda n: {} if n == 2 else {"active": hub.now})
+    hang = next(sent.message["hung"] for _, sent in hub.did(d.Send) if "hung" in sent.message)
+    other.tell(d.Hung(hang), d.Hung(hang))
+    other.idle(5)
+    assert other.did(d.Signal) == [(101, ([2], False)), (104, ([2], True))]
+    assert (hub.record["state"], other.record["state"], hub.did(d.Signal)) == ("running", "running", [])
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_without_the_channel_only_a_task_that_waits_for_nobody_is_judged(independent):
+    one = Driven(1, tasks=(1,), go=False, hang_timeout=5, independent=independent)
+    one.tell(d.Go(linked=False))
+    one.idle(9, d.Seen(1, sighting(1, processes=1, **LOADING)))
+    assert bool(one.did(d.Signal)) == independent
+
+
+@pytest.mark.parametrize("limit", ["timeout", "stall_timeout", "hang_timeout"])
+@pytest.mark.parametrize("release", [d.TaskPaused(2, False), d.TaskEnded(2)])
+def test_every_timer_on_every_worker_waits_for_a_breakpoint(limit, release):
+    pod = [Driven(n, tasks=(n, n + 3), **{limit: 5}) for n in range(3)]
+
+    def live(seconds):
+        for _ in range(seconds * 4):
+            for n, one in enumerate(pod):
+                before = len(one.done)
+                one.idle(0.25, *(d.Output(other, 999) for other in ((0,) if n else (1, 2))))
+                pod[0].tell(d.Seen(n, sighting(n, **STUCK[n])))
+                for _, action in one.done[before:]:
+                    if isinstance(action, d.Send) and "held" in action.message:
+                        for other in pod[:1] if n else pod[1:]:
+                            other.tell(d.PeerHeld(n, action.message["held"]))
+
+    live(2)
+    pod[2].tell(d.TaskPaused(2, True))
+    live(30)
+    pod[2].tell(release)
+    live(2)
+    assert [one.record["state"] for one in pod] == ["running"] * 3
+    live(5)
+    assert pod[0].record["stop"]["kind"] == limit.removesuffix("_timeout")
+
+
+def crashed(*tasks, **failure):
+    records = [record(n, began(0), **({} if n else failure)) for n in range(3)]
+    for each, (_, flight) in zip(records, seen(*tasks), strict=True):
+        each["tasks"][0]["flight"] = flight
+    return judge(*records)["cause"]
+
+
+def test_the_rings_explain_a_crash_of_the_runtime_but_never_outrank_the_scripts_own_error():
+    aborted = crashed({}, EVALUATED, {}, text="", how="signal", code=-6)
+    assert (aborted["kind"], aborted["worker"], aborted["echoes"]) == ("diverged", 1, [0])
+    raised = crashed({}, EVALUATED, {}, text="KeyError: 1")
+    assert (raised["kind"], raised["worker"], raised["flight"]) == ("exception", 0, aborted["summary"])
+    killed = crashed({}, {}, {}, text="", how="signal", code=-9)
+    assert (killed["kind"], killed["flight"]) == ("signal", "It had come to `train_step`, program 4,012.")
