@@ -11,11 +11,14 @@ import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import OUR_FAULT, Exit, explained
 
 from ._advice import aimed
+
+if TYPE_CHECKING:
+    from ._top import Top
 
 # How Ansible and Python say that a program broke, as opposed to refusing its input.
 _CRASH = re.compile(r"Unexpected Exception|worker was found in a dead state|^Traceback \(most recent", re.MULTILINE)
@@ -83,6 +86,7 @@ class Screen:
         self._crashed = False
         self._ansible: list[str] = []
         self._view = _Terminal() if sys.stderr.isatty() else _Plain()
+        self._top: Top | None = None
         self._lock = threading.Lock()
         self._clients: list[tuple[socket.socket, threading.Thread]] = []
         self._address = str(address)
@@ -105,6 +109,7 @@ class Screen:
                 with contextlib.suppress(OSError):
                     client.shutdown(socket.SHUT_RDWR)
             reader.join(0.5 if self.interrupted.is_set() else None)
+        self._end_top()
         self._view.pause()
 
     def _accept(self) -> None:
@@ -129,6 +134,7 @@ class Screen:
         problem = explained(error)
         self.exit_code = self.exit_code or problem.code
         self.interrupted.set()
+        self._end_top()
         self._view.line(str(problem), "red")
 
     def _show(self, message: dict[str, Any], client: socket.socket) -> None:
@@ -147,6 +153,7 @@ class Screen:
                 self._say(f"Warning: {text}", "yellow")
             case {"error": text, "exit": code} if text not in self._errors:
                 self._errors.add(text)
+                self._end_top()
                 self._say(text, "red")
                 self.exit_code = self.exit_code or code
             case {"billing": text}:
@@ -161,6 +168,26 @@ class Screen:
                 self._given["pod"] = pod
             case {"handover": program}:
                 self.handover = program
+            case {"first_top": sample}:
+                client.sendall(b"y" if self._begin_top(sample) else b"n")
+            case {"top": sample} if self._top:
+                self._top.show(sample)
+
+    def _begin_top(self, sample: Any) -> bool:
+        from ._top import Top, terminal
+
+        def quit() -> None:
+            self.exit_code = self.exit_code or 0
+            self.interrupted.set()
+
+        self._view.pause()
+        self._top = Top(console, sample, quit) if (console := terminal()) else None
+        return bool(self._top)
+
+    def _end_top(self) -> None:
+        top, self._top = self._top, None
+        if top:
+            top.close()
 
     def _say(self, text: str, style: str = "") -> None:
         self._view.line(aimed(text, self._given), style)

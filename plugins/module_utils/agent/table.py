@@ -49,6 +49,7 @@ _BOUND = (
     _plain(asked.FIND_RUNS, lambda: calls.find_runs.find),
     _plain(asked.STOP, lambda: calls.stop_run.stop),
     _plain(asked.WAKE, lambda: calls.stop_run.wake),
+    _with_parts(asked.WATCH, lambda: calls.watch.stream),
     _with_parts(asked.TAIL, lambda: calls.tail.stream),
     _plain(asked.UNTIE, lambda: calls.tether.untie),
     _with_parts(asked.COLLECT, lambda: calls.collect.send),

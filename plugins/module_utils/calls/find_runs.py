@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..supervisor import liveness
 from ..system import files
-from ..workspace import attempts, evidence
+from ..workspace import advance, attempts, evidence
 
 if TYPE_CHECKING:
     from ..protocol import answers, requests
@@ -29,7 +29,7 @@ def find(visit: Visit, request: requests.FindRuns) -> list[answers.FoundRun]:
         blank = not job and attempt.is_blank()
         if not (run or history or (job["owner"] == request["owner"] if job else not blank)):
             continue
-        record = evidence.with_evidence(attempt, places.added(liveness.current_record(attempt)))
+        record = advance.added(attempt, evidence.with_evidence(attempt, places.added(liveness.current_record(attempt))))
         found.append({"run": name, "attempt": attempt.number, "job": job, "record": record, "blank": blank})
         if job and not history:
             break

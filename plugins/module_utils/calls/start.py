@@ -70,6 +70,10 @@ def supervise(
         if visit.listener:
             visit.listener.close()
         visit.listener = None
+    if folder := request["job"].get("textfile_dir"):
+        from ..supervisor import textfile
+
+        textfile.start(visit.root, request["job"], request["worker"], visit.at_home(folder))
     return visit.supervisor
 
 

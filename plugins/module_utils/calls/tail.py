@@ -9,7 +9,7 @@ from ..protocol import wire
 from ..protocol.states import LIVE_STATES
 from ..supervisor import liveness
 from ..system import files
-from ..workspace import evidence
+from ..workspace import advance, evidence
 from ..workspace.attempts import Attempt
 from . import tether
 
@@ -41,7 +41,7 @@ def stream(visit: Visit, request: requests.Tail, emit: Emit[answers.TailPart]) -
                 if not _send_news(visit, emit, place, name, offsets):
                     return None
         if not request["follow"] or not (record["state"] in LIVE_STATES if record else place.alive()):
-            return {"record": evidence.with_evidence(place, record)}
+            return {"record": advance.added(place, evidence.with_evidence(place, record))}
         if visit.interrupted(_POLL * (5 if record and record["state"] == "queued" else 1)):
             return None
 

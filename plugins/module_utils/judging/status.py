@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from ..protocol.flight import Hang
 from ..protocol.job import Commit, Earlier, Named
+from ..protocol.progress import Progress, Spent
 
 if TYPE_CHECKING:
     from typing import NotRequired
@@ -89,6 +90,8 @@ class Status(TypedDict):
     base: str | None  # HEAD at the launch, which is `commit` too unless the tree had edits
     created: float
     ended: float | None
+    progress: Progress | None
+    time: Spent | None
     place: NotRequired[int]  # in the queue
     hang: NotRequired[Hang]
     restarts: NotRequired[Restarts]

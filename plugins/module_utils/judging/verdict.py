@@ -11,7 +11,7 @@ from ..protocol.flight import Hang
 from ..protocol.job import Job
 from ..protocol.record import Record, Stop
 from ..protocol.states import LIVE_STATES, STATE_AFTER
-from . import arguments, fatal, rings, text
+from . import arguments, fatal, rings, spending, text
 from .status import Cause, Heading, Status, TaskStatus, WorkerStatus
 
 _STACKS_SHOWN = 3
@@ -51,6 +51,8 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
         "base": job["code"].get("base", job["code"]["commit"]),
         "created": job["created"],
         "ended": max(ends) if ends and state not in LIVE_STATES else None,
+        "progress": spending.progress(known),
+        "time": spending.spent(job, map(records.get, numbers)),
     }
     if state == "queued" and (places := [record["place"] for record in known.values() if "place" in record]):
         status["place"] = places[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from . import answers, job, requests, tickets
+    from . import answers, job, requests, tickets, watching
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -45,6 +45,7 @@ FIND_RUNS: Call[requests.FindRuns, list[answers.FoundRun], None] = Call("find_ru
 STOP: Call[requests.StopRun, bool, None] = Call("stop")  # whether it had any processes
 UNTIE: Call[requests.OfAttempt, None, None] = Call("untie")
 WAKE: Call[requests.OfRun, None, None] = Call("wake")
+WATCH: Call[watching.Watch, None, watching.Watched] = Call("watch")
 TAIL: Call[requests.Tail, answers.TailEnd | None, answers.TailPart] = Call("tail")  # None: it was interrupted
 COLLECT: Call[requests.Collect, answers.Untimely, answers.FilePart] = Call("collect")
 PROFILE: Call[requests.Profile, None, None] = Call("profile")

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, TypedDict
 if TYPE_CHECKING:
     from typing import NotRequired
 
+    from .progress import Spent
+
 
 class Commit(TypedDict):
     commit: str
@@ -156,6 +158,8 @@ class Identity(TypedDict):
     down_after: NotRequired[bool]  # the pod sees to it by itself
     unattended: NotRequired[bool]
     textfile_dir: NotRequired[str | None]
+    chips_per_worker: NotRequired[int | None]
+    earlier: NotRequired[Spent | None]  # the time of the attempts before this one
 
 
 class Work(TypedDict):

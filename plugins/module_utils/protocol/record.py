@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from typing import NotRequired
 
     from .flight import Hang, Sighting
+    from .progress import Advance
 
 Container = tuple[list[str], str]  # its engine's command, and its name
 
@@ -99,4 +100,5 @@ class Record(TypedDict):
     alone: NotRequired[bool]  # on that worker
     hang: NotRequired[Hang | None]  # on worker 0, while there is one. It stays if the run is stopped meanwhile
     hung: NotRequired[float]  # seconds, in all hangs
+    advance: NotRequired[Advance]
     frozen: NotRequired[bool]  # a reply adds it while the supervisor is stopped

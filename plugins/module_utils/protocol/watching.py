@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING, TypedDict
 if TYPE_CHECKING:
     from .record import Record
 
-METRICS_VARIABLE = "TPU_RUNTIME_METRICS_PORTS"
-METRICS_PORTS = range(8431, 8439)  # libtpu's, one for each chip
-
 
 class ChipMemory(TypedDict):
     device: int
@@ -47,19 +44,3 @@ class Watch(TypedDict):
 class Watched(TypedDict):
     record: Record | None
     sample: Sample | None
-
-
-def blank_sample(worker: int, state: str) -> Sample:
-    return {
-        "worker": worker,
-        "state": state,
-        "doing": None,
-        "steps": None,
-        "steps_per_second": None,
-        "output_age": None,
-        "cpu_percent": None,
-        "memory_used": None,
-        "memory_total": None,
-        "chip_memory": [],
-        "duty_cycle": [],
-    }

@@ -69,6 +69,8 @@ def _guard(
     agent.close()
     if listener:
         listener.close()
+    from ..workspace import advance  # here it holds up neither the start nor the end
+
     _outlive(supervisor, wake_after=2 * order["limits"]["heartbeat_timeout"])
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     last = attempt.record() or record
@@ -79,6 +81,8 @@ def _guard(
         containers.remove(last["containers"])
     survivors = procs.kill_all(procs.descendants)
     if unfinished:
-        attempt.save({**attempts.ended(last, "supervisor"), "ended": time.time()})
+        last = {**attempts.ended(last, "supervisor"), "ended": time.time()}
+        attempt.save(last)
     if not survivors:
         files.remove(attempt.unfinished)
+    attempt.save(advance.added(attempt, last) or last)

@@ -15,6 +15,8 @@ from . import grpc_calls
 if TYPE_CHECKING:
     from ..protocol.watching import ChipMemory, DutyCycle
 
+METRICS_VARIABLE = "TPU_RUNTIME_METRICS_PORTS"
+METRICS_PORTS = range(8431, 8439)  # libtpu's, one for each chip
 _METHOD = "/tpu.monitoring.runtime.RuntimeMetricService/GetRuntimeMetric"
 _METRICS = ("hbm.memory.usage.bytes", "hbm.memory.total.bytes", "tensorcore.dutycycle.percent")
 _NVIDIA_SMI = (

@@ -20,6 +20,7 @@ class Place(NamedTuple):
     worker_count: int
     cloud: Whereabouts | None = None
     fetches: bool = False  # the code is taken from its origin, so it has to be pushed
+    chips_per_worker: int | None = None
 
 
 class History(NamedTuple):

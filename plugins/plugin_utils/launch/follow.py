@@ -18,7 +18,7 @@ from ..backends.choice import Attached
 from ..backends.seam import Fetched, Watching
 from ..model.errors import Exit, PodplayError, exit_code
 from ..model.results import Verdict
-from ..output import report
+from ..output import report, time_bar
 from ..output.lines import Screen
 from ..providers import fate
 from ..store import copies, history
@@ -127,6 +127,10 @@ def conclude(ended: Ended, folder: Path, as_json: bool) -> Verdict:
     code, message = exit_code(status), explain(status, ended.shown) + logs
     if as_json:
         report.result(status)
+    for warning in status["progress"]["warnings"] if status["progress"] else ():
+        report.warn(warning)
+    if spent := time_bar.at_the_end(status):
+        report.say(spent)
     if not (code and report.send(error=text.harmless(message), exit=int(code))):
         report.say(message)
     return {

@@ -112,6 +112,8 @@ def identity(place: Place, settings: Settings) -> Identity:
         "down_after": bool(settings.down_after and settings.store),
         "unattended": settings.unattended,
         "textfile_dir": settings.textfile_dir,
+        "chips_per_worker": place.chips_per_worker,
+        "earlier": None,
     }
 
 

@@ -6,7 +6,7 @@ import contextlib
 import time
 from typing import NamedTuple
 
-from ...module_utils.judging import text
+from ...module_utils.judging import spending, text
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job, Whereabouts
 from ..backends.choice import Attached
@@ -67,7 +67,7 @@ def repair(attached: Attached, status: Status, allowed: int, patient: bool) -> R
             with cancellation.watched(store, run.id):
                 _save_what_is_left(target, store, job, job["cloud"], status)
         while True:
-            if not (repaired := _next_attempt(target, store, job, patient)):
+            if not (repaired := _next_attempt(target, store, job, status, patient)):
                 continue
             job, cause = repaired.attached.run.job, repaired.failed and repaired.failed["cause"]
             if not cause or job["attempt"] > allowed:
@@ -100,9 +100,9 @@ def _save_what_is_left(target: Target, store: RunStore, job: Job, cloud: Whereab
         )
 
 
-def _next_attempt(target: Target, store: RunStore, last: Job, patient: bool) -> Repaired | None:
+def _next_attempt(target: Target, store: RunStore, last: Job, ended: Status, patient: bool) -> Repaired | None:
     """None if the pod was still the old one, whose end the API had been late to admit. That uses no recovery."""
-    job: Job = {**last, "attempt": last["attempt"] + 1}
+    job: Job = {**last, "attempt": last["attempt"] + 1, "earlier": spending.carried(last, ended["time"])}
     if cloud := last["cloud"]:
         with cancellation.watched(store, job["run"]):
             pod = _await_pod(store, last, cloud, target.settings.up_timeout, patient)

@@ -7,6 +7,7 @@ from collections import Counter
 from ...module_utils.protocol import requests
 from ...module_utils.protocol.endpoints import endpoint
 from ...module_utils.protocol.job import Job
+from ...module_utils.system.chip_use import METRICS_PORTS, METRICS_VARIABLE
 from . import placement
 from .errors import PodplayError
 
@@ -49,6 +50,9 @@ def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:
     per_worker = Counter(task.worker for task in placed)
     # GPU tasks share the tuning of a program, so one that compiles would wait for ever for one that had it cached.
     cache = 0 if job["platform"] == "gpu" and len(placed) > 1 else job.get("compile_cache", 0)
+    # Some images leave it unset, and libtpu may then serve no metrics.
+    ports = ",".join(map(str, METRICS_PORTS[: job.get("chips_per_worker") or 4]))
+    metrics = {METRICS_VARIABLE: ports} if job["platform"] == "tpu" else {}
     described: list[requests.Task] = []
     for task in placed:
         ours = {
@@ -60,7 +64,7 @@ def for_workers(job: Job, hosts: placement.Hosts) -> list[requests.Task]:
             "PODPLAY_TASK_COUNT": len(placed),
             "PODPLAY_COMMIT": job["code"]["commit"],
         }
-        env = {**task.env, **job["env"], **{name: str(value) for name, value in ours.items()}}
+        env = {**metrics, **task.env, **job["env"], **{name: str(value) for name, value in ours.items()}}
         several = per_worker[task.worker] > 1
         wants_cpu = job["env"].get("JAX_PLATFORMS", "").startswith("cpu")
         described.append(

@@ -67,6 +67,13 @@ class Pod(NamedTuple):
         shape = accelerators.parse(self.accelerator_type, self.topology) if self.accelerator_type else None
         return shape.on(self.size // self.slices) if shape and self.cloud else shape
 
+    def tpus_per_worker(self) -> int | None:
+        try:
+            shape = self.shape() if self.platform == "tpu" else None
+        except PodplayError:  # a type that is newer than our table
+            return None
+        return shape.chips_per_worker if shape else None
+
     def whereabouts(self) -> Whereabouts | None:
         if not self.cloud or self.cloud["from_metadata"]:
             return None

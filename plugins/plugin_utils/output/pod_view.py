@@ -110,9 +110,9 @@ def _folded(pod: PodSample, odd: Mapping[int, tuple[str, ...]], room: int) -> li
     for each in pod["workers"]:
         kinds.setdefault((_state(each), odd[each["worker"]]), []).append(each)
 
-    def urgency(group: list[Sample]) -> tuple[bool, bool, int]:
+    def urgency(group: list[Sample]) -> tuple[bool, bool, bool, int]:
         headers = odd[group[0]["worker"]]
-        return "WORKER" not in headers, not headers, len(group)
+        return "WORKER" not in headers, "STATE" not in headers, not headers, len(group)
 
     groups = sorted(kinds.values(), key=urgency)
     if len(groups) > room:

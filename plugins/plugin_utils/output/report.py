@@ -160,8 +160,13 @@ def failure(error: PodplayError) -> str:
     return text
 
 
+def agreed(**message: Any) -> bool:
+    """Whether there is a launcher, and it says yes to the message."""
+    channel = _channel(os.getpid())
+    return bool(channel and send(**message) and channel.recv(1) == b"y")
+
+
 def confirm(question: str, remedy: str) -> None:
     """Returns if a person at a terminal says yes."""
-    channel = _channel(os.getpid())
-    if not (channel and send(question=_clean(question)) and channel.recv(1) == b"y"):
+    if not agreed(question=_clean(question)):
         raise PodplayError(f"{question}\nNothing was done. To say yes, {remedy}.", Exit.NOT_STARTED)

@@ -12,6 +12,7 @@ from ...module_utils.judging.explanation import explain
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Code
 from ...module_utils.protocol.states import LIVE_STATES
+from . import time_bar
 
 _WIDEST = 100
 
@@ -71,7 +72,16 @@ def status(status: Status) -> str:
     if any(len(worker["tasks"]) > 1 for worker in status["workers"]):
         each = [(t["task"], w["worker"], t["exit_code"], t["log"]) for w in status["workers"] for t in w["tasks"]]
         parts.append(text.table(("TASK", "WORKER", "EXIT", "LOG"), each))
+    parts += filter(None, [_progress(status), time_bar.bar(status)])
     return "\n\n".join(parts + ([explain(status)] if status["cause"] else []))
+
+
+def _progress(status: Status) -> str:
+    if not (progress := status["progress"]):
+        return ""
+    steps, pace = progress["steps"], progress["steps_per_second"]
+    line = f"Steps: {steps:,}, at {pace:g} a second" if pace else ""
+    return "\n".join(filter(None, [line, *progress["warnings"]]))
 
 
 def _lasted(status: Status) -> str:

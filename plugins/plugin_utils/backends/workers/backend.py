@@ -43,7 +43,8 @@ class Workers:
 
     def place(self) -> Place:
         pod = self._target.pod()
-        return Place(pod.name, pod.platform, pod.size, pod.whereabouts())
+        chips = self._target.settings.gpus if pod.platform == "gpu" else pod.tpus_per_worker()
+        return Place(pod.name, pod.platform, pod.size, pod.whereabouts(), chips_per_worker=chips)
 
     def vet(self, job: Job) -> None:
         layout.tasks(job, self._target.pod(), self._target.settings, self.connect)

@@ -1,0 +1,60 @@
+"""How far an attempt has come on this worker, from its logs and its tasks' flight recorders."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from ..judging import pace, spending
+from ..protocol.states import LIVE_STATES
+from ..system import files
+from . import flights
+
+if TYPE_CHECKING:
+    from ..protocol.flight import Progress
+    from ..protocol.progress import Advance
+    from ..protocol.record import Record
+    from .attempts import Attempt
+
+_PROBLEM = "metrics-problem"
+
+
+def note_problem(attempt: Attempt, problem: str | None) -> None:
+    with contextlib.suppress(OSError):
+        files.write_json(attempt.path(_PROBLEM), {"text": problem}) if problem else os.unlink(attempt.path(_PROBLEM))
+
+
+def _last_output(attempt: Attempt, record: Record) -> float | None:
+    times = []
+    for task in record["tasks"]:
+        with contextlib.suppress(OSError):
+            if (log := os.stat(attempt.path(task["log"]))).st_size:
+                times.append(log.st_mtime)
+    return max(times, default=None)
+
+
+def of(attempt: Attempt, record: Record, tasks: Mapping[int, Progress]) -> Advance:
+    live, printed = record["state"] in LIVE_STATES, _last_output(attempt, record)
+    signs = [record["created"], printed or 0.0, *(task["seen"] for task in tasks.values())]
+    seen = time.time() if live else record.get("ended", max(signs))
+    counted = [task for task in tasks.values() if task["step"] and not task["blind"]]
+    paces = [each for task in counted if (each := pace.mean(task, seen if live else None)) is not None]
+    started, hang = record.get("started"), record.get("hang")
+    hanging = hang is not None and hang["kind"] != "straggler"
+    return {
+        "seen": seen,
+        "steps": min((task["steps"] for task in counted), default=None),
+        "steps_per_second": min(paces, default=None),
+        "last_output": printed,
+        "tallies": [spending.tally(task, started, seen, hanging) for task in tasks.values()] if started else [],
+        "problem": (files.read_json(attempt.path(_PROBLEM)) or {}).get("text"),
+    }
+
+
+def added(attempt: Attempt, record: Record | None) -> Record | None:
+    if record is None or "advance" in record:
+        return record
+    return {**record, "advance": of(attempt, record, flights.progress(attempt, record))}

@@ -1,0 +1,139 @@
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import pace, spending, verdict
+from ansible_collections.podplay.tpu.plugins.plugin_utils.output import time_bar
+
+JOB = {
+    "run": "r",
+    "attempt": 1,
+    "owner": "o",
+    "pod": "p",
+    "created": 1000.0,
+    "worker_count": 2,
+    "code": {"commit": "c"},
+    "entry": {"name": "job.py", "args": []},
+    "limits": {"independent": False},
+    "chips_per_worker": 4,
+    "split": {"chips": None, "chips_per_process": None},
+}
+# It starts at 1010, compiles for 20 s, and takes its first step at 1035 and its last at 1134.
+FLIGHT = {
+    "ready": 1014,
+    "first": 1015,
+    "first_step": 1035,
+    "last_step": 1134,
+    "steps": 100,
+    "step": "f",
+    "doing": None,
+    "compiling": 20,
+    "compiling_before_steps": 20,
+    "saving": 0,
+    "hung": 0,
+    "paused": 0,
+    "waited_since_step": 0,
+    "blind": False,
+}
+
+
+def record(worker=0, flight=(), skew=0, **times):
+    times = {"created": 1009, "started": 1010, "ended": 1135, **times}
+    made = {"worker": worker, "state": "succeeded", "stop": None, "tasks": []}
+    made.update({key: value + skew for key, value in times.items() if value})
+    if flight is not None:
+        tallies = [spending.tally({**FLIGHT, **dict(flight)}, 1010, times["ended"], hanging="hanging" in flight)]
+        counts = {"steps": 100 - worker, "steps_per_second": None, "last_output": None, "problem": None}
+        made["advance"] = {"seen": times["ended"] + skew, "tallies": tallies, **counts}
+    return made
+
+
+def shares(*records, **job):
+    spent = spending.spent({**JOB, **job}, records)
+    assert sum(spent["shares"].values()) == pytest.approx(spent["seconds"])
+    return {name: round(seconds) for name, seconds in spent["shares"].items() if round(seconds)}
+
+
+PLAIN = {"setup": 10, "start": 5, "compile": 20}
+
+
+@pytest.mark.parametrize(
+    ("flight", "ended", "expected"),
+    [
+        ({}, 1135, {"steps": 100}),
+        ({}, 1200, {"steps": 100, "unknown": 65}),
+        ({"saving": 30, "hung": 10, "compiling": 25}, 1135, {"compile": 25, "steps": 55, "saves": 30, "hangs": 10}),
+        ({"saving": 30, "waited_since_step": 30}, 1175, {"steps": 100, "saves": 30, "unknown": 10}),
+        ({"saving": 30}, 1175, {"steps": 70, "saves": 30, "unknown": 40}),
+        ({"hung": 300, "hanging": True}, 1435, {"steps": 100, "hangs": 300}),
+        ({"paused": 40}, 1135, {"steps": 60, "unknown": 40}),
+        ({"blind": True}, 1135, {"unknown": 100}),
+    ],
+)
+def test_planted_delays_land_in_their_shares(flight, ended, expected):
+    # Only one worker saves or knows of the hang, and the other's clock is an hour off.
+    assert shares(
+        record(0, flight, ended=ended),
+        record(1, {"blind": "blind" in flight, "paused": flight.get("paused", 0)}, 3600, ended=ended),
+    ) == {**PLAIN, **expected}
+
+
+def test_independent_tasks_do_not_wait_for_each_other():
+    found = shares(record(0, {"saving": 40}), record(1), limits={"independent": True})
+    assert (found["saves"], found["steps"]) == (20, 80)
+
+
+def test_without_a_recorder_the_job_itself_is_unknown():
+    assert shares(record(flight=None), None) == {"setup": 10, "unknown": 125}
+    assert spending.spent(JOB, [None, {"worker": 1, "state": "failed", "stop": None, "tasks": []}]) is None
+    status = verdict.judge({**JOB, "chips_per_worker": None}, {0: record(flight=None)}, {})
+    assert (status["progress"], status["time"]["chip_hours"]) == (None, None)
+
+
+def test_a_queue_costs_no_chip_hours():
+    queued = record(flight=None, created=1002, turn=1502, started=1510, ended=1950)
+    assert shares(queued, queue=True) == {"setup": 10, "queue": 500, "unknown": 440}
+    assert spending.spent(JOB, [queued])["chip_hours"] == 1
+    cancelled = record(flight=None, created=1002, started=None, ended=1300)
+    assert shares(cancelled, queue=True) == {"setup": 2, "queue": 298}
+    assert spending.spent({**JOB, "split": {"chips": [0, 1]}}, [queued])["chip_hours"] == 0.25
+
+
+def test_attempts_add_up():
+    first = spending.spent(JOB, [record()])
+    twice = {"setup": 10, "start": 10, "compile": 40, "steps": 200}
+    restarted = record(skew=200, created=940, turn=1000)
+    assert shares(restarted, attempt=2, restarted=1, earlier=first) == {**twice, "restarts": 75}
+    recovered = {**JOB, "attempt": 2, "created": 2000, "earlier": first}
+    assert shares(record(skew=1000), **recovered) == {**twice, "restarts": 875}
+    assert spending.spent(recovered, [record(skew=1000)])["chip_hours"] == 2 * first["chip_hours"]
+    vanished = {**recovered, "earlier": spending.carried(JOB, None)}
+    assert shares(record(skew=1000), **vanished) == {
+        "unknown": 1000,
+        "restarts": 10,
+        "start": 5,
+        "compile": 20,
+        "steps": 100,
+    }
+
+
+def test_the_bar_and_a_short_run_s_ending():
+    status = verdict.judge(JOB, {0: record(), 1: record(1)}, {})
+    assert status["progress"]["steps"] == 99
+    assert time_bar.at_the_end(status).splitlines() == [
+        "Time: 2 min 15 s, 0.3 chip-hours",
+        "░" * 5 + "▒" * 3 + "▓" * 11 + "█" * 53,
+        "░ set-up 10 s (7%)   ▒ start 5.0 s (4%)   ▓ compile 20 s (15%)",
+        "█ steps 1 min 40 s (74%)",
+    ]
+    short = verdict.judge(JOB, {0: record(flight=None, ended=1012)}, {})
+    assert time_bar.bar(short) and not time_bar.at_the_end(short)
+
+
+def test_the_pace_is_steady_between_rare_steps_and_falls_when_they_stop():
+    recent = pace.Recent()
+
+    def at(now, steps, last, program="f"):
+        return recent.read({**FLIGHT, "first_step": 0, "steps": steps, "last_step": last, "step": program}, now)
+
+    assert [at(1, 1, 0), at(21, 2, 20), at(39, 2, 20), at(120, 2, 20)] == [None, 0.05, 0.05, 0.01]
+    assert [at(now, 10 * now, now) for now in range(121, 130)][-1] == 10
+    assert at(130, 1301, 130, program="g") == 10
+    assert pace.mean({**FLIGHT, "blind": True}, None) is None
