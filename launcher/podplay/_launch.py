@@ -111,7 +111,7 @@ def launch(verb: str, given: dict[str, Any]) -> int:
             screen.expect_deletion()
         inventories = ["localhost,"] if VERBS[verb].offline else _inventories(given, scratch)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda *_: screen.interrupted.set())
+            signal.signal(number, screen.on_signal)
         over = threading.Event()
         recap: dict[str, Any] = {}
 

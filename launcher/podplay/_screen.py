@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 import socket
 import sys
 import threading
@@ -83,7 +84,7 @@ class Screen:
         self._recovering = self._tethered = False
         self._billing: str | None = None
         self._errors: set[str] = set()
-        self._crashed = False
+        self._crashed = self._lent = False
         self._ansible: list[str] = []
         self._view = _Terminal() if sys.stderr.isatty() else _Plain()
         self._top: Top | None = None
@@ -166,6 +167,8 @@ class Screen:
                 self._run, self._recovering = run, True
             case {"pod": pod}:  # a run's id has led to it
                 self._given["pod"] = pod
+            case {"console": piped_too}:
+                self._lend_terminal(client, piped_too)
             case {"handover": program}:
                 self.handover = program
             case {"first_top": sample}:
@@ -188,6 +191,18 @@ class Screen:
         top, self._top = self._top, None
         if top:
             top.close()
+
+    def _lend_terminal(self, client: socket.socket, piped_too: bool) -> None:
+        from ._console import lend_terminal
+
+        self._view.pause()
+        self._lent = True
+        lend_terminal(client, piped_too)
+        self._lent = False
+
+    def on_signal(self, number: int, frame: object) -> None:
+        if not (self._lent and number == signal.SIGINT):  # Ctrl-C is then the debugger's
+            self.interrupted.set()
 
     def _say(self, text: str, style: str = "") -> None:
         self._view.line(aimed(text, self._given), style)

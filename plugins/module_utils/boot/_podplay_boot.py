@@ -14,7 +14,7 @@ from json import dumps, loads
 
 TYPE_CHECKING = False  # importing typing would slow the start of every job
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any, NoReturn
 
 config: dict[str, Any] = {}
@@ -29,14 +29,37 @@ def in_main_process() -> bool:
 
 def report(**message: object) -> None:
     if in_main_process():
-        with contextlib.suppress(OSError):
-            fd = os.open(config["control"], os.O_WRONLY | os.O_NONBLOCK)
-            try:
-                os.write(fd, dumps({"task": config["task"], **message}).encode() + b"\n")
-                if "error" in message:
-                    load("error").wait_until_read(fd)
-            finally:
-                os.close(fd)
+        tell(**message)
+
+
+def tell(**message: object) -> None:
+    """As `report`, but also from a forked child."""
+    with contextlib.suppress(OSError):
+        fd = os.open(config["control"], os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(fd, dumps({"task": config["task"], **message}).encode() + b"\n")
+            if "error" in message:
+                load("error").wait_until_read(fd)
+        finally:
+            os.close(fd)
+
+
+def hand_to_owner(path: str) -> None:
+    """In a container we may be root, and the run's user has to reach what we make."""
+    if (owner := os.stat(config["control"]).st_uid) != os.geteuid():
+        os.chown(path, owner, -1)
+
+
+def start_thread(work: Callable[..., object], *args: object) -> None:
+    """One that the script does not see, and that takes none of its signals."""
+    import _thread
+    import signal
+
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        _thread.start_new_thread(work, args)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def flush() -> None:
@@ -178,6 +201,11 @@ def _watch_exceptions() -> None:
     threading._register_atexit(check)  # type: ignore[attr-defined]
 
 
+def _adapt_pdb(pdb: Any) -> None:
+    with optional("A breakpoint cannot pause this task"):
+        load("pdb").adapt(sys.modules[__name__], pdb)
+
+
 def install(text: str) -> None:
     global _output
     config.update(loads(text))
@@ -199,6 +227,10 @@ def install(text: str) -> None:
     boot = sys.modules[__name__]
     if config.get("line") and os.environ.get("JAX_PLATFORMS", "").startswith("cpu"):
         config["needs_chips"] = False  # a step of a shell line that is meant for the CPU
+    if "debug_timeout" in config:  # on Kubernetes nobody can ask
+        with optional("`podplay stacks` will not show this task"):
+            load("stacks").listen(boot)
+    after_import("pdb", _adapt_pdb)
     after_import("jax", lambda jax: load("jax").adapt(boot, jax))
     after_import("torch_xla", lambda package: load("torch_xla").check(boot, package))
     after_import("torch_xla._internal.pjrt", lambda pjrt: load("torch_xla").adapt(boot, pjrt))

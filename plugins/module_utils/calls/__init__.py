@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from . import checkup as checkup
     from . import collect as collect
+    from . import debug as debug
     from . import download as download
     from . import execute as execute
     from . import find_runs as find_runs
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from . import prepare_host as prepare_host
     from . import profile as profile
     from . import prune as prune
+    from . import stacks as stacks
     from . import start as start
     from . import stop_run as stop_run
     from . import survey as survey

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from . import answers, job, requests, tickets, watching
+    from . import answers, inside, job, requests, tickets, watching
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -49,6 +49,10 @@ WATCH: Call[watching.Watch, None, watching.Watched] = Call("watch")
 TAIL: Call[requests.Tail, answers.TailEnd | None, answers.TailPart] = Call("tail")  # None: it was interrupted
 COLLECT: Call[requests.Collect, answers.Untimely, answers.FilePart] = Call("collect")
 PROFILE: Call[requests.Profile, None, None] = Call("profile")
+STACKS: Call[requests.OfAttempt, list[inside.TaskStacks], None] = Call("stacks")
+PAUSED: Call[inside.Paused, list[inside.Pause], None] = Call("paused")
+DEBUG: Call[inside.Debug, None, inside.Said] = Call("debug")
+RELEASE: Call[inside.Release, None, None] = Call("release")
 
 # The user's own files and commands.
 DOWNLOAD: Call[requests.Download, None, answers.FilePart] = Call("download")

@@ -1,12 +1,29 @@
-"""Attach to a paused task."""
+"""Attaches to a task that is paused at a breakpoint."""
 
 from __future__ import annotations
 
-from ..model.errors import PodplayError
-from ..model.results import Result
-from ..model.target import Target
+from ..backends.choice import attach
+from ..backends.workers.debugger import Debugger
+from ..backends.workers.reaching import running_on
+from ..model.errors import Exit, PodplayError
+from ..model.results import OfRun
+from ..model.target import Target, pod_if_there
+from ..output import console
 from ..store.seam import RunStore
 
 
-def debug(target: Target, store: RunStore) -> Result:
-    raise PodplayError("`debug` is not built yet.")
+def debug(target: Target, store: RunStore) -> OfRun:
+    pod_if_there(target)  # a cluster says what it has instead
+    if not console.is_possible():
+        raise PodplayError("A playbook has no terminal to debug on. Use `podplay debug`.")
+    with attach(target, store) as attached:
+        run = attached.run
+        fleet, workers = running_on(attached.backend, run, target.settings.worker)
+        if not target.pretend and not Debugger(fleet, run, workers).attach():
+            where = "" if target.settings.worker == "all" else " on the workers that you chose"
+            raise PodplayError(
+                f"No task of the run {run.id} is paused at a breakpoint{where}. "
+                f"`podplay stacks {run.id}` shows where they are.",
+                Exit.FAILED,
+            )
+    return {"changed": False, "run": run.id}

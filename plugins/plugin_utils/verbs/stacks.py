@@ -1,12 +1,33 @@
-"""Show every task's stack."""
+"""Shows every task's stack."""
 
 from __future__ import annotations
 
-from ..model.errors import PodplayError
-from ..model.results import Result
-from ..model.target import Target
+from ...module_utils.protocol import calls
+from ...module_utils.protocol.requests import OfAttempt
+from ..backends.choice import attach
+from ..backends.workers.reaching import running_on
+from ..model.errors import Exit
+from ..model.results import OfRun
+from ..model.target import Target, pod_if_there
+from ..output import report
+from ..output.stacks import Group, describe, fold
 from ..store.seam import RunStore
 
 
-def stacks(target: Target, store: RunStore) -> Result:
-    raise PodplayError("`stacks` is not built yet.")
+class Stacks(OfRun):
+    stacks: list[Group]
+
+
+def stacks(target: Target, store: RunStore) -> Stacks:
+    pod_if_there(target)  # a cluster says what it has instead
+    with attach(target, store) as attached:
+        run = attached.run
+        fleet, workers = running_on(attached.backend, run, target.settings.worker)
+        replies = fleet.call(calls.STACKS, OfAttempt(run=run.id, attempt=run.job["attempt"]), workers)
+    groups = fold(replies.values)
+    if target.settings.json:
+        report.result({"run": run.id, "stacks": groups, "missing": sorted({*replies.refusals, *replies.unreachable})})
+    elif groups:
+        report.output(describe(groups, shared=any(len(tasks) > 1 for tasks in replies.values.values())))
+    replies.all(Exit.FAILED)
+    return {"changed": False, "run": run.id, "stacks": groups}

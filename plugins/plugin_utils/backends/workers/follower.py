@@ -21,6 +21,7 @@ from ...providers import fate
 from ...transport.fleet import Fleet, Replies
 from ...transport.receiver import cannot_write
 from ..seam import Watching
+from .debugger import Debugger
 
 _LAST_CHANCE = 5.0  # for a worker to come back, once the others have ended
 _ASKING = 5.0  # between questions to the cloud, while no worker answers
@@ -60,6 +61,7 @@ class Follower:
         self._ordered = float("-inf")
         self._whole = True
         self._place: int | None = None
+        self._paused = False
         self.timed_out = False
         self.unsaved: dict[int, str] = {}  # why a worker's log could not be written here
         if self._folder and not self._screen:  # what is here already need not come again
@@ -73,6 +75,7 @@ class Follower:
         self._whole = len(workers) == job["worker_count"]
         self._deadline = time.monotonic() + (float("inf") if watching.timeout is None else watching.timeout)
 
+        self._debugger = Debugger(fleet, self._run, workers)
         aborted: Stop = {"kind": "cancel", "by": f"{home.owner()}, whose play was aborted"}
 
         def request(worker: Worker) -> Tail:
@@ -92,6 +95,12 @@ class Follower:
                 calls.TAIL, request, workers, on_part=self._on_part, until=until, persist=watching.follow
             )
             self._absorb(replies)
+            if self._paused:
+                if self._screen:
+                    self._screen.close()
+                self._debugger.offer(here=bool(self._screen))
+                self._paused, self._heard, self._printed = False, time.monotonic(), time.monotonic()
+                continue
             if not (self._order or self._to_wake):
                 break
             for worker in self._unstopped + self._to_wake:  # one whose stream was slow to break off is not down
@@ -150,10 +159,13 @@ class Follower:
             self._unstopped = [worker for worker in self._fleet.workers if worker.number in going]
             self._order = self._stop_for_them(records, now) if going and now > self._ordered + _REPEATING else None
             self._see_to_the_frozen(records, now)
+            self._paused = self._debugger.is_due()
+            if any("paused" in task for number in going for task in records[number]["tasks"]):
+                self._printed = now  # a breakpoint is no stall
         if now > self._deadline and self._run.status()["state"] in (*LIVE_STATES, "lost"):
             self.timed_out = True
             return True
-        return bool(self._order or self._to_wake) or self._given_up(records, replies, now)
+        return bool(self._order or self._to_wake or self._paused) or self._given_up(records, replies, now)
 
     def _see_to_the_frozen(self, records: dict[int, Record], now: float) -> None:
         """A stopped supervisor is woken once the run is ending. It then learns the rest from its channel."""

@@ -1,0 +1,105 @@
+"""Tells the stacks of this interpreter to whoever asks, by three files beside the run's control FIFO.
+
+A byte in `.ask` wakes a thread, which reads the frames under the GIL. faulthandler reads them without it, and can crash
+a process whose threads are running. So it serves only while native code keeps the GIL, and with it the frames still.
+A byte in `.force` has the kernel send its signal, which also reaches into a container, and never a stranger.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import faulthandler
+import fcntl
+import os
+import signal
+import sys
+import threading
+from json import dumps
+
+TYPE_CHECKING = False  # importing typing would slow the start of every job
+if TYPE_CHECKING:
+    from typing import Any
+
+KINDS = ("stack", "ask", "force")
+_OUT_OF_THE_WAY = 200  # of a script that counts on the low descriptors
+_DEEPEST = 100
+
+
+def _open(boot: Any, path: str) -> int:
+    if not path.endswith(".stack"):
+        os.mkfifo(path, 0o600)
+    low = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+    try:
+        boot.hand_to_owner(path)
+        return fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _OUT_OF_THE_WAY)
+    finally:
+        os.close(low)
+
+
+def _threads() -> list[dict[str, Any]]:
+    names, main = {thread.ident: thread.name for thread in threading.enumerate()}, threading.main_thread().ident
+    found = []
+    for ident, innermost in sys._current_frames().items():
+        frames: list[dict[str, Any]] = []
+        frame: Any = innermost
+        while frame and len(frames) < _DEEPEST:
+            frames.append({"file": frame.f_code.co_filename, "line": frame.f_lineno, "function": frame.f_code.co_name})
+            frame = frame.f_back
+        found.append({"name": names.get(ident), "main": ident == main, "frames": frames[::-1]})
+    return found
+
+
+def _serve(ask: int, stack: int) -> None:
+    with contextlib.suppress(Exception):
+        ours = os.fstat(ask).st_ino, os.fstat(stack).st_ino
+        # A script may close every descriptor, and use the numbers again.
+        while os.read(ask, 4096) and ours == (os.fstat(ask).st_ino, os.fstat(stack).st_ino):
+            with contextlib.suppress(OSError):
+                os.write(stack, b"\n" + dumps(_threads()).encode() + b"\n")
+
+
+def _arm(force: int, stack: int) -> None:
+    number = signal.SIGRTMIN + 10 if sys.platform == "linux" else signal.SIGIO
+    signal.signal(number, signal.SIG_IGN)  # what faulthandler goes back to as Python ends
+    faulthandler.register(number, stack, all_threads=True)
+    if sys.platform == "linux":
+        fcntl.fcntl(force, getattr(fcntl, "F_SETSIG", 10), number)
+    with contextlib.suppress(OSError):  # not every system signals for a FIFO
+        fcntl.fcntl(force, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(force, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _before_fork() -> None:
+    """Python warns of a fork beside other threads. Ours holds no lock, and is no reason."""
+    with contextlib.suppress(OSError):
+        if len(os.listdir("/proc/self/task")) == 2:
+            import warnings
+
+            warnings.filterwarnings("ignore", rf"This process \(pid={os.getpid()}\) is multi-thr", DeprecationWarning)
+
+
+def listen(boot: Any) -> None:
+    paths = [f"{boot.config['control']}-stacks-{boot.config['task']}-{os.getpid()}.{kind}" for kind in KINDS]
+
+    def remove() -> None:
+        for path in paths if boot.in_main_process() else ():
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+    def leave_to_the_parent() -> None:
+        while held:
+            fd, inode = held.popitem()
+            with contextlib.suppress(OSError):
+                if os.fstat(fd).st_ino == inode:
+                    os.close(fd)
+
+    remove()
+    atexit.register(remove)
+    stack, ask, force = (_open(boot, path) for path in paths)
+    held = {fd: os.fstat(fd).st_ino for fd in (ask, force)}
+    os.register_at_fork(after_in_child=leave_to_the_parent)
+    if sys.version_info >= (3, 12):
+        os.register_at_fork(before=_before_fork)
+    _arm(force, stack)
+    boot.start_thread(_serve, ask, stack)

@@ -1,0 +1,194 @@
+"""Puts the user's terminal through to a task that is paused at a breakpoint."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+from typing import NamedTuple
+
+from ....module_utils.judging import text
+from ....module_utils.protocol import calls
+from ....module_utils.protocol.inside import Debug, Pause, Paused, Release, Said
+from ...model.errors import Exit, PodplayError
+from ...model.pod import Worker
+from ...model.run import Run
+from ...output import report
+from ...output.console import Console
+from ...transport.fleet import Fleet, unreachable_text
+
+_LINGER = 1.5  # after `continue`, for the next breakpoint
+_SETTLE = 0.5  # for the other tasks to reach the same breakpoint
+_SWITCH = re.compile(r"\s*task\s+([0-9]+)\s*")
+
+
+class _Stop(NamedTuple):
+    worker: int
+    pause: Pause
+
+    def __str__(self) -> str:
+        shared = self.pause["log"].count(".") > 1
+        return f"worker {self.worker}" + f", task {self.pause['task']}" * shared
+
+
+def _where(stops: list[_Stop]) -> str:
+    places: dict[str, list[int]] = {}
+    for stop in stops:
+        places.setdefault(stop.pause["place"], []).append(stop.worker)
+    return "; ".join(f"{text.workers(numbers)} at {place}" for place, numbers in places.items())
+
+
+class Debugger:
+    def __init__(self, fleet: Fleet, run: Run, workers: list[Worker]) -> None:
+        self.fleet, self.run, self._workers = fleet, run, workers
+        self._known: set[tuple[int, str]] = set()  # the pauses that a follower has dealt with
+        self._noticed: float | None = None
+        self._problem: PodplayError | None = None
+
+    def is_due(self) -> bool:
+        """For a follower: whether a task has paused that the user has not heard of."""
+        records = [self.run.reached().get(worker.number) for worker in self._workers]
+        tasks = [task for record in records if record and not record["stop"] for task in record["tasks"]]
+        now = {(task["task"], task["paused"]) for task in tasks if "paused" in task}
+        self._known &= now
+        self._noticed = (self._noticed or time.monotonic()) if now - self._known else None
+        if not self._noticed or time.monotonic() < self._noticed + _SETTLE:
+            return False
+        self._known = now
+        return True
+
+    def offer(self, here: bool) -> None:
+        """For a follower: attaches if there is a terminal, and else says how to."""
+        try:
+            if here and (ending := self.attach(unasked=True)):
+                self._known = self._known if ending != "resumed" else set()
+            elif stops := self._find(attending=False):
+                report.say(f"Paused: {_where(stops)}. {self._advice()}")
+        except PodplayError as error:
+            report.warn(str(error))
+
+    def _advice(self) -> str:
+        limit = self.run.job["limits"].get("debug_timeout", 0)
+        return f"Attach with `podplay debug {self.run.id}` within {text.age(limit)}, or the run fails."
+
+    def _find(self, attending: bool) -> list[_Stop]:
+        """Every worker is asked, so that none of them gives up while the user is busy with another."""
+        request = Paused(run=self.run.id, attempt=self.run.job["attempt"], attending=attending)
+        replies = self.fleet.call(calls.PAUSED, request, self.fleet.some(self.run.records))
+        chosen = {worker.number for worker in self._workers}
+        missing = {n: why for n, why in {**self.run.unreachable, **replies.unreachable}.items() if n in chosen}
+        self._problem = PodplayError(unreachable_text(missing), Exit.UNREACHABLE) if missing else replies.problem()
+        return [_Stop(n, pause) for n, some in sorted(replies.values.items()) if n in chosen for pause in some]
+
+    def attach(self, unasked: bool = False) -> str | None:
+        """Returns how the session ended, or None if there was nothing or nowhere to attach."""
+        try:
+            stops = self._find(attending=True)
+            if not stops and self._problem and not unasked:
+                raise self._problem
+            if not (stops and (console := Console.open(piped_too=not unasked))):
+                return None
+            with contextlib.closing(console):
+                stop: _Stop | None = stops[0]
+                while stop:
+                    self._greet(console, stop, stops)
+                    session = _Session(self, console, stop)
+                    ending, stop = session.hold(polite=unasked), session.next
+                    stops = self._find(attending=True)
+        finally:
+            left = self._find(attending=False)
+        if ending == "taken":
+            report.say(f"Somebody else is attached to {session.stop}. `podplay debug {self.run.id}` takes over.")
+        elif ending == "closed":
+            report.say(f"The process on {session.stop} has ended.")
+        elif left and (ending == "left" or not unasked):
+            report.say(f"Still paused: {_where(left)}. {self._advice()}")
+        elif not unasked:
+            report.say(f"The run {self.run.id} goes on.")
+        return ending
+
+    def _greet(self, console: Console, stop: _Stop, stops: list[_Stop]) -> None:
+        console.note(f"Attached to {stop}. `continue` goes on, Ctrl-D detaches, and `quit` fails the run.")
+        if others := [each for each in stops if each != stop]:
+            console.note(
+                f"Also paused: {_where(others)}. Those at this breakpoint go on with `continue`, "
+                f"all with `release`, and `task {others[0].pause['task']}` changes over."
+            )
+
+    def others(self, stop: _Stop) -> list[_Stop]:
+        return [each for each in self._find(attending=True) if each[0] != stop[0] or each[1]["door"] != stop[1]["door"]]
+
+    def release(self, stops: list[_Stop]) -> None:
+        def request(worker: Worker) -> Release:
+            doors = [stop.pause["door"] for stop in stops if stop.worker == worker.number]
+            return {"run": self.run.id, "attempt": self.run.job["attempt"], "doors": doors}
+
+        self.fleet.call(calls.RELEASE, request, self.fleet.some(stop.worker for stop in stops))
+
+
+class _Session:
+    """With one process, until the user leaves it or it goes on."""
+
+    def __init__(self, debugger: Debugger, console: Console, stop: _Stop) -> None:
+        self._debugger, self._console, self.stop = debugger, console, stop
+        self.next: _Stop | None = None
+        self._over: str | None = None
+        self._prompt = ""
+        self._resumed = self._running = False
+        self._leave_at = float("inf")
+
+    def _hear(self, worker: Worker, said: Said, data: bytes) -> None:
+        if "text" in said:
+            self._console.show(said["text"])
+        elif "prompt" in said:
+            self._prompt, self._leave_at, self._running = said["prompt"], float("inf"), False
+            self._console.ask(self._prompt)
+        elif "resumed" in said:
+            self._resumed = self._running = True
+            self._leave_at = float("inf") if said["resumed"] else time.monotonic() + _LINGER
+        else:
+            self._over = "resumed" if self._running and said["over"] == "closed" else said["over"]
+
+    def _has_news(self, replies: object) -> bool:
+        return self._resumed or self._console.has_input() or time.monotonic() > self._leave_at
+
+    def hold(self, polite: bool) -> str:
+        fleet, run = self._debugger.fleet, self._debugger.run
+        plain = Debug(run=run.id, attempt=run.job["attempt"])
+        request: Debug = {**plain, "attach": self.stop.pause, "polite": polite}
+        places = {self.stop.pause["place"]}
+        while True:
+            replies = fleet.call(
+                calls.DEBUG, request, fleet.some([self.stop.worker]), on_part=self._hear, until=self._has_news
+            )
+            if problem := replies.problem(Exit.FAILED):
+                raise problem.framed("The debugger was cut off.", f"`podplay debug {run.id}` attaches again.")
+            request = plain.copy()
+            if self._resumed:
+                self._resumed = False
+                self._debugger.release([s for s in self._debugger.others(self.stop) if s.pause["place"] in places])
+            if self._over or time.monotonic() > self._leave_at:
+                return self._over or "resumed"
+            if self._console.has_input():
+                if (typed := self._console.read()) is None:
+                    return "left"
+                if not self._is_ours(typed.get("line", "")):
+                    request["typed"] = typed
+                if self.next:
+                    return "left"
+
+    def _is_ours(self, line: str) -> bool:
+        """Carries out the two commands that are about other tasks."""
+        if line.strip() == "release":
+            self._debugger.release(others := self._debugger.others(self.stop))
+            self._console.note(f"Released: {_where(others)}." if others else "No other task is paused.")
+        elif switch := _SWITCH.fullmatch(line):
+            others = self._debugger.others(self.stop)
+            if found := [stop for stop in others if stop.pause["task"] == int(switch[1])]:
+                self.next = found[0]
+                return True
+            self._console.note(f"Other paused tasks: {text.ranges(stop.pause['task'] for stop in others) or 'none'}.")
+        else:
+            return False
+        self._console.ask(self._prompt)
+        return True

@@ -1,0 +1,87 @@
+"""Many tasks' stacks, for a person: equal ones once, and the odd one first."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import TypedDict
+
+from ...module_utils.judging import text
+from ...module_utils.protocol.inside import Frame, Python, TaskStacks
+
+_CHECKOUT = re.compile(
+    r".*?/(?:site-packages|dist-packages|lib/python3\.[0-9]+t?(?!/(?:site|dist)-)|projects/[^/]+/[^/]+/tree)/"
+)
+_MOST_GROUPS = 12
+_MOST_THREADS = 4
+_THREAD_DEPTH = 3
+
+
+class Group(TypedDict):
+    """Tasks whose main threads are at the same place. The stacks are the first one's."""
+
+    workers: list[int]
+    tasks: list[int]
+    pythons: list[Python]
+    problem: str | None
+
+
+def _short(path: str) -> str:
+    """Workers' folders differ."""
+    return _CHECKOUT.sub("", path, count=1)
+
+
+def _shape(task: TaskStacks) -> object:
+    def main(python: Python) -> object:
+        frames = [frame for thread in python["threads"] if thread["main"] for frame in thread["frames"]]
+        return python["problem"], *((os.path.basename(f["file"]), f["line"], f["function"]) for f in frames)
+
+    return task["problem"], *map(main, task["pythons"])
+
+
+def fold(answers: dict[int, list[TaskStacks]]) -> list[Group]:
+    groups: dict[object, Group] = {}
+    for worker, tasks in sorted(answers.items()):
+        for task in tasks:
+            first = Group(workers=[], tasks=[], pythons=task["pythons"], problem=task["problem"])
+            group = groups.setdefault(_shape(task), first)
+            group["tasks"].append(task["task"])
+            group["workers"] += [worker] * (worker not in group["workers"])
+    return sorted(groups.values(), key=lambda group: len(group["tasks"]))
+
+
+def _frames(frames: list[Frame]) -> list[str]:
+    return [f"    {_short(frame['file'])}:{frame['line'] or '?'} in {frame['function']}" for frame in frames]
+
+
+def _python(python: Python, whole: bool) -> list[str]:
+    if python["problem"]:
+        return [f"    No stack: {python['problem']}."]
+    main, *others = python["threads"]
+    lines = _frames(main["frames"]) or ["    (in no Python code)"]
+    lines += ["    (native code holds the GIL)"] * python["holds_gil"]
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for thread in others:
+        frames = thread["frames"] if whole else thread["frames"][-_THREAD_DEPTH:]
+        alike.setdefault(tuple(_frames(frames)), []).append(thread["name"] or "with no name")
+    for shown, names in list(alike.items())[: None if whole else _MOST_THREADS]:
+        lines.append(f"    Thread {names[0]}" + (f" and {len(names) - 1} more:" if names[1:] else ":"))
+        lines += [f"    {line}" for line in shown]
+    return lines + ["    And more threads."] * (not whole and len(alike) > _MOST_THREADS)
+
+
+def describe(groups: list[Group], shared: bool) -> str:
+    """`shared` is whether a worker has several tasks. One worker's threads are shown whole."""
+    whole = len({worker for group in groups for worker in group["workers"]}) == 1
+    shown = groups if whole or len(groups) <= _MOST_GROUPS else [*groups[: _MOST_GROUPS - 1], groups[-1]]
+    blocks = []
+    for group in shown:
+        tasks = f", task{'s' * (len(group['tasks']) > 1)} {text.ranges(group['tasks'])}" * shared
+        lines = [f"On {text.workers(group['workers'])}{tasks}:"]
+        lines += [f"    No stack: {group['problem']}."] if group["problem"] else []
+        for python in group["pythons"]:
+            lines += [f"  Process {python['pid']}:"] * (len(group["pythons"]) > 1) + _python(python, whole)
+        blocks.append("\n".join(lines))
+    if rest := [worker for group in groups[len(shown) - 1 : -1] for worker in group["workers"]]:
+        blocks.append(f"Other stacks are on {text.workers(rest)}. See them with -w or --json.")
+    return "\n\n".join(blocks)

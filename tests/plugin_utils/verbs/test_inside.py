@@ -1,0 +1,109 @@
+"""`stacks` and the debugger, through real sshd and on a real terminal."""
+
+import signal
+
+import pexpect
+
+from tests.support.jobs import script
+from tests.support.pods import eventually, send
+
+STUCK = script("""
+    import ctypes, threading
+    def load():
+        threading.Event().wait()
+    def in_native_code():
+        print("up"); ctypes.PyDLL(None).flock(os.open(".", 0), 2)
+    def step():
+        print("up"); time.sleep(600)
+    threading.Thread(target=load, name="loader", daemon=True).start()
+    if me == 2:
+        import fcntl
+        fcntl.flock(os.open(".", 0), fcntl.LOCK_EX)
+    in_native_code() if me == 2 else step()
+""")
+
+PAUSING = script("""
+    def step(x):
+        breakpoint()
+        print("after", x)
+    step(40 + me)
+    if me == 1:
+        import pdb; pdb.set_trace()
+        print("last")
+""")
+
+
+def terminal(user, verb, *args):
+    argv = [verb, "-i", str(user.inventory), *args]
+    env = {**user.env, "TERM": "dumb"}
+    return pexpect.spawn("podplay", argv, cwd=user.repo, env=env, encoding="utf-8", timeout=120, dimensions=(24, 200))
+
+
+def ask(screen, line):
+    screen.sendline(line)
+    screen.expect_exact("(Pdb) ")
+    return screen.before
+
+
+def test_stacks_are_folded_with_the_odd_one_first_and_the_run_goes_on(user, pod):
+    run = user.start(STUCK)
+    pod.until_all_print(run, "up")
+    odd, usual = user.podplay("stacks").out.split("\n\n")
+    assert odd.startswith("On worker 2:\n    job.py:"), odd
+    assert "in in_native_code\n    (native code holds the GIL)" in odd
+    assert usual.startswith("On workers 0-1:")
+    assert "in step\n    Thread loader:" in usual
+    assert "_podplay" not in odd + usual
+
+    send([pod[0].record(run)["tasks"][0]["pid"]], signal.SIGSTOP)
+    pod[2].stop()
+    found = user.podplay("stacks", "--json", code=4).json()
+    stopped, running = found["stacks"]
+    assert stopped["pythons"][0]["problem"] == "it is stopped, as by SIGSTOP"
+    assert running["pythons"][0]["threads"][0]["frames"][-1]["function"] == "step"
+    assert found["missing"] == [2]
+    assert [(host.log(run), host.record(run)["state"]) for host in pod.hosts] == [("up\n", "running")] * 3
+
+
+def test_a_follower_attaches_and_a_dropped_session_is_taken_up_again(user, pod):
+    user.write("job.py", PAUSING)
+    screen = terminal(user, "run", "job.py")
+    screen.expect(r"Attached to worker (\d)")
+    screen.expect_exact("(Pdb) ")
+    (run,) = (path.name for path in (pod[0].root / "runs").iterdir())
+    eventually(lambda: all("paused" in host.record(run)["tasks"][0] for host in pod.hosts))
+    assert "private 2" in ask(screen, "print('private', 1 + 1)")
+    screen.sendline("print('sleep' + 'ing'); time.sleep(600)")
+    screen.expect("sleeping")
+    screen.sendintr()
+    screen.expect(r"KeyboardInterrupt.*\(Pdb\) ")
+    ask(screen, "task 2")
+    assert "42" in ask(screen, "x")
+    screen.sendeof()
+    screen.expect("Still paused: .*podplay debug")
+
+    second = terminal(user, "debug", "-w", "1")
+    second.expect_exact("(Pdb) ")
+    ask(second, "x = 77")
+    pod[1].cut()
+    second.expect("The debugger was cut off")
+    assert second.wait() == 4
+
+    third = terminal(user, "debug")
+    third.expect_exact("(Pdb) ")
+    assert "after 40" in ask(third, "until 6")
+    third.sendline("continue")
+    screen.expect("Attached to worker 1")
+    screen.expect_exact("(Pdb) ")
+    screen.sendline("continue")
+    screen.expect("succeeded")
+    assert (screen.wait(), third.wait()) == (0, 0)
+    assert [host.log(run) for host in pod.hosts] == ["after 40\n", "after 77\nlast\n", "after 42\n"]
+
+
+def test_a_run_fails_if_nobody_attaches(user):
+    failed = user.run(script("if me == 1:\n    breakpoint()\ntime.sleep(600)"), "-e", "podplay_debug_timeout=5", code=1)
+    assert "Paused: worker 1 at job.py:4 in <module>. Attach with `podplay debug" in failed.err
+    assert "nobody attached within 5 s" in failed.err
+    assert "has ended" in user.podplay("stacks", code=1).err
+    assert "A playbook has no terminal" in user.playbook("debug", code=2).out
