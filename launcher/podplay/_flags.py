@@ -66,6 +66,7 @@ FLAGS = {
     "wait_timeout": Flag("--timeout", "Give up after this long, with exit code 124.", "TIME"),
     "follow": Flag("-f --follow", "Keep showing lines until the run ends."),
     "tail": Flag("--tail", "Start with the last N lines of each log.", "N"),
+    "attempt": Flag("--attempt", "An earlier attempt, and not the latest.", "N"),
     "process": Flag("--process", "Only these JAX processes, by their index.", "LIST"),
     "all": Flag("--all", "List all the pod's runs."),
     "all_pods": Flag("--all-pods", "Every pod of the inventory."),

@@ -26,6 +26,7 @@ class FakeBucket:
 
     objects:  name -> (bytes, generation)
     rights:   token -> its permissions, or a text with which it is refused. None is a caller with no token
+    others:   the same for every other token, such as those of an emulator's VMs
     failures: statuses that the next requests get. "lost" carries a request out, and drops the connection
     down:     every request gets 503
     paced:    a second write to a name within a second gets 429
@@ -36,6 +37,7 @@ class FakeBucket:
         self.name, self.page = name, page
         self.objects, self.requests, self.mismatches = {}, [], []
         self.rights = {None: EVERYTHING, VM_TOKEN: EVERYTHING}
+        self.others = None
         self.failures, self.down, self.paced, self.before = [], False, False, None
         self.preempted = threading.Event()
         self._written, self._generations, self._lock = {}, itertools.count(1_700_000_000_000_000), threading.Lock()
@@ -60,7 +62,7 @@ class FakeBucket:
         return self.objects.get(f"team/{name}", (None,))[0]
 
     def _allow(self, token, permission):
-        rights = self.rights.get(token)
+        rights = self.rights.get(token, self.others if token else None)
         if rights is None:
             raise RefusedError(401, "Invalid Credentials" if token else "Anonymous caller does not have access.")
         if isinstance(rights, str):

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from . import check_store as check_store
     from . import checkup as checkup
     from . import collect as collect
     from . import debug as debug

@@ -70,6 +70,10 @@ def supervise(
         if visit.listener:
             visit.listener.close()
         visit.listener = None
+    if request["job"].get("store"):
+        from ..outliving import sending
+
+        sending.follow(attempt, request["job"], visit.config["driver_logs"])
     if folder := request["job"].get("textfile_dir"):
         from ..supervisor import textfile
 

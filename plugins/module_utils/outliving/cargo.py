@@ -19,7 +19,7 @@ _HEAD, _SUM = 12, 20  # a pack is "PACK", its version, the number of its objects
 class Snapshot(TypedDict):
     """code/PROJECT/KEY.json. It is written after its packs."""
 
-    packs: list[str]  # keys: a whole snapshot's, then perhaps one with what this one has beyond that
+    packs: list[str]  # without .pack: a whole snapshot's, then perhaps one with what this one has beyond that
 
 
 def resolution(objects: Objects, identity: str) -> Resolution | None:

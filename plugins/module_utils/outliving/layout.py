@@ -54,7 +54,7 @@ def whole(run: str, number: int) -> str:
 
 
 def code(of: Code) -> str:
-    """In it, KEY.json for each snapshot, which names its packs, and KEY.pack."""
+    """In it, KEY.json for each snapshot, which names its packs in whole/ and edits/."""
     return f"code/{of['project']}/"
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypedDict, cast
 
 from ..judging import verdict
+from ..protocol.record import Record
 from ..protocol.states import FORMAT, LIVE_STATES
 from . import layout
 from .seam import ABSENT, Conflict, Objects, Outage, as_json, read_json, write_json
@@ -17,18 +18,23 @@ from .seam import ABSENT, Conflict, Objects, Outage, as_json, read_json, write_j
 if TYPE_CHECKING:
     from ..judging.status import Status
     from ..protocol.job import Job
-    from ..protocol.record import Record
 
 WANTED, ENDED, CANCELLED = "wanted", "ended", "cancelled"
 # What a host that is taken away can look like from the others.
 _UNCLEAR = ("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault")
-_RESTARTED = ("signal", "stall", "hang", "diverged", "chip_fault", "never_met", "lost", "supervisor")
 _TRIES = 30
 
 
 class Turn(TypedDict):
     by: str
     until: float
+
+
+class Sent(Record, total=False):
+    """records/WORKER.json"""
+
+    sent: float  # it is sent again at least every three minutes while it is live; in a queue, only worker 0's is
+    noticed: bool  # the worker was told of its preemption while the attempt was live
 
 
 class Entry(TypedDict, total=False):
@@ -41,7 +47,6 @@ class Entry(TypedDict, total=False):
     cancelled: bool
     replacing: int  # the attempt whose pod a recovery has begun to replace
     turn: Turn | None  # who alone may recover it now
-    noticed: int  # the latest attempt during which a worker was told of its preemption
 
 
 def read(objects: Objects, run: str) -> Entry:
@@ -114,7 +119,7 @@ def numbered(objects: Objects, folder: str, ending: str = "") -> list[int]:
     return sorted(int(stem) for stem in stems if stem.isascii() and stem.isdigit())
 
 
-def records(objects: Objects, job: Job) -> dict[int, Record]:
+def records(objects: Objects, job: Job) -> dict[int, Sent]:
     """As the workers last sent them. One that says it is live may be of a worker that has gone since."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -122,7 +127,7 @@ def records(objects: Objects, job: Job) -> dict[int, Record]:
     numbers = numbered(objects, folder, ".json")
     with ThreadPoolExecutor(16) as pool:
         found = zip(numbers, pool.map(lambda number: read_json(objects, f"{folder}{number}.json"), numbers))
-        return {n: cast("Record", each) for n, each in found if each and {"state", "stop", "tasks"} <= each.keys()}
+        return {n: cast(Sent, each) for n, each in found if each and {"state", "stop", "tasks"} <= each.keys()}
 
 
 def standing(objects: Objects, entry: Entry) -> str:
@@ -130,16 +135,35 @@ def standing(objects: Objects, entry: Entry) -> str:
     if entry.get("cancelled"):
         return CANCELLED
     job, status = entry["job"], entry.get("status")
-    in_doubt = False
+    in_doubt = restart_follows = False
     if not status or status["attempt"] != job["attempt"] or status["state"] == "lost":
-        ended = {number: each for number, each in records(objects, job).items() if each["state"] not in LIVE_STATES}
+        sent = records(objects, job)
+        ended = {number: each for number, each in sent.items() if each["state"] not in LIVE_STATES}
+        if job["limits"]["independent"] and len(ended) < len(sent):  # one worker's failure does not end the others
+            return WANTED
         status = verdict.judge(job, ended, {})
-        warned = entry.get("noticed") == job["attempt"]
+        warned = any(each.get("noticed") for each in sent.values())
         if status["state"] == "succeeded" and warned:  # trainers that are warned save their state and exit with 0
             return WANTED
-        in_doubt = warned or len(ended) < job["worker_count"]
-    if status["state"] in ("cancelled", "succeeded"):
-        return CANCELLED if status["state"] == "cancelled" else ENDED
-    kind = status["cause"]["kind"] if status["cause"] else ""
-    restarts = kind in _RESTARTED and job.get("restarted", 0) < job.get("restarts", 0)
-    return WANTED if status["state"] == "preempted" or restarts or (in_doubt and kind in _UNCLEAR) else ENDED
+        in_doubt = warned or any(worker["worker"] not in ended for worker in status["workers"])
+        restart_follows = any(each.get("restarted") for each in ended.values())
+    if status["state"] == "cancelled":
+        return CANCELLED
+    unclear = in_doubt and status["cause"] and status["cause"]["kind"] in _UNCLEAR
+    return WANTED if status["state"] == "preempted" or restart_follows or unclear else ENDED
+
+
+def note_end(objects: Objects, job: Job) -> None:
+    """For lists, which then need not read every record. Of workers that end at once, the last sees all the others."""
+    whole = numbered(objects, layout.whole(job["run"], job["attempt"]))
+    if len(whole) < job["worker_count"] and not (job.get("trial") or {"shares": False})["shares"]:
+        return
+    sent = records(objects, job)
+    status = verdict.judge(job, sent, {})
+    is_sure = not any(each.get("noticed") for each in sent.values()) or status["state"] in ("preempted", "cancelled")
+    if is_sure and not any(each.get("restarted") for each in sent.values()) and status["state"] not in (*LIVE_STATES, "lost"):
+        update(objects, job["run"], lambda entry: {} if _is_earlier(job, entry) else {"seen": status})
+
+
+def _is_earlier(job: Job, entry: Entry) -> bool:
+    return "job" in entry and job["attempt"] < entry["job"]["attempt"]

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .. import home
+from ..launch import storing
 from ..launch.sequence import Launch, Progress
 from ..model.errors import PodplayError, explained
 from ..model.pod import Pod
 from ..model.results import PerWorker, Result
-from ..store.folder import FolderStore
 from ..transport import keeper
 from ..transport.fleet import Fleet, raise_file_limit
 from .steps import Step
@@ -36,13 +35,13 @@ def resumed(target: PlayTarget, playbook: str) -> Launch | None:
     if carried.pod:
         fleet = Fleet(carried.pod, traceless=target.pretend)
         fleet.sessions = kept[1]
-    return Launch(target, FolderStore(home.path()), carried.progress, fleet)
+    return Launch(target, storing.store_for(target), carried.progress, fleet)
 
 
 def perform(step: Step, target: PlayTarget, launch: Launch | None, apart: bool, playbook: str | None) -> Outcome:
     """With `playbook`, a launch that is not finished is left for the next task."""
     try:
-        launch = launch or Launch(target, FolderStore(home.path()))
+        launch = launch or Launch(target, storing.store_for(target))
         launch.apart = apart
         with launch.progress.down_after.told_of_failure():
             result = step.work(launch)
@@ -53,6 +52,7 @@ def perform(step: Step, target: PlayTarget, launch: Launch | None, apart: bool, 
                 playbook, _Carried(launch.progress, fleet.pod if fleet else None), fleet.sessions if fleet else {}
             )
             return Outcome(result, None)
+        storing.catch_up(launch.store, target)
     except Exception as error:
         result, problem = None, explained(error)
         if (earlier := launch and launch.problem()) and earlier is not problem:

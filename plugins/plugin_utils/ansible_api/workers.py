@@ -33,6 +33,9 @@ _PRACTICE_KEEPS = (
     "UV_",
     "PYENV_",
     "XDG_",
+    # Without these two, its workers would go to Google while the controller goes to an emulator.
+    "STORAGE_EMULATOR_HOST",
+    "GCE_METADATA_HOST",
 )
 
 

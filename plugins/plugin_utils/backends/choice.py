@@ -16,6 +16,7 @@ from ..output import report
 from ..store import copies, history
 from ..store.seam import RunStore, full_id
 from .seam import RunBackend
+from .workers import finding
 from .workers.backend import Workers
 
 
@@ -39,10 +40,24 @@ class Attached(NamedTuple):
     def again(self) -> Attached:
         return self._replace(run=self.backend.observe(self.run.id))
 
+    def at_attempt(self, number: int | None) -> Attached:
+        """Of an earlier one, the workers are not asked for their records."""
+        job = self.run.job
+        if number in (None, job["attempt"]):
+            return self
+        if not number or number > job["attempt"]:
+            raise PodplayError(f"The run {self.run.id} has no attempt {number}: its latest is {job['attempt']}.")
+        holders = dict.fromkeys(self.run.records.keys() - self.run.stored)
+        run = Run({**job, "attempt": number}, {**holders}, dict(self.run.unreachable))
+        return self._replace(run=finding.with_stored_records(run, self.store))
+
 
 @contextlib.contextmanager
-def attach(target: Target, store: RunStore) -> Iterator[Attached]:
-    """To the run that the settings name, or the owner's latest. An id or a name is enough to choose among pods."""
+def attach(target: Target, store: RunStore, any_pod: bool = False) -> Iterator[Attached]:
+    """To the run that the settings name, or the owner's latest. An id or a name is enough to choose among pods.
+
+    With `any_pod`, a run that is in a shared store need not have been on the target's.
+    """
     word = target.settings.run
     name = word if word and not naming.is_part_of_an_id(word) else None
     if name:
@@ -54,7 +69,10 @@ def attach(target: Target, store: RunStore) -> Iterator[Attached]:
         target = target.other(launched["pod"])
         report.send(pod=launched["pod"])
     with contextlib.closing(backend_for(target, store)) as backend:
-        yield Attached(target, store, backend, backend.observe(_latest_named(backend, name, run) if name else run))
+        if any_pod and launched and launched.get("store") and launched["pod"] != backend.place().name:
+            yield Attached(target, store, backend, Run(launched))
+        else:
+            yield Attached(target, store, backend, backend.observe(_latest_named(backend, name, run) if name else run))
 
 
 def _is_one_of_several(target: Target, pod: str) -> bool:

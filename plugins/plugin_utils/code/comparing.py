@@ -24,5 +24,5 @@ def holding(code: Code) -> Store:
         return store
     raise PodplayError(
         f"This controller lacks the snapshot {code['commit'][:12]}: it was pruned, or taken elsewhere. "
-        "Use the controller that launched the run."
+        "Use the controller that launched the run, or give its --store."
     )

@@ -150,6 +150,17 @@ class Store:
             env = self.env(GIT_DIR=str(self.place))
             git(self.place, "pack-objects", "-q", "--revs", "--stdout", data=revisions, env=env, into=file)
 
+    def take(self, pack: Path, trees: list[str]) -> None:
+        """Moves in a pack from elsewhere, which has to hold these trees whole."""
+        moved = Path(shutil.move(pack, self._packs / f"pack-{os.urandom(20).hex()}.pack"))
+        try:
+            self.run("index-pack", str(moved))
+        except GitError:
+            moved.unlink()
+            raise
+        self.run("rev-list", "--objects", "--quiet", "--stdin", data=_lines(trees))
+        self.keep(trees)
+
     def drop(self, trees: Iterable[str]) -> None:
         for tree in trees:
             (self.place / "kept" / tree).unlink(missing_ok=True)

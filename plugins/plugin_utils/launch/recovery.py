@@ -32,6 +32,11 @@ class Repaired(NamedTuple):
     failed: Status | None = None  # if that was the last allowed one, and was preempted before it could start
 
 
+def recoveries_used(job: Job) -> int:
+    """Its other attempts were restarts."""
+    return job["attempt"] - 1 - job.get("restarted", 0)
+
+
 def is_overtaken(attached: Attached) -> bool:
     job = attached.run.job
     return attached.store.recall(job["run"]).get("job", job)["attempt"] > job["attempt"]
@@ -65,12 +70,13 @@ def repair(attached: Attached, status: Status, allowed: int, patient: bool) -> R
     try:
         if job["cloud"]:
             with cancellation.watched(store, run.id):
+                _adopt_blueprint(store, job, job["cloud"])
                 _save_what_is_left(target, store, job, job["cloud"], status)
         while True:
             if not (repaired := _next_attempt(target, store, job, status, patient)):
                 continue
             job, cause = repaired.attached.run.job, repaired.failed and repaired.failed["cause"]
-            if not cause or job["attempt"] > allowed:
+            if not cause or recoveries_used(job) >= allowed:
                 return repaired
             report.say(f"{cause['summary']} That used a recovery before the run could start. Trying again.")
     except cancellation.Cancelled:
@@ -84,6 +90,14 @@ def _cancelled(run: str) -> PodplayError:
     return PodplayError(
         f"The run {run} was cancelled, so it is not recovered. `podplay rerun {run}` repeats it.", Exit.CANCELLED
     )
+
+
+def _adopt_blueprint(store: RunStore, job: Job, cloud: Whereabouts) -> None:
+    if remote := store.remote(job["run"]):
+        from ..store import blueprints
+
+        with remote.or_warn():
+            blueprints.adopt(remote.objects, place_of(job["pod"], cloud))
 
 
 def _save_what_is_left(target: Target, store: RunStore, job: Job, cloud: Whereabouts, status: Status) -> None:

@@ -10,19 +10,23 @@ from collections.abc import Iterator
 from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Written
+from .. import home
 from ..backends.choice import Attached
+from ..backends.workers import finding
 from ..backends.workers.backend import Workers, cancel
 from ..model.cloud import PodInfo, is_same
 from ..model.errors import Exit, PodplayError, explained
 from ..model.run import Run, outline
 from ..model.target import Target
 from ..output import report
+from ..store.folder import FolderStore
 from ..store.seam import RunStore
 from ..transport.fleet import Replies
 from . import claim, follow
 
 # The workers keep their disks, and cannot be asked what is on them.
 _ASLEEP = ("STOPPING", "STOPPED", "STARTING", "RESTARTING", "REPAIRING")
+_NAMED = 5
 
 
 def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[int, str], dict[int, str]]:
@@ -35,9 +39,10 @@ def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[
             for attempt in range(1, each["attempt"] + 1):
                 holders.setdefault((each["run"], attempt), set()).add(number)
     missing, pod = dict(listed.refusals), target.pod()
+    direct = Workers(target, FolderStore(home.path()), workers.connect())  # what a store has does not go with the pod
     for (name, attempt), numbers in sorted(holders.items()):
         run = described.get((name, attempt)) or Run(outline(name, attempt, pod.name, pod.size), damaged=True)
-        attached = Attached(target, store, workers, run)
+        attached = Attached(target, store, direct, run)
         fetched = follow.collect(attached, numbers)
         missing.update(fetched.missing)
         if (name, attempt) in described:
@@ -69,6 +74,11 @@ def _tell_of_written(workers: Workers, pod: str, in_time: bool) -> None:
         report.warn(f"Jobs wrote files in the checkout, which go with the pod.\n{text.fold(listed)}\n{remedy}")
 
 
+def _would_drop(queued: list[str]) -> str:
+    names = ", ".join(sorted(queued)[:_NAMED]) + ", ..." * (len(queued) > _NAMED)
+    return f"That would drop {len(queued)} queued run{'s' * (len(queued) > 1)}: {names}."
+
+
 def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:
     """Before the user is asked. What keeps us from looking is left to the deletion, which refuses for it."""
     if pod["state"] == "READY":
@@ -77,6 +87,8 @@ def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:
             _require_in_inventory(target, pod)
             with contextlib.closing(Workers(target, store)) as workers:
                 _tell_of_written(workers, pod["name"], in_time=True)
+                if queued := [run.id for run in workers.history().runs if run.status()["state"] == "queued"]:
+                    report.warn(_would_drop(queued))
 
 
 @contextlib.contextmanager
@@ -107,6 +119,17 @@ def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool, 
         with or_refuse():
             _require_awake(pod)
         yield
+    _tell_the_stores(store, pod)
+
+
+def _tell_the_stores(store: RunStore, pod: PodInfo) -> None:
+    """That the pod went on purpose. Its runs may have stores that the settings do not name."""
+    jobs = finding.remembered(store, pod["name"], None, True)
+    for remote in filter(None, {store.remote(), *(store.remote(job["run"]) for job in jobs if job.get("store"))}):
+        from ..store import blueprints
+
+        with remote.or_warn(f"So `podplay recover` on another machine may make {pod['name']} again."):
+            blueprints.forget(remote.objects, pod)
 
 
 def _require_awake(pod: PodInfo) -> None:
@@ -125,7 +148,11 @@ def _require_in_inventory(target: Target, pod: PodInfo) -> None:
 
 def _clear(target: Target, workers: Workers, pod: PodInfo, force: bool) -> None:
     _require_in_inventory(target, pod)
-    for holder in claim.for_deletion(workers.connect(), force):
-        if not force:
-            raise PodplayError(f"The run {holder['run']} of {holder['owner']} is live.", Exit.NOT_STARTED)
+    holders = claim.for_deletion(workers.connect(), force)
+    live, waiting = ([each for each in holders if ("number" in each) == waits] for waits in (False, True))
+    if holders and not force:
+        said = [f"The run {holder['run']} of {holder['owner']} is live." for holder in live[:1]]
+        said += [_would_drop([holder["run"] for holder in waiting])] if waiting else []
+        raise PodplayError(" ".join(said), Exit.NOT_STARTED)
+    for holder in waiting + live:  # or the end of the live one would start the next
         cancel(workers.connect(), holder["run"], target.settings.grace)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...module_utils.judging import text
 from ...module_utils.protocol.answers import Surveyed
@@ -20,8 +21,11 @@ from ..output import report
 from ..store.seam import RunStore
 from ..transport.fleet import Fleet
 from ..transport.receiver import cannot_write
-from . import claim, hand_over, install_packages, install_uv, plan, pull_image, send_code
+from . import claim, hand_over, install_packages, install_uv, plan, pull_image, send_code, storing
 from .down_after import DownAfter
+
+if TYPE_CHECKING:
+    from ..store.remote import Remote
 
 
 @dataclass
@@ -75,7 +79,16 @@ class Launch:
         plan.check_together(self.plan(starting=True), self.target.settings)
         self.progress.down_after.require_possible(self.target)
         self.backend.vet(job)
+        storing.bring_code(self.store, job)
+        if remote := self._remote():
+            from . import stocking
+
+            assert isinstance(self.backend, Workers)
+            stocking.check(remote, job, self.backend.connect, self.target.pretend)
         return job
+
+    def _remote(self) -> Remote | None:
+        return self.store.remote(self.job()["run"]) if self.job().get("store") else None
 
     def claim(self, for_packages: bool = True) -> dict[int, Surveyed]:
         if self.progress.survey is None:
@@ -152,6 +165,10 @@ class Launch:
         job, settings = self.job(), self.target.settings
         if not settings.detach and job["attempt"] == 1:
             _make_logs_dir(Path(settings.logs_dir).expanduser())
+        if remote := self._remote():
+            from . import stocking
+
+            stocking.put(remote, self.store, job)
         trials, queued = self.plan(starting=True).trials, self.progress.queued
         if isinstance(self.backend, Workers) and hand_over.is_needed(job, queued, trials):
             state = hand_over.start(self.target, self.store, self.backend, job, trials, queued)

@@ -25,6 +25,7 @@ class Run:
     settled: Status | None = None  # an end that was seen before, and stands when the workers can no longer tell
     damaged: bool = False  # no copy of its job.json can be read, so `job` is an outline
     told: Status | None = None  # by a backend that knows more than the records do
+    stored: set[int] = field(default_factory=set)  # the workers whose records came from a shared store
 
     def __post_init__(self) -> None:
         if self.job.get("format", 1) > FORMAT:

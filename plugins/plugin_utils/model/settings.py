@@ -162,6 +162,7 @@ class Settings:
     worker = Setting("job", v.numbers, "all", "The workers to act on: 0, 1,4, 1-3 or all.")
     process = _maybe("job", v.numbers, "The JAX processes whose logs to show.")
     follow = Setting("job", v.flag, False, "Keep showing logs until the run ends.")
+    attempt = _maybe("job", v.count, "The attempt whose logs to show. By default the latest.")
     tail = _maybe("job", v.count, "Show only so many last lines of each log.")
     all = Setting("job", v.flag, False, "Show the history of runs.")
     chips_per_process = _maybe("job", v.count, "Split each worker into processes of so many chips or GPUs.")

@@ -18,6 +18,13 @@ class FolderStore:
     def __init__(self, top: Path) -> None:
         self._top = top
 
+    @property
+    def objects(self) -> None:
+        return None
+
+    def remote(self, run: str | None = None) -> None:
+        return None
+
     def _made(self, *names: str) -> Path:
         home.make_ignored(self._top)
         self._top.joinpath(*names).mkdir(parents=True, exist_ok=True)

@@ -52,6 +52,10 @@ def one(store: RunStore, word: str, pod: str | None = None) -> Remembered:
     run = full_id(store, word) if naming.is_part_of_an_id(word) else named(store, word, pod)
     if not (found := run and _recall(store, run)):
         hint = suggestion(word, {each.status["name"] or "" for each in everything(store)})
+        if remote := store.remote():
+            raise PodplayError(
+                f"{remote.address} has no run {word}.{hint} `podplay runs --all-projects` lists its runs."
+            )
         raise PodplayError(
             f"This machine knows no run {word}.{hint} `podplay runs --all-projects` lists what it knows."
         )

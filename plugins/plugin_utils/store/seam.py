@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
-from typing import Protocol, TypedDict
+from typing import TYPE_CHECKING, Protocol, TypedDict
 
 from ...module_utils.judging import verdict
 from ...module_utils.judging.status import Status
@@ -12,6 +12,10 @@ from ...module_utils.protocol.states import LIVE_STATES
 from ..model import naming
 from ..model.errors import PodplayError
 from ..model.run import Run
+
+if TYPE_CHECKING:
+    from ...module_utils.outliving.seam import Objects
+    from .remote import Remote
 
 
 class Kept(TypedDict, total=False):
@@ -27,6 +31,13 @@ class Kept(TypedDict, total=False):
 
 
 class RunStore(Protocol):
+    @property
+    def objects(self) -> Objects | None:
+        """Those of the shared store that the settings name, with the user's rights."""
+
+    def remote(self, run: str | None = None) -> Remote | None:
+        """The shared store in which a run would be, or else the one that the settings name."""
+
     def runs(self) -> list[str]:
         """Newest first."""
 

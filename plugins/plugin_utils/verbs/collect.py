@@ -35,8 +35,10 @@ def collect(target: Target, store: RunStore) -> Collected:
     if target.settings.json:
         report.result({"run": run.id, "path": path, "missing": missing})
     else:
-        if fetched.workers:
-            report.say(f"Collected the run {run.id} from {text.workers(fetched.workers)}.")
+        if live := fetched.workers - run.stored:
+            report.say(f"Collected the run {run.id} from {text.workers(live)}.")
+        if stored := fetched.workers & run.stored:
+            report.say(f"Collected the run {run.id} of {text.workers(stored)} from the store.")
         report.output(path)
     if fetched.problem and (refusals := fetched.problem.refusals):
         raise PodplayError(f"The copy of the run is incomplete or stale.\n{text.fold(refusals)}", Exit.FAILED)

@@ -13,7 +13,7 @@ from ...module_utils.protocol.job import Code, Job
 from .. import home
 from ..code import belonging, comparing, snapshot
 from ..code.store import File
-from ..launch import exposure
+from ..launch import exposure, storing
 from ..model.errors import PodplayError
 from ..model.results import Result
 from ..model.target import Target
@@ -40,8 +40,11 @@ def diff(target: Target, store: RunStore) -> Compared:
     settings = target.settings
     if len(settings.other_run) > 1:
         raise PodplayError("`diff` compares two runs, or one with the tree. Name no more.")
+    storing.heed_group_vars(store)
     old = history.one(store, settings.run, target.name).job if settings.run else _latest(target, store)
     new = history.one(store, settings.other_run[0], target.name).job if settings.other_run else None
+    for job in filter(None, (old, new)):
+        storing.bring_code(store, job)
     secret = exposure.secret_files(settings, target.password_files(), starting=False)
     found = _of_runs(old, new, store, secret) if new else _with_the_tree(old, target, secret)
     report.say(f"From the run {_called(old)} to {f'the run {_called(new)}' if new else 'the tree'}:")

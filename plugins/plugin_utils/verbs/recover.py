@@ -34,8 +34,8 @@ def recover(target: Target, store: RunStore) -> Recovered:
 
 def _check_and_repair(attached: Attached) -> tuple[bool, Status, str]:
     target, run = attached.target, attached.run
-    if run.records and not target.pretend:
-        follow.collect(attached, set(run.records))  # what is not here when the pod goes is lost
+    if (holders := run.records.keys() - run.stored) and not target.pretend:
+        follow.collect(attached, holders)  # what is not here when the pod goes is lost
     status = follow.settle(attached)
     interrupted = run.job["attempt"] > 1 and status["cause"] and status["cause"]["kind"] == "undone"
     if status["state"] != "preempted" and not interrupted:
@@ -46,7 +46,7 @@ def _check_and_repair(attached: Attached) -> tuple[bool, Status, str]:
             )
         return False, status, f"needs no recovery: its state is {status['state']}"
     allowed = run.job["recover"] if target.settings.recover is None else target.settings.recover
-    if allowed is not None and run.job["attempt"] > allowed:
+    if allowed is not None and recovery.recoveries_used(run.job) >= allowed:
         raise PodplayError(
             f"The run {run.id} has used its {allowed} recoveries. --recover N allows more.", Exit.PREEMPTED
         )

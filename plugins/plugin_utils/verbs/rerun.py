@@ -9,7 +9,7 @@ from ...module_utils.protocol.job import Job
 from .. import home
 from ..backends.choice import Attached, attach, backend_for
 from ..code import belonging
-from ..launch import exposure, plan, sweeps
+from ..launch import exposure, plan, storing, sweeps
 from ..launch.sequence import Launch
 from ..model.errors import PodplayError
 from ..model.results import Result
@@ -22,7 +22,7 @@ from ..output import report, tables
 def recall(launch: Launch) -> Result:
     if launch.target.cluster:
         launch.target.pod()  # which says what there is on a cluster
-    with attach(launch.target, launch.store) as attached:
+    with attach(launch.target, launch.store, any_pod=True) as attached:
         target, place = attached.target, attached.backend.place()
         run = attached.run if target.settings.run or attached.run.damaged else _of_this_project(attached)
         trials = _trials(attached._replace(run=run))
@@ -40,6 +40,7 @@ def recall(launch: Launch) -> Result:
     target.secrets(job)
     if trials:
         job["queue"], trials = True, trials if target.settings.rerun_args is None else [arguments.of(job["entry"])]
+    storing.bring_code(launch.store, earlier)
     launch.progress.plan = plan.Plan(job, trials=trials)
     if target is not launch.target:  # the run has chosen the pod, which later steps learn from the open connections
         launch.target, launch.backend = target, backend_for(target, launch.store)

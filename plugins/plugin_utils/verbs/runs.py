@@ -1,11 +1,12 @@
-"""Lists the runs that this machine remembers. It needs no pod."""
+"""Lists the runs that this machine or the store remembers. It needs no pod."""
 
 from __future__ import annotations
 
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
 from ..code import belonging
-from ..model.errors import PodplayError
+from ..launch import storing
+from ..model.errors import Exit, PodplayError
 from ..model.results import Result
 from ..model.settings import Settings
 from ..model.target import Target
@@ -24,6 +25,7 @@ class Runs(Result):
 def runs(target: Target, store: RunStore) -> Runs:
     settings = target.settings
     states = _states(settings)
+    storing.heed_group_vars(store)
     is_here = None if settings.all_projects else belonging.to(settings.repo)
     fitting = [
         each
@@ -41,7 +43,10 @@ def runs(target: Target, store: RunStore) -> Runs:
             report.say("None is of this project. `podplay runs --all-projects` lists the others.")
         if unseen := [each for each in statuses if each["state"] == history.UNKNOWN]:
             asking = f"podplay status {unseen[0]['run']}{' --local' * (unseen[0]['pod'] == practice.NAME)}"
-            report.say(f"unknown: this machine has not seen it end. `{asking}` asks its pod.")
+            who = "neither the store nor this machine has" if store.remote() else "this machine has not"
+            report.say(f"unknown: {who} seen it end. `{asking}` asks its pod.")
+    if (remote := store.remote()) and remote.problem:
+        raise PodplayError(f"Runs may be missing, as {remote.address} could not be read.", Exit.UNREACHABLE)
     return {"changed": False, "runs": statuses}
 
 

@@ -84,12 +84,28 @@ class Workers:
         runs, replies = self.finder().all()
         return History(runs, replies.problem(Exit.UNREACHABLE))
 
-    def _chosen(self, numbers: set[int] | None) -> list[Worker]:
+    def _chosen(self, run: Run, numbers: set[int] | None) -> list[Worker]:
         workers = self.connect().workers if pod_if_there(self._target) else []
-        return [worker for worker in workers if numbers is None or worker.number in numbers]
+        return [w for w in workers if (numbers is None or w.number in numbers) and w.number not in run.stored]
 
     def stream(self, run: Run, watching: Watching) -> Fetched:
-        workers = self._chosen(watching.workers)
+        fetched = self._stream(run, watching)
+        if not (fetched.missing and not fetched.timed_out and (remote := self._store.remote(run.id))):
+            return fetched
+        from . import stored
+
+        return stored.make_up(remote, run, fetched, watching, with_files=False)
+
+    def collect(self, run: Run, folder: Path, workers: set[int] | None = None) -> Fetched:
+        if not (remote := self._store.remote(run.id)):
+            return self._collect(run, folder, workers)
+        from . import stored
+
+        fetched = self._collect(run, folder, workers) if self._chosen(run, workers) else Fetched(set(), {})
+        return stored.collect(remote, run, fetched, folder, workers)
+
+    def _stream(self, run: Run, watching: Watching) -> Fetched:
+        workers = self._chosen(run, watching.workers)
         if watching.workers is not None:  # those that have nothing to give are not waited for
             workers = [
                 w for w in workers if w.number in run.records or (watching.follow and w.number in run.unreachable)
@@ -108,8 +124,8 @@ class Workers:
         problem = PodplayError(unreachable_text(missing), Exit.UNREACHABLE) if missing else None
         return Fetched(whole, missing, problem, timed_out=timed_out, reached=bool(workers))
 
-    def collect(self, run: Run, folder: Path, workers: set[int] | None = None) -> Fetched:
-        fleet, chosen = self.connect(), self._chosen(workers)
+    def _collect(self, run: Run, folder: Path, workers: set[int] | None) -> Fetched:
+        fleet, chosen = self.connect(), self._chosen(run, workers)
         follower = Follower(fleet, run, Watching(folder=folder), 0)
         logs = follower.stream(chosen).refusing(follower.unsaved)
         receiver = Receiver(lambda worker: folder / f"worker-{worker.number}")

@@ -30,6 +30,14 @@ def remembered(store: RunStore, pod: str | None, run: str | None, history: bool)
     return jobs
 
 
+def with_stored_records(run: Run, store: RunStore) -> Run:
+    if len(run.reached()) < run.job["worker_count"] and (remote := store.remote(run.id)):
+        from . import stored
+
+        stored.add_records(remote, run)
+    return run
+
+
 class Finder(NamedTuple):
     ask: Callable[[str | None, bool], Found]
     store: RunStore
@@ -53,12 +61,16 @@ class Finder(NamedTuple):
         if not found:
             which = f"no run {run}" if run else f"no run of {home.owner()}"
             raise NoRun(f"The pod {self.pod} has {which}. `podplay status --all` lists everyone's runs.")
-        return found[0]
+        return with_stored_records(found[0], self.store)
 
     def all(self) -> tuple[list[Run], Found]:
         """Everyone's runs, the damaged ones too."""
         replies = self.ask(None, True)
-        return self._assemble(replies, remembered(self.store, self.pod, None, True)), replies
+        runs = self._assemble(replies, remembered(self.store, self.pod, None, True))
+        for run in runs:  # for a list, the end that its workers left in the store will do
+            seen = self.store.recall(run.id).get("seen") if run.job.get("store") and not run.records else None
+            run.settled = run.settled or (seen if seen and seen["attempt"] == run.job["attempt"] else None)
+        return runs, replies
 
     def _identify(self, run: str) -> Run:
         """Workers that can read its job.json have left it out if it is somebody else's. The store may know it too."""

@@ -1,0 +1,168 @@
+"""The process that sends a worker's attempts to their stores. It holds no claim, and no job ever waits for it."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import cast
+
+from ..protocol.states import LIVE_STATES
+from ..system import files, metadata, procs
+from ..workspace.attempts import Attempt
+from . import marks, places
+from .mirror import Lanes
+from .shipment import Shipment
+
+PERIOD = 10.0
+_HURRIED = 1.5  # a bucket takes one write a second for each name
+_HURRY_FOR = 120.0
+_LAST_TRIES = 25.0  # after SIGTERM, so that a store which is down holds up no shutdown
+_RETRY = 5.0
+_TICK = 0.25
+# Each has a thread, so that neither files nor a long queue hold up the logs of what is running.
+_LOGS, _QUEUED, _FILES = range(3)
+
+
+class _Followed:
+    def __init__(self, shipment: Shipment, mark: marks.Mark) -> None:
+        self.shipment, self.mark = shipment, mark
+        self.state, self.version = "", -1
+        self.logs_due = self.files_due = 0.0
+        self.final: int | None = None  # the version of the record that has ended, once that has been sent
+        self.problem: str | None = None
+        self.sending_logs = threading.Lock()
+
+
+class _Sender:
+    def __init__(self, root: str) -> None:
+        self._root, self._lanes = root, Lanes()
+        self._followed: dict[str, _Followed] = {}
+        self._objects = functools.cache(functools.partial(places.at, tries=2, timeout=20))
+        self._alarmed = self._terminated = -math.inf
+        self._preempted = False
+
+    def _period(self) -> float:
+        return _HURRIED if time.monotonic() < self._alarmed + _HURRY_FOR else PERIOD
+
+    def _hurry(self) -> None:
+        self._alarmed = time.monotonic()
+        for each in list(self._followed.values()):
+            if each.state != "queued":
+                each.logs_due = each.files_due = 0.0
+
+    def _on_term(self, *_: object) -> None:
+        self._terminated = time.monotonic()
+        self._hurry()
+
+    def _await_notice(self) -> None:
+        while metadata.get("instance/preempted") != "TRUE":
+            time.sleep(1)
+        self._preempted = True
+        for each in list(self._followed.values()):
+            each.shipment.noticed = each.state in LIVE_STATES
+        self._hurry()
+
+    def _adopt(self, name: str) -> None:
+        run, _, number = name.rpartition(".")
+        attempt = Attempt(self._root, run, int(number))
+        mark, job = cast("marks.Mark | None", files.read_json(marks.path(attempt))), attempt.job()
+        if not (mark and job):
+            files.remove(marks.path(attempt))
+            return
+        shipment = Shipment(attempt, job, self._objects(mark["store"]), mark["driver_logs"], self._lanes)
+        shipment.noticed = self._preempted and attempt.alive()
+        self._followed[name] = _Followed(shipment, mark)
+
+    def _look(self) -> None:
+        """A change of state is sent at once."""
+        for name in set(marks.names(self._root)) - set(self._followed):
+            self._adopt(name)
+        for name, each in list(self._followed.items()):
+            attempt = each.shipment.attempt
+            version = marks.version(attempt)
+            if each.state == "queued" and version == each.version and attempt.alive():
+                continue
+            if not (record := each.shipment.record()):
+                files.remove(marks.path(attempt))
+                self._followed.pop(name, None)
+            elif record["state"] != each.state or (each.final or version) != version:
+                each.state, each.logs_due = record["state"], 0.0
+            each.version = version
+
+    def _send_logs(self, each: _Followed) -> None:
+        with each.sending_logs:
+            each.logs_due, version = time.monotonic() + self._period(), marks.version(each.shipment.attempt)
+            each.shipment.send_logs()
+            if (sent := each.shipment.sent) and sent["state"] not in LIVE_STATES:
+                each.final, each.files_due, each.logs_due = version, 0.0, math.inf
+
+    def _send_files(self, each: _Followed) -> None:
+        each.files_due, final, attempt = time.monotonic() + self._period(), each.final, each.shipment.attempt
+        if not each.shipment.send_files():
+            each.files_due = min(each.files_due, time.monotonic() + _HURRIED)
+        elif final:
+            each.shipment.finish()
+            problem = each.shipment.unreadable()
+            marks.keep_receipt(attempt, {"problem": problem} if problem else {"whole": final})
+            files.remove(marks.path(attempt))
+            if marks.version(attempt) != final:
+                marks.put(attempt, each.mark)
+            self._followed.pop(os.path.basename(marks.path(attempt)), None)
+
+    def _next(self, lane: int) -> _Followed | None:
+        """What is live comes before a backlog."""
+        now, due = time.monotonic(), []
+        for each in list(self._followed.values()):
+            queued, sent = each.state == "queued", each.shipment.sent
+            if lane == _FILES and sent and sent["state"] != "queued":
+                due.append((each.files_due, each))
+            elif lane == (_QUEUED if queued else _LOGS) and each.state:
+                due.append((each.logs_due, each))
+        ready = [(each.state not in LIVE_STATES, when, each) for when, each in due if when <= now]
+        return min(ready, key=lambda row: row[:2])[2] if ready else None
+
+    def _serve(self, lane: int, send: Callable[[_Followed], None]) -> None:
+        while True:
+            if not (each := self._next(lane)):
+                time.sleep(_TICK / 2)
+                continue
+            try:
+                send(each)
+            except Exception as error:
+                again = time.monotonic() + min(_RETRY, self._period())
+                each.logs_due, each.files_due = (each.logs_due, again) if lane == _FILES else (again, each.files_due)
+                if each.problem != (problem := str(error) or repr(error)):
+                    each.problem = problem
+                    marks.keep_receipt(each.shipment.attempt, {"problem": problem})
+
+    def _is_given_up(self) -> bool:
+        is_over = not any(each.state in LIVE_STATES for each in list(self._followed.values()))
+        return is_over and _LAST_TRIES < time.monotonic() - self._terminated < _HURRY_FOR
+
+    def run(self, lock: int | None) -> None:
+        signal.signal(signal.SIGTERM, self._on_term)
+        for lane, send in ((_LOGS, self._send_logs), (_QUEUED, self._send_logs), (_FILES, self._send_files)):
+            threading.Thread(target=self._serve, args=(lane, send), daemon=True).start()
+        if metadata.on_google_cloud():
+            threading.Thread(target=self._await_notice, daemon=True).start()
+        while lock is not None and not self._is_given_up():
+            self._look()
+            if self._followed:
+                time.sleep(_TICK)
+                continue
+            os.close(lock)  # whoever has made a mark meanwhile may have found it taken
+            lock = marks.take_lock(self._root) if marks.names(self._root) else None
+
+
+def run(root: str, lock: int) -> None:
+    procs.prctl(procs.PR_SET_NAME, b"podplay-sender")
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    with contextlib.suppress(OSError):
+        os.nice(5)
+    _Sender(root).run(lock)

@@ -1,0 +1,82 @@
+"""Has this worker's attempts sent to their stores."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import TYPE_CHECKING
+
+from ..system import files, forks
+from ..workspace.attempts import Attempt
+from . import marks
+
+if TYPE_CHECKING:
+    from ..protocol.job import Job
+
+
+def wake(root: str) -> None:
+    """Starts the sender, unless it runs or has nothing to do."""
+    if not marks.names(root) or (lock := marks.take_lock(root)) is None:
+        return
+
+    def work() -> None:
+        from . import sender  # here, so that the start does not wait for its imports
+
+        sender.run(root, lock)
+
+    try:
+        forks.detach(work, os.path.join(root, "sender.log"), [lock])
+    finally:
+        os.close(lock)
+
+
+def follow(attempt: Attempt, job: Job, driver_logs: str | None = None) -> None:
+    """Returns at once, and never fails. Call it again if the record changes after the attempt has ended."""
+    if store := job.get("store"):
+        with contextlib.suppress(OSError):
+            marks.put(attempt, {"store": store, "driver_logs": driver_logs})
+            wake(marks.root_of(attempt))
+
+
+def _every_attempt(root: str) -> list[Attempt]:
+    found = []
+    for run in files.names_in(os.path.join(root, "runs")):
+        numbers = (name.partition("attempt-")[2] for name in files.names_in(os.path.join(root, "runs", run)))
+        found += [Attempt(root, run, int(number)) for number in numbers if number.isdigit()]
+    return [attempt for attempt in found if not attempt.is_blank()]
+
+
+def _is_whole(attempt: Attempt) -> bool:
+    return marks.receipt(attempt).get("whole") == marks.version(attempt) and not os.path.exists(marks.path(attempt))
+
+
+def flush(root: str, limit: float, store: str | None = None) -> list[str]:
+    """Waits up to `limit` for every attempt here to end and be wholly in its store. Says why each one is not.
+
+    `store` gets those that were launched with none.
+    """
+    deadline, problems, awaited = time.monotonic() + limit, {}, []
+    for attempt in _every_attempt(root):
+        if _is_whole(attempt):
+            continue
+        if not (job := attempt.job()) or not attempt.record():
+            problems[attempt] = "Its job.json or record.json cannot be read."
+        elif not (address := job.get("store") or store):
+            problems[attempt] = "It was launched with no store."
+        else:
+            awaited.append(attempt)
+            if not os.path.exists(marks.path(attempt)):
+                with contextlib.suppress(OSError):
+                    marks.put(attempt, {"store": address, "driver_logs": None})
+    while True:
+        with contextlib.suppress(OSError):
+            wake(root)
+        if time.monotonic() >= deadline or not any(os.path.exists(marks.path(attempt)) for attempt in awaited):
+            break
+        time.sleep(0.1)
+    for attempt in awaited:
+        if not _is_whole(attempt) and os.path.isdir(attempt.folder):
+            waiting = "It has not ended." if attempt.alive() else "It is still being sent."
+            problems[attempt] = marks.receipt(attempt).get("problem") or waiting
+    return [f"Attempt {each.number} of the run {each.run} is not in the store. {why}" for each, why in problems.items()]

@@ -1,0 +1,114 @@
+"""One attempt on its way from this worker to its store."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import TYPE_CHECKING, cast
+
+from ..protocol.states import LIVE_STATES
+from ..system import files, procs
+from ..workspace import attempts, evidence, keepsakes
+from . import layout, ledger
+from .mirror import Lanes, Mirror
+from .seam import Objects, write_json
+
+if TYPE_CHECKING:
+    from ..protocol.job import Job
+    from ..protocol.record import Record
+    from ..workspace.attempts import Attempt
+
+_HEARTBEAT = 120.0
+_HANDOVER = 3.0  # for so long nobody may hold the FIFO of an attempt that is passing from a queue to its supervisor
+
+
+class Shipment:
+    """One thread calls `send_logs`, and another `send_files`."""
+
+    def __init__(self, attempt: Attempt, job: Job, objects: Objects, driver_logs: str | None, lanes: Lanes) -> None:
+        self.attempt, self._job, self._objects, self._driver_logs, self._lanes = (
+            attempt,
+            job,
+            objects,
+            driver_logs,
+            lanes,
+        )
+        self._noted = False
+        self._orphaned: float | None = None
+        self._lengths: dict[str, int] = {}
+        self._mirror: Mirror | None = None
+        self.sent: ledger.Sent | None = None
+        self.noticed = False
+
+    def record(self) -> Record | None:
+        """It is live for as long as anything of the attempt may still write."""
+        alive, record = self.attempt.alive(), self.attempt.record()
+        if not record or alive:
+            self._orphaned = None
+            return record if not record or record["state"] in LIVE_STATES else {**record, "state": "stopping"}
+        if record["state"] not in LIVE_STATES:
+            return record
+        self._orphaned = self._orphaned or time.monotonic()
+        if time.monotonic() < self._orphaned + _HANDOVER:
+            return record
+        return attempts.ended(record, "lost" if record.get("boot") == procs.boot_id() else "reboot")
+
+    def _send_log(self, name: str) -> None:
+        folder = f"{layout.logs(self.attempt.run, self.attempt.number)}{name}/"
+        with contextlib.suppress(FileNotFoundError), open(self.attempt.path(name), "rb") as log:
+            if name not in self._lengths:
+                self._lengths[name] = sum(each.size for each in self._objects.list(folder).values())
+            size = os.fstat(log.fileno()).st_size
+            while self._lengths[name] < size:
+                start = log.seek(self._lengths[name] // layout.SEGMENT * layout.SEGMENT)
+                if start + len(data := log.read(layout.SEGMENT)) <= self._lengths[name]:
+                    return
+                self._objects.write(f"{folder}{start // layout.SEGMENT:06}", data)
+                self._lengths[name] = start + len(data)
+
+    def _is_news(self, record: ledger.Sent) -> bool:
+        if not self.sent:
+            return True
+        queued = record["state"] == "queued"
+        if time.time() > self.sent["sent"] + _HEARTBEAT and not (queued and record["worker"]):
+            return record["state"] in LIVE_STATES
+        unimportant = {"sent": 0, "place": 0}  # every run in a queue moves up at once
+        return {**record, **unimportant} != {**self.sent, **unimportant}
+
+    def send_logs(self) -> None:
+        """The record comes last, so that one which has ended vouches for the logs."""
+        if not (record := self.record()):
+            return
+        if not self._noted:
+            ledger.note_attempt(self._objects, self._job)
+            self._noted = True
+        for task in record["tasks"]:
+            self._send_log(task["log"])
+        news = cast(ledger.Sent, {**(evidence.with_evidence(self.attempt, record) or record), "sent": time.time()})
+        if self.noticed:
+            news["noticed"] = True
+        if self._is_news(news):
+            folder = layout.records(self.attempt.run, self.attempt.number)
+            write_json(self._objects, f"{folder}{record['worker']}.json", news)
+            self.sent = news
+
+    def send_files(self) -> bool:
+        """Whether the store has all of them as they were just now, but for those that `unreadable` tells of."""
+        assert self.sent
+        run, number = self.attempt.run, self.attempt.number
+        self._mirror = self._mirror or Mirror(self._objects, run, number, self.sent["worker"], self._lanes)
+        if not os.path.exists(self.attempt.path("job.json")):  # it is being pruned, which the store must not follow
+            raise files.Refusal("It has been removed from the worker.")
+        return self._mirror.update(keepsakes.tops(self.attempt, self._driver_logs))
+
+    def unreadable(self) -> str | None:
+        if not (self._mirror and (names := self._mirror.unreadable)):
+            return None
+        return f"{len(names)} of its files cannot be read, such as {min(names)}: {names[min(names)]}."
+
+    def finish(self) -> None:
+        assert self.sent
+        if not self.unreadable():
+            self._objects.write(f"{layout.whole(self.attempt.run, self.attempt.number)}{self.sent['worker']}", b"")
+        ledger.note_end(self._objects, self._job)

@@ -1,0 +1,26 @@
+"""What is kept of an attempt beside its logs, be it collected or sent to a store."""
+
+from __future__ import annotations
+
+import math
+import os
+
+from ..system import files, sending
+from . import outputs
+from .attempts import Attempt
+
+_OWN = ("job.json", "record.json", "time.json", "profiles", "output")
+
+
+def tops(attempt: Attempt, driver_logs: str | None) -> list[tuple[str, str, float]]:
+    """Each path with its name, and the time after which a change to it is not this attempt's."""
+    found = [(attempt.path(name), name, math.inf) for name in _OWN if not sending.is_empty_folder(attempt.path(name))]
+    record = attempt.record()
+    if record and driver_logs:
+        for name in files.names_in(driver_logs):
+            path = os.path.join(driver_logs, name)
+            usable = os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK)
+            if usable and record["created"] - 1 <= os.path.getmtime(path) <= record.get("ended", math.inf) + 1:
+                found.append((path, f"tpu_logs/{name}", math.inf))
+    named, ended = outputs.named(attempt)
+    return found + [(path, f"workdir/{name}", ended) for path, name in named]

@@ -1,0 +1,124 @@
+"""Brings an attempt's logs and files from a store. Whatever the store calls them, they land inside the given folder."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import IO, cast
+
+from ...module_utils.outliving import layout
+from ...module_utils.outliving.mirror import Item
+from ...module_utils.outliving.seam import LocalError, Objects, StoreError, read_json
+from ...module_utils.protocol.job import Job
+from ...module_utils.protocol.wire import CHUNK
+from ..model.pod import Worker
+from ..transport.receiver import Receiver
+
+_SEGMENT = re.compile(r"(worker-([0-9]+)(?:\.[0-9]+)?\.log)/([0-9]{6,})")
+_AT_ONCE = 8
+
+
+class Log:
+    def __init__(self, objects: Objects, folder: str, name: str, worker: int) -> None:
+        self._objects, self._folder, self.name, self.worker = objects, f"{folder}{name}/", name, worker
+        self.sizes: dict[int, int] = {}
+
+    def _segment(self, number: int) -> bytes:
+        if not (stored := self._objects.read(f"{self._folder}{number:06}")):
+            raise StoreError(f"A part of {self.name} is missing from the store {self._objects.address}.")
+        return stored.data
+
+    def chunks(self, offset: int = 0) -> Iterator[bytes]:
+        last = max(self.sizes)
+        if offset < last * layout.SEGMENT + self.sizes[last]:
+            for number in range(offset // layout.SEGMENT, last + 1):
+                yield self._segment(number)[max(0, offset - number * layout.SEGMENT) :]
+
+    def last_lines(self, count: int) -> bytes:
+        data = b""
+        for number in range(max(self.sizes), -1, -1):
+            if data.count(b"\n", 0, -1) >= count:
+                break
+            data = self._segment(number) + data
+        return b"\n".join(data[:-1].split(b"\n")[-count:]) + data[-1:] if count else b""
+
+    def save(self, folder: Path) -> bool:
+        """Whether the copy here grew. It may be longer than the store's."""
+        with open(os.open(folder / self.name, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o644), "wb") as copy:
+            before = copy.seek(0, os.SEEK_END)
+            copy.writelines(self.chunks(before))
+            return copy.tell() > before
+
+
+def logs(objects: Objects, job: Job) -> list[Log]:
+    folder, found = layout.logs(job["run"], job["attempt"]), dict[str, Log]()
+    for name, listed in sorted(objects.list(folder).items()):
+        if match := _SEGMENT.fullmatch(name):
+            log = found.setdefault(match[1], Log(objects, folder, match[1], int(match[2])))
+            log.sizes[int(match[3])] = listed.size
+    return list(found.values())
+
+
+def _is_sound(name: str, item: Item) -> bool:
+    if {"", ".", ".."} & set(name.split("/")) or "\0" in name or not isinstance(item, dict):
+        return False
+    kinds = (
+        {"target": str} if "target" in item else {"object": str, "size": int, "mtime": int, "mode": int} if item else {}
+    )
+    return all(isinstance(item.get(key), kind) for key, kind in kinds.items()) and "\0" not in item.get("target", "")
+
+
+def files(objects: Objects, job: Job, number: int, folder: Path) -> tuple[bool, str | None]:
+    """One worker's. Returns whether any was new, and why some did not come."""
+    manifest = read_json(objects, f"{layout.manifests(job['run'], job['attempt'])}{number}.json") or {}
+    items: dict[str, Item] = manifest["items"] if isinstance(manifest.get("items"), dict) else {}
+    receiver, worker = Receiver(lambda _: folder / f"worker-{number}"), cast(Worker, _Numbered(number))
+    known, lacking = receiver.known(worker), [name for name, item in items.items() if not _is_sound(name, item)]
+    wanted = []
+    for name in sorted(items.keys() - set(lacking)):
+        if "target" in (item := items[name]):
+            receiver.on_part(worker, {"kind": "link", "name": name, "target": item["target"]}, b"")
+        elif not item:
+            receiver.on_part(worker, {"kind": "folder", "name": name}, b"")
+        elif not (name in known and known[name] == [item["size"], item["mtime"] // 1000]):
+            wanted.append(name)
+
+    def download(name: str) -> IO[bytes] | None:
+        with contextlib.ExitStack() as on_failure, contextlib.suppress(LocalError):
+            file = on_failure.enter_context(tempfile.TemporaryFile(dir=folder))
+            if objects.download(layout.files(job["run"], job["attempt"], number) + items[name]["object"], file):
+                on_failure.pop_all()
+                return file
+        return None
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        for start in range(0, len(wanted), _AT_ONCE):
+            some = wanted[start : start + _AT_ONCE]
+            for name, file in zip(some, pool.map(download, some), strict=True):
+                if file:
+                    _hand_over(receiver, worker, name, items[name], file)
+                else:
+                    lacking.append(name)
+    said = f"{len(lacking)} of its files cannot be had from the store, such as {min(lacking)!r}" if lacking else None
+    return receiver.files > 0, receiver.failures.get(number, said)
+
+
+class _Numbered:
+    """All that a Receiver needs of a worker."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _hand_over(receiver: Receiver, worker: Worker, name: str, item: Item, file: IO[bytes]) -> None:
+    with file:
+        file.seek(0)
+        receiver.on_part(worker, {"kind": "file", "name": name}, b"")
+        while chunk := file.read(CHUNK):
+            receiver.on_part(worker, {"kind": "more", "name": name}, chunk)
+        receiver.on_part(worker, {"kind": "end", "name": name, "mtime": item["mtime"], "mode": item["mode"]}, b"")

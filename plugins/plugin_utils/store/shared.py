@@ -1,0 +1,125 @@
+"""The RunStore of a team: PODPLAY_HOME, and behind it a bucket or a shared folder. With neither, it is PODPLAY_HOME."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, cast
+
+from ...module_utils.protocol.job import Resolution
+from . import unsent
+from .folder import FolderStore
+from .seam import Kept
+
+if TYPE_CHECKING:
+    from ...module_utils.outliving.ledger import Entry
+    from ...module_utils.outliving.seam import Objects
+    from .remote import Remote
+
+
+def _attempt(kept: Kept, key: str) -> int:
+    value = kept.get(key)
+    return value if isinstance(value, int) else value["attempt"] if isinstance(value, dict) else 0
+
+
+def _news(kept: Kept, beyond: Kept) -> Kept:
+    """What the team may know, and does not. A later attempt outranks an earlier one, and a cancel is never undone."""
+    keys = [key for key in ("job", "status", "seen", "replacing") if _attempt(kept, key) > _attempt(beyond, key)]
+    ours, theirs = kept.get("status"), beyond.get("status")
+    if ours and theirs and ours["attempt"] == theirs["attempt"] and theirs["state"] == "lost" != ours["state"]:
+        keys.append("status")
+    if kept.get("cancelled") and not beyond.get("cancelled"):
+        keys.append("cancelled")
+    return cast(Kept, {key: kept.get(key) for key in keys})
+
+
+def _is_over(kept: Kept) -> bool:
+    status = kept.get("status")
+    return bool(status and status["attempt"] == _attempt(kept, "job") and status["state"] in ("succeeded", "cancelled"))
+
+
+class SharedStore:
+    """`address` is asked when it is first needed. A run that was launched from here with a store keeps to that one."""
+
+    def __init__(self, local: FolderStore, address: Callable[[], str | None], reach: Callable[[str], Remote]) -> None:
+        self._local, self._address, self._reach = local, functools.cache(address), reach
+        self.reached: dict[str, Remote] = {}
+
+    def reach(self, address: str) -> Remote:
+        if address not in self.reached:
+            self.reached[address] = self._reach(address)
+        return self.reached[address]
+
+    def use(self, address: str) -> None:
+        self._address = functools.cache(lambda: address)
+
+    @property
+    def objects(self) -> Objects | None:
+        return remote.objects if (remote := self.remote()) else None
+
+    def remote(self, run: str | None = None) -> Remote | None:
+        return self._remote_for(self._local.recall(run) if run else {})
+
+    def _remote_for(self, own: Kept) -> Remote | None:
+        recorded = own["job"].get("store") if "job" in own else None
+        address = ("logs_dir" in own and recorded) or self._address() or recorded
+        return self.reach(address) if address else None
+
+    def runs(self) -> list[str]:
+        remote = self.remote()
+        return sorted({*self._local.runs(), *remote.runs()}, reverse=True) if remote else self._local.runs()
+
+    def recall(self, run: str) -> Kept:
+        own = self._local.recall(run)
+        remote = self._remote_for(own)
+        # A list of this machine's runs does not go to every store that it has ever used.
+        if not remote or (remote.address != self._address() and _is_over(own)):
+            return own
+        shared = _news(cast(Kept, remote.entry(run)), {})
+        if "job" in own and "job" in shared and own["job"]["created"] == shared["job"]["created"]:
+            shared["job"] = max(own["job"], shared["job"], key=lambda job: job["attempt"])
+        return {**own, **shared, **_news(own, shared)}
+
+    def remember(self, run: str, news: Kept) -> None:
+        self._local.remember(run, news)
+        if not ("logs_dir" in news and news.get("job", {"trial": None}).get("trial")):  # a sweep's workers tell of it
+            self.share(run)
+
+    def share(self, run: str) -> None:
+        """Tells the store what only this machine knows of a run. What it cannot be told now is left for later."""
+        own = self._local.recall(run)
+        remote = self._remote_for(own)
+        if not remote or not (("job" in own and own["job"].get("store")) or remote.entry(run)):
+            return
+        if not remote.is_resting or own.get("cancelled"):
+            with remote.or_warn("It is told of this run by the next podplay command here that uses it."):
+                remote.update(run, lambda entry: cast("Entry", _news(own, cast(Kept, entry))))
+                return
+        unsent.add(run, remote.address)
+
+    @contextlib.contextmanager
+    def turn(self, run: str, wait: bool) -> Iterator[bool]:
+        with self._local.turn(run, wait) as ours:
+            remote = self.remote(run)
+            if not (ours and remote and self.recall(run).get("job", {"store": None}).get("store")):
+                yield ours
+                return
+            from . import turns
+
+            with turns.held(remote, run, wait) as held:
+                yield held
+
+    def resolution(self, identity: str) -> Resolution | None:
+        if (found := self._local.resolution(identity)) or not (remote := self.remote()) or remote.is_resting:
+            return found
+        from ...module_utils.outliving import cargo
+
+        with remote.or_warn():
+            found = cargo.resolution(remote.objects, identity)
+        if found:
+            self._local.keep_resolution(found)
+        return found
+
+    def keep_resolution(self, resolution: Resolution) -> None:
+        self._local.keep_resolution(resolution)

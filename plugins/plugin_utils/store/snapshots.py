@@ -1,0 +1,65 @@
+"""Moves snapshots between this controller and a store, where each lies under the ids of its trees."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from ...module_utils.outliving import cargo, layout
+from ...module_utils.outliving.seam import Listed, Objects, StoreError, write_json
+from ...module_utils.protocol.job import Code
+from ..code import packs
+from ..code.git import GitError
+from ..code.store import Store
+
+
+def _trees(code: Code) -> list[str]:
+    return sorted({code["tree"], code["commit_tree"]})
+
+
+def _base(objects: Objects, code: Code) -> tuple[str, Listed] | None:
+    """The whole pack in the store whose snapshot this controller used last."""
+    folder, store = f"{layout.code(code)}whole/", Store(code["project"])
+    used = store.kept()
+    wholes = {name.removesuffix(".pack"): each for name, each in objects.list(folder).items()}
+    held = [key for key in wholes if all(tree in used for tree in key.split("-"))]
+    best = max(held, key=lambda key: used[key.split("-")[0]], default=None)
+    return (best, wholes[best]) if best else None
+
+
+def put(objects: Objects, code: Code) -> int:
+    """Returns the bytes that were sent: for an edit, only what an earlier snapshot lacks."""
+    if cargo.snapshot(objects, code):
+        return 0
+    key, base = layout.snapshot(code), _base(objects, code)
+    with tempfile.TemporaryDirectory() as scratch:
+        path, keys = Path(scratch, "pack"), [f"whole/{key}"]
+        if base:
+            packs.write(code, frozenset(base[0].split("-")), path)
+        if base and 2 * path.stat().st_size < base[1].size:
+            keys = [f"whole/{base[0]}", f"edits/{key}-from-{base[0]}"]
+        else:
+            packs.write(code, frozenset(), path)
+        if size := path.stat().st_size:
+            with path.open("rb") as file:
+                objects.upload(f"{layout.code(code)}{keys[-1]}.pack", file, size)
+    write_json(objects, f"{layout.code(code)}{key}.json", cargo.Snapshot(packs=keys if size else keys[:1]))
+    return size
+
+
+def is_here(code: Code) -> bool:
+    return code["project"] in Store.projects() and all(map(Store(code["project"]).has, _trees(code)))
+
+
+def fetch_if_lacking(objects: Objects, code: Code) -> None:
+    """Into this controller's own repository of snapshots."""
+    if is_here(code) or not cargo.snapshot(objects, code):
+        return
+    store = Store(code["project"])
+    with tempfile.TemporaryDirectory() as scratch:
+        cargo.fetch_pack(objects, code, f"{scratch}/pack")
+        try:
+            with store.locked():
+                store.take(Path(scratch, "pack"), _trees(code))
+        except GitError as error:
+            raise StoreError(f"The snapshot {code['commit'][:12]} in {objects.address} is damaged. {error}") from None

@@ -1,0 +1,20 @@
+"""The runs of which a shared store has not been told all, as it was down."""
+
+from __future__ import annotations
+
+from ...module_utils.system import files
+from .. import home
+
+
+def add(run: str, address: str) -> None:
+    files.write_json(str(home.folder("unsent") / run), {"store": address})
+
+
+def remove(run: str) -> None:
+    files.remove(str(home.path("unsent", run)))
+
+
+def runs() -> dict[str, str]:
+    """Each with its store."""
+    notes = {run: files.read_json(str(home.path("unsent", run))) for run in files.names_in(str(home.path("unsent")))}
+    return {run: note["store"] for run, note in notes.items() if note}

@@ -1,0 +1,187 @@
+"""Two machines of a team, with one bucket."""
+
+import json
+import os
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.google import rest
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, places
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import StoreError, write_json
+from ansible_collections.podplay.tpu.plugins.plugin_utils.code import comparing, snapshot
+from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import stocking, storing
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
+from ansible_collections.podplay.tpu.plugins.plugin_utils.output import report
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store import (
+    blueprints,
+    fetching,
+    group_vars,
+    snapshots,
+    unsent,
+)
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.folder import FolderStore
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.shared import SharedStore
+
+from tests.support.bucket import FakeBucket
+from tests.support.user import User
+
+RUN = "20260101-000000-abcdef"
+CODE = {"commit": "c", "project": "p", "tree": "t", "commit_tree": "t"}
+
+
+def job(run=RUN, attempt=1, **more):
+    return {**outline(run, attempt, "pod", 1), "code": CODE, "resolution": None, "store": "gs://lab/team", **more}
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    fake = FakeBucket()
+    for name, value in {**fake.vm_env, "PODPLAY_HOME": str(tmp_path / "home")}.items():
+        monkeypatch.setenv(name, value)
+    yield fake
+    fake.close()
+
+
+@pytest.fixture
+def warnings(monkeypatch):
+    monkeypatch.setattr(report, "warn", (said := []).append)
+    return said
+
+
+@pytest.fixture
+def command(tmp_path, bucket):
+    """The store of one command on somebody's machine."""
+    return lambda who, address=bucket.address: SharedStore(FolderStore(tmp_path / who), lambda: address, storing.reach)
+
+
+def test_the_team_sees_a_run_and_a_cancel_but_no_path_and_no_run_without_a_store(command, bucket):
+    command("ada").remember(RUN, {"job": job(), "logs_dir": "/home/ada"})
+    command("ada").remember("private", {"job": job("private", store=None), "logs_dir": "/home/ada"})
+    assert (command("bob").runs(), command("bob").recall(RUN)) == ([RUN], {"job": job()})
+    command("bob").remember(RUN, {"job": job(attempt=2), "status": None})
+    command("ada", address=None).remember(RUN, {"job": job(), "cancelled": True})
+    assert command("eve").recall(RUN) == {"job": job(attempt=2), "cancelled": True}
+    assert command("ada", address=None).recall(RUN)["job"]["attempt"] == 2
+
+
+def test_one_machine_has_the_turn_and_the_next_sees_what_it_did(command):
+    ada, bob = command("ada"), command("bob")
+    ada.remember(RUN, {"job": job()})
+    with ada.turn(RUN, wait=False) as hers:
+        with bob.turn(RUN, wait=False) as his:
+            assert (hers, his, bob.recall(RUN)["job"]["attempt"]) == (True, False, 1)
+        ada.remember(RUN, {"job": job(attempt=2)})
+    with bob.turn(RUN, wait=True) as his:
+        assert his and bob.recall(RUN)["job"]["attempt"] == 2
+
+
+def test_a_second_listing_fetches_only_what_has_changed(command, bucket):
+    for number in range(40):
+        write_json(places.at(bucket.address), layout.entry(f"r{number:02}"), {"job": job(f"r{number:02}")})
+    for fetches in (40, 1):
+        bucket.requests.clear()
+        store = command("bob")
+        assert [store.recall(run)["job"]["run"] for run in store.runs()] == [f"r{n:02}" for n in range(39, -1, -1)]
+        assert len([name for _, name, _ in bucket.requests if name]) == fetches
+        command("ada").remember("r07", {"cancelled": True})
+
+
+def test_a_store_that_is_down_warns_once_gives_no_turn_and_is_caught_up_with(command, bucket, warnings, monkeypatch):
+    monkeypatch.setattr(rest.time, "sleep", lambda _: None)
+    bucket.down, ada = True, command("ada")
+    ada.remember(RUN, {"job": job()})
+    ada.remember(RUN, {"cancelled": True})
+    assert ada.runs() == [RUN] and ada.recall(RUN)["cancelled"] and len(warnings) == 1
+    with pytest.raises(PodplayError, match="Nothing was changed"), ada.turn(RUN, wait=False):
+        pass
+    bucket.down, ada = False, command("ada")
+    assert unsent.runs() == {RUN: bucket.address}
+    stocking.catch_up(ada.remote(), ada, RUN)
+    assert command("bob").recall(RUN) == {"job": job(), "cancelled": True} and not unsent.runs()
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"run": "../../out"}, {"attempt": "1/../.."}, {"code": {**CODE, "project": "../out"}}, {"resolution": "../x"}, {"code": 5}],
+)
+def test_an_entry_whose_names_lead_elsewhere_is_left_out(command, bucket, warnings, wrong):
+    write_json(places.at(bucket.address), layout.entry(RUN), {"job": {**job(), **wrong}, "logs_dir": "/out"})
+    assert command("bob").recall(RUN) == {} and "is damaged" in warnings[0]
+
+
+def test_an_entry_does_not_choose_where_credentials_go(command, bucket):
+    cloud = {"project": "p", "zone": "z", "nodes": {}, "options": {"api_endpoint": "https://example.org"}}
+    write_json(places.at(bucket.address), layout.entry(RUN), {"job": job(cloud=cloud)})
+    assert command("bob").recall(RUN)["job"]["cloud"]["options"]["api_endpoint"] is None
+
+
+def test_no_name_of_a_file_or_a_log_leads_outside_the_folder(bucket, tmp_path):
+    (logs := tmp_path / "deep/logs").mkdir(parents=True)
+    (out := tmp_path / "out").mkdir()
+    objects, file = places.at(bucket.address), {"object": "x", "size": 1, "mtime": 0, "mode": 0o4755}
+    objects.write(layout.files(RUN, 1, 0) + "x", b"x")
+    items = {"../../../out/a": file, f"{out}/b": file, "link": {"target": str(out)}, "link/c": file, "d": {"size": 1}}
+    write_json(objects, f"{layout.manifests(RUN, 1)}0.json", {"items": items})
+    bucket.objects[f"team/{layout.logs(RUN, 1)}../../out/worker-0.log/000000"] = b"x", 1
+    assert "3 of its files cannot be had" in fetching.files(objects, job(), 0, logs)[1]
+    assert not list(out.iterdir()) and not fetching.logs(objects, job())
+    assert (logs / "worker-0/link/c").stat().st_mode & 0o7777 == 0o755
+
+
+def test_the_last_lines_of_a_log_may_span_its_segments(bucket):
+    objects = places.at(bucket.address)
+    for number, data in enumerate([b"a\nb\nc", b"c\nd\n"]):
+        objects.write(f"{layout.logs(RUN, 1)}worker-0.log/{number:06}", data)
+    (log,) = fetching.logs(objects, job())
+    assert [log.last_lines(count) for count in (0, 1, 2, 9)] == [b"", b"d\n", b"cc\nd\n", b"a\nb\ncc\nd\n"]
+
+
+def test_code_goes_once_an_edit_adds_little_and_another_machine_gets_it_whole(bucket, tmp_path, monkeypatch):
+    ada, objects = User(tmp_path / "ada", {}), places.at(bucket.address)
+    monkeypatch.setenv("HOME", str(ada.home))
+    (ada.repo / "data").write_bytes(os.urandom(50_000))
+    ada.commit()
+    first = snapshot.take(str(ada.repo), None, [], []).code
+    ada.write("train.py", "new\n")
+    second = snapshot.take(str(ada.repo), None, [], []).code
+    sent = [snapshots.put(objects, code) for code in (first, first, second)]
+    assert sent[0] > 50_000 and sent[1] == 0 and 0 < sent[2] < 1000
+
+    monkeypatch.setenv("PODPLAY_HOME", str(tmp_path / "bob"))
+    name = next(name for name in bucket.objects if "/edits/" in name)
+    sound, bucket.objects[name] = bucket.objects[name], (b"PACK" + bytes(50), 1)
+    with pytest.raises(StoreError, match="no sound copy"):
+        snapshots.fetch_if_lacking(objects, second)
+    bucket.objects[name] = sound
+    for code in (second, first):
+        snapshots.fetch_if_lacking(objects, code)
+    assert "+new" in comparing.diff(first, second)
+
+
+@pytest.mark.parametrize("api", ["tpu", "compute"])
+def test_a_blueprint_goes_without_what_may_be_secret_and_not_after_down(bucket, tmp_path, warnings, api):
+    given = {"startup-script": "login hunter2", "wandb": "hunter2", "podplay-idle-then": "hunter2", "enable-oslogin": "1"}
+    items = [{"key": key, "value": value} for key, value in given.items()]
+    design = {"node": {"metadata": given}} if api == "tpu" else {"properties": {"metadata": {"items": items}}}
+    objects, pod = places.at(bucket.address), {"project": "p", "zone": "z", "name": "n", "api": api}
+    (path := tmp_path / f"home/pods/p.z.n{'.compute' * (api == 'compute')}.json").parent.mkdir(parents=True)
+    path.write_text(json.dumps(design))
+    blueprints.put(objects, pod)
+    path.unlink()
+    blueprints.adopt(objects, pod)
+    assert "hunter2" not in path.read_text() and "enable-oslogin" in path.read_text()
+    assert "podplay-idle-then, startup-script, wandb" in warnings[0]
+    blueprints.forget(objects, pod)
+    blueprints.adopt(objects, pod)
+    assert not path.exists()
+
+
+def test_group_vars_are_read_past_vaults_and_a_template_is_not_taken_for_a_folder(tmp_path, monkeypatch, warnings):
+    monkeypatch.chdir(tmp_path)
+    assert group_vars.address() is None
+    (tmp_path / "group_vars/all").mkdir(parents=True)
+    (tmp_path / "group_vars/all/main.yml").write_text("token: !vault |\n  x\npodplay_store: gs://lab/all\n")
+    (tmp_path / "group_vars/all/vault.yml").write_text("$ANSIBLE_VAULT;1.1;AES256\n6162\n")
+    assert group_vars.address() == "gs://lab/all"
+    (tmp_path / "group_vars/tpu.yml").write_text("podplay_store: 'gs://{{ lab }}'\n")
+    assert group_vars.address() is None and "Give --store" in warnings[0]
