@@ -118,13 +118,13 @@ VERBS = {
         "Create a pod or replace a dead one, and wait until its workers answer.",
         "topology slices spot reserved reservation flex_start max_run_duration queued runtime_version "
         "network subnetwork internal_ips service_account label "
-        "data_disk startup_script down_when_idle up_timeout json dry_run",
+        "data_disk startup_script down_when_idle notify up_timeout json dry_run",
         ("up --pod my-tpu --accelerator-type v5e-16 --spot -z us-west4-a,us-east1-c", "up --queued"),
     ),
     "down": Verb(
         "Collect a pod's logs and delete it.",
-        "yes force dead idle logs_dir dry_run",
-        ("down --pod my-tpu", "down --dead -y"),
+        "yes force dead idle notify logs_dir dry_run",
+        ("down --pod my-tpu", "down --dead -y", "down --idle 2h --dry-run"),
     ),
     "ls": Verb(
         "List the pods and queued resources of every zone, and who is using them.",

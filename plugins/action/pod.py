@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any, ClassVar, cast
 
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
+from ..plugin_utils.model import values
 from ..plugin_utils.model.cloud import PodInfo, PodRequest, liveliest
 from ..plugin_utils.model.errors import PodplayError, explained
-from ..plugin_utils.providers import choice
+from ..plugin_utils.providers import choice, idle_watch
 from ..plugin_utils.providers.seam import Provider
 
 _TEXTS = (
@@ -20,6 +21,7 @@ _TEXTS = (
     "startup_script",
     "reservation",
 )
+_BOOT_LIMIT = 300.0
 _SHOWN = ("name", "zone", "state", "accelerator_type", "tier", "slices", "labels")
 
 
@@ -36,6 +38,8 @@ class ActionModule(CloudAction):
         "data_disks": {"type": "list", "elements": "str"},
         "flex_start": {"type": "bool"},
         "max_run_duration": {"type": "float"},
+        "down_when_idle": {"type": "str"},
+        "store": {"type": "str"},
         "access": {"type": "bool", "default": True},
         "wait_timeout": {"type": "float"},
     }
@@ -45,7 +49,13 @@ class ActionModule(CloudAction):
             raise PodplayError("Name the pod's zone, in `zones`.")
         name, limit, pretend = args["name"], args["wait_timeout"], bool(self._task.check_mode)
         if args["state"] == "present":
-            created = provider.create(project, zones, name, _request(args), limit, pretend)
+            request = _request(args)
+            if args["down_when_idle"] is not None:
+                idle = _seconds(args["down_when_idle"])
+                request["down_when_idle"] = idle_watch.order(name, project, self._options, idle, args["store"], pretend)
+            created = provider.create(project, zones, name, request, limit, pretend)
+            if request["down_when_idle"] and not pretend:
+                _confirm(provider, created.pod)
             if args["access"] and not pretend:
                 self._try_to_enter(created.pod)
             return _result(*created)
@@ -70,6 +80,20 @@ class ActionModule(CloudAction):
             )
 
 
+def _seconds(given: str) -> float:
+    try:
+        return values.seconds(given)
+    except ValueError as error:
+        raise PodplayError(f"down_when_idle {error}.") from None
+
+
+def _confirm(provider: Provider, pod: PodInfo) -> None:
+    try:
+        idle_watch.confirm(provider, pod, _BOOT_LIMIT)
+    except PodplayError as error:
+        raise PodplayError(f"{error}\nIt is up and billing. `state: absent` deletes it.", error.code) from None
+
+
 def _request(args: dict[str, Any]) -> PodRequest:
     if (seconds := args["max_run_duration"]) is not None and seconds <= 0:
         raise PodplayError(
@@ -78,7 +102,7 @@ def _request(args: dict[str, Any]) -> PodRequest:
     request = {key: args.get(key) for key in PodRequest.__annotations__}
     labels = {str(key): str(value) for key, value in (args["labels"] or {}).items()}
     api = None if args["api"] == "both" else args["api"]
-    return cast(PodRequest, {**request, "labels": labels, "api": api, "relabel": True})
+    return cast(PodRequest, {**request, "labels": labels, "api": api, "relabel": True, "down_when_idle": None})
 
 
 def _result(changed: bool, before: PodInfo | None, after: PodInfo | None) -> dict[str, Any]:

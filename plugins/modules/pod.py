@@ -31,6 +31,12 @@ options:
   reservation: {description: The name of a reservation to use., type: str}
   flex_start: {description: "Wait in line for capacity that lasts a set time, on Compute Engine.", type: bool}
   max_run_duration: {description: "Seconds that the pod may last, on Compute Engine.", type: float}
+  down_when_idle:
+    description:
+      - Have the pod delete itself once it has been idle for this long, such as V(30m). It needs O(store).
+      - The task fails unless each worker finds that it has the rights. A live pod that was made without it is refused.
+    type: str
+  store: {description: "For O(down_when_idle), V(gs://BUCKET/PREFIX) or a folder that all can see.", type: str}
   access:
     description: Also do what M(podplay.tpu.access) does, but only warn if the workers cannot be reached.
     type: bool

@@ -350,7 +350,10 @@ class ComputeEmulator(Emulator):
         self.calls.append((method, path))
         try:
             self.hitch(method, path)
-            self.authorize(headers, iam.permission_for(method, url_path))
+            caller = self.authorize(headers, iam.permission_for(method, url_path))
+            for account in body.get("serviceAccounts", []) if caller else ():
+                roles = [*self.roles.get(caller, ()), *self.roles.get((caller, account["email"]), ())]
+                require(iam.granted(roles, "iam.serviceAccounts.actAs"), "The user does not have access to the account")
             if self.checked:
                 document("compute.v1").check_request(method, url_path, query, body, also=["returnPartialSuccess"])
             with self._lock:
@@ -426,15 +429,16 @@ class ComputeEmulator(Emulator):
     def _check_properties(self, properties, in_template):
         scheduling, boot = properties["scheduling"], properties["disks"][0]["initializeParams"]
         model, action = scheduling["provisioningModel"], scheduling.get("instanceTerminationAction")
-        for name in (properties["machineType"], boot["diskType"]):
+        for name in filter(None, (properties["machineType"], boot.get("diskType"))):
             require(("/" in name) != in_template, f"{name} is a bare name in a template, and a path in a VM")
-        require(scheduling["onHostMaintenance"] == "TERMINATE", "A TPU VM cannot be migrated")
+        has_chips = not last(properties["machineType"]).startswith("e2-")
+        require((scheduling.get("onHostMaintenance") == "TERMINATE") == has_chips, "A TPU VM alone cannot be migrated")
         require(model != "SPOT" or scheduling.get("automaticRestart") is False, "A spot VM cannot restart")
         require(model not in ("FLEX_START", "RESERVATION_BOUND") or action == "DELETE", f"{model} needs DELETE")
         require(model != "FLEX_START" or "maxRunDuration" in scheduling, "FLEX_START needs a maxRunDuration")
         require("maxRunDuration" not in scheduling or action, "A maxRunDuration needs a termination action")
         require(model != "RESERVATION_BOUND" or "reservationAffinity" in properties, "No reservation is named")
-        hyperdisk = not last(properties["machineType"]).startswith(("ct5", "ct4"))
+        hyperdisk = has_chips and not last(properties["machineType"]).startswith(("ct5", "ct4"))
         require(not hyperdisk or last(boot["diskType"]) == "hyperdisk-balanced", "The machine type needs a Hyperdisk")
         threads = properties.get("advancedMachineFeatures", {}).get("threadsPerCore")
         require(not properties["machineType"].endswith("-8t") or threads == 1, "It has one thread for each core")

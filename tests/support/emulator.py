@@ -85,7 +85,7 @@ class Emulator:
         self.token = None  # that every call must carry
         self.tokens = {}  # each with its account's address and scopes
         self.services = {}  # more APIs: a pattern for paths, and what answers (method, path, query, body, headers)
-        self.roles = {DEFAULT_ACCOUNT: {"roles/editor"}}  # of service accounts
+        self.roles = {DEFAULT_ACCOUNT: {"roles/editor"}}  # by account, or by it and one that it may act as
         # What a startup script may change, besides the folder that holds `folder`.
         self.writable = [Path(env["UV_CACHE_DIR"]).parent] if "UV_CACHE_DIR" in env else []
         # Bad days.
@@ -313,9 +313,11 @@ class Emulator:
         return email
 
     def _test_permissions(self, headers, path, query, body):
-        document("cloudresourcemanager.v1").check_request("POST", path, query, body)
+        on_account = "/serviceAccounts/" in path
+        document("iam.v1" if on_account else "cloudresourcemanager.v1").check_request("POST", path, query, body)
         email = self.authorize(headers, None)
         roles = self.roles.get(email, ()) if email else ["*"]
+        roles = [*roles, *self.roles.get((email, path.rpartition("/")[2].partition(":")[0]), ())]
         held = [each for each in body["permissions"] if iam.granted(roles, each)]
         return {"permissions": held} if held else {}
 

@@ -14,6 +14,7 @@ ROLES = {
     "roles/tpu.viewer": ["tpu.*.get", "tpu.*.list"],
     "roles/compute.instanceAdmin.v1": ["compute.*"],
     "roles/compute.viewer": ["compute.*.get", "compute.*.list"],
+    "roles/iam.serviceAccountUser": ["iam.serviceAccounts.actAs"],
     "roles/storage.objectUser": ["storage.objects.*"],
     "roles/storage.objectViewer": ["storage.objects.get", "storage.objects.list"],
     "roles/secretmanager.secretAccessor": ["secretmanager.versions.access"],

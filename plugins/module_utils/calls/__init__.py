@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from . import hardware as hardware
     from . import hello as hello
     from . import install_uv as install_uv
+    from . import leaving as leaving
     from . import prepare_host as prepare_host
     from . import profile as profile
     from . import prune as prune

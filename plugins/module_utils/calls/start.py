@@ -6,6 +6,7 @@ import contextlib
 import os
 from typing import TYPE_CHECKING
 
+from ..outliving import notes
 from ..protocol import placeholders, withheld
 from ..supervisor import guard, invocation
 from ..system import files
@@ -54,6 +55,7 @@ def supervise(
 ) -> socket.socket:
     """Leaves a supervisor waiting for `go`, which shares the claim and the files `held`. The first is the FIFO."""
     try:
+        notes.leave(visit.config)
         order = _order(visit, request, attempt)
         record = {
             **record,

@@ -161,7 +161,11 @@ def note_end(objects: Objects, job: Job) -> None:
     sent = records(objects, job)
     status = verdict.judge(job, sent, {})
     is_sure = not any(each.get("noticed") for each in sent.values()) or status["state"] in ("preempted", "cancelled")
-    if is_sure and not any(each.get("restarted") for each in sent.values()) and status["state"] not in (*LIVE_STATES, "lost"):
+    if (
+        is_sure
+        and not any(each.get("restarted") for each in sent.values())
+        and status["state"] not in (*LIVE_STATES, "lost")
+    ):
         update(objects, job["run"], lambda entry: {} if _is_earlier(job, entry) else {"seen": status})
 
 

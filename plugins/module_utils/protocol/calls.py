@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from . import answers, inside, job, requests, storing, tickets, watching
+    from . import answers, inside, job, leaving, requests, storing, tickets, watching
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -63,6 +63,9 @@ EXECUTE: Call[requests.Execute, int, answers.Printed] = Call("execute")  # the e
 
 # The worker itself.
 RESERVE: Call[requests.Reserve, list[answers.HeldClaim], None] = Call("reserve")  # the claims in the way
+LOOK_AT_USE: Call[leaving.LookAtUse, leaving.Use, None] = Call("look_at_use")
+DOWN_AFTER: Call[leaving.DownAfter, None, None] = Call("down_after")
+KEEP_URL: Call[leaving.KeepUrl, None, None] = Call("keep_url")
 LOOK_AT_CHIPS: Call[requests.LookAtChips, answers.Chips, None] = Call("look_at_chips")
 FREE_CHIPS: Call[requests.FreeChips, answers.Freed, None] = Call("free_chips")
 EXAMINE: Call[requests.Examine, answers.Examined, None] = Call("examine")

@@ -35,7 +35,7 @@ def _is_tpu(path: str) -> bool:
     return not vendors or any(files.read_text(vendor).strip() == _GOOGLE for vendor in vendors)
 
 
-def _scan(paths: list[str]) -> holders.Scan:
+def scan(paths: list[str]) -> holders.Scan:
     if not paths:
         return {"holders": [], "complete": True}
     found = holders.scan(paths)
@@ -66,7 +66,7 @@ def look(config: AgentConfig, claim_folder: str, chips: list[int] | None) -> Chi
     paths = [path for chip, path in enumerate(devices(config["devices"])) if chips is None or chip in chips]
     # libtpu takes no lock for a part of a host.
     lock = config["lock_file"] if chips is None else None
-    seen = _scan(paths + ([lock] if lock and os.path.exists(lock) else []))
+    seen = scan(paths + ([lock] if lock and os.path.exists(lock) else []))
     live = claims.live(claim_folder)
     found: list[Holder] = []
     for process, mark in seen["holders"]:

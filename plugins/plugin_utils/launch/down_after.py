@@ -6,22 +6,27 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...module_utils.protocol.job import ApiOptions
+from ...module_utils.protocol import calls
+from ...module_utils.protocol.job import ApiOptions, Job
 from ..backends.choice import Attached
 from ..model.cloud import DEAD, CloudLink, PodPlace
-from ..model.errors import PodplayError
+from ..model.errors import Exit, PodplayError
+from ..model.notify import notify_url
 from ..model.run import Run
 from ..model.target import Target, pod_if_there
 from ..output import report
 from ..providers import choice as providers
+from ..transport.fleet import Fleet
 from . import saving
 from .follow import Ended
+from .idle_pods import require_idle, tell_of_deletion
 
 
 @dataclass
 class DownAfter:
     owed: CloudLink | None = None  # the pod that still has to be deleted
     run: str | None = None  # that keeps it from being deleted now
+    by_the_pod: bool = False  # which then goes whatever becomes of this controller
 
     def promise(self, target: Target, run: str | None = None) -> None:
         """From here on, a command that ends early says what it left. The launcher does so for one that it interrupts."""
@@ -33,7 +38,9 @@ class DownAfter:
             return
         name, first = cloud["pod"]["name"], self.owed is None
         self.owed, self.run = cloud, run
-        if not report.send(billing=_still_billing(name, run)) and first and not run:
+        if self.by_the_pod:
+            report.send(billing=None)
+        elif not report.send(billing=_still_billing(name, run)) and first and not run:
             report.say(
                 f"If this playbook is interrupted, the pod {name} stays and bills until `podplay down --pod {name}`."
             )
@@ -42,9 +49,9 @@ class DownAfter:
         """`run` is one that was started earlier, perhaps long ago."""
         if not target.settings.down_after:
             return
-        if not run and target.settings.detach:
+        if not run and target.settings.detach and not target.settings.store:
             raise PodplayError(
-                "--down-after needs a controller that sees the run end, so it does not go with --detach."
+                "With --detach, --down-after needs a --store, in which the pod leaves the logs before it deletes itself."
             )
         if target.cluster:
             raise PodplayError("--down-after does not apply on Kubernetes.")
@@ -57,6 +64,23 @@ class DownAfter:
         now = pod.whereabouts()
         if run and run.job["cloud"] and now and run.job["cloud"]["nodes"] != now["nodes"]:
             raise PodplayError(f"The run {run.id} ran on an earlier pod of this name, so --down-after does not apply.")
+
+    def leave_to_the_pod(self, target: Target, fleet: Fleet | None, job: Job) -> None:
+        """Just before the start. A worker that could not delete the pod refuses."""
+        if not (fleet and job.get("down_after") and job["cloud"]):
+            return
+        detached, url = target.settings.detach or not self.owed, notify_url(target.settings)
+        problem = fleet.call(calls.DOWN_AFTER, {"job": job, "detached": detached, "notify": url}).problem()
+        self.by_the_pod = not problem
+        if problem and job["attempt"] == 1:
+            raise PodplayError(f"The pod could not delete itself, so nothing was started.\n{problem}", Exit.NOT_STARTED)
+        if problem:
+            report.warn(f"The pod will not delete itself after this attempt.\n{problem}")
+
+    def started(self, job: Job) -> None:
+        if self.by_the_pod:
+            report.send(billing=None)
+            report.say(f"The pod {job['pod']} deletes itself once its runs have ended and are in the store.")
 
     @contextlib.contextmanager
     def told_of_failure(self) -> Iterator[None]:
@@ -73,6 +97,8 @@ class DownAfter:
         self.run = None
         if ended.status["state"] == "preempted" and attached.run.may_recover():
             report.warn(f"The pod is kept for `podplay recover {attached.run.id}`.")
+        elif self.by_the_pod:
+            return self._after_the_others(attached, self.owed)
         elif not ended.collected:
             again = f"`podplay collect {attached.run.id}`"
             report.warn(f"The pod was not deleted, because not all of the run was collected. See {again}.")
@@ -82,10 +108,39 @@ class DownAfter:
         self._give_up()
         return False
 
+    def _after_the_others(self, attached: Attached, cloud: CloudLink) -> bool:
+        """At once if nothing keeps the pod. Otherwise its own watchers go on waiting."""
+        self.owed, name = None, cloud["pod"]["name"]
+        attached.backend.close()  # or it would count as a login
+        try:
+            with saving.before_deletion(attached.target, attached.store, cloud["pod"], force=False) as workers:
+                require_idle(attached.target, attached.store, workers, 0, claimed=True)
+                _require_unwanted(attached)
+                providers.cloud(cloud["options"]).delete(cloud["pod"])
+        except PodplayError as error:
+            why = str(error).partition("\nThe pod was not deleted.")[0]
+            report.say(f"{why}\nThe pod {name} deletes itself once nothing keeps it.")
+            return False
+        tell_of_deletion(attached.target, name, "down_after", f"The pod {name} is deleted.")
+        return True
+
     def _give_up(self) -> None:
         if cloud := self.owed:
             self.owed = None
             tell_what_is_left(cloud["pod"], cloud["options"], self.run)
+
+
+def _require_unwanted(attached: Attached) -> None:
+    from ...module_utils.outliving.down_after import wanted_by
+    from ...module_utils.outliving.seam import StoreError
+
+    objects = attached.store.objects
+    try:
+        why = wanted_by(objects, attached.run.job) if objects else None
+    except StoreError as error:
+        why = str(error)
+    if why:
+        raise PodplayError(why, Exit.NOT_STARTED)
 
 
 def _still_billing(pod: str, run: str | None = None) -> str:
@@ -115,6 +170,7 @@ def _delete(attached: Attached, cloud: CloudLink, must: bool) -> bool:
     saved = False
     try:
         with saving.before_deletion(attached.target, attached.store, pod, force=False):
+            _require_unwanted(attached)
             saved = True
             providers.cloud(cloud["options"]).delete(pod)
     except PodplayError as error:
@@ -123,5 +179,5 @@ def _delete(attached: Attached, cloud: CloudLink, must: bool) -> bool:
         report.warn(str(error))
         return False
     report.send(billing=None)
-    report.say(f"The pod {pod['name']} is deleted.")
+    tell_of_deletion(attached.target, pod["name"], "down_after", f"The pod {pod['name']} is deleted.")
     return True

@@ -92,7 +92,9 @@ def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:
 
 
 @contextlib.contextmanager
-def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool, told: bool = False) -> Iterator[None]:
+def before_deletion(
+    target: Target, store: RunStore, pod: PodInfo, force: bool, told: bool = False
+) -> Iterator[Workers]:
     """Saves all of the pod or refuses, and keeps new runs off it meanwhile. With `force`, it saves what can be saved."""
 
     @contextlib.contextmanager
@@ -118,7 +120,7 @@ def before_deletion(target: Target, store: RunStore, pod: PodInfo, force: bool, 
                     _tell_of_written(workers, pod["name"], in_time=False)
         with or_refuse():
             _require_awake(pod)
-        yield
+        yield workers
     _tell_the_stores(store, pod)
 
 

@@ -169,6 +169,7 @@ class Launch:
             from . import stocking
 
             stocking.put(remote, self.store, job)
+        self.progress.down_after.leave_to_the_pod(self.target, self.open_fleet(), job)
         trials, queued = self.plan(starting=True).trials, self.progress.queued
         if isinstance(self.backend, Workers) and hand_over.is_needed(job, queued, trials):
             state = hand_over.start(self.target, self.store, self.backend, job, trials, queued)
@@ -179,6 +180,7 @@ class Launch:
         report.send(run=job["run"])
         what = f"sweep {job['run']}, of {len(trials)} trials" if trials else f"run {job['run']}"
         report.through("queue" if queued else "start", job["worker_count"], what)
+        self.progress.down_after.started(job)
         return state
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NotRequired, TypedDict
 
 from ...module_utils.protocol.job import ApiOptions, Whereabouts
+from ...module_utils.protocol.leaving import IdleOrder
 from .errors import PodplayError
 from .inventory import Options
 
@@ -77,6 +78,7 @@ class PodRequest(TypedDict):
     reservation: NotRequired[str | None]
     flex_start: NotRequired[bool | None]
     max_run_duration: NotRequired[float | None]  # seconds
+    down_when_idle: NotRequired[IdleOrder | None]
     api: NotRequired[str | None]  # tpu or compute; otherwise the provider chooses among those that it may use
     relabel: NotRequired[bool | None]  # labels that differ are changed in place, and not refused
 

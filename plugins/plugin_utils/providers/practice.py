@@ -75,6 +75,9 @@ class Practice:
 
     # Its workers are not reached by SSH, and nothing takes them away.
 
+    def published(self, pod: PodInfo, attribute: str) -> list[str | None]:
+        return [None for node in pod["nodes"] for _ in node["workers"]]
+
     def pin(self, pod: PodInfo, iap: bool) -> Learned:
         return {}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -112,11 +113,16 @@ class Routed:
             others = Listing([], [] if _is_closed(error) else zones)
         more = [pod for pod in others.pods if pod["name"] in missing]
         if others.silent and (unseen := missing - {pod["name"] for pod in more}):
-            report.warn(f"{', '.join(sorted(unseen))} may belong to {_TITLES[self._others[0]]}, which did not answer.")
+            doubt = f"{', '.join(sorted(unseen))} may belong to {_TITLES[self._others[0]]}, which did not answer."
+            report.warn(doubt)
+            return Listing(found.pods + more, found.silent, doubt)
         return found._replace(pods=found.pods + more)
 
-    def _seek(self, places: list[PodPlace]) -> tuple[PodInfo | None, list[str]]:
-        """The pod in any of these places, a healthy one before a dead one, and the chosen APIs that are closed."""
+    def _seek(self, places: list[PodPlace], surely: bool = False) -> tuple[PodInfo | None, list[str]]:
+        """The pod in any of these places, a healthy one before a dead one, and the chosen APIs that are closed.
+
+        With `surely`, the pod is not called absent while an API is down, though the options leave that one out.
+        """
         found: list[PodInfo] = []
         refusals: dict[str, PodplayError] = {}
         for api in (*self._chosen, *self._others):
@@ -133,11 +139,14 @@ class Routed:
         closed = [api for api in self._chosen if all(f"{api} {place['zone']}" in refusals for place in places)]
         if not found and closed == self._chosen:
             raise next(iter(refusals.values()))
+        if not found and surely:
+            for error in itertools.filterfalse(_is_closed, refusals.values()):
+                raise error
         return liveliest(found), closed
 
     def look(self, pod: PodPlace) -> PodInfo | None:
         if pod.get("api") not in _BOTH:
-            return self._seek([pod])[0]
+            return self._seek([pod], surely=True)[0]
         found = self._provider(api_of(pod)).look(pod)
         return _marked(found, api_of(pod)) if found else None
 
@@ -182,6 +191,9 @@ class Routed:
 
     def delete(self, pod: PodInfo, limit: float | None = None, pretend: bool = False) -> None:
         self._provider(api_of(pod)).delete(pod, limit, pretend)
+
+    def published(self, pod: PodInfo, attribute: str) -> list[str | None]:
+        return self._provider(api_of(pod)).published(pod, attribute)
 
     def pin(self, pod: PodInfo, iap: bool) -> Learned:
         return self._provider(api_of(pod)).pin(pod, iap)

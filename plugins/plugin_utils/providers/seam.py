@@ -23,6 +23,7 @@ class Changed(PodplayError):
 class Listing(NamedTuple):
     pods: list[PodInfo]
     silent: list[str]  # zones that did not answer
+    doubt: str | None = None  # that a named pod which it lacks is not there
 
     def unanswered(self) -> PodplayError:
         zones = ", ".join(self.silent)
@@ -57,6 +58,9 @@ class Provider(Protocol):
 
     def delete(self, pod: PodInfo, limit: float | None = None, pretend: bool = False) -> None:
         """For good. Raises Changed unless it is still the pod that was seen."""
+
+    def published(self, pod: PodInfo, attribute: str) -> list[str | None]:
+        """For each worker, what it has written to the guest attribute NAMESPACE/KEY."""
 
     def pin(self, pod: PodInfo, iap: bool) -> Learned:
         """Writes down the host keys to trust and, for `iap`, where each tunnel leads. The pod is not changed."""

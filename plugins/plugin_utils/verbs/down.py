@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from ..launch import saving
-from ..model.cloud import DEAD, PodInfo, api_of, meant
+from ..launch import idle_pods, saving
+from ..model.cloud import DEAD, LEFT_OVER, PodInfo, api_of, meant
 from ..model.errors import Exit, PodplayError, suggestion
+from ..model.notify import notify_url
 from ..model.results import Result
-from ..model.target import Target
+from ..model.target import Target, pod_if_there
 from ..output import report
 from ..providers import choice, scope
-from ..providers.seam import Changed, Provider
+from ..providers.seam import Changed, Listing, Provider
 from ..store.seam import RunStore
 
 
@@ -19,9 +20,11 @@ class Deleted(Result):
 
 def down(target: Target, store: RunStore) -> Deleted:
     where, settings = scope.of(target), target.settings
-    if settings.dead:
-        dead = [pod for pod in where.everything(target).pods if pod["state"] in DEAD]
-        doomed = [pod for pod in dead if target.name in (None, pod["name"])]
+    if settings.idle is not None:
+        return _the_idle(target, store, where, settings.idle)
+    listing = where.everything(target) if settings.dead else None
+    if listing:
+        doomed = [pod for pod in listing.pods if pod["state"] in DEAD and target.name in (None, pod["name"])]
     else:
         doomed = _named(where, where.name(target, may_guess=not settings.yes))  # the only pod may be a colleague's
     for pod in filter(choice.is_own, doomed):
@@ -37,16 +40,58 @@ def down(target: Target, store: RunStore) -> Deleted:
                 saving.tell_what_would_go(target, store, pod)
             report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
         doomed = [pod for pod in doomed if _delete(target, store, where.provider, pod)]
-    elif settings.dead:
+    if listing and not (target.name and any(pod["name"] == target.name for pod in listing.pods)):
+        _require_whole(listing)
+    if listing and not listed:
         report.say("No pod is dead.")
     return {"changed": bool(doomed), "deleted": [pod["name"] for pod in doomed]}
+
+
+def _require_whole(listing: Listing) -> None:
+    """A pod that cannot be seen may be billing."""
+    if listing.silent:
+        raise listing.unanswered()
+    if listing.doubt:
+        raise PodplayError(f"{listing.doubt} If so, it is still billing. Try again.", Exit.UNREACHABLE)
+
+
+def _the_idle(target: Target, store: RunStore, where: scope.Scope, limit: float) -> Deleted:
+    """The named pod, or else each that the inventory lists. One that fails does not keep the others."""
+    settings, deleted, problems = target.settings, [], []
+    if settings.dead or settings.force or not limit:
+        raise PodplayError("--idle takes a time above 0, and goes with neither --dead nor --force.")
+    notify_url(settings)
+    if target.name:
+        pods = _named(where, target.name)
+    else:
+        listed = (pod_if_there(target.other(seen["name"])) for seen in where.facts["pods"] if seen["state"] == "READY")
+        pods = list({pod.name: pod.cloud["pod"] for pod in listed if pod and pod.cloud}.values())
+    for pod in pods:
+        try:
+            if choice.is_own(pod):
+                report.say(f"The pod {pod['name']} stays. This machine is one of its workers.")
+            elif idle_pods.delete_if_idle(target, store, where.provider, pod, limit):
+                deleted.append(pod["name"])
+        except PodplayError as error:
+            if not settings.yes:
+                raise
+            problems.append(
+                PodplayError(f"The pod {pod['name']} is idle and may still be billing. {error}", error.code)
+            )
+    if not target.name and where.facts["silent"]:
+        problems.append(Listing([], where.facts["silent"]).unanswered())
+    if problems:
+        raise PodplayError("\n".join(map(str, problems)), problems[0].code)
+    if not (pods or target.name):
+        report.say("The inventory lists no pod that is up.")
+    return {"changed": bool(deleted), "deleted": deleted}
 
 
 def _named(where: scope.Scope, name: str) -> list[PodInfo]:
     listing = where.provider.pods(where.projects, where.zones, waiting=True)
     found = meant([pod for pod in listing.pods if name in (pod["name"], pod["queued_resource"])])
-    if listing.silent and not found:
-        raise listing.unanswered()
+    if all(pod["state"] == LEFT_OVER for pod in found):
+        _require_whole(listing)
     if not found:
         zones = ", ".join(where.zones).replace("all", "any zone")
         report.say(f"There is no pod {name} in {zones}.{suggestion(name, [pod['name'] for pod in listing.pods])}")

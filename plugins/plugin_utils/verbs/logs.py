@@ -26,7 +26,7 @@ def logs(target: Target, store: RunStore) -> OfRun:
     settings = target.settings
     with attach(target, store) as found:
         attached = sweeps.most_telling(found).at_attempt(settings.attempt)
-        run, folder = attached.run, attached.folder()
+        run = attached.run
         numbers, only = set(parse_ranges(settings.worker, run.job["worker_count"])), None
         if settings.process is not None:
             only = _logs_of(run.status(), settings.process)

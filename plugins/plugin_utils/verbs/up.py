@@ -5,17 +5,22 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
+from ...module_utils.judging import text
+from ...module_utils.protocol import calls
 from ..launch import prepare_host
 from ..launch.sequence import Launch
 from ..model.cloud import PodInfo, PodRequest
 from ..model.errors import PodplayError
 from ..model.inventory import Options
+from ..model.notify import notify_url
 from ..model.results import Result
 from ..model.settings import Settings
 from ..model.target import Target
 from ..output import report
 from ..providers import scope
+from ..providers.seam import Provider
 from ..store.seam import RunStore
+from ..transport.fleet import Fleet
 
 
 class Up(Result):
@@ -26,12 +31,20 @@ def up(target: Target, store: RunStore) -> Up:
     where, settings = scope.of(target), target.settings
     name, request = where.name(target, may_guess=True), _request(settings, where.facts["options"])
     project, zones = _place(where, name)
+    if (idle := settings.down_when_idle) is not None:
+        from ..providers import idle_watch
+
+        notify_url(settings)
+        order = idle_watch.order(name, project, where.facts["api"], idle, settings.store, target.pretend)
+        request["down_when_idle"] = order
+    elif settings.notify:
+        report.warn("A pod sends notices of its own only with --down-when-idle.")
     changed, _, pod = where.provider.create(project, zones, name, request, settings.up_timeout, target.pretend)
     if target.pretend:
         report.say(f"The pod {name} would be brought up." if changed else f"The pod {name} is up.")
     else:
         try:
-            changed |= _make_ready(target.other(name, afresh=True), store, pod)
+            changed |= _make_ready(target.other(name, afresh=True), store, pod, where.provider)
         except PodplayError as error:
             left = f"The pod {name} is up and billing. Repeat the command, or delete it: `podplay down --pod {name}`."
             raise PodplayError(f"{error}\n{left}", error.code) from None
@@ -50,12 +63,23 @@ def _place(where: scope.Scope, name: str) -> tuple[str, list[str]]:
     return project, zones
 
 
-def _make_ready(target: Target, store: RunStore, pod: PodInfo) -> bool:
+def _make_ready(target: Target, store: RunStore, pod: PodInfo, provider: Provider) -> bool:
     fleet, changed = prepare_host.welcome(target)
     with contextlib.closing(fleet):
         changed |= Launch(target, store, fleet=fleet).install_uv()
+        if target.settings.down_when_idle:
+            _see_to_the_watch(target, fleet, pod, provider, target.settings.down_when_idle)
     report.say(f"The pod {pod['name']} is up in {pod['zone']}, and its {fleet.pod.size} workers answer.")
     return bool(changed)
+
+
+def _see_to_the_watch(target: Target, fleet: Fleet, pod: PodInfo, provider: Provider, idle: float) -> None:
+    from ..providers import idle_watch
+
+    idle_watch.confirm(provider, pod, target.settings.ssh_timeout)
+    if url := notify_url(target.settings):  # anyone who can view the project can read metadata
+        fleet.call(calls.KEEP_URL, {"notify": url}, fleet.workers[:1]).all()
+    report.say(f"The pod {pod['name']} deletes itself once it has been idle for {text.age(idle)}.")
 
 
 def _request(settings: Settings, options: Options) -> PodRequest:

@@ -326,7 +326,7 @@ def test_a_dead_pod_comes_back_as_it_was_but_for_what_is_asked(using, cloud):
 def module(provider, zones=(ZONE,), **args):
     """The module `pod`, without a play."""
     action = object.__new__(pod_action.ActionModule)
-    action._task = types.SimpleNamespace(check_mode=False)
+    action._task, action._options = types.SimpleNamespace(check_mode=False), provider._options
     defaults = {name: spec.get("default") for name, spec in action.ARGUMENTS.items()}
     return action.perform({**defaults, "api": None, "access": False, **args}, provider, PROJECT, list(zones))
 
@@ -403,6 +403,22 @@ def test_a_named_pod_is_not_called_absent_in_silence_while_the_other_api_is_down
     denial = Denied(503, "backendError", "Try again")
     assert not listed(using("tpu", "p"), ZONE)
     assert warnings == ["p may belong to Compute Engine, which did not answer."]
+
+
+@pytest.mark.parametrize("api", ["tpu", "both"])
+def test_no_way_to_delete_a_pod_succeeds_while_its_api_is_down(using, cloud, api):
+    def deny(method, path):
+        raise Denied(503, "backendError", "Try again")
+
+    cloud.add_vm("p")
+    cloud.hitch, provider = deny, using(api, "p")
+    for delete in (
+        lambda: down_verb._named(Scope(provider, {}, [PROJECT], [ZONE]), "p"),
+        lambda: module(provider, name="p", state="absent"),
+    ):
+        with pytest.raises(PodplayError) as raised:
+            delete()
+        assert raised.value.code == Exit.UNREACHABLE
 
 
 def test_host_keys_are_asked_for_again_only_where_they_may_come(using, cloud, options):

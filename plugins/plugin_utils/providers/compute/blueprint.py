@@ -14,6 +14,7 @@ from ... import home
 from ...model import accelerators
 from ...model.cloud import OWNER_LABEL, PodPlace, PodRequest, label_value
 from ...model.errors import PodplayError
+from ..google import startup
 from . import parts, pods
 from .pods import Found, last
 
@@ -125,7 +126,7 @@ def requested(request: PodRequest, zone: str, metadata: dict[str, str]) -> Bluep
     disks = [_data_disk(disk) for disk in request["data_disks"] or []]
     if shape.workers > 1 and any(disk["mode"] == "READ_WRITE" for disk in disks):
         raise PodplayError("A slice's workers share a data disk, so it has to be read-only: NAME:ro.")
-    script = {"startup-script": request["startup_script"]} if request["startup_script"] else {}
+    metadata = startup.written(metadata, request, "compute")
     scopes = ["https://www.googleapis.com/auth/cloud-platform"]
     properties: Json = {
         "machineType": f"{family}-{shape.chips_per_worker}t",
@@ -134,7 +135,7 @@ def requested(request: PodRequest, zone: str, metadata: dict[str, str]) -> Bluep
         "serviceAccounts": [{"email": request["service_account"] or "default", "scopes": scopes}],
         "scheduling": _scheduling(tier, request.get("max_run_duration"), lone=shape.workers == 1),
         "labels": {OWNER_LABEL: label_value(home.owner()), **(request["labels"] or {})},
-        "metadata": items({"enable-guest-attributes": "TRUE", **metadata, **script}),  # for the host keys
+        "metadata": items({"enable-guest-attributes": "TRUE", **metadata}),  # for the host keys
     }
     if shape.chips_per_worker == 8:
         properties["advancedMachineFeatures"] = {"threadsPerCore": 1}
@@ -210,7 +211,6 @@ def _as_request(found: Found, properties: Json) -> dict[str, Any]:
             for disk in disks
             if "source" in disk and not disk.get("boot")
         ],
-        "startup_script": pods.metadata_of(properties).get("startup-script"),
         "reservation": pods.reservation_of(properties),
         "max_run_duration": seconds and int(seconds),
     }
@@ -238,9 +238,7 @@ def differences(request: PodRequest, found: Found, design: Blueprint) -> dict[st
         key: (_comparable(key, has[key]), _comparable(key, wants[key])) for key in has if wants.get(key) is not None
     }
     differing = {key: pair for key, pair in asked.items() if pair[0] != pair[1]}
-    if "startup_script" in differing:
-        differing["startup_script"] = ("one script", "another")  # either may hold secrets
-    return differing
+    return differing | startup.differences(request, pods.metadata_of(design["properties"]))
 
 
 def amended(found: Found, design: Blueprint, request: PodRequest, zone: str) -> Blueprint:
@@ -253,6 +251,7 @@ def amended(found: Found, design: Blueprint, request: PodRequest, zone: str) -> 
         merged.update(tier=None, reservation=None, max_run_duration=None)
     if "network" in changed or pods.region_of(zone) != pods.region_of(found.pod["zone"]):
         merged["subnetwork"] = None
+    merged["startup_script"] = None  # the old one stays in the metadata
     merged.update({key: value for key, value in request.items() if value is not None})
     merged["labels"] = {**found.pod["labels"], **(request["labels"] or {})}
     new = requested(cast(PodRequest, merged), zone, _own_metadata(old))

@@ -61,6 +61,19 @@ def pin(api: Api, pod: PodInfo, iap: bool) -> Learned:
     return _pin(api, pod, _find(api, pod), iap)
 
 
+def published(api: Api, pod: PodInfo, attribute: str) -> list[str | None]:
+    namespace, key = attribute.split("/")
+
+    def word(vm: Json) -> str | None:
+        reply = api.get(f"{pods.path_of(vm['selfLink'])}/getGuestAttributes", queryPath=f"{namespace}/") or {}
+        return next(
+            (each["value"] for each in reply.get("queryValue", {}).get("items", []) if each["key"] == key), None
+        )
+
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(word, _find(api, pod).vms))
+
+
 def _uses_os_login(api: Api, vm: Json) -> bool:
     known = _effective(vm, "enableOslogin")
     return login.uses_os_login(api, pods.metadata_of(vm)) if known is None else known

@@ -5,14 +5,14 @@ The template is made first and deleted last, so it shows whatever an interrupted
 
 from __future__ import annotations
 
-import hashlib
 import json
 from typing import TypedDict, cast
 
+from ....module_utils.protocol import leaving
 from ....module_utils.protocol.wire import Json
 from . import pods
 
-PREFIX = "podplay-"
+PREFIX, name = leaving.PART_PREFIX, leaving.part_name
 
 
 class Note(TypedDict):
@@ -22,10 +22,6 @@ class Note(TypedDict):
     zone: str
     topology: str
     digest: str  # of the blueprint
-
-
-def name(zone: str, pod: str) -> str:
-    return f"{PREFIX}{pod[:45]}-{hashlib.sha256(f'{zone}/{pod}'.encode()).hexdigest()[:8]}"
 
 
 def template(zone: str, pod: str) -> str:

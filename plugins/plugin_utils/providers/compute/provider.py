@@ -46,6 +46,9 @@ class Compute:
         else:
             removal.delete(self._api(pod["project"]), pod, limit, for_good=True)
 
+    def published(self, pod: PodInfo, attribute: str) -> list[str | None]:
+        return entrance.published(self._api(pod["project"]), pod, attribute)
+
     def pin(self, pod: PodInfo, iap: bool) -> Learned:
         return entrance.pin(self._api(pod["project"]), pod, iap)
 

@@ -12,6 +12,7 @@ from ... import home
 from ...model import accelerators
 from ...model.cloud import OWNER_LABEL, PodPlace, PodRequest, label_value
 from ...model.errors import PodplayError
+from ..google import startup
 from . import pods
 from .listing import Found
 
@@ -88,7 +89,7 @@ def requested(request: PodRequest, project: str, zone: str) -> Blueprint:
         "network_config": {**_network(request), "enable_external_ips": not request["internal_ips"]},
         "labels": {OWNER_LABEL: label_value(home.owner()), **(request["labels"] or {})},
         "data_disks": [_disk(disk, project, zone) for disk in request["data_disks"] or []],
-        "metadata": {"startup-script": request["startup_script"]} if request["startup_script"] else {},
+        "metadata": startup.written({}, request, "tpu"),
     }
     if request["topology"]:  # the API takes the one or the other
         node["accelerator_config"] = {"type": shape.generation.api_type, "topology": shape.topology}
@@ -146,7 +147,7 @@ def amended(found: Found, request: PodRequest, zone: str) -> Blueprint:
         network = node["network_configs"][0] if "network_configs" in node else node.setdefault("network_config", {})
         network[field] = new["network_config"][field]
     node["labels"] = {**node.get("labels", {}), **(request["labels"] or {})}
-    node["metadata"] = {**node.get("metadata", {}), **new["metadata"]}
+    node["metadata"] = startup.written(node.get("metadata", {}), request, "tpu")
     for part in ("tier", "slices", "queued"):
         if part in changed:
             design[part] = asked[part]
@@ -201,9 +202,7 @@ def differences(request: PodRequest, found: Found) -> dict[str, tuple[object, ob
     found_differences: dict[str, tuple[object, object]] = {
         key: (value, wants[key]) for key, value in has.items() if wants[key] is not None and wants[key] != value
     }
-    if request["startup_script"] not in (None, node.get("metadata", {}).get("startup-script")):
-        found_differences["startup_script"] = ("one script", "another")  # either may hold secrets
-    return found_differences
+    return found_differences | startup.differences(request, node.get("metadata", {}))
 
 
 def _file(pod: PodPlace) -> Path:

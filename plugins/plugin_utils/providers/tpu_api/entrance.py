@@ -21,6 +21,14 @@ def pin(api: Api, pod: PodInfo, iap: bool) -> Learned:
     return access.pin(pod, iap, lambda node: api.guest_attributes(pod["zone"], node["name"]))
 
 
+def published(api: Api, pod: PodInfo, attribute: str) -> list[str | None]:
+    words: list[str | None] = []
+    for node in pod["nodes"]:
+        told = api.guest_attributes(pod["zone"], node["name"])
+        words += [told[n].get(attribute) if n < len(told) else None for n in range(len(node["workers"]))]
+    return words
+
+
 def is_known(link: CloudLink) -> bool:
     learned = access.known(link["pod"]) or {}
     return link["from_metadata"] or (access.knows_login(learned, link) and not learned["unpinned"])

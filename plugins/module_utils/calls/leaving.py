@@ -1,0 +1,47 @@
+"""What a controller asks about deleting a pod that nobody uses."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..system.files import Refusal
+
+if TYPE_CHECKING:
+    from ..protocol import leaving
+    from .visit import Visit
+
+_SENDING = 60.0
+
+
+def look(visit: Visit, request: leaving.LookAtUse) -> leaving.Use:
+    from ..outliving import idleness
+
+    config, store = visit.config, request["store"]
+    ground = idleness.Ground(visit.root, config["claim_dir"], config["devices"], config["driver_logs"])
+    # Our claim is on the whole worker, so no other is beside it.
+    use = idleness.look(ground, lambda held: visit.claim is not None and held["run"] == "`podplay down`")
+    if use["kind"] == "person" and request["mark"]:
+        idleness.mark(ground)
+    if use["busy"] or (use["quiet"] < request["idle"] and not request["claimed"]):
+        return use
+    if store and not request["claimed"]:  # a dry run puts nothing there
+        return use
+    if lacking := idleness.unsaved(ground, _SENDING, store, but=None if store else visit.root):
+        return {**use, "busy": lacking, "kind": "trouble"}
+    return use
+
+
+def down_after(visit: Visit, request: leaving.DownAfter) -> None:
+    from ..google.rest import Failure
+    from ..outliving.down_after import arm
+
+    try:
+        arm(visit.config, request["job"], request["notify"], request["detached"])
+    except Failure as failure:
+        raise Refusal(f"The VM cannot reach Google's API: {failure}") from None
+
+
+def keep_url(visit: Visit, request: leaving.KeepUrl) -> None:
+    from ..outliving import idle_watch
+
+    idle_watch.keep_url(request["notify"])

@@ -1,0 +1,66 @@
+"""--down-when-idle: the watcher that idle_boot.py starts on each worker, as root."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ..google import own_pod
+from ..google.rest import Failure
+from ..protocol.leaving import TPU_CLAIMS, TPU_DEVICES
+from ..system import chips, files, procs
+from ..system.files import Refusal
+from . import idleness, leaving, notes, places, rights
+from .idle_boot import OK, REFUSED, WAITING, pauses
+from .seam import Outage
+
+if TYPE_CHECKING:
+    from ..protocol.leaving import Order
+
+
+def keep_url(url: str) -> None:
+    """Where it outlasts a reboot, and only its owner and root can read it."""
+    files.write_json(f"{notes.FOLDER}/{os.getuid()}.notify", {"url": url})
+
+
+def _newest_url() -> str | None:
+    with contextlib.suppress(OSError, ValueError):
+        return (files.read_json(max(glob.glob(f"{notes.FOLDER}/*.notify"), key=os.path.getmtime)) or {}).get("url")
+    return None
+
+
+class _Idle(leaving.Wish):
+    def __init__(self, order: Order, zone: str, script: procs.Process | None) -> None:
+        super().__init__(order, f"{order['project']}.{zone}.{order['pod']}", _newest_url)
+        self._script = script
+
+    def is_early(self) -> bool:
+        """While the user's own startup script runs."""
+        now = self._script and procs.look_up(self._script.pid)
+        return bool(self._script and now and now.born == self._script.born)
+
+
+def main(order: Order, script: int, publish: Callable[[str], None]) -> None:
+    """`publish` tells the controller whether the pod could delete itself. Until it could, it is asked again and again."""
+    procs.prctl(procs.PR_SET_NAME, b"podplay-idle")
+    startup = procs.look_up(script)
+    for pause in pauses():
+        try:
+            pod = own_pod.find(order)
+            rights.check(places.at(order["store"]))
+            break
+        except (Outage, Failure) as error:
+            publish(f"{WAITING}{error}")
+        except Refusal as error:
+            publish(f"{REFUSED}{error}")
+        time.sleep(pause)
+    publish(OK)
+    has_chips = bool(chips.devices(TPU_DEVICES))
+    ground = idleness.Ground(
+        None, TPU_CLAIMS if has_chips else None, TPU_DEVICES, "/tmp/tpu_logs" if has_chips else None
+    )
+    leaving.Watch(_Idle(order, pod.zone, startup), pod, ground).run()

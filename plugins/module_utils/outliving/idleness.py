@@ -1,0 +1,141 @@
+"""The one definition of an idle worker: no run, no queue, no holder of the chips and no one logged in.
+
+What cannot be read counts as busy.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..system import chips, claims, files, logins
+from ..system.files import Refusal
+from . import notes, roots
+
+if TYPE_CHECKING:
+    from ..protocol.answers import HeldClaim
+    from ..protocol.leaving import Use
+
+_LOGINS = "/var/log/wtmp"  # written as a terminal is opened or closed
+
+
+class Ground(NamedTuple):
+    """Where use shows, as one user's settings have it."""
+
+    root: str | None
+    claim_dir: str | None  # None: each root has claims of its own, as where there are no chips to share
+    devices: list[str]
+    driver_logs: str | None
+
+
+class Places(NamedTuple):
+    roots: list[roots.Root]
+    claim_folders: list[str]
+    devices: list[str]
+
+
+def places(ground: Ground) -> Places:
+    noted = notes.every()
+    shared = sorted({folder for folder in (ground.claim_dir, *(note["claim_dir"] for note in noted)) if folder})
+    paths = [*filter(None, [ground.root]), *(note["root"] for note in noted)]
+    paths += roots.in_homes() if shared or not ground.root else []
+    for folder in shared:  # a claim's file stays until the next is taken
+        told = (files.read_json(os.path.join(folder, name)) or {} for name in files.names_in(folder))
+        paths += [each["root"] for each in told if each.get("root")]
+    found = roots.existing(paths)
+    own = [f"{root['path']}/claims" for root in found]
+    devices = sorted({*ground.devices, *(pattern for note in noted for pattern in note["devices"])})
+    return Places(found, shared + [folder for folder in own if not shared or os.path.isdir(folder)], devices)
+
+
+def _logged_in() -> str | None:
+    users = logins.users()
+    return f"{', '.join(users)} {'is' if len(users) == 1 else 'are'} logged in." if users else None
+
+
+def _holder(where: Places) -> str | None:
+    seen = chips.scan(chips.devices(where.devices))
+    if not seen["complete"]:
+        raise Refusal("Who holds the chips cannot be seen without passwordless sudo.")
+    return next((f"The process {each['pid']} of {each['user']} holds the chips." for each, _ in seen["holders"]), None)
+
+
+def _claimed(folders: list[str], is_ours: Callable[[HeldClaim], bool]) -> str | None:
+    for held in (each for folder in folders for each in claims.live(folder) if not is_ours(each)):
+        return f"The run {held['run']} of {held['owner']} is live or waits."
+    return None
+
+
+def _last_use(ground: Ground, where: Places) -> float:
+    """libtpu writes its logs whoever loads it, and a claim's folder changes as one is taken."""
+    paths = [_LOGINS, *where.claim_folders]
+    if folder := ground.driver_logs:
+        paths += [os.path.join(folder, name) for name in files.names_in(folder)]
+    with open("/proc/uptime") as file:
+        times = [time.time() - float(file.read().split()[0]), *(root["used"] for root in where.roots)]
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            times.append(os.lstat(path).st_mtime)
+    return max(times)
+
+
+def look(ground: Ground, is_ours: Callable[[HeldClaim], bool] = lambda held: False) -> Use:
+    try:
+        # The usual answer comes first, and without sudo.
+        if busy := _claimed(list(filter(None, [ground.claim_dir])), is_ours):
+            return {"busy": busy, "kind": "claim", "quiet": 0.0}
+        where = places(ground)
+        if busy := _claimed(where.claim_folders, is_ours):
+            return {"busy": busy, "kind": "claim", "quiet": 0.0}
+        if busy := _logged_in() or _holder(where):
+            return {"busy": busy, "kind": "person", "quiet": 0.0}
+        return {"busy": None, "kind": None, "quiet": max(0.0, time.time() - _last_use(ground, where))}
+    except (Refusal, OSError) as error:
+        return {"busy": f"It cannot be told whether it is in use. {error}", "kind": "trouble", "quiet": 0.0}
+
+
+def mark(ground: Ground) -> None:
+    """Remembers that it is in use now, as a login with no terminal leaves no trace."""
+    with contextlib.suppress(OSError):
+        folder = ground.claim_dir or f"{ground.root}/claims"
+        if not os.path.isdir(folder):
+            os.makedirs(folder)
+            os.chmod(folder, 0o777)
+        os.utime(folder)
+
+
+def unsaved(ground: Ground, limit: float, store: str | None, but: str | None = None) -> str | None:
+    """Has every user's runs sent to their stores, or else to `store`. Says what is lacking, if anything is."""
+    try:
+        paths = [root["path"] for root in places(ground).roots if not but or root["path"] != os.path.realpath(but)]
+        return next((line for path in paths for line in roots.unsaved(path, limit, store)), None)
+    except (Refusal, OSError) as error:
+        return f"It cannot be told whether its runs are saved. {error}"
+
+
+@contextlib.contextmanager
+def claiming(ground: Ground, claim: HeldClaim) -> Iterator[bool]:
+    """Keeps new runs off the worker. Yields whether no other claim was in the way."""
+    with contextlib.ExitStack() as held:
+        for folder in places(ground).claim_folders:
+            try:
+                taken = claims.take(folder, claim)
+            except OSError:  # a full disk must not keep a pod alive, and lets no run start either
+                continue
+            if isinstance(taken, list):
+                yield False
+                return
+            held.callback(os.close, taken.fd)
+        yield True
+
+
+def require_readable(ground: Ground) -> None:
+    """Refuses now where the worker would count as busy for ever."""
+    try:
+        _logged_in()
+        _holder(places(ground))
+    except OSError as error:
+        raise Refusal(f"It cannot be told whether the worker is in use: {error}.") from None

@@ -1,0 +1,35 @@
+"""What launches leave for the watcher of a pod that deletes itself when idle."""
+
+from __future__ import annotations
+
+import os
+import zlib
+from typing import TYPE_CHECKING, TypedDict, cast
+
+from ..system import files
+
+if TYPE_CHECKING:
+    from ..protocol.requests import AgentConfig
+
+FOLDER = "/var/lib/podplay/notes"  # it is there only on such a pod, and anyone may add to it
+
+
+class Note(TypedDict):
+    """Settings that the watcher cannot guess."""
+
+    root: str
+    claim_dir: str | None
+    devices: list[str]
+
+
+def leave(config: AgentConfig) -> None:
+    if os.path.isdir(FOLDER):
+        note = {key: value for key, value in config.items() if key in Note.__annotations__}
+        path = f"{FOLDER}/{os.getuid()}-{zlib.crc32(repr(note).encode()):08x}.json"
+        if not os.path.exists(path):
+            files.write_json(path, note, 0o644)
+
+
+def every() -> list[Note]:
+    found = [files.read_json(f"{FOLDER}/{name}") for name in files.names_in(FOLDER) if name.endswith(".json")]
+    return [cast(Note, each) for each in found if each and Note.__annotations__.keys() <= each.keys()]

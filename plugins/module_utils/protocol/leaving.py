@@ -1,0 +1,68 @@
+"""What is said about a pod that is deleted once nobody uses it."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from .job import Job
+
+PART_PREFIX = "podplay-"
+TPU_DEVICES = ["/dev/accel*", "/dev/vfio/[0-9]*"]
+TPU_CLAIMS = "/tmp/podplay-claims"
+
+
+class Order(TypedDict):
+    """For a pod to delete itself. It holds no secret."""
+
+    pod: str
+    project: str
+    api: str  # tpu or compute
+    endpoint: str | None
+    store: str
+    idle: float  # seconds
+
+
+class IdleOrder(Order):
+    """The metadata `podplay-idle`."""
+
+    code: str  # the SHA-256 of the watcher's code, which is in the store
+
+
+class Use(TypedDict):
+    busy: str | None  # why the worker is in use now, or may be
+    kind: str | None  # of that: claim, person, or trouble, which may never pass by itself
+    quiet: float  # the seconds since it was last in use
+
+
+class LookAtUse(TypedDict):
+    idle: float  # once it has been quiet for so long, its runs are looked at too
+    store: str | None  # for the runs that have none. Without it, the caller collects those of its own root
+    claimed: bool  # the caller has just taken the claim
+    mark: bool  # use that is seen now is remembered
+
+
+class DownAfter(TypedDict):
+    job: Job
+    detached: bool
+    notify: str | None
+
+
+class KeepUrl(TypedDict):
+    notify: str
+
+
+def part_name(zone: str, pod: str) -> str:
+    """Of the template and the policy that podplay makes for a slice on Compute Engine."""
+    return f"{PART_PREFIX}{pod[:45]}-{hashlib.sha256(f'{zone}/{pod}'.encode()).hexdigest()[:8]}"
+
+
+def notice(event: str, pod: str, reason: str, said: str) -> dict[str, str]:
+    """Slack and Google Chat show `text`, and would read a mention between < and >."""
+    return {
+        "text": said.replace("<", "\u2039").replace(">", "\u203a")[:3500],
+        "event": event,
+        "pod": pod,
+        "reason": reason,
+    }

@@ -1,0 +1,93 @@
+"""`down --idle`: deletes from outside the pods that nobody has used for a time."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import time
+
+from ...module_utils.judging import text
+from ...module_utils.protocol import calls
+from ...module_utils.protocol.leaving import LookAtUse, notice
+from ..backends.workers.backend import Workers
+from ..model.cloud import PodInfo
+from ..model.errors import PodplayError, explained
+from ..model.notify import notify_url
+from ..model.target import Target
+from ..output import report
+from ..providers.seam import Changed, Provider
+from ..store.seam import RunStore
+from . import saving
+
+
+class Kept(PodplayError):
+    """The text says why."""
+
+
+def require_idle(target: Target, store: RunStore, workers: Workers, limit: float, claimed: bool) -> float:
+    """Returns for how long it has been."""
+    fleet, objects = workers.connect(), store.objects
+    fleet.pod.require_whole()
+    request = LookAtUse(
+        idle=limit, store=objects.address if objects else None, claimed=claimed, mark=not target.pretend
+    )
+    uses = fleet.call(calls.LOOK_AT_USE, request).all()
+    if busy := {number: use["busy"] for number, use in uses.items() if use["busy"]}:
+        if all(uses[number]["kind"] == "trouble" for number in busy):
+            raise PodplayError(text.fold(busy))
+        raise Kept(f"It is in use.\n{text.fold(busy)}")
+    quiet = min(use["quiet"] for use in uses.values())
+    if quiet < limit and not claimed:
+        raise Kept(f"It was used {text.age(quiet)} ago.")
+    return quiet
+
+
+def _age(pod: PodInfo) -> float:
+    return time.time() - datetime.datetime.fromisoformat(pod["created"]).timestamp() if pod["created"] else float("inf")
+
+
+def _idle_for(target: Target, store: RunStore, pod: PodInfo, limit: float) -> float:
+    if pod["state"] != "READY":
+        raise Kept(f"It is {pod['state']}.")
+    if _age(pod) < limit:
+        raise Kept(f"It was made {text.age(max(0, _age(pod)))} ago.")
+    with contextlib.closing(Workers(target, store)) as workers:
+        return min(_age(pod), require_idle(target, store, workers, limit, claimed=False))
+
+
+def delete_if_idle(target: Target, store: RunStore, provider: Provider, pod: PodInfo, limit: float) -> bool:
+    """Whether it was deleted, or would be. Raises only if an idle pod could not be, or the user said no."""
+    target, name, decided = target.other(pod["name"]), pod["name"], False
+    try:
+        because = f"it has been idle for {text.age(_idle_for(target, store, pod, limit))}"
+        about = f"{name} ({pod['zone']}, of {pod['owner'] or 'nobody known'})"
+        if target.pretend:
+            report.say(f"Would delete {about}, as {because}.")
+            return True
+        if not target.settings.yes:
+            decided = True
+            report.confirm(f"Delete {about} and all on its disks, as {because}?", "add --yes, or -e podplay_yes=true")
+            decided = False
+            _idle_for(target, store, pod, limit)  # the question may have stood for hours
+        with saving.before_deletion(target, store, pod, force=False) as workers:
+            require_idle(target, store, workers, limit, claimed=True)
+            decided = True
+            provider.delete(pod)
+    except (Kept, Changed) as reason:
+        report.say(f"The pod {name} stays. {reason}")
+        return False
+    except (PodplayError, OSError) as error:
+        if decided:
+            raise
+        report.warn(f"The pod {name} stays, as what cannot be read or saved counts as busy.\n{explained(error)}")
+        return False
+    tell_of_deletion(target, name, "idle", f"The pod {name} is deleted, as {because}.")
+    return True
+
+
+def tell_of_deletion(target: Target, pod: str, reason: str, said: str) -> None:
+    from ...module_utils.system import posting
+
+    report.say(said)
+    if (url := notify_url(target.settings)) and not posting.post(url, notice("pod_deleted", pod, reason, said)):
+        report.warn("The notice of its deletion could not be delivered.")

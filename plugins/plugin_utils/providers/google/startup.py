@@ -1,0 +1,52 @@
+"""A pod's startup script in its metadata. Those of podplay wrap the user's, which then has another key."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ....module_utils.judging import text
+from ....module_utils.protocol import leaving
+from ...model.cloud import PodRequest
+
+_SCRIPT = "startup-script"
+_WITHIN_UNATTENDED = "podplay-startup-script"
+_ORDER, _WITHIN_IDLE = "podplay-idle", "podplay-idle-then"  # as outliving/idle_boot.py reads them
+
+
+def _outer_key(metadata: dict[str, str]) -> str:
+    return _WITHIN_UNATTENDED if _WITHIN_UNATTENDED in metadata else _SCRIPT
+
+
+def _users_key(metadata: dict[str, str]) -> str:
+    return _WITHIN_IDLE if _ORDER in metadata else _outer_key(metadata)
+
+
+def users_script(metadata: dict[str, str]) -> str | None:
+    return metadata.get(_users_key(metadata)) or None
+
+
+def written(metadata: dict[str, str], request: PodRequest, api: str) -> dict[str, str]:
+    """With what the request asks for, and all else as it was."""
+    script, metadata = request["startup_script"] or users_script(metadata), dict(metadata)
+    if order := request.get("down_when_idle"):
+        boot = Path(leaving.__file__).parents[1] / "outliving/idle_boot.py"
+        metadata |= {_ORDER: json.dumps({**order, "api": api}), _outer_key(metadata): boot.read_text()}
+    return metadata | ({_users_key(metadata): script} if script else {})
+
+
+def _idle_terms(order: leaving.IdleOrder | None) -> str:
+    return f"{text.age(order['idle'])} ({order['idle']:g} s) with {order['store']}" if order else "none"
+
+
+def differences(request: PodRequest, metadata: dict[str, str]) -> dict[str, tuple[object, object]]:
+    found: dict[str, tuple[object, object]] = {}
+    if request["startup_script"] is not None and (request["startup_script"] or None) != users_script(metadata):
+        found["startup_script"] = ("one script", "another")  # either may hold secrets
+    try:
+        has = _idle_terms(json.loads(metadata.get(_ORDER, "null")))
+    except (ValueError, LookupError, TypeError):
+        has = "one that cannot be read"
+    if (order := request.get("down_when_idle")) and has != _idle_terms(order):
+        found["down_when_idle"] = (has, f"{_idle_terms(order)}. `podplay down --idle` works on any pod")
+    return found
