@@ -37,7 +37,8 @@ def main() -> None:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(json.dumps({"wall": wall, "cpu": usage.ru_utime + usage.ru_stime, "memory": peak}))
+    cpu, largest = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
+    print(json.dumps({"wall": wall, "cpu": cpu, "memory": peak, "largest": largest}))
     sys.exit(code)
 
 

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks.far import Distance
 from benchmarks.stage import cloud_and_user, isolate
 from tests.released.conftest import Release
 from tests.released.interface import RELEASED
@@ -125,6 +126,75 @@ def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats:
         print(f"| {count} | {name} | {wall:.2f} | {wall / base:.2f} | {cpu:.2f} | {first['memory']:.0f} |", flush=True)
 
 
+def far(args: argparse.Namespace) -> None:
+    """A command's round trips are how much longer it takes, over so long a way that the machine's moods do not count."""
+    print("| Command | Near s | 80 ms away s | Round trips |\n|---|---|---|---|")
+    with cloud_and_user() as (cloud, user), tempfile.TemporaryDirectory() as folder:
+        node, way, long = cloud.add("bench", "v4-32"), Distance(), 1.0
+        addresses = [each["accessConfig"]["externalIp"] for each in node["networkEndpoints"]]
+        api = way.port_for(int(cloud.address.rpartition(":")[2]), ["127.0.0.1"], free_port())
+        user.env["ANSIBLE_REMOTE_PORT"] = str(way.port_for(cloud.ssh_port, addresses, free_port()))
+        user.env["CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU"] = f"http://127.0.0.1:{api}/"
+        user.write("job.py", "")
+        cases: dict[str, list[object]] = {
+            "`run -d`, last release": [Release(Path(folder)).bin / "podplay", "run", "-d", "job.py"],
+            "`run -d`": ["podplay", "run", "-d", "job.py"],
+            "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
+            "`status`": ["podplay", "status"],
+            "`exec -- true`": ["podplay", "exec", "--", "true"],
+        }
+
+        def wall(name: str, round_trip: float) -> float:
+            way.round_trip = round_trip
+            if "edit" in name:
+                user.write("job.py", f"# {time.time()}")
+            taken = meter(user, "time", cases[name])["wall"]
+            idle(cloud)
+            return taken
+
+        for name in cases:
+            wall(name, 0)
+            near, away = (statistics.median(wall(name, delay) for _ in range(args.repeats)) for delay in (0, 0.08))
+            print(f"| {name} | {near:.2f} | {away:.2f} | {(wall(name, long) - near) / long:.0f} |", flush=True)
+
+
+def big_file(args: argparse.Namespace) -> None:
+    with cloud_and_user() as (cloud, user):
+        cloud.add("bench", "v4-8")
+        user.run("")
+        data, launch = user.repo / "data.bin", ["podplay", "run", "-d", "job.py"]
+        cases: dict[str, Callable[[], object]] = {
+            "no big file": lambda: None,
+            "untracked": lambda: data.write_bytes(os.urandom(1_000_000) * 200),
+            "ignored and included": lambda: (user.write(".gitignore", "data.bin"), launch.append("--include=data.bin")),
+            "committed": lambda: (launch.pop(), user.git("add", "-f", "data.bin"), user.commit()),
+            "committed and touched": data.touch,
+        }
+        for name, arrange in cases.items():
+            arrange()
+            time.sleep(2)  # a file that is newer may change again and keep its times, so it is always read
+            for _ in range(2):
+                used = meter(user, "time", [*launch])
+                idle(cloud)
+            print(f"A relaunch with 200 MB, {name}: {used['wall']:.1f} s, largest process {used['largest']:.0f} MB")
+
+
+def old_runs(args: argparse.Namespace) -> None:
+    """Copies of one run, which no controller has collected."""
+    with cloud_and_user() as (cloud, user):
+        cloud.add("bench", "v4-16")
+        run = user.start("print('done')")
+        idle(cloud)
+        for host in cloud.workers("bench"):
+            for name in (f"{run[:-6]}{number:06x}" for number in range(args.runs - 1)):
+                shutil.copytree(host.attempt(run), host.attempt(name), ignore=shutil.ignore_patterns("control*"))
+                for record in host.attempt(name).glob("*.json"):
+                    record.write_text(record.read_text().replace(run, name))
+        used = meter(user, "time", ["podplay", "down", "--pod", "bench", "--yes"])
+        assert len(list(user.repo.glob("podplay-logs/*/attempt-1/worker-1.log"))) == args.runs
+        print(f"`down` with {args.runs} old runs on 2 workers: {used['wall']:.1f} s, {used['cpu']:.1f} s of CPU")
+
+
 def inventory(args: argparse.Namespace) -> None:
     with cloud_and_user() as (cloud, user):
         cloud.real_workers = False
@@ -139,7 +209,7 @@ def inventory(args: argparse.Namespace) -> None:
 
 def scale(args: argparse.Namespace) -> None:
     print("| Workers | Launch s | Follow s | Cancel s | Peak MB |\n|---|---|---|---|---|")
-    for count in (64, 256):
+    for count in args.pods:
         with cloud_and_user() as (cloud, user):
             cloud.add("bench", f"v4-{8 * count}")
             user.write("job.py", "import sys, time; print('up'); time.sleep(float(sys.argv[1]))")
@@ -259,7 +329,8 @@ def quiet(args: argparse.Namespace) -> None:
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
-    each.__name__: each for each in (launch, inventory, scale, flood, quiet, replace, fail_fast, fail_alone)
+    each.__name__: each
+    for each in (launch, far, big_file, old_runs, inventory, scale, flood, quiet, replace, fail_fast, fail_alone)
 }
 
 if __name__ == "__main__":
@@ -267,6 +338,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
     parser.add_argument("--workers", type=int, nargs="+", default=[4, 16, 64])
+    parser.add_argument("--pods", type=int, nargs="+", default=[64, 512], help="the numbers of workers for `scale`")
+    parser.add_argument("--runs", type=int, default=2000, help="how many `old_runs` has")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--layers", type=int, default=24, help="of the model that `replace` compiles")
     arguments = parser.parse_args()

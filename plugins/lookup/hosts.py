@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from typing import Any
 
 from ansible.plugins.lookup import LookupBase
@@ -32,6 +33,7 @@ _raw:
 
 class LookupModule(LookupBase):
     def run(self, terms: Any, variables: Any = None, **kwargs: Any) -> list[str]:
+        gc.freeze()  # as in ansible_api: this is the last of ours that runs before the play forks
         if variables.get("__podplay_quick"):  # the launcher shows no recap, so one host can stand for all
             return ["localhost"]
         has_group = "tpu" in variables.get("groups", {})

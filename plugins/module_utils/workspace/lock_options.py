@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 _FLAGS = {
     "prerelease-mode": "--prerelease",
@@ -15,6 +14,8 @@ _FLAGS = {
 
 def of(project: str, given: list[str]) -> list[str]:
     """Those of the project's uv.lock, or its workspace's, that are not `given`."""
+    from pathlib import Path  # which a relaunch has no other use for
+
     locks = (folder / "uv.lock" for folder in (Path(project), *Path(project).parents))
     lock = next((path.read_text("utf-8") for path in locks if path.is_file()), "")
     table = re.search(r"(?m)^\[options\]\n((?:[^[\n].*\n)*)", lock)  # Python 3.9 has no tomllib

@@ -15,7 +15,7 @@ from .git import GitError, Repo, git, joined, line
 from .store import File, Store
 
 _REWRITING = {"filter", "ident", "working-tree-encoding"}
-_SETTLED = 2.0  # on the coarsest file systems, a file may change within this time and keep its times
+SETTLED = 2.0  # on the coarsest file systems, a file may change within this time and keep its times
 
 
 def attributes(where: Path, names: Iterable[str], env: Mapping[str, str] | None = None) -> dict[str, dict[str, str]]:
@@ -38,13 +38,18 @@ def differing(top: Path, entries: Mapping[str, File], seen: Mapping[str, os.stat
     return [name for name in plain if name in rewritten or seen[name].st_size != entries[name].size]
 
 
+def identity(name: str, info: os.stat_result) -> str:
+    """It changes whenever a settled file does."""
+    return f"{name} {info.st_ino} {info.st_size} {info.st_mtime_ns} {info.st_ctime_ns}"
+
+
 def on_disk(
-    store: Store, top: Path, entries: Mapping[str, File], seen: Mapping[str, os.stat_result]
+    store: Store, top: Path, entries: Mapping[str, File], seen: Mapping[str, os.stat_result], purpose: str = "on disk"
 ) -> dict[str, File]:
     """These files as they are. One that has not changed since the last time is not read."""
-    subject, settled = f"on disk {top}", time.time() - _SETTLED
+    subject, settled = f"{purpose} {top}", time.time() - SETTLED
     known = store.recall(subject)
-    keys = {name: f"{name} {it.st_ino} {it.st_size} {it.st_mtime_ns} {it.st_ctime_ns}" for name, it in seen.items()}
+    keys = {name: identity(name, info) for name, info in seen.items()}
     added = store.add_files(top, [name for name, key in keys.items() if key not in known])
     ids = {name: added[name].id if name in added else known[key] for name, key in keys.items()}
     if added:

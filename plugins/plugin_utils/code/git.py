@@ -42,7 +42,7 @@ def git(
         raise PodplayError("git is not installed on this machine. Install it.") from None
     if done.returncode:
         complaint = without_credentials(done.stderr.decode(errors="replace").strip())
-        raise GitError(f"git {args[0]} failed: {complaint}", Exit.NOT_STARTED)
+        raise GitError(f"git {args[2 if args[0] == '-c' else 0]} failed: {complaint}", Exit.NOT_STARTED)
     return done.stdout
 
 

@@ -8,6 +8,7 @@ import os
 import posixpath
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -168,7 +169,7 @@ def _as_seen(store: Store, repo: Repo, url: str | None, head: str | None, hidden
         env = store.env(GIT_INDEX_FILE=f"{scratch}/index")
         if (repo.git_dir / "index").exists():
             shutil.copy2(repo.git_dir / "index", env["GIT_INDEX_FILE"])
-        seen, repositories = stage(top, env, hidden)
+        seen, repositories = stage(store, top, env, hidden)
         for name, staged in repositories.items():
             module = Repo.at(top / name)
             if module.top != top / name:
@@ -260,8 +261,12 @@ def _included(store: Store, repo: Repo, patterns: list[str], secret: set[Path]) 
     files = {str(path.relative_to(top)): path for path in paths if path.is_symlink() or path.is_file()}
     files = {name: path for name, path in files.items() if path.is_symlink() or path.resolve() not in secret}
     files = {name: path for name, path in files.items() if ".git" not in name.split("/")}
-    check_size({name: path.lstat().st_size for name, path in files.items()})
-    return store.add_files(top, files)
+    seen = {name: path.lstat() for name, path in files.items()}
+    check_size({name: info.st_size for name, info in seen.items()})
+    plain = {name: info for name, info in seen.items() if stat.S_ISREG(info.st_mode)}
+    modes = {name: File("100755" if info.st_mode & 0o100 else "100644", "", 0) for name, info in plain.items()}
+    links = store.add_files(top, [name for name in seen if name not in plain])
+    return {**links, **converted.on_disk(store, top, modes, plain, "included")}
 
 
 def _matches(pattern: str, base: Path) -> list[str]:

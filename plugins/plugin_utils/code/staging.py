@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import os
 import stat
+import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.judging import text
 from ..model.errors import PodplayError
+from . import converted
 from .git import git, joined, line, maybe
+from .store import Store
 
 MOST_BYTES = 500_000_000
 SUBMODULE = "160000"
+_BIG = 4_000_000
 
 
 class Staged(NamedTuple):
@@ -33,7 +38,7 @@ def check_size(sizes: Mapping[str, int]) -> None:
         )
 
 
-def stage(top: Path, env: dict[str, str], hidden: Collection[str]) -> Staged:
+def stage(store: Store, top: Path, env: dict[str, str], hidden: Collection[str]) -> Staged:
     """Everything is measured before any of it is read."""
 
     def update(names: Collection[str], *options: str) -> None:
@@ -78,13 +83,34 @@ def stage(top: Path, env: dict[str, str], hidden: Collection[str]) -> Staged:
     update(gone, "--force-remove")
     update(assumed, "--no-assume-unchanged")
     update(skipped, "--no-skip-worktree")
-    listed = line(top, "ls-files", "-z", "--others", "--modified", "--exclude-standard", env=env).split("\0")[:-1]
+    streaming = ["-c", f"core.bigFileThreshold={_BIG}"]  # or git holds all of a file that it compares
+    options = ["-z", "--others", "--modified", "--exclude-standard"]
+    listed = line(top, *streaming, "ls-files", *options, env=env).split("\0")[:-1]
     repositories.update({name[:-1]: None for name in listed if name.endswith("/")})
     wanted = [name for name in listed if name not in hidden and name.rstrip("/") not in repositories]
     changed = {name: info for name in wanted if (info := look(name))}
     check_size({name: info.st_size for name, info in changed.items()})
-    update(changed, "--add", "--remove", "--replace")
+    big = {name: info for name, info in changed.items() if info.st_size > _BIG and stat.S_ISREG(info.st_mode)}
+    update(changed.keys() - big.keys(), "--add", "--remove", "--replace")
+    if big:
+        _add_big(store, top, env, big)
     return Staged({**seen, **changed}, repositories)
+
+
+def _add_big(store: Store, top: Path, env: dict[str, str], seen: Mapping[str, os.stat_result]) -> None:
+    """git would read each again at every launch, as the user's index does not know it. So its entry is noted."""
+    subject, settled = f"staged {top}", time.time() - converted.SETTLED
+    rules = [line(top, "config", "-z", "--list"), converted.attributes(top, seen, env)]
+    how = hashlib.sha256(ascii(rules).encode()).hexdigest()
+    keys = {name: f"{how} {converted.identity(name, info)}" for name, info in seen.items()}
+    known = store.recall(subject)
+    if rows := [known[key] for key in keys.values() if key in known]:
+        git(top, "update-index", "-z", "--add", "--replace", "--index-info", data=joined(rows), env=env)
+    if new := [name for name, key in keys.items() if key not in known]:
+        git(top, "update-index", "-z", "--add", "--remove", "--replace", "--stdin", data=joined(new), env=env)
+        staged = {row.partition("\t")[2]: row for row in line(top, "ls-files", "-z", "--stage", env=env).split("\0")}
+        lasting = [name for name in seen if name in staged and seen[name].st_ctime < settled]
+        store.remember(subject, {keys[name]: staged[name] for name in lasting})
 
 
 def _can_be(mode: str, info: os.stat_result) -> bool:

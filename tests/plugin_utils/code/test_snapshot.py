@@ -145,7 +145,7 @@ def test_autocrlf(ada):
 
 
 def test_an_unchanged_relaunch_reads_no_converted_file(ada, monkeypatch):
-    monkeypatch.setattr(converted, "_SETTLED", 0)
+    monkeypatch.setattr(converted, "SETTLED", 0)
     encrypt(ada, "*.key")
     os.utime(ada.write("a.key", "clear"), (1, 1))
     ada.commit()

@@ -7,6 +7,7 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import Pod
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import fate
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.seam import NoRoom
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api.pods import STATES
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.tpu_api.provider import TpuApi
 
 from tests.support.documented import as_documented
@@ -153,3 +154,25 @@ def test_the_api_is_given_longer_when_a_worker_is_gone_and_a_recovery_is_left(mo
         clock[0] = 0
         monkeypatch.setattr(fate, "reason", lambda job, at=admitted: "is PREEMPTED" if clock[0] > at else None)
         assert fate.review(job, status, 60)["state"] == state
+
+
+def test_a_list_says_of_a_pod_what_googles_client_does(api, cloud):
+    from google.cloud import tpu_v2
+
+    more = {"labels": {"camelCase": "kept"}, "schedulingConfig": {"spot": True}, "createTime": "2026-01-02T03:04:05Z"}
+    cloud.add("grid", **more, acceleratorConfig={"type": "V4", "topology": "2x2x2"}).pop("acceleratorType")
+    cloud.add("plain", **more, health="TIMEOUT")
+    cloud.page_size = 1
+    listed = api.pods([PROJECT], [ZONE], waiting=True).pods
+    assert [pod["accelerator_type"] for pod in listed] == ["v4-16", "v4-16"]
+    assert listed == [api.look(pod) for pod in listed]
+    known = {state.name for kind in (tpu_v2.Node, tpu_v2.QueuedResourceState) for state in kind.State if state}
+    assert known <= set(STATES)
+
+
+def test_listing_does_not_import_the_client(customer, cloud):
+    cloud.real_workers = False
+    cloud.add("a")
+    listed = customer.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--graph", PYTHONPROFILEIMPORTTIME="1")
+    assert "a-w1" in listed.out and "google.auth" in listed.err
+    assert "google.api_core" not in listed.err and "google.protobuf" not in listed.err

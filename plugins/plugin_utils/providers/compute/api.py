@@ -7,11 +7,9 @@ from __future__ import annotations
 
 import uuid
 
-from google.api_core import exceptions
-
 from ....module_utils.protocol.wire import Json
 from ..google import failures
-from ..google.rest import Rest
+from ..google.rest import Refused, Rest
 from . import errors
 from .pods import last, path_of
 
@@ -31,8 +29,8 @@ class Api(Rest):
             except (ValueError, LookupError, TypeError):
                 reasons = []
             if errors.is_rate_limit(reasons):  # which comes as a 403
-                raise exceptions.TooManyRequests("the rate limit is exceeded")
-            raise errors.particular(reply.status_code, reasons, self.project) or exceptions.from_http_response(reply)
+                raise Refused(429, "the rate limit is exceeded")
+            raise errors.particular(reply.status_code, reasons, self.project) or Refused.of(reply)
 
         return self._call(request)
 

@@ -13,10 +13,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import requests
-from google.api_core import exceptions
 from google.auth import exceptions as auth_exceptions
 from google.auth.transport.requests import AuthorizedSession
-from google.protobuf import json_format
 
 from ....module_utils.protocol.job import ApiOptions
 from ....module_utils.protocol.wire import Json
@@ -27,11 +25,24 @@ T = TypeVar("T")
 _TRIES = 5
 
 
+class Refused(Exception):
+    """A reply with an error's status. google.api_core has such classes too, but takes 0.1 s to import."""
+
+    def __init__(self, status: int, message: str, reply: Any = None) -> None:
+        self.status, self.body = status, _error_body(reply)
+        super().__init__(self.body.get("message", message))
+
+    @classmethod
+    def of(cls, reply: requests.Response) -> Refused:
+        return cls(reply.status_code, f"{reply.request.method} {reply.url}: {reply.text or 'unknown error'}", reply)
+
+
 class Rest:
     def __init__(self, project: str, options: ApiOptions) -> None:
         _avoid_system_proxies()
         self.project = project
-        self.endpoint = options["api_endpoint"]
+        given = options["api_endpoint"]
+        self.endpoint = f"https://{given}" if given and "://" not in given else given  # as Google's client takes it
         self._timeout = options["api_timeout"]
         self._credentials = credentials.find(self.endpoint)
         self._session = AuthorizedSession(self._credentials)
@@ -58,15 +69,14 @@ class Rest:
         for attempt in range(_TRIES):
             try:
                 return request()
-            except exceptions.GoogleAPICallError as error:
-                body = _error_body(error.response)
-                problem = self._refusal(int(error.code or 0), body.get("message", error.message), body)
+            except Refused as error:
+                problem = self._refusal(error.status, str(error), error.body)
             except (auth_exceptions.RefreshError, auth_exceptions.InvalidOperation) as error:
                 raise PodplayError(
                     f"The credentials of {self.identity()} were refused ({error}). {credentials.LOG_IN}",
                     Exit.NOT_STARTED,
                 ) from None
-            except (requests.RequestException, auth_exceptions.TransportError, json_format.ParseError) as error:
+            except (requests.RequestException, auth_exceptions.TransportError) as error:
                 why = "it did not answer in time" if isinstance(error, requests.Timeout) else type(error).__name__
                 problem = failures.Passing(
                     f"Google's API cannot be reached: {why}. Check the network.", Exit.UNREACHABLE
@@ -85,7 +95,7 @@ class Rest:
                 method or ("GET" if body is None else "POST"), url, json=body, timeout=self._timeout
             )
             if not reply.ok:
-                raise exceptions.from_http_response(reply)
+                raise Refused.of(reply)
             return reply.json()  # type: ignore[no-any-return]
 
         return self._call(request)

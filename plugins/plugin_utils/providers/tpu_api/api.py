@@ -1,63 +1,98 @@
 """The Cloud TPU API v2 through Google's client, which by itself has neither timeouts nor retries.
 
-Replies leave this module as plain dicts with the API's own field names.
+Lists, which every command needs, are plain REST, since the client takes 0.3 s to import. Replies leave this module as
+plain dicts with the API's own field names.
 """
 
 from __future__ import annotations
 
+import functools
+import re
 import uuid
 from typing import Any
+from urllib.parse import quote, urlencode
 
-from google.cloud import tpu_v2
-from google.protobuf import json_format
+import requests
 
-from ....module_utils.protocol.job import ApiOptions
 from ....module_utils.protocol.wire import Json
 from ...model.errors import Exit, PodplayError
 from ..google import failures
-from ..google.rest import Rest
+from ..google.rest import Refused, Rest
 from ..seam import NoRoom
 
 
 def _plain(message: Any) -> Json:
+    from google.protobuf import json_format
+
     return json_format.MessageToDict(type(message).pb(message), preserving_proto_field_name=True)
 
 
-def _message(kind: Any, fields: Json) -> Any:
-    return kind.wrap(json_format.ParseDict(fields, kind.pb()()))
+def _with_field_names(value: Any, field: str = "") -> Any:
+    """JSON spells them in camel case. The keys of the two maps are the user's."""
+    if isinstance(value, list):
+        return [_with_field_names(item) for item in value]
+    if not isinstance(value, dict) or field in ("labels", "metadata"):
+        return value
+    return {_field_name(key): _with_field_names(item, key) for key, item in value.items()}
+
+
+@functools.cache
+def _field_name(key: str) -> str:
+    return re.sub("([A-Z])", r"_\1", key).lower()
+
+
+def _message(kind: str, fields: Json) -> Any:
+    from google.cloud import tpu_v2
+    from google.protobuf import json_format
+
+    made = getattr(tpu_v2, kind)
+    return made.wrap(json_format.ParseDict(fields, made.pb()()))
 
 
 class Api(Rest):
-    def __init__(self, project: str, options: ApiOptions) -> None:
-        super().__init__(project, options)
-        self._client = tpu_v2.TpuClient(
-            transport="rest", credentials=self._credentials, client_options={"api_endpoint": self.endpoint}
-        )
+    @functools.cached_property
+    def _client(self) -> Any:
+        from google.cloud import tpu_v2
+
+        options = {"api_endpoint": self.endpoint}
+        return tpu_v2.TpuClient(transport="rest", credentials=self._credentials, client_options=options)
 
     def _rpc(self, method: str, **request: Any) -> Any:
-        return self._call(lambda: getattr(self._client, method)(request=request, timeout=self._timeout))
+        from google.api_core.exceptions import GoogleAPICallError
+        from google.protobuf.json_format import ParseError
+
+        def call() -> Any:
+            try:
+                return getattr(self._client, method)(request=request, timeout=self._timeout)
+            except GoogleAPICallError as error:
+                raise Refused(int(error.code or 0), error.message, error.response) from None
+            except ParseError:  # as when a proxy answers
+                raise requests.exceptions.InvalidJSONError from None
+
+        return self._call(call)
 
     def parent(self, zone: str) -> str:
         return f"projects/{self.project}/locations/{zone}"
 
-    def _list(self, method: str, field: str, zone: str) -> tuple[list[Json], list[str]]:
+    def _list(self, kind: str, zone: str) -> tuple[list[Json], list[str]]:
         found: list[Json] = []
         silent: set[str] = set()
-        token = ""
-        while True:  # not the client's pager, whose later pages would have no retries
-            page = self._rpc(method, parent=self.parent(zone), page_token=token)
-            found += map(_plain, getattr(page, field))
-            silent.update(name.rpartition("/")[2] for name in page.unreachable)
-            if not (token := page.next_page_token):
+        query = ""
+        while True:
+            page = self.rest("tpu", f"v2/{quote(self.parent(zone), safe='/:')}/{kind}{query}")
+            found += _with_field_names(page.get(kind, []))
+            silent.update(name.rpartition("/")[2] for name in page.get("unreachable", []))
+            if not page.get("nextPageToken"):
                 return found, sorted(silent)
+            query = "?" + urlencode({"pageToken": page["nextPageToken"]})
 
     def nodes(self, zone: str) -> tuple[list[Json], list[str]]:
         """The nodes, and the zones that did not answer. The zone "-" is all of them."""
-        return self._list("list_nodes", "nodes", zone)
+        return self._list("nodes", zone)
 
     def queued_resources(self, zone: str) -> tuple[list[Json], list[str]]:
         try:
-            return self._list("list_queued_resources", "queued_resources", zone)
+            return self._list("queuedResources", zone)
         except PodplayError as error:
             if zone != "-" or isinstance(error, failures.Passing):
                 raise
@@ -99,14 +134,14 @@ class Api(Rest):
         return str(self._rpc(method, **request).operation.name)
 
     def create_node(self, zone: str, name: str, node: Json) -> str:
-        return self._change("create_node", parent=self.parent(zone), node_id=name, node=_message(tpu_v2.Node, node))
+        return self._change("create_node", parent=self.parent(zone), node_id=name, node=_message("Node", node))
 
     def create_queued_resource(self, zone: str, name: str, resource: Json) -> str:
         return self._change(
             "create_queued_resource",
             parent=self.parent(zone),
             queued_resource_id=name,
-            queued_resource=_message(tpu_v2.QueuedResource, resource),
+            queued_resource=_message("QueuedResource", resource),
             request_id=str(uuid.uuid4()),
         )
 
@@ -114,11 +149,11 @@ class Api(Rest):
         return self._change("start_node", name=f"{self.parent(zone)}/nodes/{name}")
 
     def set_metadata(self, zone: str, name: str, metadata: dict[str, str]) -> str:
-        node = tpu_v2.Node(name=f"{self.parent(zone)}/nodes/{name}", metadata=metadata)
+        node = {"name": f"{self.parent(zone)}/nodes/{name}", "metadata": metadata}
         return self._change("update_node", node=node, update_mask={"paths": ["metadata"]})
 
     def set_labels(self, zone: str, name: str, labels: dict[str, str]) -> str:
-        node = tpu_v2.Node(name=f"{self.parent(zone)}/nodes/{name}", labels=labels)
+        node = {"name": f"{self.parent(zone)}/nodes/{name}", "labels": labels}
         return self._change("update_node", node=node, update_mask={"paths": ["labels"]})
 
     def delete_node(self, zone: str, name: str) -> str:

@@ -8,6 +8,12 @@ from ....module_utils.protocol.wire import Json
 from ...model import accelerators
 from ...model.cloud import DEAD, OWNER_LABEL, Addresses, PodInfo, Slice
 
+STATES = (  # of nodes, and then of queued resources
+    *("CREATING", "READY", "RESTARTING", "REIMAGING", "DELETING", "REPAIRING", "STOPPED", "STOPPING", "STARTING"),
+    *("PREEMPTED", "TERMINATED", "HIDING", "HIDDEN", "UNHIDING", "UNKNOWN"),
+    *("ACCEPTED", "PROVISIONING", "FAILED", "ACTIVE", "SUSPENDING", "SUSPENDED", "WAITING_FOR_RESOURCES"),
+)
+
 
 def last(name: str) -> str:
     return name.rpartition("/")[2]
@@ -58,8 +64,8 @@ def _slice(node: Json) -> Slice:
 
 
 def _state(value: object) -> str:
-    """A state that is newer than the client arrives as a number, or as none."""
-    return value if isinstance(value, str) else "UNKNOWN"
+    """One that is newer than we are has a name in a list, and from the client comes as a number or as none."""
+    return str(value) if value in STATES else "UNKNOWN"
 
 
 def describe(project: str, nodes: list[Json], resource: Json | None) -> PodInfo:

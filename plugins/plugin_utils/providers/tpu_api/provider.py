@@ -20,7 +20,7 @@ class TpuApi:
         self._options = options
 
     def _api(self, project: str) -> Api:
-        from .api import Api  # Google's client takes 0.3 s to import
+        from .api import Api  # google-auth takes 0.1 s to import
 
         return Api(project, self._options)
 
