@@ -14,7 +14,7 @@ BIN = Path(sys.executable).parent
 
 
 def worker_environment(folder, metadata):
-    """Makes uv install from local wheels alone, and sends whatever looks for the cloud's metadata to `metadata`."""
+    """Makes uv install from local wheels alone, and sends whatever looks for Google's metadata or a bucket to `metadata`."""
     assert (WHEELS / ".complete").exists(), (
         "Run the tests with `make test`, which fetches the wheels that they install."
     )
@@ -26,6 +26,7 @@ def worker_environment(folder, metadata):
         "UV_OFFLINE": "1",
         "UV_PYTHON_DOWNLOADS": "never",
         **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT"), metadata),
+        "STORAGE_EMULATOR_HOST": f"http://{metadata}",  # a test with a bucket names its own
     }
 
 

@@ -93,7 +93,7 @@ def _chips(job: Job) -> int | None:
 def spent(heading: Job | Heading, records: Iterable[Record | None]) -> Spent | None:
     """The attempt's job carries the time of those before it, as their records may have gone with their pod."""
     job = cast("Job", heading)  # a heading lacks only keys that are optional
-    earlier = job.get("earlier")
+    earlier = job.get("spent")
     dated = [record for record in records if record and "created" in record]
     if not dated:
         return {**earlier, "whole": False} if earlier and earlier["shares"] else None

@@ -206,7 +206,7 @@ class Watch:
     def _gather(self, call: Call) -> bool:
         """Whether all hold their claims. False if one has come into use."""
         deadline = time.monotonic() + _ANSWER_LIMIT
-        while not any(each["why"] for each in (others := self._others()).values()):
+        while (others := self._others()) is not None and not any(each["why"] for each in others.values()):
             if not (silent := [number for number, each in others.items() if each["call"] != call["id"]]):
                 return True
             if time.monotonic() > deadline:

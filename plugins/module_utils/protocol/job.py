@@ -159,7 +159,7 @@ class Identity(TypedDict):
     unattended: NotRequired[bool]
     textfile_dir: NotRequired[str | None]
     chips_per_worker: NotRequired[int | None]
-    earlier: NotRequired[Spent | None]  # the time of the attempts before this one
+    spent: NotRequired[Spent | None]  # the time of the attempts before this one
 
 
 class Work(TypedDict):

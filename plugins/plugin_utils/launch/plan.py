@@ -113,7 +113,7 @@ def identity(place: Place, settings: Settings) -> Identity:
         "unattended": settings.unattended,
         "textfile_dir": settings.textfile_dir,
         "chips_per_worker": place.chips_per_worker,
-        "earlier": None,
+        "spent": None,
     }
 
 

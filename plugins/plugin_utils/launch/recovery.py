@@ -116,7 +116,7 @@ def _save_what_is_left(target: Target, store: RunStore, job: Job, cloud: Whereab
 
 def _next_attempt(target: Target, store: RunStore, last: Job, ended: Status, patient: bool) -> Repaired | None:
     """None if the pod was still the old one, whose end the API had been late to admit. That uses no recovery."""
-    job: Job = {**last, "attempt": last["attempt"] + 1, "earlier": spending.carried(last, ended["time"])}
+    job: Job = {**last, "attempt": last["attempt"] + 1, "spent": spending.carried(last, ended["time"])}
     if cloud := last["cloud"]:
         with cancellation.watched(store, job["run"]):
             pod = _await_pod(store, last, cloud, target.settings.up_timeout, patient)

@@ -140,8 +140,8 @@ class Routed:
         if not found and closed == self._chosen:
             raise next(iter(refusals.values()))
         if not found and surely:
-            for error in itertools.filterfalse(_is_closed, refusals.values()):
-                raise error
+            for refusal in itertools.filterfalse(_is_closed, refusals.values()):
+                raise refusal
         return liveliest(found), closed
 
     def look(self, pod: PodPlace) -> PodInfo | None:

@@ -185,6 +185,10 @@ argument_specs:
         description: How many times a run starts again after a crash, a hang or a passing fault. By default
           0.
         type: int
+      podplay_restart_window:
+        description: Restarts end once four attempts in a row last less than this. Seconds, or a time
+          such as 15m or 2h. By default 60.0.
+        type: str
       podplay_notify:
         description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
         type: str
@@ -287,6 +291,9 @@ argument_specs:
       podplay_follow:
         description: Keep showing logs until the run ends. By default false.
         type: bool
+      podplay_attempt:
+        description: The attempt whose logs to show. By default the latest.
+        type: int
       podplay_tail:
         description: Show only so many last lines of each log.
         type: int
@@ -536,6 +543,9 @@ argument_specs:
       podplay_follow:
         description: Keep showing logs until the run ends. By default false.
         type: bool
+      podplay_attempt:
+        description: The attempt whose logs to show. By default the latest.
+        type: int
       podplay_tail:
         description: Show only so many last lines of each log.
         type: int

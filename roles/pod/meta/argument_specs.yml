@@ -236,6 +236,9 @@ argument_specs:
       podplay_yes:
         description: Take every question as answered with yes. By default false.
         type: bool
+      podplay_notify:
+        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        type: str
       podplay_logs_dir:
         description: Where logs land on the controller. By default podplay-logs.
         type: str
@@ -304,6 +307,9 @@ argument_specs:
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
+      podplay_notify:
+        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        type: str
       podplay_topology:
         description: The chips' grid, such as 2x2x4.
         type: str

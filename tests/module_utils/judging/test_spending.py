@@ -101,10 +101,10 @@ def test_attempts_add_up():
     twice = {"setup": 10, "start": 10, "compile": 40, "steps": 200}
     restarted = record(skew=200, created=940, turn=1000)
     assert shares(restarted, attempt=2, restarted=1, earlier=first) == {**twice, "restarts": 75}
-    recovered = {**JOB, "attempt": 2, "created": 2000, "earlier": first}
+    recovered = {**JOB, "attempt": 2, "created": 2000, "spent": first}
     assert shares(record(skew=1000), **recovered) == {**twice, "restarts": 875}
     assert spending.spent(recovered, [record(skew=1000)])["chip_hours"] == 2 * first["chip_hours"]
-    vanished = {**recovered, "earlier": spending.carried(JOB, None)}
+    vanished = {**recovered, "spent": spending.carried(JOB, None)}
     assert shares(record(skew=1000), **vanished) == {
         "unknown": 1000,
         "restarts": 10,

@@ -100,7 +100,9 @@ def test_logs_and_output_follow_a_live_run_and_catch_up_after_an_outage_and_a_ki
     assert stored_log(bucket, worker) == first + b"last\n"
     written = [name for method, name, _ in bucket.requests if method == "POST"]
     assert not [name for name in written if name.endswith(("/000000", "/loss"))]
-    assert standing(bucket) == ledger.ENDED and json.loads(bucket.read(f"runs/{RUN}.json"))["seen"]["state"] == "succeeded"
+    assert (
+        standing(bucket) == ledger.ENDED and json.loads(bucket.read(f"runs/{RUN}.json"))["seen"]["state"] == "succeeded"
+    )
     eventually(lambda: not worker.senders())
 
 

@@ -102,7 +102,13 @@ def test_a_store_that_is_down_warns_once_gives_no_turn_and_is_caught_up_with(com
 
 @pytest.mark.parametrize(
     "wrong",
-    [{"run": "../../out"}, {"attempt": "1/../.."}, {"code": {**CODE, "project": "../out"}}, {"resolution": "../x"}, {"code": 5}],
+    [
+        {"run": "../../out"},
+        {"attempt": "1/../.."},
+        {"code": {**CODE, "project": "../out"}},
+        {"resolution": "../x"},
+        {"code": 5},
+    ],
 )
 def test_an_entry_whose_names_lead_elsewhere_is_left_out(command, bucket, warnings, wrong):
     write_json(places.at(bucket.address), layout.entry(RUN), {"job": {**job(), **wrong}, "logs_dir": "/out"})
@@ -160,7 +166,12 @@ def test_code_goes_once_an_edit_adds_little_and_another_machine_gets_it_whole(bu
 
 @pytest.mark.parametrize("api", ["tpu", "compute"])
 def test_a_blueprint_goes_without_what_may_be_secret_and_not_after_down(bucket, tmp_path, warnings, api):
-    given = {"startup-script": "login hunter2", "wandb": "hunter2", "podplay-idle-then": "hunter2", "enable-oslogin": "1"}
+    given = {
+        "startup-script": "login hunter2",
+        "wandb": "hunter2",
+        "podplay-idle-then": "hunter2",
+        "enable-oslogin": "1",
+    }
     items = [{"key": key, "value": value} for key, value in given.items()]
     design = {"node": {"metadata": given}} if api == "tpu" else {"properties": {"metadata": {"items": items}}}
     objects, pod = places.at(bucket.address), {"project": "p", "zone": "z", "name": "n", "api": api}
