@@ -129,11 +129,11 @@ class Host:
     def attempt(self, run, number=1):
         return self.root / "runs" / run / f"attempt-{number}"
 
-    def record(self, run):
-        return json.loads((self.attempt(run) / "record.json").read_text())
+    def record(self, run, number=1):
+        return json.loads((self.attempt(run, number) / "record.json").read_text())
 
-    def log(self, run):
-        return "".join(path.read_text() for path in sorted(self.attempt(run).glob("worker-*.log")))
+    def log(self, run, number=1):
+        return "".join(path.read_text() for path in sorted(self.attempt(run, number).glob("worker-*.log")))
 
 
 class Pod:

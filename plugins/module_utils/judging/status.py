@@ -110,4 +110,5 @@ class SweepStatus(TypedDict):
     name: str | None
     created: float
     ended: float | None
+    cause: Cause | None  # of the first trial that has the sweep's state
     trials: list[Status]

@@ -32,5 +32,6 @@ def status(trials: Sequence[Status]) -> SweepStatus:
         "name": first["name"],
         "created": min(each["created"] for each in trials),
         "ended": None if state in LIVE_STATES else max(each["ended"] or 0 for each in trials) or None,
+        "cause": next((each["cause"] for each in trials if each["state"] == state), None),
         "trials": list(trials),
     }

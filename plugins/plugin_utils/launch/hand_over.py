@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from ...module_utils.judging import arguments
 from ...module_utils.protocol import calls
@@ -16,8 +14,8 @@ from ..backends.workers import gate, layout
 from ..backends.workers.backend import Workers
 from ..model import job_tasks
 from ..model.errors import Exit, PodplayError
+from ..model.notify import notify_url
 from ..model.pod import Worker
-from ..model.settings import Settings
 from ..model.target import Target
 from ..output import report
 from ..store.seam import RunStore
@@ -27,21 +25,6 @@ _FIREWALL = (
     "--queue, --sweep, --restarts and --notify need the workers to reach each other. "
     "Open two ports among them, N and N+1, and set podplay_channel_port to N."
 )
-
-
-def notify_url(settings: Settings) -> str | None:
-    """No message may quote it."""
-    from_environment = settings.notify in (None, "$PODPLAY_NOTIFY")
-    url = (os.environ.get("PODPLAY_NOTIFY", "") if from_environment else settings.notify or "").strip()
-    try:
-        parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and len(url.split()) == 1
-    except ValueError:
-        sound = False
-    if url and not sound:
-        called = settings.called("notify") if settings.notify else "PODPLAY_NOTIFY"
-        raise PodplayError(f"{called} must be a URL that begins with https:// or http://, and has no spaces.")
-    return url or None
 
 
 def is_needed(job: Job, queued: bool, trials: Sequence[Sequence[str]]) -> bool:

@@ -22,12 +22,13 @@ from ..code import entry, origin, packages, snapshot
 from ..model import sweep_file
 from ..model.choosing import parse_ranges
 from ..model.errors import PodplayError, suggestion
+from ..model.notify import notify_url
 from ..model.settings import Settings, table
 from ..model.target import Gathered, Target
 from ..output import report
 from ..store import history
 from ..store.seam import RunStore
-from . import exposure, hand_over
+from . import exposure
 
 _MOST_BYTES = 100_000
 _RESULTS = {"checkout", "venv", "started", "result", "state", "cause", "exit_code"}  # what our roles publish
@@ -107,7 +108,7 @@ def identity(place: Place, settings: Settings) -> Identity:
         "restarts": settings.restarts,
         "restarted": 0,
         "earlier": [],
-        "notify": bool(hand_over.notify_url(settings)),
+        "notify": bool(notify_url(settings)),
         "store": settings.store,
         "down_after": bool(settings.down_after and settings.store),
         "unattended": settings.unattended,

@@ -178,7 +178,7 @@ class Launch:
                 report.warn("PODPLAY_NOTIFY does not apply on Kubernetes, so no notice will be sent.")
             state = self.backend.start(job)
         report.send(run=job["run"])
-        what = f"sweep {job['run']}, of {len(trials)} trials" if trials else f"run {job['run']}"
+        what = f"sweep {job['run']}, of {len(trials)} trial{'s' * (len(trials) > 1)}" if trials else f"run {job['run']}"
         report.through("queue" if queued else "start", job["worker_count"], what)
         self.progress.down_after.started(job)
         return state

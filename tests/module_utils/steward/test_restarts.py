@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 
 from tests.support.jobs import GATED, script
@@ -7,6 +8,9 @@ from tests.support.pods import eventually, free_port, send
 BY_ATTEMPT = script("""
     attempt = int(os.environ["PODPLAY_ATTEMPT"])
     print("attempt", attempt)
+    os.makedirs(f"{sys.argv[1]}/{attempt}/{me}")
+    while len(os.listdir(f"{sys.argv[1]}/{attempt}")) < 3:
+        time.sleep(0.05)
     if attempt == 1 and me == 1:
         os.kill(os.getpid(), signal.SIGSEGV)
     if attempt == 3 and me == 2:
@@ -15,10 +19,11 @@ BY_ATTEMPT = script("""
 """)
 
 
-def test_a_crash_and_a_stall_are_restarted_and_the_scripts_own_error_is_not(user, pod, hook):
-    said = user.run(BY_ATTEMPT, "--restarts", 5, "--stall-timeout", "1s", "--notify", hook.url, code=1)
+def test_a_crash_and_a_stall_are_restarted_and_the_scripts_own_error_is_not(user, pod, hook, tmp_path):
+    flags = ("--restarts", 5, "--stall-timeout", "4s", "--notify", hook.url)
+    said = user.run(BY_ATTEMPT, *flags, "--", tmp_path / "up", code=1)
     assert [said.out.count(f"attempt {number}") for number in (1, 2, 3, 4)] == [3, 3, 3, 0]
-    assert "Attempt 1 failed on worker 1 after 0 s: It was killed by SIGSEGV.\nRestart 1 of 5." in said.err
+    assert re.search(r"Attempt 1 failed on worker 1 after \d s: It was killed by SIGSEGV.\nRestart 1 of 5", said.err)
     assert "It was not restarted, as that would not mend this." in said.err
     causes = [json.loads((user.logs(number) / "status.json").read_text())["cause"]["kind"] for number in (1, 2, 3)]
     assert causes == ["signal", "stall", "exception"]
@@ -53,11 +58,9 @@ def test_a_killed_supervisor_is_restarted_and_a_cancel_that_comes_second_still_h
     send([pod[0].record(run)["supervisor_pid"]])
     eventually(lambda: "TERM" in pod[1].log(run))
     send([host.record(run)["tasks"][0]["pid"] for host in pod.hosts[1:]])
-    second = [host.attempt(run, 2) for host in pod.hosts]
-    eventually(lambda: all("up" in log.read_text() for each in second for log in each.glob("worker-*.log")))
-    pid = eventually(lambda: json.loads((second[1] / "record.json").read_text()).get("started") and second[1])
-    send([json.loads((pid / "record.json").read_text())["tasks"][0]["pid"]])
-    eventually(lambda: "TERM" in (second[0] / "worker-0.log").read_text())
+    eventually(lambda: all("up" in host.log(run, 2) for host in pod.hosts))
+    send([eventually(lambda: pod[1].record(run, 2)["tasks"][0].get("pid"))])
+    eventually(lambda: "TERM" in pod[0].log(run, 2))
     status = user.podplay("cancel", "--grace", 0, "--json").json()
     eventually(lambda: not any(host.processes() for host in pod.hosts))
     assert (status["attempt"], status["restarts"]["earlier"][0]["kind"]) == (2, "supervisor")
