@@ -11,44 +11,15 @@ from ..google import own_pod
 from ..system import forks, procs
 from ..system.files import Refusal
 from ..workspace import attempts
-from . import idleness, layout, leaving, ledger, places
+from . import idleness, leaving, places
+from .awaited import wanted_by
 
 if TYPE_CHECKING:
     from ..protocol.job import Job
     from ..protocol.leaving import Order
     from ..protocol.requests import AgentConfig
-    from .seam import Objects
 
 _FOR_THE_CONTROLLER = 120.0  # one that follows the run collects it, and deletes the pod itself
-
-
-def _is_on(job: Job, other: Job) -> bool:
-    """On the same pod, or an earlier one in its place."""
-    here, there = job["cloud"], other["cloud"]
-    is_near = here and there and (here["project"], here["zone"]) == (there["project"], there["zone"])
-    return bool(is_near) and job["pod"] == other["pod"]
-
-
-def _is_to_come(objects: Objects, entry: ledger.Entry, job: Job) -> bool:
-    other = entry["job"]
-    recovers = other["attempt"] - other.get("restarted", 0) <= (other["recover"] or 0)
-    restarts = other.get("restarts") and other["cloud"] == job["cloud"]
-    if not (recovers or restarts) or ledger.standing(objects, entry) != ledger.WANTED:
-        return False
-    return recovers or any(record.get("restarted") for record in ledger.records(objects, other).values())
-
-
-def wanted_by(objects: Objects, job: Job) -> str | None:
-    """Names a run, anybody's, that a recovery or a restart would bring back on the pod of this job."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    runs = [name[:-5] for name in sorted(objects.list(layout.RUNS, deep=False)) if name.endswith(".json")]
-    with ThreadPoolExecutor(16) as pool:
-        for run, entry in zip(runs, pool.map(lambda run: ledger.read(objects, run), runs)):
-            if "job" in entry and _is_on(job, entry["job"]) and _is_to_come(objects, entry, job):
-                owner = entry["job"]["owner"]
-                return f"The run {run} of {owner} is to be brought back on it. `podplay cancel {run}` gives that up."
-    return None
 
 
 class _After(leaving.Wish):

@@ -131,7 +131,7 @@ class DownAfter:
 
 
 def _require_unwanted(attached: Attached) -> None:
-    from ...module_utils.outliving.down_after import wanted_by
+    from ...module_utils.outliving.awaited import wanted_by
     from ...module_utils.outliving.seam import StoreError
 
     objects = attached.store.objects
