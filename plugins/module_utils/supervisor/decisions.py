@@ -1,35 +1,19 @@
 """What a supervisor decides: events in, actions out. Pure: it has no processes, no sockets and no clock.
 
-An event may come late, twice or never. Signals and the end follow only from a Tick, so whatever happened at one moment
-is known before anything is made of it.
+Signals and the end follow only from a Tick, so whatever happened at one moment is known before anything is made of it.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple, Union
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..protocol.states import STATE_AFTER
+from . import actions, events
 from .hangs import Watch
 
 if TYPE_CHECKING:
-    from typing import TypedDict
-
     from ..protocol import record
-    from ..protocol.flight import Hang, Sighting
-    from ..protocol.messages import PeerMessage
-
-    class Change(TypedDict, total=False):
-        """The keys of a record that are decided here."""
-
-        state: str
-        started: float
-        linked: bool
-        stop: record.Stop | None
-        shutdown: int | None
-        ended: float
-        hang: Hang | None
-        hung: float
-
+    from ..protocol.flight import Hang
 
 _LEFTOVER_GRACE = 2.0
 _STACK_TIME = 1.0
@@ -47,168 +31,6 @@ class Limits(NamedTuple):
     hang_timeout: float | None = None
 
 
-class Go(NamedTuple):
-    """Every worker is ready. Without `linked`, they run without the channel."""
-
-    linked: bool
-
-
-class Trouble(NamedTuple):
-    """On this worker: `undone` if the launch has died, `shutdown` for SIGTERM, `supervisor` if the guard has died."""
-
-    kind: str
-
-
-class Stop(NamedTuple):
-    """From a controller or another worker."""
-
-    reason: record.Stop
-
-
-class Output(NamedTuple):
-    """A worker's tasks last printed so long ago. From another worker, this is its heartbeat."""
-
-    worker: int
-    ago: float
-
-
-class TaskFailed(NamedTuple):
-    task: int
-
-
-class TaskEnded(NamedTuple):
-    task: int
-
-
-class TaskDeaf(NamedTuple):
-    """JAX has caught its TERM, and nobody in it listens."""
-
-    task: int
-
-
-class TaskPaused(NamedTuple):
-    """At a breakpoint, or no longer."""
-
-    task: int
-    paused: bool
-
-
-class Seen(NamedTuple):
-    """What the flight recorder of a task on this or another worker says."""
-
-    worker: int
-    sighting: Sighting
-
-
-class Hung(NamedTuple):
-    """From worker 0: an independent task has hung for too long."""
-
-    hang: Hang
-
-
-class PeerHeld(NamedTuple):
-    """Whether a worker has a task at a breakpoint, or if that is worker 0 whether any has."""
-
-    worker: int
-    held: bool
-
-
-class PeerDeaf(NamedTuple):
-    """So it is with all the tasks that a worker has left, or if that is worker 0 with everyone's."""
-
-    worker: int
-
-
-class PeerDone(NamedTuple):
-    worker: int
-
-
-class PeerGone(NamedTuple):
-    worker: int
-
-
-class Tick(NamedTuple):
-    """Time has passed. Once the tasks have ended, `leftovers` says whether they left anything running."""
-
-    leftovers: bool
-
-
-class Start(NamedTuple):
-    tasks: list[int]
-
-
-class DumpStacks(NamedTuple):
-    tasks: list[int]
-
-
-class Look(NamedTuple):
-    """At the tasks' flight recorders. What they say comes back as Seen."""
-
-
-class Condemn(NamedTuple):
-    """Notes why an independent task is being ended."""
-
-    task: int
-    hang: Hang
-
-
-class Signal(NamedTuple):
-    """TERM, or KILL."""
-
-    tasks: list[int]
-    kill: bool
-
-
-class Dismiss(NamedTuple):
-    """Lets the TERM that deaf tasks have had take effect."""
-
-    tasks: list[int]
-
-
-class Sweep(NamedTuple):
-    """TERM, or KILL, for what the tasks left running."""
-
-    kill: bool
-
-
-class Send(NamedTuple):
-    """To every worker that this one has a link with."""
-
-    message: PeerMessage
-
-
-class Unlink(NamedTuple):
-    """From one worker, or with None from all."""
-
-    worker: int | None
-
-
-class Note(NamedTuple):
-    """Into the record."""
-
-    fields: Change
-
-
-Event = Union[
-    Go,
-    Trouble,
-    Stop,
-    Output,
-    TaskFailed,
-    TaskEnded,
-    TaskDeaf,
-    TaskPaused,
-    Seen,
-    Hung,
-    PeerHeld,
-    PeerDeaf,
-    PeerDone,
-    PeerGone,
-    Tick,
-]
-Action = Union[Start, DumpStacks, Look, Condemn, Signal, Dismiss, Sweep, Send, Unlink, Note]
-
-
 class Machine:
     """One worker's part in one attempt at a run."""
 
@@ -219,7 +41,7 @@ class Machine:
         self._is_hub = worker == 0 or worker_count == 1  # a trial that shares the pod is alone, on any worker
         self._tasks = tasks
         self._limits = limits
-        self._stop: record.Stop | None = None
+        self._stop: record.events.Stop | None = None
         self._started = self._linked = self._signalled = self._shutdown = self._swept = False
         self._running: set[int] = set()
         self._failed: set[int] = set()
@@ -242,7 +64,7 @@ class Machine:
         self._unheld = 0.0  # the watch's clock
         self._look_at = -_NEVER
         self._condemned: dict[int, list[float]] = {}  # when each such task gets TERM, and KILL
-        self._actions: list[Action] = []
+        self._actions: list[actions.Action] = []
 
     @property
     def patience(self) -> float:
@@ -253,44 +75,44 @@ class Machine:
     def _sweeping(self) -> bool:
         return self.state != "starting" and not self._running and not self._swept
 
-    def step(self, event: Event, now: float, date: float) -> list[Action]:
+    def step(self, event: events.Event, now: float, date: float) -> list[actions.Action]:
         """`now` is from a clock that never goes back. `date` only goes into records."""
         if self.ended:
             return []
         self._advance(now)
         self._date, self._actions = date, []
-        if isinstance(event, Go):
+        if isinstance(event, events.Go):
             self._go(event.linked)
-        elif isinstance(event, Trouble):
+        elif isinstance(event, events.Trouble):
             self._stop_for({"kind": event.kind}, self._limits.grace if event.kind == "shutdown" else None)
-        elif isinstance(event, Stop):
+        elif isinstance(event, events.Stop):
             self._begin_to_stop({"worker": None, "time": date, **event.reason})
-        elif isinstance(event, Output):
+        elif isinstance(event, events.Output):
             self._hear(event.worker, now - event.ago)
-        elif isinstance(event, TaskFailed):
+        elif isinstance(event, events.TaskFailed):
             self._failed.add(event.task)
             if not self._limits.independent:
                 self._stop_for({"kind": "failure", "task": event.task})
-        elif isinstance(event, TaskEnded):
+        elif isinstance(event, events.TaskEnded):
             self._running.discard(event.task)
             self._paused.discard(event.task)
             self._condemned.pop(event.task, None)
-        elif isinstance(event, TaskPaused):
+        elif isinstance(event, events.TaskPaused):
             (self._paused.add if event.paused and event.task in self._running else self._paused.discard)(event.task)
-        elif isinstance(event, PeerHeld):
+        elif isinstance(event, events.PeerHeld):
             (self._held_by.add if event.held else self._held_by.discard)(event.worker)
-        elif isinstance(event, Seen):
+        elif isinstance(event, events.Seen):
             self._see(event)
-        elif isinstance(event, Hung):
+        elif isinstance(event, events.Hung):
             self._condemn(event.hang)
-        elif isinstance(event, TaskDeaf):
+        elif isinstance(event, events.TaskDeaf):
             self._deaf.add(event.task)
-        elif isinstance(event, PeerDeaf):
+        elif isinstance(event, events.PeerDeaf):
             self._listening.discard(event.worker)
-        elif isinstance(event, PeerDone):
+        elif isinstance(event, events.PeerDone):
             self._others.discard(event.worker)
             self._listening.discard(event.worker)
-        elif isinstance(event, PeerGone):
+        elif isinstance(event, events.PeerGone):
             if self._linked:
                 self._listening.discard(event.worker)
             self._lose(event.worker)
@@ -322,12 +144,15 @@ class Machine:
         self.state, self._started, self._linked, self._running = "running", True, linked, set(self._tasks)
         if not linked:
             self._others.clear()
-            self._actions.append(Unlink(None))
+            self._actions.append(actions.Unlink(None))
         self._watches = self._alone or (self._is_hub if linked else self._limits.independent)
         self._heard = dict.fromkeys(self._others, self._now)
         self._printed = self._printed_here = self._now
         self._timeout_at = self._now + (self._limits.timeout or _NEVER)
-        self._actions += [Start(self._tasks), Note({"state": "running", "started": self._date, "linked": linked})]
+        self._actions += [
+            actions.Start(self._tasks),
+            actions.Note({"state": "running", "started": self._date, "linked": linked}),
+        ]
         if linked and self._gone_early is not None:
             self._stop_for({"kind": "lost", "worker": self._gone_early})
 
@@ -348,36 +173,36 @@ class Machine:
         elif not self._limits.independent and (self._running or self._is_hub):
             self._stop_for({"kind": "lost", "worker": self._worker if self._now < self._to_blame_until else worker})
 
-    def _stop_for(self, reason: record.Stop, grace: float | None = None) -> None:
+    def _stop_for(self, reason: record.events.Stop, grace: float | None = None) -> None:
         grace = self._limits.failure_grace if grace is None else grace
         self._begin_to_stop({"worker": self._worker, "time": self._date, "grace": grace, **reason})
 
-    def _begin_to_stop(self, reason: record.Stop) -> None:
+    def _begin_to_stop(self, reason: record.events.Stop) -> None:
         """The first reason stands; a later cancel can only bring the end nearer."""
         grace = reason["grace"] or 0.0
         if reason["kind"] == "shutdown" and not self._shutdown:
             self._shutdown = True
-            self._actions.append(Note({"shutdown": reason["worker"]}))
+            self._actions.append(actions.Note({"shutdown": reason["worker"]}))
         if self._stop:
             if reason["kind"] == "cancel":
                 self._kill_at = min(self._kill_at, self._now + grace)
             return
         self.state, self._stop, self._term_at = "stopping", reason, self._now
-        self._actions.append(Send({"stop": reason}))
+        self._actions.append(actions.Send({"stop": reason}))
         if reason["kind"] in ("stall", "timeout", "hang", "diverged"):
             self._term_at += _STACK_TIME
-            self._actions.append(DumpStacks(self._tasks))
+            self._actions.append(actions.DumpStacks(self._tasks))
         self._kill_at = self._term_at + grace
-        self._actions.append(Note({"state": "stopping", "stop": reason}))
+        self._actions.append(actions.Note({"state": "stopping", "stop": reason}))
 
     def _tick(self, leftovers: bool) -> None:
         if self._sweeping:
             self._sweep(leftovers)
         if self._now >= self._beat_at:
             self._beat_at = self._now + self._beat
-            self._actions.append(Send({"beat": self._now - self._printed_here if self._started else 0.0}))
+            self._actions.append(actions.Send({"beat": self._now - self._printed_here if self._started else 0.0}))
             if self._swept and not self._is_hub:
-                self._actions.append(Send({"done": True}))
+                self._actions.append(actions.Send({"done": True}))
         if self.state == "running":
             self._pass_on_the_hold()
             self._keep_limits()
@@ -401,19 +226,19 @@ class Machine:
                 return
             if not self._said_deaf and not (self._is_hub and self._listening):
                 self._said_deaf = True
-                self._actions.append(Send({"deaf": True}))
+                self._actions.append(actions.Send({"deaf": True}))
             if self._listening:
                 return
         if tasks := (self._running & self._deaf) - self._failed:
             self._deaf -= tasks
-            self._actions.append(Dismiss(sorted(tasks)))
+            self._actions.append(actions.Dismiss(sorted(tasks)))
 
     def _keep_limits(self) -> None:
         limits = self._limits
         silent = [worker for worker in self._others if self._now - self._heard[worker] > limits.heartbeat_timeout]
         if not self._sweeping:  # or the link would go before our "done"
             for worker in sorted(silent):
-                self._actions.append(Unlink(worker))
+                self._actions.append(actions.Unlink(worker))
                 self._lose(worker)
         if self._running and self._now >= self._timeout_at:
             self._stop_for({"kind": "timeout", "limit": limits.timeout}, limits.grace)
@@ -426,28 +251,28 @@ class Machine:
         held = bool(self._paused or (self._is_hub and self._held_by))
         if held != self._said_held:
             self._said_held = held
-            self._actions.append(Send({"held": held}))
+            self._actions.append(actions.Send({"held": held}))
 
-    def _see(self, seen: Seen) -> None:
+    def _see(self, seen: events.Seen) -> None:
         if self._watches:
             self._watch.see(seen.worker, seen.sighting, self._unheld)
         elif seen.worker == self._worker:
-            self._actions.append(Send({"seen": seen.sighting}))
+            self._actions.append(actions.Send({"seen": seen.sighting}))
 
     def _look_for_hangs(self) -> None:
         if self._now < self._look_at:
             return
         self._look_at = self._now + 0.9 * _LOOK_EVERY  # or a Tick that is a little early would cost a whole turn
-        self._actions.append(Look())
+        self._actions.append(actions.Look())
         if not self._watches or self._paused or self._held_by:
             return
         shown = self._watch.shown
         overdue = self._watch.look(self._unheld, self._date)
         if self._watch.shown is not shown:
-            self._actions.append(Note({"hang": self._watch.shown, "hung": self._watch.hung}))
+            self._actions.append(actions.Note({"hang": self._watch.shown, "hung": self._watch.hung}))
         for hang in overdue:
             if self._limits.independent:
-                self._actions.append(Send({"hung": hang}))
+                self._actions.append(actions.Send({"hung": hang}))
                 self._condemn(hang)
             else:
                 kind = "diverged" if hang["kind"] == "diverged" else "hang"
@@ -459,39 +284,39 @@ class Machine:
         if task is not None and task in self._running and task not in self._condemned and not self._stop:
             term_at = self._now + _STACK_TIME
             self._condemned[task] = [term_at, term_at + self._limits.failure_grace]
-            self._actions += [Condemn(task, hang), DumpStacks([task])]
+            self._actions += [actions.Condemn(task, hang), actions.DumpStacks([task])]
 
     def _end_the_condemned(self) -> None:
         for task, times in self._condemned.items():
             if times and self._now >= times[0]:
                 del times[0]
-                self._actions.append(Signal([task], kill=not times))
+                self._actions.append(actions.Signal([task], kill=not times))
 
     def _signal(self, tasks: set[int], kill: bool) -> None:
         if tasks:
             self._signalled = True
-            self._actions.append(Signal(sorted(tasks), kill))
+            self._actions.append(actions.Signal(sorted(tasks), kill))
 
     def _sweep(self, leftovers: bool) -> None:
         """Ends what the tasks left running: TERM, a moment, then KILL."""
         if self._sweep_ends == _NEVER:
             self._sweep_ends = self._now + _LEFTOVER_GRACE
-            self._actions.append(Sweep(kill=False))
+            self._actions.append(actions.Sweep(kill=False))
         if not leftovers or self._now >= min(self._sweep_ends, self._kill_at):
             self._swept, self._beat_at = True, self._now  # from now on each beat comes with "done"
-            self._actions.append(Sweep(kill=True))
+            self._actions.append(actions.Sweep(kill=True))
 
     def _conclude(self) -> None:
         if not self._stop:
             self.state = "failed" if self._failed else "succeeded"
             if self._is_hub:
-                self._actions.append(Send({"end": True}))
+                self._actions.append(actions.Send({"end": True}))
         elif self._stop["kind"] == "lost" and self._started and not (self._signalled or self._failed or self._shutdown):
             self.state = "succeeded"  # the loss cut nothing short here, and the other worker's record speaks for itself
         else:
             self.state = STATE_AFTER[self._stop["kind"]]
         if shown := self._watch.shown:
             stands = self._stop or shown["kind"] == "diverged"
-            self._actions.append(Note({"hang": shown if stands else None, "hung": self._watch.hung}))
+            self._actions.append(actions.Note({"hang": shown if stands else None, "hung": self._watch.hung}))
         self.ended = True
-        self._actions.append(Note({"state": self.state, "ended": self._date}))
+        self._actions.append(actions.Note({"state": self.state, "ended": self._date}))

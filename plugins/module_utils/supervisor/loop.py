@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 
 from ..system import procs
 from ..workspace.attempts import Attempt
-from . import decisions, peers
+from . import actions, decisions, events, peers
 from .job_process import JobProcess
 from .lookout import Lookout
 
@@ -86,10 +86,10 @@ class Supervisor:
             # A shutdown signals us and the tasks together, and has to be seen before their exits.
             if self._terminated:
                 self._terminated = False
-                self._tell(decisions.Trouble("shutdown"))
+                self._tell(events.Trouble("shutdown"))
             self._reap()
             self._peers.drop_strangers()
-            self._tell(decisions.Tick(leftovers=not self._unended and bool(procs.descendants())))
+            self._tell(events.Tick(leftovers=not self._unended and bool(procs.descendants())))
 
     def _join(self) -> bool:
         port = self._channel["port"]
@@ -105,50 +105,50 @@ class Supervisor:
         with contextlib.suppress(OSError):
             word = self._agent.recv(1)
         self._selector.unregister(self._agent)
-        self._tell(decisions.Go(linked=word == b"L") if word else decisions.Trouble("undone"))
+        self._tell(events.Go(linked=word == b"L") if word else events.Trouble("undone"))
         self._answer(b"S" if self._record.get("started") else b"X")
 
     def _on_output(self, task: JobProcess) -> None:
-        self._tell(decisions.Output(self._worker, 0.0))
+        self._tell(events.Output(self._worker, 0.0))
         if not task.pump() and task.pipe is not None:
             self._selector.unregister(task.pipe)
 
     def _on_guard_death(self, guard: int) -> None:
         self._selector.unregister(guard)
-        self._tell(decisions.Trouble("supervisor"))
+        self._tell(events.Trouble("supervisor"))
 
     def _on_control(self, data: bytes) -> None:
         *lines, self._control = (self._control + data).split(b"\n")
         for parsed in filter(None, map(peers.parse, lines)):
             message = cast("Control", parsed)
             if "stop" in message:
-                self._tell(decisions.Stop(message["stop"]))
+                self._tell(events.Stop(message["stop"]))
             for number, task in self._tasks.items():
                 if number == message.get("task"):
                     task.hear(message)
                     self._look_at(number, changed=True)
                     if message.get("deaf"):
-                        self._tell(decisions.TaskDeaf(number))
+                        self._tell(events.TaskDeaf(number))
                     if "paused" in message:
-                        self._tell(decisions.TaskPaused(number, "paused" in task.entry))
+                        self._tell(events.TaskPaused(number, "paused" in task.entry))
 
     def _on_peer(self, worker: int, message: PeerMessage | None) -> None:
         if message is None:
-            self._tell(decisions.PeerGone(worker))
+            self._tell(events.PeerGone(worker))
         elif "stop" in message:
-            self._tell(decisions.Stop(message["stop"]))
+            self._tell(events.Stop(message["stop"]))
         elif "beat" in message:
-            self._tell(decisions.Output(worker, message["beat"]))
+            self._tell(events.Output(worker, message["beat"]))
         elif "seen" in message:
-            self._tell(decisions.Seen(worker, message["seen"]))
+            self._tell(events.Seen(worker, message["seen"]))
         elif "held" in message:
-            self._tell(decisions.PeerHeld(worker, message["held"]))
+            self._tell(events.PeerHeld(worker, message["held"]))
         elif "hung" in message:
-            self._tell(decisions.Hung(message["hung"]))
+            self._tell(events.Hung(message["hung"]))
         elif "deaf" in message:
-            self._tell(decisions.PeerDeaf(worker))
+            self._tell(events.PeerDeaf(worker))
         elif "done" in message or "end" in message:
-            self._tell(decisions.PeerDone(worker))
+            self._tell(events.PeerDone(worker))
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
@@ -166,45 +166,45 @@ class Supervisor:
         failed = number in self._unfailed and "failure" in task.entry
         if failed:
             self._unfailed.remove(number)
-            self._tell(decisions.TaskFailed(number))
+            self._tell(events.TaskFailed(number))
         if ended:
             self._unended.remove(number)
             if not self._record["stop"]:  # or the verdict may want to say where it was
                 task.pause(None)
-            self._tell(decisions.TaskEnded(number))
+            self._tell(events.TaskEnded(number))
         if changed or failed or ended:
             self._attempt.save(self._record)
 
-    def _tell(self, event: decisions.Event) -> None:
+    def _tell(self, event: events.Event) -> None:
         for action in self._machine.step(event, time.monotonic(), time.time()):
             self._do(action)
 
-    def _do(self, action: decisions.Action) -> None:
-        if isinstance(action, decisions.Start):
+    def _do(self, action: actions.Action) -> None:
+        if isinstance(action, actions.Start):
             for number in action.tasks:
                 self._start(number)
-        elif isinstance(action, decisions.DumpStacks):
+        elif isinstance(action, actions.DumpStacks):
             for number in action.tasks:
                 self._tasks[number].dump_stacks()
-        elif isinstance(action, decisions.Look):
+        elif isinstance(action, actions.Look):
             for number, lookout in zip(self._tasks, self._lookouts):
                 if sighting := lookout.look(time.monotonic(), running=number in self._unended):
-                    self._tell(decisions.Seen(self._worker, sighting))
-        elif isinstance(action, decisions.Condemn):
+                    self._tell(events.Seen(self._worker, sighting))
+        elif isinstance(action, actions.Condemn):
             self._tasks[action.task].entry["hang"] = action.hang
             self._tasks[action.task].fail("hang")
             self._look_at(action.task, changed=True)
-        elif isinstance(action, decisions.Signal):
+        elif isinstance(action, actions.Signal):
             for number in action.tasks:
                 self._tasks[number].send(signal.SIGKILL if action.kill else signal.SIGTERM)
-        elif isinstance(action, decisions.Dismiss):
+        elif isinstance(action, actions.Dismiss):
             for number in action.tasks:
                 self._tasks[number].dismiss()
-        elif isinstance(action, decisions.Sweep):
+        elif isinstance(action, actions.Sweep):
             self._kill_leftovers() if action.kill else self._end_leftovers()
-        elif isinstance(action, decisions.Send):
+        elif isinstance(action, actions.Send):
             self._peers.send(action.message)
-        elif isinstance(action, decisions.Unlink):
+        elif isinstance(action, actions.Unlink):
             self._peers.close() if action.worker is None else self._peers.unlink(action.worker)
         else:
             self._record.update(cast("Record", action.fields))

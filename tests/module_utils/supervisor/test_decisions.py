@@ -3,10 +3,12 @@
 import random
 
 import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import actions as do
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import decisions as d
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import events as on
 
 LIMITS = d.Limits(timeout=None, stall_timeout=None, grace=6, failure_grace=3, heartbeat_timeout=8, independent=False)
-TICK = d.Tick(leftovers=False)
+TICK = on.Tick(leftovers=False)
 CANCEL = {"kind": "cancel", "grace": 6}
 
 
@@ -15,12 +17,12 @@ class Driven:
         self.machine = d.Machine(worker, count, list(tasks), LIMITS._replace(**limits))
         self.now, self.record, self.done = 100.0, {}, []
         if go:
-            self.tell(d.Go(linked=True))
+            self.tell(on.Go(linked=True))
 
     def tell(self, *events):
         actions = [action for event in events for action in self.machine.step(event, self.now, self.now)]
         for action in actions:
-            if isinstance(action, d.Note):
+            if isinstance(action, do.Note):
                 self.record.update(action.fields)
         self.done += [(self.now, action) for action in actions]
         return actions
@@ -39,115 +41,115 @@ class Driven:
 
 def test_a_failure_spares_the_failed_task_until_the_grace_is_over():
     one = Driven(tasks=(0, 1))
-    one.tell(d.TaskFailed(1), TICK)
+    one.tell(on.TaskFailed(1), TICK)
     one.idle(3)
-    assert one.did(d.Signal) == [(100, ([0], False)), (103, ([0, 1], True))]
-    one.tell(d.TaskEnded(0), d.TaskEnded(1), TICK)
+    assert one.did(do.Signal) == [(100, ([0], False)), (103, ([0, 1], True))]
+    one.tell(on.TaskEnded(0), on.TaskEnded(1), TICK)
     assert (one.record["state"], one.record["stop"]["task"]) == ("failed", 1)
 
 
 def test_the_first_reason_stands_and_a_cancel_only_hastens():
     one = Driven()
-    one.tell(d.Trouble("shutdown"), d.Stop({**CANCEL, "grace": 60}), d.Stop({**CANCEL, "grace": 1}), TICK)
+    one.tell(on.Trouble("shutdown"), on.Stop({**CANCEL, "grace": 60}), on.Stop({**CANCEL, "grace": 1}), TICK)
     one.idle(1)
-    assert one.did(d.Signal)[-1] == (101, ([0], True))
-    one.tell(d.TaskEnded(0), TICK)
+    assert one.did(do.Signal)[-1] == (101, ([0], True))
+    one.tell(on.TaskEnded(0), TICK)
     assert one.record["state"] == "preempted"
 
 
 def test_deaf_tasks_are_dismissed_once_no_task_of_the_job_is_saving():
-    deaf = d.Send({"deaf": True})
+    deaf = do.Send({"deaf": True})
     hub = Driven(tasks=(0, 1))
-    hub.tell(d.Stop(CANCEL), TICK, d.TaskDeaf(0), d.PeerDeaf(1), TICK, d.TaskEnded(1), TICK)
-    assert not hub.did(d.Dismiss)
-    assert hub.tell(d.PeerDone(2), TICK, TICK) == [deaf, d.Dismiss([0])]
+    hub.tell(on.Stop(CANCEL), TICK, on.TaskDeaf(0), on.PeerDeaf(1), TICK, on.TaskEnded(1), TICK)
+    assert not hub.did(do.Dismiss)
+    assert hub.tell(on.PeerDone(2), TICK, TICK) == [deaf, do.Dismiss([0])]
 
     other = Driven(worker=1, tasks=(0, 1))
-    assert deaf not in other.tell(d.TaskFailed(1), TICK, d.TaskDeaf(0), TICK)
-    assert other.tell(d.TaskEnded(1), TICK, TICK) == [deaf]
-    assert other.tell(d.PeerDeaf(0), TICK) == [d.Dismiss([0])]
+    assert deaf not in other.tell(on.TaskFailed(1), TICK, on.TaskDeaf(0), TICK)
+    assert other.tell(on.TaskEnded(1), TICK, TICK) == [deaf]
+    assert other.tell(on.PeerDeaf(0), TICK) == [do.Dismiss([0])]
 
     apart = Driven(tasks=(0, 1), independent=True)
-    assert d.Dismiss([1]) in apart.tell(d.Stop(CANCEL), TICK, d.TaskDeaf(1), TICK)
+    assert do.Dismiss([1]) in apart.tell(on.Stop(CANCEL), TICK, on.TaskDeaf(1), TICK)
 
 
 @pytest.mark.parametrize(
     ("count", "linked", "events"),
     [
-        (1, True, [d.Trouble("shutdown")]),
-        (1, True, [d.Stop(CANCEL), d.Trouble("shutdown")]),
-        (2, True, [d.PeerGone(1)]),
-        (2, False, [d.PeerGone(1), d.Stop(CANCEL)]),
+        (1, True, [on.Trouble("shutdown")]),
+        (1, True, [on.Stop(CANCEL), on.Trouble("shutdown")]),
+        (2, True, [on.PeerGone(1)]),
+        (2, False, [on.PeerGone(1), on.Stop(CANCEL)]),
     ],
 )
 def test_a_shutdown_and_workers_that_cannot_be_heard_leave_the_whole_grace(count, linked, events):
     one = Driven(count=count, go=False, failure_grace=6)
-    one.tell(d.Go(linked), *events, TICK, d.TaskDeaf(0))
+    one.tell(on.Go(linked), *events, TICK, on.TaskDeaf(0))
     one.idle(6)
-    assert one.did((d.Dismiss, d.Signal)) == [(100, ([0], False)), (106, ([0], True))]
+    assert one.did((do.Dismiss, do.Signal)) == [(100, ([0], False)), (106, ([0], True))]
 
 
 def test_a_timeout_takes_the_stacks_before_term():
     one = Driven(count=1, timeout=2)
     one.idle(3)
-    assert [when for when, _ in one.did((d.DumpStacks, d.Signal))] == [102, 103]
+    assert [when for when, _ in one.did((do.DumpStacks, do.Signal))] == [102, 103]
 
 
 def test_a_stall_needs_every_worker_quiet():
     hub = Driven(count=2, stall_timeout=1)
-    hub.idle(10, d.Output(1, ago=0))
+    hub.idle(10, on.Output(1, ago=0))
     assert hub.record["state"] == "running"
-    hub.idle(4, d.Output(1, ago=50))
+    hub.idle(4, on.Output(1, ago=50))
     assert hub.stopped_for() == ("stall", 0)
 
 
 def test_a_start_that_is_undone_starts_nothing():
     one = Driven(go=False)
-    one.tell(d.Trouble("undone"), d.Go(linked=True), TICK)
-    assert (one.record["state"], one.did(d.Start)) == ("failed", [])
+    one.tell(on.Trouble("undone"), on.Go(linked=True), TICK)
+    assert (one.record["state"], one.did(do.Start)) == ("failed", [])
 
 
 @pytest.mark.parametrize(("linked", "state"), [(True, "stopping"), (False, "running")])
 def test_a_link_that_broke_before_the_start_counts_only_if_the_run_relies_on_it(linked, state):
     hub = Driven(go=False)
-    hub.tell(d.PeerGone(2), TICK, d.Go(linked), TICK)
+    hub.tell(on.PeerGone(2), TICK, on.Go(linked), TICK)
     assert hub.record["state"] == state
 
 
 def test_leftovers_get_a_moment_before_the_worker_is_done():
     one = Driven(worker=1)
-    one.tell(d.TaskEnded(0))
+    one.tell(on.TaskEnded(0))
     for _ in range(3):
-        one.tell(d.Tick(leftovers=True))
+        one.tell(on.Tick(leftovers=True))
         one.now += 1
-    assert one.did(d.Sweep) == [(100, (False,)), (102, (True,))]
-    assert [when for when, sent in one.did(d.Send) if "done" in sent.message] == [102]
+    assert one.did(do.Sweep) == [(100, (False,)), (102, (True,))]
+    assert [when for when, sent in one.did(do.Send) if "done" in sent.message] == [102]
 
 
 def test_a_silent_worker_is_lost_but_our_own_pause_is_nobodys_silence():
     hub = Driven(stall_timeout=20)
     hub.now += 60
-    hub.idle(7, d.Output(1, 0))
+    hub.idle(7, on.Output(1, 0))
     assert hub.record["state"] == "running"
-    hub.idle(2, d.Output(1, 0))
+    hub.idle(2, on.Output(1, 0))
     assert hub.stopped_for() == ("lost", 2)
 
 
 def test_a_worker_that_was_given_up_while_it_paused_blames_itself():
     hub = Driven()
     hub.now += 9
-    hub.tell(d.PeerGone(1), TICK, d.TaskEnded(0), TICK)
+    hub.tell(on.PeerGone(1), TICK, on.TaskEnded(0), TICK)
     assert (hub.record["state"], hub.stopped_for()) == ("lost", ("lost", 0))
 
 
 def test_a_loss_that_cuts_nothing_short_is_no_failure():
     finished = Driven(worker=1)
-    finished.tell(d.TaskEnded(0))
+    finished.tell(on.TaskEnded(0))
     finished.idle(9)
     assert (finished.record["state"], "stop" in finished.record) == ("succeeded", False)
     paused = Driven(worker=1)
     paused.now += 9
-    paused.tell(d.PeerGone(0), d.TaskEnded(0), TICK)
+    paused.tell(on.PeerGone(0), on.TaskEnded(0), TICK)
     assert paused.record["state"] == "succeeded"
 
 
@@ -166,10 +168,10 @@ class Simulated(Driven):
         self.inbox = [(due, event) for due, event in self.inbox if due > self.now]
         if self.now >= self.ends_at:
             self.task_over = True
-            events += [d.TaskFailed(0)] * (self.fails and not self.cut_short) + [d.TaskEnded(0)]
+            events += [on.TaskFailed(0)] * (self.fails and not self.cut_short) + [on.TaskEnded(0)]
         actions = self.tell(*(event for event in events for _ in range(self.dice.choice([1, 1, 2]))), TICK)
         for action in actions:
-            if isinstance(action, d.Signal):
+            if isinstance(action, do.Signal):
                 self.cut_short = True
                 if action.kill or not self.stubborn:
                     self.ends_at = self.now
@@ -178,8 +180,8 @@ class Simulated(Driven):
 
 def as_event(sender, message):
     if "stop" in message:
-        return d.Stop(message["stop"])
-    return d.Output(sender, message["beat"]) if "beat" in message else d.PeerDone(sender)
+        return on.Stop(message["stop"])
+    return on.Output(sender, message["beat"]) if "beat" in message else on.PeerDone(sender)
 
 
 def simulate(dice, weather):
@@ -195,7 +197,10 @@ def simulate(dice, weather):
 
     if dice.random() < 0.2:
         dice.choice(pod).inbox.append(
-            (100 + dice.uniform(0, 20), dice.choice([d.Stop(CANCEL), d.Trouble("shutdown"), d.Trouble("supervisor")]))
+            (
+                100 + dice.uniform(0, 20),
+                dice.choice([on.Stop(CANCEL), on.Trouble("shutdown"), on.Trouble("supervisor")]),
+            )
         )
     sleeper, sleeps_at = dice.choice(pod), 100 + dice.randrange(80) / 4
     for quarter in range(400):
@@ -208,13 +213,13 @@ def simulate(dice, weather):
             actions = worker.turn()
             for other in range(count):
                 for action in actions:
-                    if isinstance(action, d.Send):
+                    if isinstance(action, do.Send):
                         post(worker.number, other, as_event(worker.number, action.message))
-                    elif isinstance(action, d.Unlink) and action.worker == other:
-                        post(worker.number, other, d.PeerGone(worker.number))
+                    elif isinstance(action, do.Unlink) and action.worker == other:
+                        post(worker.number, other, on.PeerGone(worker.number))
                         links.pop((worker.number, other), None)
                 if worker.machine.ended:
-                    post(worker.number, other, d.PeerGone(worker.number))
+                    post(worker.number, other, on.PeerGone(worker.number))
     return pod, independent
 
 
@@ -228,14 +233,14 @@ def test_the_promises_hold_through_lost_late_and_repeated_events(weather):
         seen |= states
         for worker in pod:
             assert worker.machine.ended and worker.task_over, seed
-            assert len(worker.did(d.Start)) == 1, seed
-            assert len([note for _, note in worker.did(d.Note) if "stop" in note.fields]) <= 1, seed
-            assert worker.tell(d.Stop(CANCEL), TICK) == [], seed
+            assert len(worker.did(do.Start)) == 1, seed
+            assert len([note for _, note in worker.did(do.Note) if "stop" in note.fields]) <= 1, seed
+            assert worker.tell(on.Stop(CANCEL), TICK) == [], seed
             if worker.record["state"] == "succeeded":
                 assert not worker.cut_short and not worker.fails, seed
                 assert worker.record.get("stop", {"kind": "lost"})["kind"] == "lost", seed
-            for when, signal in worker.did(d.Signal):
-                stopped = next(at for at, note in worker.did(d.Note) if "stop" in note.fields)
+            for when, signal in worker.did(do.Signal):
+                stopped = next(at for at, note in worker.did(do.Note) if "stop" in note.fields)
                 assert when >= stopped + signal.kill * worker.record["stop"]["grace"], seed
         if kinds <= {"lost"} and not any(worker.fails or worker.cut_short for worker in pod):
             assert states == {"succeeded"}, seed

@@ -4,7 +4,8 @@ import json
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.judging import comparison
-from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import decisions as d
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import actions as do
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import events as on
 
 from tests.module_utils.judging.test_verdict import began, judge, record
 from tests.module_utils.supervisor.test_decisions import TICK, Driven
@@ -27,8 +28,8 @@ def seen(*tasks):
 def watched(hub, seconds, *tasks, each=lambda _: {}):
     """`each` gives what changes in a task with time."""
     for _ in range(seconds):
-        hub.idle(1, *(d.Output(n, 0) for n in (1, 2)))
-        hub.tell(*(d.Seen(n, sighting(n, **{**task, **each(n)})) for n, task in enumerate(tasks)))
+        hub.idle(1, *(on.Output(n, 0) for n in (1, 2)))
+        hub.tell(*(on.Seen(n, sighting(n, **{**task, **each(n)})) for n, task in enumerate(tasks)))
     return hub.record.get("hang")
 
 
@@ -38,7 +39,8 @@ STUCK = ({}, {"count": 4040}, {"count": 4011, **LOADING})
 @pytest.mark.parametrize(
     ("tasks", "kind", "worker", "words"),
     [
-        (STUCK, "stopped", 2, "Worker 2 has been in `next_batch` (data.py:88) for 95 s; the others wait in `train_step`, program 4,012."),
+        (STUCK, "stopped", 2, "Worker 2 has been in `next_batch` (data.py:88) for 95 s; the others wait in"),
+        (STUCK, "stopped", 2, "; the others wait in `train_step`, program 4,012."),
         (({"entering": "eval_step"}, LOADING, {"entering": "eval_step"}), "stopped", 1, "`eval_step`, program 4,013"),
         (({}, {"count": 9, **LOADING}, {"count": 9, **LOADING}), "stopped", 1, "Workers 1-2 have been in"),
         (({}, {}, {"count": 9, **LOADING, "where": None}), "stopped", 2, "in native code, or stopped,"),
@@ -98,7 +100,7 @@ def test_by_default_a_hang_is_only_reported_and_the_wait_is_learned():
     assert not watched(hub, 290, *again)
     assert hub.record["hung"] == pytest.approx(100, abs=3)
     assert watched(hub, 15, *again)["since"] > first["since"]
-    hub.tell(d.TaskEnded(0), d.PeerDone(1), d.PeerDone(2), TICK)
+    hub.tell(on.TaskEnded(0), on.PeerDone(1), on.PeerDone(2), TICK)
     assert (hub.record["state"], hub.record["hang"]) == ("succeeded", None)
 
 
@@ -112,7 +114,7 @@ def test_the_limit_ends_a_hang_with_the_stacks_taken():
     hub = Driven(hang_timeout=5)
     watched(hub, 8, *STUCK)
     stop = json.loads(json.dumps(hub.record["stop"]))
-    assert hub.did(d.DumpStacks)
+    assert hub.did(do.DumpStacks)
     cause = judge(*(record(n, stop) for n in range(3)))["cause"]
     assert (cause["kind"], cause["worker"], cause["summary"]) == ("hang", 2, hub.record["hang"]["summary"])
 
@@ -134,7 +136,7 @@ def test_a_straggler_is_the_same_one_for_some_time_and_is_never_ended(slowest, w
         return {"count": int(hub.now), "watched": hub.now, "outside": outside[n], "haunt": LOADING["where"]}
 
     watched(hub, 90, {}, {}, {}, each=each)
-    reported = [action.fields["hang"] for _, action in hub.did(d.Note) if action.fields.get("hang")]
+    reported = [action.fields["hang"] for _, action in hub.did(do.Note) if action.fields.get("hang")]
     assert {hang["worker"] for hang in reported} == {worker} - {None}
     assert all("80% of its time outside JAX, mostly in `next_batch`" in hang["summary"] for hang in reported)
     assert hub.record["state"] == "running"
@@ -144,23 +146,23 @@ def test_only_the_task_that_hangs_is_ended_in_an_independent_run():
     hub, other = Driven(hang_timeout=5, independent=True), Driven(2, tasks=(2, 3), independent=True)
     alone = {"processes": 1, "count": 0, "runs": [], "steps": 50, **LOADING}
     watched(hub, 8, alone, alone, alone, each=lambda n: {} if n == 2 else {"active": hub.now})
-    hang = next(sent.message["hung"] for _, sent in hub.did(d.Send) if "hung" in sent.message)
-    other.tell(d.Hung(hang), d.Hung(hang))
+    hang = next(sent.message["hung"] for _, sent in hub.did(do.Send) if "hung" in sent.message)
+    other.tell(on.Hung(hang), on.Hung(hang))
     other.idle(5)
-    assert other.did(d.Signal) == [(101, ([2], False)), (104, ([2], True))]
-    assert (hub.record["state"], other.record["state"], hub.did(d.Signal)) == ("running", "running", [])
+    assert other.did(do.Signal) == [(101, ([2], False)), (104, ([2], True))]
+    assert (hub.record["state"], other.record["state"], hub.did(do.Signal)) == ("running", "running", [])
 
 
 @pytest.mark.parametrize("independent", [False, True])
 def test_without_the_channel_only_a_task_that_waits_for_nobody_is_judged(independent):
     one = Driven(1, tasks=(1,), go=False, hang_timeout=5, independent=independent)
-    one.tell(d.Go(linked=False))
-    one.idle(9, d.Seen(1, sighting(1, processes=1, **LOADING)))
-    assert bool(one.did(d.Signal)) == independent
+    one.tell(on.Go(linked=False))
+    one.idle(9, on.Seen(1, sighting(1, processes=1, **LOADING)))
+    assert bool(one.did(do.Signal)) == independent
 
 
 @pytest.mark.parametrize("limit", ["timeout", "stall_timeout", "hang_timeout"])
-@pytest.mark.parametrize("release", [d.TaskPaused(2, False), d.TaskEnded(2)])
+@pytest.mark.parametrize("release", [on.TaskPaused(2, False), on.TaskEnded(2)])
 def test_every_timer_on_every_worker_waits_for_a_breakpoint(limit, release):
     pod = [Driven(n, tasks=(n, n + 3), **{limit: 5}) for n in range(3)]
 
@@ -168,15 +170,15 @@ def test_every_timer_on_every_worker_waits_for_a_breakpoint(limit, release):
         for _ in range(seconds * 4):
             for n, one in enumerate(pod):
                 before = len(one.done)
-                one.idle(0.25, *(d.Output(other, 999) for other in ((0,) if n else (1, 2))))
-                pod[0].tell(d.Seen(n, sighting(n, **STUCK[n])))
+                one.idle(0.25, *(on.Output(other, 999) for other in ((0,) if n else (1, 2))))
+                pod[0].tell(on.Seen(n, sighting(n, **STUCK[n])))
                 for _, action in one.done[before:]:
-                    if isinstance(action, d.Send) and "held" in action.message:
+                    if isinstance(action, do.Send) and "held" in action.message:
                         for other in pod[:1] if n else pod[1:]:
-                            other.tell(d.PeerHeld(n, action.message["held"]))
+                            other.tell(on.PeerHeld(n, action.message["held"]))
 
     live(2)
-    pod[2].tell(d.TaskPaused(2, True))
+    pod[2].tell(on.TaskPaused(2, True))
     live(30)
     pod[2].tell(release)
     live(2)
