@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..protocol.flight import Hang
 from ..protocol.job import Earlier
 from ..protocol.states import LIVE_STATES
 from . import text
 from .status import Cause, Restarts, Status
+
+HANG_HEADLINES = {
+    "stopped": "seems to hang",
+    "waiting": "seems to hang",
+    "diverged": "has diverged",
+    "straggler": "has a straggler",
+}
 
 
 def explain(status: Status, shown: Sequence[str] = ()) -> str:
@@ -19,11 +27,7 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
     place = f", at place {status['place']}" if status.get("place") else ""
     lines = [f"The run {status['run']} {verb}{place}."]
     if cause:
-        where = (
-            ""
-            if cause["worker"] is None or cause["kind"] in ("stall", "unreachable") or _names_its_workers(cause)
-            else f"On worker {cause['worker']}"
-        )
+        where = "" if cause["worker"] is None or _names_its_workers(cause) else f"On worker {cause['worker']}"
         if (
             cause["worker"] is not None
             and where
@@ -36,6 +40,7 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
         is_repeat = {row.strip() for row in detail} <= {"", *(row.strip() for row in shown)}
         if cause["kind"] == "stall" or not is_repeat:  # a stall's stack was one among all the tasks'
             lines += [f"    {row[:400]}" for row in detail]
+        lines.append(cause.get("flight", ""))
         lines += [f"Hint, from earlier in its log and perhaps no cause: {hint}" for hint in cause.get("hints", [])]
         if cause.get("alike"):
             lines.append(f"The same happened on {text.workers(cause['alike'])}.")
@@ -48,6 +53,9 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
             lines.append(f"The errors on {text.workers(cause['echoes'])} are only echoes of this.")
         whole = f"`podplay logs {status['run']} -w {cause['worker']}` shows the whole log." if where else ""
         lines.append(cause["remedy"] or whole)
+    if (hang := status.get("hang")) and status["state"] not in LIVE_STATES:
+        told = cause and (cause["kind"] in ("hang", "diverged") or cause.get("flight") == hang["summary"])
+        lines.append("" if told else f"Reported while it ran: {hang['summary']}")
     passed = [worker for worker in status["workers"] if "passed_over" in worker]
     if passed and status["state"] in ("succeeded", "failed"):
         where = text.workers(worker["worker"] for worker in passed)
@@ -60,7 +68,18 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
 
 
 def _names_its_workers(cause: Cause) -> bool:
-    return cause["kind"] == "setup" and cause["summary"].startswith("On worker")
+    if cause["kind"] in ("setup", "diverged"):  # which may also be an error of one task's
+        return cause["summary"].startswith(("On worker", "Worker", "Task"))
+    return cause["kind"] in ("stall", "unreachable", "hang")
+
+
+def of_hang(run: str, hang: Hang) -> str:
+    """While the run lives."""
+    look = (
+        "`podplay top` shows the workers' load" if hang["kind"] == "straggler" else "`podplay stacks` shows every stack"
+    )
+    headline = f"The run {run} {HANG_HEADLINES[hang['kind']]}."
+    return f"{headline}\n{text.harmless(hang['summary'])}\nIt has not been stopped. {look}."
 
 
 def of_attempt(earlier: Earlier) -> str:
