@@ -33,8 +33,11 @@ def look(visit: Visit, request: leaving.LookAtUse) -> leaving.Use:
 
 def down_after(visit: Visit, request: leaving.DownAfter) -> None:
     from ..google.rest import Failure
-    from ..outliving.down_after import arm
+    from ..outliving.down_after import arm, take_over
 
+    if request.get("started"):
+        take_over(visit.root, request["job"], bool(request["notify"]))
+        return
     try:
         arm(visit.config, request["job"], request["notify"], request["detached"])
     except Failure as failure:

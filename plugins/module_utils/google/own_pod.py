@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import pkgutil
 import re
@@ -28,7 +29,7 @@ _OF_A_VM = ["instances.get", "instances.delete", "zoneOperations.get"]
 _OF_A_GROUP = ["instanceGroupManagers.get", "instanceGroupManagers.delete"]
 _OF_A_JANITOR = [
     *("instances.create", "instances.setMetadata", "instances.setServiceAccount", "disks.create", "subnetworks.use"),
-    *("instanceTemplates.delete", "resourcePolicies.delete"),
+    *("subnetworks.useExternalIp", "instanceTemplates.delete", "resourcePolicies.delete"),
 ]
 _OPERATION_LIMIT = 900.0
 
@@ -98,7 +99,8 @@ class _Asker:
             if time.monotonic() > deadline:
                 raise Refusal("Google has not finished the request.")
             time.sleep(1)
-            operation = self.client.json("GET", url)
+            with contextlib.suppress(Failure):  # it goes on all the same, and may have taken the VM's token by now
+                operation = self.client.json("GET", url)
         if error := operation.get("error"):
             raise Refusal(" ".join(each.get("message", "") for each in error.get("errors", [error])))
 

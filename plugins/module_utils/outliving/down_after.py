@@ -1,4 +1,7 @@
-"""--down-after with no controller: each worker has a watcher from just before the start."""
+"""--down-after with no controller: each worker has a watcher from just before the start.
+
+A watcher lasts as long as its file in the root's down-after/. Whoever removes that calls the deletion off.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import os
 from typing import TYPE_CHECKING
 
 from ..google import own_pod
-from ..system import forks, procs
+from ..system import files, forks, logins, procs
 from ..system.files import Refusal
 from ..workspace import attempts
 from . import idleness, leaving, places
@@ -19,27 +22,50 @@ if TYPE_CHECKING:
     from ..protocol.leaving import Order
     from ..protocol.requests import AgentConfig
 
+_FOLDER = "down-after"
 _FOR_THE_CONTROLLER = 120.0  # one that follows the run collects it, and deletes the pod itself
+
+
+def _name(job: Job) -> str:
+    return job["trial"]["sweep"] if "trial" in job else job["run"]
+
+
+def _key(job: Job) -> str:
+    return f"{_name(job)}.{job['attempt']}"
+
+
+def _file(root: str, key: str, ending: str = "json") -> str:
+    return os.path.join(root, _FOLDER, f"{key}.{ending}")
 
 
 class _After(leaving.Wish):
     flag, reason, expected = "--down-after", "down_after", ("claim",)
 
     def __init__(self, order: Order, job: Job, root: str, notify: str | None) -> None:
-        self._job, self._root = job, root
-        self._name = job["trial"]["sweep"] if "trial" in job else job["run"]
-        super().__init__(order, f"{self._name}.{job['attempt']}", lambda: notify)
+        self._job, self._root, self._name = job, root, _name(job)
+        super().__init__(order, _key(job), lambda: notify)
 
     def because(self) -> str:
         return f"{self._name} has ended and nothing else waits"
 
+    def delay(self) -> str | None:
+        if not os.path.exists(_file(self._root, self.key)):
+            raise leaving.Dismissed("It has been called off, or a later launch sees to it.")
+        stewards = (each.pid for each in procs.everything() if each.name == procs.STEWARD_NAME)
+        # One outlasts its runs' claims only until it has sent word of their end.
+        return None if all(map(logins.is_elsewhere, stewards)) else "The notice of a run's end is still being sent."
+
     def obstacle(self) -> str | None:
+        if not (files.read_json(_file(self._root, self.key)) or {}).get("started") and not self._has_begun():
+            raise leaving.Dismissed("The launch failed, and its controller has said that the pod stays.")
+        return wanted_by(places.at(self.order["store"]), self._job)
+
+    def _has_begun(self) -> bool:
+        """For a launch whose controller did not live to say so."""
         runs = map(os.path.basename, glob.glob(f"{glob.escape(self._root)}/runs/{self._name}*"))
         records = [attempt.record() for run in runs if (attempt := attempts.latest(self._root, run))]
         begun = [each for each in records if each and each.get("attempt", 1) >= self._job["attempt"]]
-        if all(each["stop"] and each["stop"]["kind"] == "undone" and "turn" not in each for each in begun):
-            raise leaving.Dismissed("The launch failed, and its controller has said that the pod stays.")
-        return wanted_by(places.at(self.order["store"]), self._job)
+        return not all(each["stop"] and each["stop"]["kind"] == "undone" and "turn" not in each for each in begun)
 
 
 def arm(config: AgentConfig, job: Job, notify: str | None, detached: bool = True) -> None:
@@ -60,9 +86,10 @@ def arm(config: AgentConfig, job: Job, notify: str | None, detached: bool = True
         raise Refusal(f"The pod has {pod.size} workers and the run {job['worker_count']}. Run it on all of them.")
     ground = idleness.Ground(config["root"], config["claim_dir"], config["devices"], config["driver_logs"])
     idleness.require_readable(ground)
-    wish, folder = _After(order, job, config["root"], notify), os.path.join(config["root"], "down-after")
-    os.makedirs(folder, exist_ok=True)
-    with open(log := os.path.join(folder, f"{wish.key}.log"), "a") as lock:
+    wish, log = _After(order, job, config["root"], notify), _file(config["root"], _key(job), "log")
+    os.makedirs(os.path.dirname(log), exist_ok=True)
+    files.write_json(_file(config["root"], wish.key), {"notifies": bool(notify)})
+    with open(log, "a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -73,3 +100,13 @@ def arm(config: AgentConfig, job: Job, notify: str | None, detached: bool = True
             leaving.Watch(wish, pod, ground).run()
 
         forks.detach(watch, log, [lock.fileno()])
+
+
+def take_over(root: str, job: Job, notifies: bool) -> None:
+    """Once the run has started. A queue needs one watcher, however many of its runs asked for the pod to go."""
+    files.write_json(_file(root, _key(job)), {"notifies": notifies, "started": True})
+    for key in (name[:-5] for name in files.names_in(os.path.join(root, _FOLDER)) if name.endswith(".json")):
+        # By the order of their ids, so that two launches at once do not relieve each other.
+        if key < _key(job) and (notifies or not (files.read_json(_file(root, key)) or {}).get("notifies")):
+            files.remove(_file(root, key))
+            files.remove(_file(root, key, "log"))

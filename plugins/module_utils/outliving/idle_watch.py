@@ -38,10 +38,9 @@ class _Idle(leaving.Wish):
         super().__init__(order, f"{order['project']}.{zone}.{order['pod']}", _newest_url)
         self._script = script
 
-    def is_early(self) -> bool:
-        """While the user's own startup script runs."""
+    def delay(self) -> str | None:
         now = self._script and procs.look_up(self._script.pid)
-        return bool(self._script and now and now.born == self._script.born)
+        return "Its startup script has not ended." if self._script and now and now.born == self._script.born else None
 
 
 def main(order: Order, script: int, publish: Callable[[str], None]) -> None:

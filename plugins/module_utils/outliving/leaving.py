@@ -23,6 +23,8 @@ from . import idleness, places
 from .seam import read_json, write_json
 
 if TYPE_CHECKING:
+    from typing import NotRequired
+
     from ..google.own_pod import OwnPod
     from ..protocol.answers import HeldClaim
     from ..protocol.leaving import Order
@@ -32,6 +34,7 @@ _ANSWER_LIMIT = 90.0
 _HOLD = 1200.0  # for which a call keeps the claims, if its caller dies. A deletion is asked for within the first half
 _PATIENCE = 600.0  # before an obstacle is told of, or a deletion that failed is tried again
 _SENDING = 30.0
+_BEAT = 300.0  # a standing is written again this often, and one that has missed three is of a watcher that is gone
 
 
 class Standing(TypedDict):
@@ -40,6 +43,7 @@ class Standing(TypedDict):
     why: str | None  # it is not ready
     odd: bool  # that is worth a notice, if it lasts
     call: str | None  # for which it holds its claims
+    at: NotRequired[float]  # when it was written
 
 
 class Call(TypedDict, total=False):
@@ -66,8 +70,9 @@ class Wish:
     def because(self) -> str:
         return f"it has been idle for {text.age(self.order['idle'])}"
 
-    def is_early(self) -> bool:
-        return False
+    def delay(self) -> str | None:
+        """What else this worker has to wait for. It is asked before every look, and may raise Dismissed."""
+        return None
 
     def obstacle(self) -> str | None:
         """Asked on the first worker alone, once all are ready."""
@@ -78,16 +83,27 @@ def _ready(why: str | None = None, odd: bool = False, call: str | None = None) -
     return {"why": why, "odd": odd, "call": call}
 
 
+_SILENT = _ready("Its watcher does not report, as after a reboot. `podplay down` deletes the pod.", odd=True)
+
+
+def _if_fresh(standing: Standing) -> Standing:
+    return standing if time.time() - standing.get("at", 0) < 3 * _BEAT else _SILENT
+
+
 class Watch:
     def __init__(self, wish: Wish, pod: OwnPod, ground: idleness.Ground) -> None:
         self._wish, self._pod, self._ground = wish, pod, ground
         self._objects, self._folder = places.at(wish.order["store"]), f"leaving/{wish.key}/"
         self._claim: HeldClaim = {"run": f"`{wish.flag}`", "owner": "the pod", "chips": None, "since": time.time()}
-        self._used, self._rested, self._saved = time.monotonic(), 0.0, False
+        self._used = self._delayed = time.monotonic()  # when it last was
+        self._rested, self._saved = 0.0, False
         self._said: Standing | None = None
+        self._said_at = 0.0
         self._answered: str | None = None
         self._heard: dict[str, tuple[str, Standing]] = {}
         self._stuck: float | None = None
+        self._wanted = False  # the worker is in ordinary use, so no trouble keeps the pod yet
+        self._awaited = ""
         self._told: set[str] = set()
         self._pace = _FASTEST
 
@@ -100,7 +116,7 @@ class Watch:
             except Dismissed as reason:
                 return _log(str(reason))
             except (Refusal, Failure, OSError) as error:
-                self._waits(str(error), odd=True)
+                self._waits(str(error), odd=not self._wanted)
             except Exception:  # a watcher that dies leaves a pod billing
                 self._waits(f"Its watcher failed: {traceback.format_exc()}", odd=True)
             time.sleep(self._pace)
@@ -108,19 +124,27 @@ class Watch:
 
     def step(self) -> None:
         standing = self._standing()
-        if self._pod.number == 0:
-            return self._lead(standing)
+        self._wanted = bool(standing["why"]) and not standing["odd"]
+        if self._pod.number == 0 and not self._said:  # a call of an earlier boot or pod would hold the others' claims
+            write_json(self._objects, f"{self._folder}call.json", {})
         self._say(standing)
-        if not standing["why"] or standing["odd"]:
+        if self._pod.number == 0:
+            self._lead(standing)
+        elif not self._wanted:
             self._follow(standing)
-        return None
+            if self._pod.number == 1:
+                self._deputize()
 
     def _standing(self) -> Standing:
-        use, limit = idleness.look(self._ground), self._wish.order["idle"]
-        if use["busy"] or self._wish.is_early():
-            self._used, self._saved = time.monotonic(), False
-            return _ready(use["busy"] or "It is starting.", odd=use["kind"] not in (None, *self._wish.expected))
-        if min(use["quiet"], time.monotonic() - self._used) < limit:
+        delay, use, limit = self._wish.delay(), idleness.look(self._ground), self._wish.order["idle"]
+        now = time.monotonic()
+        if use["busy"]:
+            self._used, self._saved = now, False
+            return _ready(use["busy"], odd=use["kind"] not in self._wish.expected)
+        if delay:
+            self._delayed, self._saved = now, False
+            return _ready(delay, odd=now - self._used >= limit)
+        if min(use["quiet"], now - self._used, now - self._delayed) < limit:
             self._saved = False
             return _ready("It was used a short while ago.")
         if not self._saved:
@@ -138,10 +162,12 @@ class Watch:
         return self._busy() or idleness.unsaved(self._ground, _SENDING, self._wish.order["store"])
 
     def _say(self, standing: Standing) -> None:
-        if standing != self._said:
-            write_json(self._objects, f"{self._folder}workers/{self._pod.number}.json", standing)
-            self._said = standing
-            _log(standing["why"] or "Ready.")
+        if standing != self._said or time.monotonic() - self._said_at > _BEAT:
+            name = f"{self._folder}workers/{self._pod.number}.json"
+            write_json(self._objects, name, {**standing, "at": time.time()})
+            if standing != self._said:
+                _log(standing["why"] or "Ready.")
+            self._said, self._said_at = standing, time.monotonic()
 
     def _call(self) -> Call:
         return cast(Call, read_json(self._objects, f"{self._folder}call.json") or {})
@@ -164,16 +190,26 @@ class Watch:
                     if busy := self._busy():
                         self._say(_ready(busy))
 
+    def _deputize(self) -> None:
+        """The second worker tells of a first one that cannot."""
+        first = cast(Standing, read_json(self._objects, f"{self._folder}workers/0.json") or {})
+        if _if_fresh(first) is _SILENT:
+            self._waits(text.fold({0: str(_SILENT["why"])}), odd=True, tells=True)
+        else:
+            self._stuck = None
+
     def _others(self) -> dict[int, Standing]:
-        folder, silent = f"{self._folder}workers/", _ready("Its watcher has not reported.", odd=True)
+        folder = f"{self._folder}workers/"
         for name, listed in self._objects.list(folder, deep=False).items() if self._pod.size > 1 else ():
-            if self._heard.get(name, ("",))[0] != listed.generation:
-                told = {**silent, **(read_json(self._objects, folder + name) or {})}
-                self._heard[name], self._pace = (listed.generation, cast(Standing, told)), _FASTEST
-        return {n: self._heard.get(f"{n}.json", ("", silent))[1] for n in range(1, self._pod.size)}
+            if name != "0.json" and self._heard.get(name, ("",))[0] != listed.generation:
+                told = cast(Standing, {**_SILENT, **(read_json(self._objects, folder + name) or {})})
+                if told["why"] != self._heard.get(name, ("", _SILENT))[1]["why"]:
+                    self._pace = _FASTEST
+                self._heard[name] = listed.generation, told
+        return {n: _if_fresh(self._heard.get(f"{n}.json", ("", _SILENT))[1]) for n in range(1, self._pod.size)}
 
     def _lead(self, own: Standing) -> None:
-        standings = {0: own} if own["why"] and not own["odd"] else {0: own, **self._others()}
+        standings = {0: own} if self._wanted else {0: own, **self._others()}
         if waiting := {number: each["why"] for number, each in standings.items() if each["why"]}:
             return self._waits(text.fold(waiting), odd=all(standings[number]["odd"] for number in waiting))
         if time.monotonic() < self._rested:
@@ -226,15 +262,15 @@ class Watch:
         time.sleep(max(0.0, call["until"] - time.time()))
         return None
 
-    def _waits(self, why: str, odd: bool) -> None:
+    def _waits(self, why: str, odd: bool, tells: bool = False) -> None:
         if not odd:
             self._stuck = None
         self._stuck = self._stuck or (time.monotonic() if odd else None)
-        if self._pod.number == 0 and self._stuck and time.monotonic() - self._stuck >= _PATIENCE:
+        if (tells or self._pod.number == 0) and self._stuck and time.monotonic() - self._stuck >= _PATIENCE:
             self._tell("pod_kept", f"has not deleted itself, and is still billing.\n{why}")
-        if why not in self._told:
-            self._told.add(why)
-            _log(why)
+        if why != self._awaited:
+            self._awaited = why
+            _log(f"Waiting. {why}")
 
     def _tell(self, event: str, what: str) -> None:
         said = f"The pod {self._wish.order['pod']} {what}"

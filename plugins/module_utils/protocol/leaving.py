@@ -6,11 +6,15 @@ import hashlib
 from typing import TYPE_CHECKING, TypedDict
 
 if TYPE_CHECKING:
+    from typing import NotRequired
+
     from .job import Job
 
 PART_PREFIX = "podplay-"
 TPU_DEVICES = ["/dev/accel*", "/dev/vfio/[0-9]*"]
 TPU_CLAIMS = "/tmp/podplay-claims"
+DELETERS = ("`podplay down`", "`--down-after`", "`--down-when-idle`")  # as their claims name them
+GLANCE = "only-looking"  # ends the command line of an agent that is no use of the pod, such as that of `ls`
 
 
 class Order(TypedDict):
@@ -46,6 +50,7 @@ class LookAtUse(TypedDict):
 class DownAfter(TypedDict):
     job: Job
     detached: bool
+    started: NotRequired[bool]  # the second call: every worker has its watcher, and the run has started or is queued
     notify: str | None
 
 

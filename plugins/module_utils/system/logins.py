@@ -5,15 +5,27 @@ from __future__ import annotations
 import os
 import pwd
 
+from ..protocol.leaving import GLANCE
 from . import files, procs
 
 _DOORS = ("sshd", "sshd-session", "sshd-auth", "login", "mosh-server")
 
 
-def _is_elsewhere(pid: int) -> bool:
+def is_elsewhere(pid: int) -> bool:
     """Emulated VMs share one kernel, and each is told of a metadata server of its own."""
-    host = os.environ.get("GCE_METADATA_HOST")
-    return bool(host) and f"GCE_METADATA_HOST={host}" not in files.read_text(f"/proc/{pid}/environ").split("\0")
+    if not (host := os.environ.get("GCE_METADATA_HOST")):
+        return False
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            return os.fsencode(f"GCE_METADATA_HOST={host}") not in file.read().split(b"\0")
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+
+
+def _counts(pid: int) -> bool:
+    """Or whoever watches `podplay ls` would keep every pod alive."""
+    line = files.read_text(f"/proc/{pid}/cmdline").rstrip("\0")  # empty once it is exiting
+    return bool(line) and not line.endswith(GLANCE) and not is_elsewhere(pid)
 
 
 def _owner(pid: int) -> str | None:
@@ -37,4 +49,4 @@ def users() -> list[str]:
         ours.append(known[ours[-1]].parent)
     doors = {pid for pid, process in known.items() if process.name in _DOORS}
     inside = [pid for pid, process in known.items() if process.parent in doors and pid not in doors and pid not in ours]
-    return sorted({user for pid in inside if not _is_elsewhere(pid) and (user := _owner(pid))})
+    return sorted({user for pid in inside if _counts(pid) and (user := _owner(pid))})

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...module_utils.protocol import calls
+from ...module_utils.protocol import calls, leaving
 from ...module_utils.protocol.job import ApiOptions, Job
 from ..backends.choice import Attached
 from ..model.cloud import DEAD, CloudLink, PodPlace
@@ -65,20 +65,24 @@ class DownAfter:
         if run and run.job["cloud"] and now and run.job["cloud"]["nodes"] != now["nodes"]:
             raise PodplayError(f"The run {run.id} ran on an earlier pod of this name, so --down-after does not apply.")
 
+    def _request(self, target: Target, job: Job) -> leaving.DownAfter:
+        return {"job": job, "detached": target.settings.detach or not self.owed, "notify": notify_url(target.settings)}
+
     def leave_to_the_pod(self, target: Target, fleet: Fleet | None, job: Job) -> None:
         """Just before the start. A worker that could not delete the pod refuses."""
         if not (fleet and job.get("down_after") and job["cloud"]):
             return
-        detached, url = target.settings.detach or not self.owed, notify_url(target.settings)
-        problem = fleet.call(calls.DOWN_AFTER, {"job": job, "detached": detached, "notify": url}).problem()
+        problem = fleet.call(calls.DOWN_AFTER, self._request(target, job)).problem()
         self.by_the_pod = not problem
         if problem and job["attempt"] == 1:
             raise PodplayError(f"The pod could not delete itself, so nothing was started.\n{problem}", Exit.NOT_STARTED)
         if problem:
             report.warn(f"The pod will not delete itself after this attempt.\n{problem}")
 
-    def started(self, job: Job) -> None:
+    def started(self, job: Job, target: Target | None = None, fleet: Fleet | None = None) -> None:
         if self.by_the_pod:
+            if target and fleet:  # a worker that misses this only keeps a watcher too many
+                fleet.call(calls.DOWN_AFTER, {**self._request(target, job), "started": True})
             report.send(billing=None)
             report.say(f"The pod {job['pod']} deletes itself once its runs have ended and are in the store.")
 
