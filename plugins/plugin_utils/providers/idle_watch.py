@@ -11,11 +11,13 @@ from pathlib import Path
 from ...module_utils.judging import text
 from ...module_utils.outliving import idle_boot, places
 from ...module_utils.outliving.seam import Outage, StoreError
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import ApiOptions
 from ...module_utils.protocol.leaving import IdleOrder
 from ..model.cloud import PodInfo
 from ..model.errors import Exit, PodplayError
 from ..output import report
+from ..transport.fleet import Fleet
 from .google.tokens import UserToken
 from .seam import Provider
 
@@ -74,3 +76,8 @@ def confirm(provider: Provider, pod: PodInfo, limit: float) -> None:
             )
         report.send(waiting=f"{pod['name']} checks that it can delete itself")
         time.sleep(min(5.0, next(pauses)))
+
+
+def leave_url(fleet: Fleet, url: str) -> None:
+    """Not in the metadata, which anyone who can view the project can read. The second worker speaks if the first cannot."""
+    fleet.call(calls.KEEP_URL, {"notify": url}, fleet.workers[:2]).all()

@@ -34,6 +34,8 @@ def down(target: Target, store: RunStore) -> Deleted:
     )
     if doomed and target.pretend:
         report.say(f"Would delete {listed}.")
+        for pod in doomed:
+            saving.tell_what_would_go(target, store, pod)
     elif doomed:
         if not settings.yes:
             for pod in doomed:
@@ -52,7 +54,8 @@ def _require_whole(listing: Listing) -> None:
     if listing.silent:
         raise listing.unanswered()
     if listing.doubt:
-        raise PodplayError(f"{listing.doubt} If so, it is still billing. Try again.", Exit.UNREACHABLE)
+        remedy = "If so, it is still billing. Try again, or look with an account that may use both APIs."
+        raise PodplayError(f"{listing.doubt}\n{remedy}", Exit.UNREACHABLE)
 
 
 def _the_idle(target: Target, store: RunStore, where: scope.Scope, limit: float) -> Deleted:

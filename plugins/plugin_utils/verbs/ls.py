@@ -51,4 +51,5 @@ def _use(pod: Listed) -> str:
         return f" for {text.age(time.time() - since)}" if since else ""
 
     users = [f"{each['run'] or 'a process'} of {each['owner']}{lasting(each['since'])}" for each in pod["used_by"]]
+    users += [f"{pod['queued_runs']:,} queued"] if pod["queued_runs"] else []
     return f"busy: {', '.join(dict.fromkeys(users))}" if users else pod["use"] + lasting(pod["idle_since"])

@@ -6,7 +6,6 @@ import contextlib
 from pathlib import Path
 
 from ...module_utils.judging import text
-from ...module_utils.protocol import calls
 from ..launch import prepare_host
 from ..launch.sequence import Launch
 from ..model.cloud import PodInfo, PodRequest
@@ -77,8 +76,8 @@ def _see_to_the_watch(target: Target, fleet: Fleet, pod: PodInfo, provider: Prov
     from ..providers import idle_watch
 
     idle_watch.confirm(provider, pod, target.settings.ssh_timeout)
-    if url := notify_url(target.settings):  # anyone who can view the project can read metadata
-        fleet.call(calls.KEEP_URL, {"notify": url}, fleet.workers[:1]).all()
+    if url := notify_url(target.settings):
+        idle_watch.leave_url(fleet, url)
     report.say(f"The pod {pod['name']} deletes itself once it has been idle for {text.age(idle)}.")
 
 

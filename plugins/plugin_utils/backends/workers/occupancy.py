@@ -33,11 +33,12 @@ class Occupant(TypedDict):
 class Use(TypedDict):
     use: str  # busy, idle or unknown
     used_by: list[Occupant]
+    queued_runs: int
     idle_since: float | None
 
 
 def of(target: Target, pods: Sequence[PodInfo]) -> list[Use]:
-    uses = [Use(use="unknown", used_by=[], idle_since=None) for _ in pods]
+    uses = [Use(use="unknown", used_by=[], queued_runs=0, idle_since=None) for _ in pods]
     if not (reachable := _described(target, pods)):
         return uses
     # As the workers of one pod they are all asked at once.
@@ -45,15 +46,16 @@ def of(target: Target, pods: Sequence[PodInfo]) -> list[Use]:
     with contextlib.closing(Fleet(next(iter(reachable.values()))._replace(workers=firsts), traceless=True)) as fleet:
         chips = fleet.call(calls.LOOK_AT_CHIPS, LookAtChips(chips=None), until=_deadline()).values
         occupants = {index: _occupants(answer) for index, answer in chips.items()}
-        idle = [index for index, answer in chips.items() if not occupants[index] and answer["lock"] != "unknown"]
+        queued = {index: sum("number" in each for each in answer["claims"]) for index, answer in chips.items()}
+        idle = [n for n, answer in chips.items() if not (occupants[n] or queued[n]) and answer["lock"] != "unknown"]
         request = FindRuns(run=None, owner=home.owner(), history=True)
         runs = fleet.call(calls.FIND_RUNS, request, fleet.some(idle), until=_deadline()).values
     for index, found in occupants.items():
-        if found:
-            uses[index] = Use(use="busy", used_by=found, idle_since=None)
+        if found or queued[index]:
+            uses[index] = Use(use="busy", used_by=found, queued_runs=queued[index], idle_since=None)
         elif index in idle:
             since = _last_end(pods[index], runs[index]) if index in runs else None
-            uses[index] = Use(use="idle", used_by=[], idle_since=since)
+            uses[index] = Use(use="idle", used_by=[], queued_runs=0, idle_since=since)
     return uses
 
 
@@ -91,7 +93,8 @@ def _introduce(pod: Pod) -> bool | None:
 
 
 def _occupants(chips: Chips) -> list[Occupant]:
-    claimed = [Occupant(run=each["run"], owner=each["owner"], since=each.get("since")) for each in chips["claims"]]
+    live = [each for each in chips["claims"] if "number" not in each]
+    claimed = [Occupant(run=each["run"], owner=each["owner"], since=each.get("since")) for each in live]
     return claimed or [
         Occupant(run=each["run"], owner=each["owner"] or each["user"], since=time.time() - each["age"])
         for each in chips["holders"]
