@@ -17,7 +17,7 @@ class Mark(TypedDict):
     """unsent/RUN.ATTEMPT"""
 
     store: str
-    driver_logs: str | None
+    driver_logs: str | None  # None until it has started
 
 
 class Receipt(TypedDict, total=False):
@@ -60,6 +60,10 @@ def take_lock(root: str) -> int | None:
 def put(attempt: Attempt, mark: Mark) -> None:
     os.makedirs(os.path.dirname(path(attempt)), exist_ok=True)
     files.write_json(path(attempt), mark)
+
+
+def get(attempt: Attempt) -> Mark | None:
+    return cast("Mark | None", files.read_json(path(attempt)))
 
 
 def names(root: str) -> list[str]:

@@ -10,7 +10,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from typing import cast
 
 from ..protocol.states import LIVE_STATES
 from ..system import files, metadata, procs
@@ -25,6 +24,7 @@ _HURRY_FOR = 120.0
 _LAST_TRIES = 25.0  # after SIGTERM, so that a store which is down holds up no shutdown
 _RETRY = 5.0
 _TICK = 0.25
+_QUEUED_TICK, _QUEUED_PERIOD = 2.0, 30.0  # a thousand may be waiting
 # Each has a thread, so that neither files nor a long queue hold up the logs of what is running.
 _LOGS, _QUEUED, _FILES = range(3)
 
@@ -33,7 +33,8 @@ class _Followed:
     def __init__(self, shipment: Shipment, mark: marks.Mark) -> None:
         self.shipment, self.mark = shipment, mark
         self.state, self.version = "", -1
-        self.logs_due = self.files_due = 0.0
+        self.has_started = False
+        self.look_due = self.logs_due = self.files_due = 0.0
         self.final: int | None = None  # the version of the record that has ended, once that has been sent
         self.problem: str | None = None
         self.sending_logs = threading.Lock()
@@ -71,11 +72,11 @@ class _Sender:
     def _adopt(self, name: str) -> None:
         run, _, number = name.rpartition(".")
         attempt = Attempt(self._root, run, int(number))
-        mark, job = cast("marks.Mark | None", files.read_json(marks.path(attempt))), attempt.job()
+        mark, job = marks.get(attempt), attempt.job()
         if not (mark and job):
             files.remove(marks.path(attempt))
             return
-        shipment = Shipment(attempt, job, self._objects(mark["store"]), mark["driver_logs"], self._lanes)
+        shipment = Shipment(attempt, job, self._objects(mark["store"]), self._lanes)
         shipment.noticed = self._preempted and attempt.alive()
         self._followed[name] = _Followed(shipment, mark)
 
@@ -83,8 +84,11 @@ class _Sender:
         """A change of state is sent at once."""
         for name in set(marks.names(self._root)) - set(self._followed):
             self._adopt(name)
+        now, is_hurried = time.monotonic(), self._period() == _HURRIED
         for name, each in list(self._followed.items()):
-            attempt = each.shipment.attempt
+            if each.state == "queued" and now < each.look_due and not is_hurried:
+                continue
+            attempt, each.look_due = each.shipment.attempt, now + _QUEUED_TICK
             version = marks.version(attempt)
             if each.state == "queued" and version == each.version and attempt.alive():
                 continue
@@ -92,19 +96,21 @@ class _Sender:
                 files.remove(marks.path(attempt))
                 self._followed.pop(name, None)
             elif record["state"] != each.state or (each.final or version) != version:
-                each.state, each.logs_due = record["state"], 0.0
+                each.state, each.has_started, each.logs_due = record["state"], bool(record["tasks"]), 0.0
             each.version = version
 
     def _send_logs(self, each: _Followed) -> None:
         with each.sending_logs:
-            each.logs_due, version = time.monotonic() + self._period(), marks.version(each.shipment.attempt)
+            period = _QUEUED_PERIOD if each.state == "queued" else self._period()
+            each.logs_due, version = time.monotonic() + period, marks.version(each.shipment.attempt)
             each.shipment.send_logs()
             if (sent := each.shipment.sent) and sent["state"] not in LIVE_STATES:
                 each.final, each.files_due, each.logs_due = version, 0.0, math.inf
 
     def _send_files(self, each: _Followed) -> None:
         each.files_due, final, attempt = time.monotonic() + self._period(), each.final, each.shipment.attempt
-        if not each.shipment.send_files():
+        each.mark = marks.get(attempt) or each.mark
+        if not each.shipment.send_files(each.mark["driver_logs"]):
             each.files_due = min(each.files_due, time.monotonic() + _HURRIED)
         elif final:
             each.shipment.finish()
@@ -116,7 +122,7 @@ class _Sender:
             self._followed.pop(os.path.basename(marks.path(attempt)), None)
 
     def _next(self, lane: int) -> _Followed | None:
-        """What is live comes before a backlog."""
+        """What is live comes before a backlog, and what has run before a queue that was dropped."""
         now, due = time.monotonic(), []
         for each in list(self._followed.values()):
             queued, sent = each.state == "queued", each.shipment.sent
@@ -124,8 +130,8 @@ class _Sender:
                 due.append((each.files_due, each))
             elif lane == (_QUEUED if queued else _LOGS) and each.state:
                 due.append((each.logs_due, each))
-        ready = [(each.state not in LIVE_STATES, when, each) for when, each in due if when <= now]
-        return min(ready, key=lambda row: row[:2])[2] if ready else None
+        ready = [(each.state not in LIVE_STATES, not each.has_started, when, each) for when, each in due if when <= now]
+        return min(ready, key=lambda row: row[:3])[3] if ready else None
 
     def _serve(self, lane: int, send: Callable[[_Followed], None]) -> None:
         while True:

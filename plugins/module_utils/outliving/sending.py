@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 
 def wake(root: str) -> None:
     """Starts the sender, unless it runs or has nothing to do."""
-    if not marks.names(root) or (lock := marks.take_lock(root)) is None:
+    if marks.names(root):
+        _start(root)
+
+
+def _start(root: str) -> None:
+    if (lock := marks.take_lock(root)) is None:
         return
 
     def work() -> None:
@@ -32,11 +37,11 @@ def wake(root: str) -> None:
 
 
 def follow(attempt: Attempt, job: Job, driver_logs: str | None = None) -> None:
-    """Returns at once, and never fails. Call it again if the record changes after the attempt has ended."""
+    """Returns at once, and never fails. It may be called again, as when a queued run starts."""
     if store := job.get("store"):
         with contextlib.suppress(OSError):
             marks.put(attempt, {"store": store, "driver_logs": driver_logs})
-            wake(marks.root_of(attempt))
+            _start(marks.root_of(attempt))
 
 
 def _every_attempt(root: str) -> list[Attempt]:

@@ -26,15 +26,9 @@ _HANDOVER = 3.0  # for so long nobody may hold the FIFO of an attempt that is pa
 class Shipment:
     """One thread calls `send_logs`, and another `send_files`."""
 
-    def __init__(self, attempt: Attempt, job: Job, objects: Objects, driver_logs: str | None, lanes: Lanes) -> None:
-        self.attempt, self._job, self._objects, self._driver_logs, self._lanes = (
-            attempt,
-            job,
-            objects,
-            driver_logs,
-            lanes,
-        )
-        self._noted = False
+    def __init__(self, attempt: Attempt, job: Job, objects: Objects, lanes: Lanes) -> None:
+        self.attempt, self._job, self._objects, self._lanes = attempt, job, objects, lanes
+        self._noted, self._worker = False, 0
         self._orphaned: float | None = None
         self._lengths: dict[str, int] = {}
         self._mirror: Mirror | None = None
@@ -91,16 +85,15 @@ class Shipment:
         if self._is_news(news):
             folder = layout.records(self.attempt.run, self.attempt.number)
             write_json(self._objects, f"{folder}{record['worker']}.json", news)
-            self.sent = news
+            self._worker, self.sent = record["worker"], news
 
-    def send_files(self) -> bool:
+    def send_files(self, driver_logs: str | None) -> bool:
         """Whether the store has all of them as they were just now, but for those that `unreadable` tells of."""
-        assert self.sent
         run, number = self.attempt.run, self.attempt.number
-        self._mirror = self._mirror or Mirror(self._objects, run, number, self.sent["worker"], self._lanes)
+        self._mirror = self._mirror or Mirror(self._objects, run, number, self._worker, self._lanes)
         if not os.path.exists(self.attempt.path("job.json")):  # it is being pruned, which the store must not follow
             raise files.Refusal("It has been removed from the worker.")
-        return self._mirror.update(keepsakes.tops(self.attempt, self._driver_logs))
+        return self._mirror.update(keepsakes.tops(self.attempt, driver_logs))
 
     def unreadable(self) -> str | None:
         if not (self._mirror and (names := self._mirror.unreadable)):
@@ -108,7 +101,6 @@ class Shipment:
         return f"{len(names)} of its files cannot be read, such as {min(names)}: {names[min(names)]}."
 
     def finish(self) -> None:
-        assert self.sent
         if not self.unreadable():
-            self._objects.write(f"{layout.whole(self.attempt.run, self.attempt.number)}{self.sent['worker']}", b"")
+            self._objects.write(f"{layout.whole(self.attempt.run, self.attempt.number)}{self._worker}", b"")
         ledger.note_end(self._objects, self._job)

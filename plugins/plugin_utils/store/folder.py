@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import cast
 
@@ -41,6 +41,10 @@ class FolderStore:
         with (place / "run.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             files.write_json(str(place / "run.json"), {"format": 1, **self.recall(run), **news})
+
+    def remember_all(self, news: Mapping[str, Kept]) -> None:
+        for run, each in news.items():
+            self.remember(run, each)
 
     @contextlib.contextmanager
     def turn(self, run: str, wait: bool) -> Iterator[bool]:

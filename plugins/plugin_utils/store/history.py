@@ -13,7 +13,7 @@ from ...module_utils.protocol.states import LIVE_STATES
 from .. import home
 from ..model import naming
 from ..model.errors import PodplayError, suggestion
-from .seam import RunStore, full_id
+from .seam import Kept, RunStore, full_id
 
 UNKNOWN = "unknown"  # the state of a run whose end has not been seen from here
 
@@ -64,8 +64,10 @@ def one(store: RunStore, word: str, pod: str | None = None) -> Remembered:
 
 def note_ends(store: RunStore, statuses: Iterable[Status]) -> None:
     """Only for listing: the cloud has not been asked about these ends, so no verdict may rest on them."""
+    news: dict[str, Kept] = {}
     for status in statuses:
         kept = store.recall(status["run"]) if status["state"] not in (*LIVE_STATES, "lost") else {}
         if "job" in kept and status not in (kept.get("status"), kept.get("seen")):
-            with contextlib.suppress(OSError):
-                store.remember(status["run"], {"seen": status})
+            news[status["run"]] = {"seen": status}
+    with contextlib.suppress(OSError):
+        store.remember_all(news)

@@ -76,9 +76,9 @@ class Remote:
         return time.monotonic() < self._failed + _REST
 
     def give_rest(self, error: StoreError, consequence: str) -> None:
-        if not self.problem:
+        earlier, self.problem, self._failed = self.problem, error, time.monotonic()
+        if not earlier:
             report.warn(f"{error}\n{consequence}")
-        self.problem, self._failed = error, time.monotonic()
 
     @contextlib.contextmanager
     def or_warn(self, consequence: str = "What this machine knows is used instead.") -> Iterator[None]:

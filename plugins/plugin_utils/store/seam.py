@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol, TypedDict
 
@@ -47,6 +48,9 @@ class RunStore(Protocol):
     def remember(self, run: str, news: Kept) -> None:
         """Adds to what is kept. What another process adds at the same moment is not lost."""
 
+    def remember_all(self, news: Mapping[str, Kept]) -> None:
+        """By run, as for the trials of a sweep."""
+
     def turn(self, run: str, wait: bool) -> AbstractContextManager[bool]:
         """Whether this is the only process that acts for the run. The turn of one that dies is over."""
 
@@ -56,8 +60,11 @@ class RunStore(Protocol):
 
 
 def full_id(store: RunStore, part: str) -> str:
-    """A run that the store knows may be named by the start or the end of its id."""
-    fitting = [known for known in store.runs() if known.startswith(part) or known.endswith(part)]
+    """A run that the store knows may be named by the start or the end of its id. A sweep's gives its last trial."""
+    runs = {known: known for known in store.runs()}
+    if not naming.is_trial(part):
+        runs = {known.rpartition("-")[0] if naming.is_trial(known) else known: known for known in sorted(runs)}
+    fitting = [run for known, run in runs.items() if known.startswith(part) or known.endswith(part)]
     if len(fitting) == 1:
         return fitting[0]
     if not naming.is_id(part):

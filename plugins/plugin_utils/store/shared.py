@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
 from ...module_utils.protocol.job import Resolution
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ...module_utils.outliving.ledger import Entry
     from ...module_utils.outliving.seam import Objects
     from .remote import Remote
+
+_AT_ONCE = 32
 
 
 def _attempt(kept: Kept, key: str) -> int:
@@ -83,8 +85,16 @@ class SharedStore:
 
     def remember(self, run: str, news: Kept) -> None:
         self._local.remember(run, news)
-        if not ("logs_dir" in news and news.get("job", {"trial": None}).get("trial")):  # a sweep's workers tell of it
-            self.share(run)
+        self.share(run)
+
+    def remember_all(self, news: Mapping[str, Kept]) -> None:
+        self._local.remember_all(news)
+        shared = [run for run in news if self.remote(run)]
+        if shared:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                list(pool.map(self.share, shared))
 
     def share(self, run: str) -> None:
         """Tells the store what only this machine knows of a run. What it cannot be told now is left for later."""

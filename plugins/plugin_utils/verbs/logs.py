@@ -28,6 +28,8 @@ def logs(target: Target, store: RunStore) -> OfRun:
         attached = sweeps.most_telling(found).at_attempt(settings.attempt)
         run = attached.run
         numbers, only = set(parse_ranges(settings.worker, run.job["worker_count"])), None
+        if "trial" in run.job and settings.attempt is None:  # which may have had only one of the workers
+            numbers = numbers & {worker["worker"] for worker in run.status()["workers"]} or numbers
         if settings.process is not None:
             only = _logs_of(run.status(), settings.process)
             numbers &= {int(log.removeprefix("worker-").split(".")[0]) for log in only}

@@ -17,6 +17,7 @@ from ..model.run import Run
 from ..model.settings import Settings
 from ..model.target import Target
 from ..output import report, tables
+from ..store import history
 
 
 def recall(launch: Launch) -> Result:
@@ -65,12 +66,19 @@ def _trials(attached: Attached) -> list[list[str]]:
         return [arguments.of(run.job["entry"])] if "trial" in run.job and run.job["trial"]["shares"] else []
     if settings.rerun_args is not None:
         raise PodplayError(f"A sweep's trials have their own arguments. Name one of them, such as {run.id}.")
-    chosen = sweeps.trials(attached)
+    chosen = sweeps.trials(attached) if run.job["pod"] == attached.backend.place().name else _elsewhere(attached)
     if settings.failed:
         chosen = [each for each in chosen if each.status()["state"] != "succeeded" and not each.is_live()]
     if not chosen:
         raise PodplayError(f"No trial of the sweep {sweeps.id_of(run)} has failed.")
     return [arguments.of(each.job["entry"]) for each in chosen]
+
+
+def _elsewhere(attached: Attached) -> list[Run]:
+    """The trials of a sweep that ran on another pod, as the store has them."""
+    store, sweep = attached.store, sweeps.id_of(attached.run)
+    known = (history.one(store, name) for name in sorted(store.runs()) if name.startswith(f"{sweep}-"))
+    return [Run(job, told=status) for job, status in known]
 
 
 def _of_this_project(attached: Attached) -> Run:
