@@ -62,6 +62,23 @@ def start_thread(work: Callable[..., object], *args: object) -> None:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
+def frames() -> dict[int, Any]:
+    """Of the other threads. Before 3.11.9, a collection inside sys._current_frames() can deadlock the process."""
+    import _thread
+    import gc
+
+    guarded = (3, 11) <= sys.version_info < (3, 11, 9) and gc.isenabled()
+    if guarded:
+        gc.disable()
+    try:
+        found = sys._current_frames()
+    finally:
+        if guarded:
+            gc.enable()
+    del found[_thread.get_ident()]  # our own would make a cycle, which keeps the script's arrays alive
+    return found
+
+
 def flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):

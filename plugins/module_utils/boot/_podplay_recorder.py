@@ -52,12 +52,12 @@ class Recorder:
         self._rings = [(self._flight.LOCAL, itertools.count(1)), (self._flight.SHARED, itertools.count(1))]
         self.counts = [0, 0]  # local, and shared
         self.programs: dict[str, Program] = {}
-        self.places: dict[
-            tuple[int, int], str | None
-        ] = {}  # that dispatch, with the shared program if it is always one
+        # The instructions that dispatch, each with its shared program if that is always the same.
+        self.places: dict[tuple[int, int], str | None] = {}
         self._executables: weakref.WeakKeyDictionary[Any, _Kind] = weakref.WeakKeyDictionary()
         self.main_thread = sys.modules["threading"].main_thread().ident
         self.thread: int | None = None  # that dispatches the shared programs
+        self.last_shared = 0.0
         self.first: float | None = None
         self._compiled = 0.0
         self._compiles: set[object] = set()
@@ -204,7 +204,7 @@ class Recorder:
         entry.pack_into(self.mapped, start + number % self._flight.SLOTS * entry.size, number, now, program.label)
         thread = get_ident()
         if shared:
-            self.thread = thread
+            self.thread, self.last_shared = thread, now
         if self.thread in (thread, None) or thread == self.main_thread:  # a thread that logs is no sign of progress
             self._head[0] = now
         if caller is not None:

@@ -29,7 +29,7 @@ class Watch:
         self._haunts: Counter[str | None] = Counter()
         self._said: dict[str, Any] = {
             **dict.fromkeys(("doing", "where", "haunt", "entering", "memory", "watcher", "signal", "last_step")),
-            **dict.fromkeys(("saving", "watched", "outside"), 0.0),
+            **dict.fromkeys(("saving", "watched", "outside", "watched_ages", "outside_ages"), 0.0),
             "ready": time.time(),
             "pid": os.getpid(),
             "processes": recorder.processes,
@@ -88,9 +88,12 @@ class Watch:
             said["doing"] = "saving"
             said["saving"] += passed if said["steps"] else 0.0  # before them it is restoring
         else:
+            age = max(0.0, time.time() - recorder.last_shared) if recorder.last_shared else 0.0
             said["watched"] += passed
+            said["watched_ages"] += passed * age
             if not said["waiting"]:
                 said["outside"] += passed
+                said["outside_ages"] += passed * age
                 self._haunts[said["where"]] += 1
                 said["haunt"] = self._haunts.most_common(1)[0][0]
                 if sum(self._haunts.values()) > _HAUNT_SAMPLES:
@@ -101,8 +104,7 @@ class Watch:
 
     def _stack(self) -> tuple[list[tuple[str, int, str]], tuple[int, int] | None]:
         """Of the thread that dispatches, with the very instruction that it is at."""
-        frames: dict[int, Any] = sys._current_frames()
-        del frames[_thread.get_ident()]  # our own would make a cycle, which keeps the script's arrays alive
+        frames = self._boot.frames()
         if self._recorder.thread not in frames:
             self._recorder.thread = None
         self._said["thread"] = self._recorder.thread or self._recorder.main_thread

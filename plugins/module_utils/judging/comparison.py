@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..protocol.flight import Hang, Sighting
 
 _STRAGGLING = 1 / 3  # of its time, more than the others spend outside JAX
+_HARDLY_WAITS = 0.8  # of its time outside JAX
 
 
 class Seen(NamedTuple):
@@ -40,6 +41,15 @@ def name_at(sighting: Sighting, number: int) -> str | None:
 
 def _position(sighting: Sighting) -> int:
     return sighting["count"] + bool(sighting["entering"])
+
+
+def is_at_work(job: Sequence[Seen]) -> bool:
+    """Whether a task compiles or saves. A save is no excuse while it waits for a program that an idle task still owes."""
+    idle = [_position(each) for _, each in job if not (each["doing"] or each["waiting"])]
+    owed = min(idle, default=math.inf)
+    return any(
+        each["doing"] == "compiling" or (each["doing"] == "saving" and _position(each) <= owed) for _, each in job
+    )
 
 
 def _who(some: Sequence[Seen], job: Sequence[Seen]) -> str:
@@ -152,6 +162,14 @@ def _all_wait(job: Sequence[Seen], behind: Sequence[Seen], least: int, time: str
     return _hang("waiting", job if len(job) == 1 else [], summary)
 
 
+def _works_first(then: Sighting, now: Sighting) -> bool:
+    """Whether a task's own work comes early in a step. If it then waits for the chips, they did not wait for it."""
+    watched, outside = now["watched"] - then["watched"], now["outside"] - then["outside"]
+    return (now["outside_ages"] - then["outside_ages"]) / outside < (
+        now["watched_ages"] - then["watched_ages"]
+    ) / watched
+
+
 def straggler(before: Sequence[Seen], job: Sequence[Seen]) -> Hang | None:
     """The task that has spent far more of its time outside JAX than the others since `before`, as they waited for it."""
     shares = [
@@ -159,9 +177,10 @@ def straggler(before: Sequence[Seen], job: Sequence[Seen]) -> Hang | None:
         for (_, then), (_, now) in zip(before, job)
     ]
     usual, most = sorted(shares)[(len(shares) - 1) // 2], max(shares)
-    if most - usual < _STRAGGLING:
+    at = shares.index(most)
+    slowest = job[at]
+    if most - usual < _STRAGGLING or (most < _HARDLY_WAITS and _works_first(before[at].sighting, slowest.sighting)):
         return None
-    slowest = job[shares.index(most)]
     haunt = f", mostly in {slowest.sighting['haunt']}" if slowest.sighting["haunt"] else ""
     summary = f"{_who([slowest], job)} keeps the others waiting: it spends {most:.0%} of its time outside JAX{haunt}"
     return _hang("straggler", [slowest], f"{summary}, and they {usual:.0%}.")

@@ -19,6 +19,7 @@ REMEDIES = {
     "waiting": "`podplay doctor --collective` tries both. If the program is only slow, raise --hang-timeout.",
     "diverged": "Look for code that depends on the process. Each task's last programs are in its flight-N.txt.",
 }
+GAVE_UP = "The runtime gave up waiting. --hang-timeout ends such a run sooner, and takes every stack first."
 _OF_A_COLLECTIVE = re.compile(r"gloo|nccl|collective|rendezvous", re.IGNORECASE)
 
 
@@ -41,13 +42,20 @@ def may_be_a_victim(failure: Failure) -> bool:
     return aborted and failure.kind in ("signal", "exit")
 
 
-def parting(known: Mapping[int, Record]) -> Hang | None:
+def _parting(known: Mapping[int, Record]) -> Hang | None:
     """Where the tasks' ways parted: by different programs, or as some came to the script's end and others went on."""
     job = _job(known)
     if diverged := comparison.divergence(job, settled=True):
         return diverged
     tasks = [task for record in known.values() for task in record["tasks"]]
     return comparison.early_end(job, excused={task["task"] for task in tasks if "error" in task})
+
+
+def cause(known: Mapping[int, Record]) -> Hang | None:
+    """What made the runtime fail: ways that parted, or a task that the others had waited for until it gave up."""
+    reported = (record.get("hang") for record in known.values())
+    stopped = (hang for hang in reported if hang and hang["kind"] == "stopped" and hang["worker"] is not None)
+    return _parting(known) or next(stopped, None)
 
 
 def note(failure: Failure, known: Mapping[int, Record]) -> str | None:

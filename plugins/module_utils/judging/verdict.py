@@ -117,9 +117,10 @@ def _diagnose(run: str, known: dict[int, Record], stops: list[Stop], workers: li
     # After our TERM a task may raise or exit as it likes, but it is not killed by a signal that we did not send.
     roots = [root for root in roots if not root.task["after_stop"] or root.task["failure"] == "signal"]
     echoes = sorted({failure.worker for failure in failures if failure.echo})
-    if (not roots or rings.may_be_a_victim(roots[0])) and (parted := rings.parting(known)):
-        victims = sorted({failure.worker for failure in failures} - {parted["worker"]})
-        return "failed", {**_hung(parted, known), "echoes": victims}
+    if (not roots or rings.may_be_a_victim(roots[0])) and (hang := rings.cause(known)):
+        victims = sorted({failure.worker for failure in failures} - {hang["worker"]})
+        behind: Cause = {**_hung(hang, known), "echoes": victims}
+        return "failed", behind if hang["kind"] == "diverged" else {**behind, "remedy": rings.GAVE_UP}
     if roots and "hang" in roots[0].task:
         failed = sorted(other.task["task"] for other in roots)
         return "failed", {**_hung(roots[0].task["hang"], known), "failed_tasks": failed}

@@ -58,6 +58,8 @@ class Sighting(TypedDict):
     watched: float  # seconds in which it was neither compiling nor saving
     outside: float  # those of them that it spent outside JAX
     haunt: str | None  # where it has lately spent most of those
+    watched_ages: float  # the same two sums, with each moment weighted by the time since its last shared program
+    outside_ages: float
     blind: bool
 
 

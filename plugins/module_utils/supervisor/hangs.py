@@ -50,11 +50,13 @@ class _Job:
         new, number = seen.sighting, seen.sighting["task"]
         old = self._tasks[number].sighting if number in self._tasks else None
         self._tasks[number], self._heard[number] = seen, now
-        moved = not old or (old["active"], old["doing"]) != (new["active"], new["doing"])
-        if moved or new["doing"] in ("compiling", "saving"):
+        if not old or (old["active"], old["doing"]) != (new["active"], new["doing"]):
             self._moves += bool(old and new["steps"] > old["steps"] and number == min(self._tasks))
-            self._longest = max(self._longest, self._still)
-            self._moved, self._still, self._hung_before, self._hung_now = now, 0.0, self.hung, 0.0
+            self._move(now)
+
+    def _move(self, now: float) -> None:
+        self._longest = max(self._longest, self._still)
+        self._moved, self._still, self._hung_before, self._hung_now = now, 0.0, self.hung, 0.0
 
     def _members(self) -> list[Seen]:
         """A Python that computes alone, as at the end of a shell line, is not one of them."""
@@ -69,6 +71,8 @@ class _Job:
         job = self._members()
         if not comparison.is_whole(job):
             return None
+        if comparison.is_at_work(list(self._tasks.values())):
+            self._move(now)
         # Only as far as every task has been heard of: a worker that is silent may be at work.
         heard = min((self._heard[each["task"]] for _, each in job if each["doing"] != "ended"), default=self._moved)
         self._still = max(0.0, heard - self._moved)

@@ -78,6 +78,8 @@ def sighting(attempt: Attempt, task: int, until: float = math.inf) -> tuple[Sigh
         "watched": said["watched"],
         "outside": said["outside"],
         "haunt": said["haunt"],
+        "watched_ages": said["watched_ages"],
+        "outside_ages": said["outside_ages"],
         "blind": said["blind"],
     }
     return seen, said

@@ -1,11 +1,15 @@
 """The flight recorder in real JAX: what it counts, that it harms nobody, and a few runs of benchmarks/hangs.py."""
 
 import json
+import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.calls import collect
 from ansible_collections.podplay.tpu.plugins.module_utils.calls.visit import Visit
+from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace import flights
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace.attempts import Attempt
 
@@ -119,6 +123,25 @@ def test_a_hook_that_is_lost_is_named_once_and_the_script_goes_on(with_jax, harm
     said, result = with_jax.run(source, env=ENV).log.splitlines()
     assert said.startswith("podplay: Hangs go unnoticed") and result == "2 3"
     assert recorded(with_jax)[0]["blind"]
+
+
+def test_looking_at_the_threads_cannot_deadlock_with_the_collector():
+    """A collection that runs Python, as JAX's does, inside sys._current_frames() of 3.11.0 to 3.11.8."""
+    source = """
+        import _podplay_boot, gc, sys, threading, time
+        def churn():
+            while True:
+                thread = threading.Thread(target=time.sleep, args=(0,))
+                thread.start(), thread.join()
+        threading.Thread(target=churn, daemon=True).start()
+        gc.callbacks.append(lambda *_: time.sleep(0))
+        gc.set_threshold(1)
+        for turn in range(3000):
+            frames, litter = _podplay_boot.frames(), [[] for _ in range(turn % 3)]
+        print(bool(frames), gc.isenabled(), gc.disable(), bool(_podplay_boot.frames()), gc.isenabled())
+    """
+    argv = [sys.executable, "-B", "-c", textwrap.dedent(source)]
+    assert subprocess.check_output(argv, cwd=invocation.BOOT, timeout=120) == b"True True None True False\n"
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.judging import comparison
+from ansible_collections.podplay.tpu.plugins.module_utils.judging.explanation import explain
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import actions as do
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import events as on
 
@@ -18,7 +19,7 @@ EVALUATED = {"runs": [(1, "train_step"), (4012, "eval_step")]}
 def sighting(task, count=4012, **more):
     usual = {"task": task, "processes": 3, "count": count, "runs": [(1, "train_step")], "entering": None}
     usual.update(active=count, steps=count, doing=None, waiting=True, where="train.py:9", blind=False)
-    return {**usual, "watched": 0, "outside": 0, "haunt": None, **more}
+    return {**usual, "watched": 0, "outside": 0, "watched_ages": 0, "outside_ages": 0, "haunt": None, **more}
 
 
 def seen(*tasks):
@@ -71,17 +72,25 @@ def test_one_of_a_workers_tasks_is_named_as_such():
     [
         ({}, {}, {**STUCK[2], "doing": "compiling"}),
         ({}, {}, {**STUCK[2], "doing": "saving"}),
+        ({"doing": "saving"}, LOADING, LOADING),
+        ({"doing": "saving"}, {"count": 4011}, {}),
         ({}, {"blind": True}, STUCK[2]),
         ({}, STUCK[2]),
         (LOADING, ENDED, ENDED),
         ({"count": 0, "runs": [], **LOADING},) * 3,
         ({**LOADING, "processes": 1, "count": 0, "runs": []}, ENDED, ENDED),
     ],
-    ids=["compiling", "saving", "hook lost", "one unseen", "one goes on alone", "not begun", "a later Python"],
-)
+    ids=["compiling", "saving", "idle during a save", "behind during a save", "hook lost", "one unseen",
+         "one goes on alone", "not begun", "a later Python"],
+)  # fmt: skip
 def test_these_are_no_hangs(tasks):
     hub = Driven(hang_timeout=5)
     assert (watched(hub, 20, *tasks), hub.record["state"]) == (None, "running")
+
+
+def test_a_save_that_waits_for_a_stuck_worker_does_not_hide_it():
+    saving = {"doing": "saving", "waiting": False}
+    assert watched(Driven(hang_timeout=5), 8, saving, saving, STUCK[2])["worker"] == 2
 
 
 def test_local_programs_are_progress():
@@ -142,6 +151,15 @@ def test_a_straggler_is_the_same_one_for_some_time_and_is_never_ended(slowest, w
     assert hub.record["state"] == "running"
 
 
+@pytest.mark.parametrize(("outside", "age", "worker"), [(5, 0.75, 1), (5, 0.25, None), (9, 0.45, 1)])
+def test_work_that_the_chips_hide_makes_no_straggler(outside, age, worker):
+    """Ten steps of a second each. Worker 1 is outside JAX at their end, at their start, or nearly always."""
+    usual = {"watched": 10, "watched_ages": 5}
+    odd = {**usual, "outside": outside, "outside_ages": outside * age}
+    found = comparison.straggler(seen({}, {}, {}), seen(usual, odd, usual))
+    assert (found and found["worker"]) == worker
+
+
 def test_only_the_task_that_hangs_is_ended_in_an_independent_run():
     hub, other = Driven(hang_timeout=5, independent=True), Driven(2, tasks=(2, 3), independent=True)
     alone = {"processes": 1, "count": 0, "runs": [], "steps": 50, **LOADING}
@@ -187,11 +205,15 @@ def test_every_timer_on_every_worker_waits_for_a_breakpoint(limit, release):
     assert pod[0].record["stop"]["kind"] == limit.removesuffix("_timeout")
 
 
-def crashed(*tasks, **failure):
+def status_of(*tasks, hang=None, **failure):
     records = [record(n, began(0), **({} if n else failure)) for n in range(3)]
     for each, (_, flight) in zip(records, seen(*tasks), strict=True):
         each["tasks"][0]["flight"] = flight
-    return judge(*records)["cause"]
+    return judge({**records[0], "hang": hang}, *records[1:])
+
+
+def crashed(*tasks, **failure):
+    return status_of(*tasks, **failure)["cause"]
 
 
 def test_the_rings_explain_a_crash_of_the_runtime_but_never_outrank_the_scripts_own_error():
@@ -201,3 +223,14 @@ def test_the_rings_explain_a_crash_of_the_runtime_but_never_outrank_the_scripts_
     assert (raised["kind"], raised["worker"], raised["flight"]) == ("exception", 0, aborted["summary"])
     killed = crashed({}, {}, {}, text="", how="signal", code=-9)
     assert (killed["kind"], killed["flight"]) == ("signal", "It had come to `train_step`, program 4,012.")
+    assert killed["flight"] in explain(status_of({}, {}, {}, text="", how="signal", code=-9))
+
+
+def test_a_runtime_that_gives_up_waiting_is_put_down_to_the_worker_that_it_waited_for():
+    hang = comparison.standstill(seen(*STUCK), 95)
+    gave_up = status_of(*STUCK, hang=hang, text="RuntimeError: DEADLINE_EXCEEDED: Barrier timed out")
+    assert [gave_up["cause"][key] for key in ("kind", "worker", "echoes")] == ["hang", 2, [0]]
+    assert explain(gave_up).splitlines()[1] == hang["summary"] and explain(gave_up).count("next_batch") == 1
+    raised = status_of(*STUCK, hang=hang, text="KeyError: 1")
+    assert (raised["cause"]["kind"], raised["cause"]["worker"]) == ("exception", 0)
+    assert explain(raised).endswith(f"Reported while it ran: {hang['summary']}")
