@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..protocol.states import LIVE_STATES
 from . import arguments, restarts, sweeps, text
-from .explanation import explain
+from .explanation import HANG_HEADLINES, explain
 
 if TYPE_CHECKING:
     from ..protocol.job import Job
@@ -60,7 +60,8 @@ def of_hang(job: Job, record: Record) -> dict[str, object] | None:
     others: Record = {"worker": 0, "state": "running", "stop": None, "tasks": []}
     records = {**dict.fromkeys(range(job["worker_count"]), others), record["worker"]: record}
     status = restarts.status(job, records, {})
-    return _notice("hang", status, "seems to hang", hang["summary"]) if (hang := status.get("hang")) else None
+    hang = status.get("hang")
+    return _notice("hang", status, HANG_HEADLINES[hang["kind"]], hang["summary"]) if hang else None
 
 
 def of_end(statuses: Sequence[Status], is_sweep: bool) -> dict[str, object]:

@@ -44,7 +44,7 @@ class Turn:
         self._held = {held.run: held for held in group}
         self._supervised: dict[str, int] = {}  # a pipe that closes with the last of its processes
         self._over: set[str] = set()  # their attempts have ended, and the conductor has been told
-        self._hangs: dict[str, object] = {}
+        self._hangs: set[tuple[object, ...]] = set()  # of which word has been sent
         self._selector = selectors.DefaultSelector()
         self._terminated = float("inf")
         self._steps: dict[str, Callable[[Step], Said | None]] = {
@@ -250,6 +250,9 @@ class Turn:
     def _tell_of_hangs(self) -> None:
         for run in self._supervised if self._ticket["notify"] else []:
             record = self._held[run].record()
-            if record.get("hang") and not self._hangs.get(run):
-                self._say({"run": run, "hang": record})
-            self._hangs[run] = record.get("hang")
+            if hang := record.get("hang"):
+                # A straggler may come and go all day, and is news only once.
+                which = (run, hang["kind"], hang["worker"], hang["kind"] == "straggler" or hang["since"])
+                if which not in self._hangs:
+                    self._hangs.add(which)
+                    self._say({"run": run, "hang": record})

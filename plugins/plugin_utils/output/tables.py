@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from ...module_utils.judging import arguments, text
-from ...module_utils.judging.explanation import explain
+from ...module_utils.judging.explanation import explain, of_hang
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Code
 from ...module_utils.protocol.states import LIVE_STATES
@@ -73,7 +73,11 @@ def status(status: Status) -> str:
         each = [(t["task"], w["worker"], t["exit_code"], t["log"]) for w in status["workers"] for t in w["tasks"]]
         parts.append(text.table(("TASK", "WORKER", "EXIT", "LOG"), each))
     parts += filter(None, [_progress(status), time_bar.bar(status)])
-    return "\n\n".join(parts + ([explain(status)] if status["cause"] else []))
+    if status["state"] == "running" and "hang" in status:
+        parts.append(of_hang(status["run"], status["hang"]))
+    elif status["cause"] or (status["ended"] and "hang" in status):
+        parts.append(explain(status))
+    return "\n\n".join(parts)
 
 
 def _progress(status: Status) -> str:

@@ -8,8 +8,10 @@ import time
 from pathlib import Path
 
 from ....module_utils.judging import text
+from ....module_utils.judging.explanation import of_hang
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.answers import TailEnd, TailPart
+from ....module_utils.protocol.flight import Hang
 from ....module_utils.protocol.record import Record, Stop
 from ....module_utils.protocol.requests import OfAttempt, OfRun, StopRun, Tail
 from ....module_utils.protocol.states import LIVE_STATES
@@ -61,6 +63,7 @@ class Follower:
         self._ordered = float("-inf")
         self._whole = True
         self._place: int | None = None
+        self._hang: Hang | None = None
         self._paused = False
         self.timed_out = False
         self.unsaved: dict[int, str] = {}  # why a worker's log could not be written here
@@ -153,6 +156,7 @@ class Follower:
         self._tell_of_connections(set(replies.unreachable))
         records = self._run.reached()
         self._tell_of_the_queue(records)
+        self._tell_of_hangs(records)
         if any(record["state"] in LIVE_STATES for record in records.values()):
             self._heard = now
             going = {n for n, record in records.items() if record["state"] in LIVE_STATES and not record["stop"]}
@@ -182,6 +186,16 @@ class Follower:
         if place and place != self._place and "trial" not in self._run.job:
             report.say(f"The run {self._run.id} is queued, at place {place}.")
         self._place = place
+
+    def _tell_of_hangs(self, records: dict[int, Record]) -> None:
+        if 0 in self._missing or any(each["state"] != "running" for each in records.values() if "hang" in each):
+            return  # nothing is known, or the verdict will say it
+        hang, before = next(filter(None, (record.get("hang") for record in records.values())), None), self._hang
+        if hang and not (before and before["since"] == hang["since"]):
+            report.warn(of_hang(self._run.id, hang))
+        elif before and not hang and before["kind"] != "straggler":
+            report.say(f"The run {self._run.id} is moving again.")
+        self._hang = hang
 
     def _tell_of_connections(self, missing: set[int]) -> None:
         if gone := missing - self._missing:
