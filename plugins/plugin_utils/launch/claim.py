@@ -9,6 +9,7 @@ from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import HeldClaim, Surveyed
 from ...module_utils.protocol.job import Job, UvTool
+from ...module_utils.protocol.leaving import DELETERS
 from ...module_utils.protocol.requests import Claim, Reserve, Survey
 from .. import home
 from ..backends.workers.backend import cancel
@@ -46,7 +47,7 @@ def for_job(
     queueing = job.get("queue") and job["attempt"] == 1
     answers = _ask(fleet, {**request, "patience": 0, "replacing": replacing} if replacing or queueing else request)
     holders = _holders(answer["busy"] for answer in answers.values())
-    if holders and queueing:
+    if holders and queueing and not _is_going(holders):
         return None
     replacing &= not any("number" in holder for holder in holders)
     if holders and replacing and (settings.force or all(holder["owner"] == job["owner"] for holder in holders)):
@@ -119,8 +120,18 @@ def _holders(claims: Iterable[list[HeldClaim]]) -> list[HeldClaim]:
     return list({holder["run"]: holder for each in claims for holder in each}.values())
 
 
+def _is_going(holders: list[HeldClaim]) -> HeldClaim | None:
+    """A run that queued behind a deletion would go with the pod."""
+    return next((holder for holder in holders if holder["run"] in DELETERS), None)
+
+
 def _busy(job: Job, answers: dict[int, Surveyed], settings: Settings) -> str:
     holders = _holders(answer["busy"] for answer in answers.values())
+    if going := _is_going(holders):
+        return (
+            f"The pod {job['pod']} is about to be deleted, by {going['run']} of {going['owner']}. "
+            "`podplay ls` shows whether it has gone, and `podplay up` makes it again."
+        )
     if waiting := [holder for holder in holders if "number" in holder]:
         return (
             f"The pod {job['pod']} has a queue, and the run {waiting[0]['run']} of {waiting[0]['owner']} is next. "
@@ -137,7 +148,7 @@ def _busy(job: Job, answers: dict[int, Surveyed], settings: Settings) -> str:
         lines.append(f"A recovery ends no other run. Once the pod is free, `podplay recover {job['run']}` tries again.")
     elif any(holder["root"] not in roots for holder in holders if "root" in holder):
         lines.append("It runs as another Unix user, or in another podplay_root. Wait, or see `podplay free --force`.")
-    elif not all(run[:1].isdigit() for run in force):  # `prune` and `down` hold claims too
+    elif not all(run[:1].isdigit() for run in force):  # `prune` holds claims too
         lines.append("That is a chore, which ends by itself. Try again in a moment.")
     elif settings.replace and (settings.force or not any(force.values())):
         lines.append("It is still being set up. Try again once it has started.")

@@ -26,7 +26,7 @@ from . import claim, follow
 
 # The workers keep their disks, and cannot be asked what is on them.
 _ASLEEP = ("STOPPING", "STOPPED", "STARTING", "RESTARTING", "REPAIRING")
-_NAMED = 5
+_NAMED = 20
 
 
 def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[int, str], dict[int, str]]:
@@ -74,9 +74,9 @@ def _tell_of_written(workers: Workers, pod: str, in_time: bool) -> None:
         report.warn(f"Jobs wrote files in the checkout, which go with the pod.\n{text.fold(listed)}\n{remedy}")
 
 
-def _would_drop(queued: list[str]) -> str:
+def _would_drop(queued: list[str], verb: str = "would drop") -> str:
     names = ", ".join(sorted(queued)[:_NAMED]) + ", ..." * (len(queued) > _NAMED)
-    return f"That would drop {len(queued)} queued run{'s' * (len(queued) > 1)}: {names}."
+    return f"That {verb} {len(queued)} queued run{'s' * (len(queued) > 1)}: {names}."
 
 
 def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:
@@ -87,8 +87,10 @@ def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:
             _require_in_inventory(target, pod)
             with contextlib.closing(Workers(target, store)) as workers:
                 _tell_of_written(workers, pod["name"], in_time=True)
-                if queued := [run.id for run in workers.history().runs if run.status()["state"] == "queued"]:
-                    report.warn(_would_drop(queued))
+                fleet = workers.connect()  # the first worker has the line, with every Unix user's places
+                for chips in fleet.call(calls.LOOK_AT_CHIPS, {"chips": None}, fleet.workers[:1]).values.values():
+                    if queued := [each["run"] for each in chips["claims"] if "number" in each]:
+                        report.warn(_would_drop(queued))
 
 
 @contextlib.contextmanager
@@ -156,5 +158,7 @@ def _clear(target: Target, workers: Workers, pod: PodInfo, force: bool) -> None:
         said = [f"The run {holder['run']} of {holder['owner']} is live." for holder in live[:1]]
         said += [_would_drop([holder["run"] for holder in waiting])] if waiting else []
         raise PodplayError(" ".join(said), Exit.NOT_STARTED)
+    if waiting:
+        report.warn(_would_drop([holder["run"] for holder in waiting], "drops"))
     for holder in waiting + live:  # or the end of the live one would start the next
         cancel(workers.connect(), holder["run"], target.settings.grace)

@@ -180,7 +180,7 @@ class Launch:
         report.send(run=job["run"])
         what = f"sweep {job['run']}, of {len(trials)} trial{'s' * (len(trials) > 1)}" if trials else f"run {job['run']}"
         report.through("queue" if queued else "start", job["worker_count"], what)
-        self.progress.down_after.started(job)
+        self.progress.down_after.started(job, self.target, self.open_fleet())
         return state
 
 

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import IO
 
 from ...module_utils.protocol import wire
+from ...module_utils.protocol.leaving import GLANCE
 from ...module_utils.protocol.wire import Json
 from ..model.pod import Worker
 from . import relay, ssh
@@ -101,7 +102,8 @@ class Session:
     @classmethod
     def open(cls, worker: Worker, traceless: bool, as_root: bool) -> Session:
         become = None if as_root else worker.become
-        argv = ["sh", "-c", become.command] if become else ["sudo", "-n"] * as_root + agent_command(worker.python)
+        plain = ["sudo", "-n"] * as_root + agent_command(worker.python) + [GLANCE] * traceless
+        argv = ["sh", "-c", become.command] if become else plain
         ours, theirs = socket.socketpair()
         complaints = tempfile.TemporaryFile()  # noqa: SIM115 (a pipe would be held open by ssh's background master)
         with theirs:
