@@ -23,9 +23,10 @@ class CloudAction(ActionBase):
     def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
         raise NotImplementedError
 
-    def enter(self, pod: PodInfo, patient: bool) -> bool:
+    def enter(self, pod: PodInfo, patient: bool, then: entering.Errand | None = None) -> bool:
         passwords = Passwords(self._play_context.password, self._play_context.become_pass)
-        return entering.enter(Play(self._task, self._variables, self._templar, passwords), pod, self._options, patient)
+        play = Play(self._task, self._variables, self._templar, passwords)
+        return entering.enter(play, pod, self._options, patient, then)
 
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)

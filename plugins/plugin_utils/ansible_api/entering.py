@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import cast
 
 from ...module_utils.protocol import calls
@@ -10,12 +11,15 @@ from ..model.cloud import ChosenApi, CloudFacts, PodInfo
 from ..model.inventory import Options
 from ..providers.connection import connect
 from ..providers.google import access
+from ..transport.fleet import Fleet
 from . import stored
 from .play import Play
 from .target import PlayTarget
 
+Errand = Callable[[Fleet], None]  # for once every worker has answered
 
-def enter(play: Play, pod: PodInfo, api: ChosenApi, patient: bool) -> bool:
+
+def enter(play: Play, pod: PodInfo, api: ChosenApi, patient: bool, then: Errand | None = None) -> bool:
     """Returns whether anything had to be learned or let in. With `patient`, it waits for workers that do not answer."""
     before = access.trusted(pod), access.let_in_at(pod)
     facts: CloudFacts = play.cloud or {
@@ -34,6 +38,8 @@ def enter(play: Play, pod: PodInfo, api: ChosenApi, patient: bool) -> bool:
     play.inventory.subset(None)  # --limit is about the play's hosts
     with contextlib.closing(connect(target, booting=patient and not target.pretend)) as fleet:
         replies = fleet.call(calls.HELLO, {})
+        if then and not replies.problem():
+            then(fleet)
     reasons = replies.unreachable.values()
     if target.pretend and reasons and all("Permission denied" in reason for reason in reasons):
         return True

@@ -16,6 +16,10 @@ class NoRoom(PodplayError):
     """No capacity or quota. Another zone may have some."""
 
 
+class Forbidden(PodplayError):
+    """A permission is lacking, so what was asked about may be there all the same."""
+
+
 class Changed(PodplayError):
     """The pod is no longer the one that was to be deleted."""
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from ....module_utils.protocol.wire import Json
 from ...model.errors import Exit, PodplayError
+from .. import seam
 from ..google import failures
 from ..seam import NoRoom
 
 _SHORTAGES = ("ZONERESOURCEPOOLEXHAUSTED", "INSUFFICIENTCAPACITY", "VMMINCOUNTNOTREACHED")
 
 
-class Forbidden(PodplayError):
+class Forbidden(seam.Forbidden):
     pass
 
 

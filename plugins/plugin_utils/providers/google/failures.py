@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...model.errors import Exit, PodplayError
-from ..seam import NoRoom
+from ..seam import Forbidden, NoRoom
 
 
 class Missing(PodplayError):
@@ -64,7 +64,7 @@ def translate(status: int, message: str, details: str, project: str) -> PodplayE
         )
     if status == 403:
         remedy = f"Check the project's id, and ask for roles/tpu.admin in {project} (roles/tpu.viewer only lists)."
-        return PodplayError(f"Permission is lacking: {said}. {remedy}", Exit.NOT_STARTED)
+        return Forbidden(f"Permission is lacking: {said}. {remedy}", Exit.NOT_STARTED)
     if status == 404:
         return Missing(f"Google Cloud has no such thing: {said}. Check the project and zone.", Exit.USAGE)
     busy = status == 409 or "is not supported when state is" in said
