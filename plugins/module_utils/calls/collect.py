@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from typing import TYPE_CHECKING
 
-from ..system import files, sending
-from ..workspace import flights, outputs
+from ..system import sending
+from ..workspace import keepsakes, outputs
 from ..workspace.attempts import Attempt
 
 if TYPE_CHECKING:
@@ -16,18 +15,9 @@ if TYPE_CHECKING:
 
 def send(visit: Visit, request: requests.Collect, emit: Emit[answers.FilePart]) -> answers.Untimely:
     place = Attempt(visit.root, request["run"], request["attempt"])
-    tops = [(place.path(name), name) for name in ("job.json", "record.json", "profiles", "output")]
-    tops = [(path, name) for path, name in tops if not sending.is_empty_folder(path)]
-    record, driver_logs = place.record(), visit.config["driver_logs"]
-    tops += [(place.path(name), name) for name in (flights.transcripts(place, record) if record else [])]
-    if record and driver_logs:
-        for name in files.names_in(driver_logs):
-            path = os.path.join(driver_logs, name)
-            usable = os.path.isfile(path) and not os.path.islink(path) and os.access(path, os.R_OK)
-            if usable and record["created"] - 1 <= os.path.getmtime(path) <= record.get("ended", float("inf")) + 1:
-                tops.append((path, f"tpu_logs/{name}"))
+    record, tops = place.record(), keepsakes.tops(place, visit.config["driver_logs"], with_flights=True)
     named, ended = outputs.named(place)
-    untimely = outputs.untimely(named, record["created"] if record else 0, ended)
-    named = [(path, f"workdir/{name}") for path, name in named]
-    sending.send(emit, tops + named, request["known"], until={name: ended for _, name in named})
+    untimely = outputs.untimely(named, keepsakes.began(record) if record else 0, ended)
+    until = {name: until for _, name, until in tops}
+    sending.send(emit, [(path, name) for path, name, _ in tops], request["known"], until=until)
     return untimely

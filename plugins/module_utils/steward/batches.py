@@ -29,6 +29,10 @@ class Held:
         self.attempt = Attempt(root, job["run"], job["attempt"])
         self.run, self._worker = job["run"], worker
         self.fd = self.attempt.create(job, attempts.first_record(job, worker, state))
+        if job.get("store"):  # from now on, as it may end without ever having a supervisor
+            from ..outliving import sending
+
+            sending.follow(self.attempt, job)
 
     def record(self) -> Record:
         unread: Record = {"worker": self._worker, "state": "starting", "stop": None, "tasks": []}

@@ -106,8 +106,7 @@ def start(
     try:
         if job["attempt"] == 1:
             logs_dir = str(Path(settings.logs_dir).expanduser().absolute())
-            for each in jobs(job, trials):
-                store.remember(each["run"], {"job": each, "logs_dir": logs_dir})
+            store.remember_all({each["run"]: {"job": each, "logs_dir": logs_dir} for each in jobs(job, trials)})
         _require(fleet.call(calls.OFFER, offer, others))
         _require(fleet.call(calls.CONFIRM, Confirm(stewards=stewards), first))
     except PodplayError:

@@ -37,7 +37,7 @@ def review(job: Job, status: Status, patience: float) -> Status:
     elif status["state"] in ("lost", "failed") and cause and cause["kind"] in _UNCLEAR:
         # With a worker gone and a recovery left, giving up early would cost far more than waiting does.
         gone = any(worker["state"] == "unreachable" for worker in status["workers"])
-        times = _LATE if gone and job["attempt"] <= (job["recover"] or 0) else 1
+        times = _LATE if gone and job["attempt"] - job.get("restarted", 0) <= (job["recover"] or 0) else 1
         recent = status["ended"] is None or time.time() - status["ended"] < JUST_NOW * times
         patience *= times
         found = await_reason(job, patience) if recent or status["state"] == "lost" else reason(job, status["ended"])
