@@ -102,8 +102,8 @@ class Screen:
 
     def __exit__(self, *_: object) -> None:
         with socket.socket(socket.AF_UNIX) as last:
+            last.bind(f"{self._address}.last")  # the only client with a name
             last.connect(self._address)
-            last.sendall(b"\n")
             self._acceptor.join()
         for client, reader in self._clients:
             if self.interrupted.is_set():  # a task may still be running, and ends when it finds us gone
@@ -114,7 +114,10 @@ class Screen:
         self._view.pause()
 
     def _accept(self) -> None:
-        while (client := self._server.accept()[0]).recv(1, socket.MSG_PEEK) != b"\n":
+        while True:
+            client, name = self._server.accept()
+            if name:
+                return client.close()
             self._clients.append((client, threading.Thread(target=self._read, args=[client], daemon=True)))
             self._clients[-1][1].start()
 
