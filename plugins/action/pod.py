@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, ClassVar, cast
 
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
 from ..plugin_utils.model import values
 from ..plugin_utils.model.cloud import PodInfo, PodRequest, liveliest
 from ..plugin_utils.model.errors import PodplayError, explained
+from ..plugin_utils.model.notify import sound_url
 from ..plugin_utils.providers import choice, idle_watch
 from ..plugin_utils.providers.seam import Provider
 
@@ -40,6 +42,7 @@ class ActionModule(CloudAction):
         "max_run_duration": {"type": "float"},
         "down_when_idle": {"type": "str"},
         "store": {"type": "str"},
+        "notify": {"type": "str", "no_log": True},
         "access": {"type": "bool", "default": True},
         "wait_timeout": {"type": "float"},
     }
@@ -49,14 +52,14 @@ class ActionModule(CloudAction):
             raise PodplayError("Name the pod's zone, in `zones`.")
         name, limit, pretend = args["name"], args["wait_timeout"], bool(self._task.check_mode)
         if args["state"] == "present":
-            request = _request(args)
+            request, url = _request(args), _url(args)
             if args["down_when_idle"] is not None:
                 idle = _seconds(args["down_when_idle"])
                 request["down_when_idle"] = idle_watch.order(name, project, self._options, idle, args["store"], pretend)
             created = provider.create(project, zones, name, request, limit, pretend)
             if request["down_when_idle"] and not pretend:
-                _confirm(provider, created.pod)
-            if args["access"] and not pretend:
+                self._see_to_the_watch(provider, created.pod, url)
+            if args["access"] and not pretend and not url:
                 self._try_to_enter(created.pod)
             return _result(*created)
         seen = [
@@ -68,6 +71,14 @@ class ActionModule(CloudAction):
         if pod:
             provider.delete(pod, limit, pretend)
         return _result(bool(pod), pod, None)
+
+    def _see_to_the_watch(self, provider: Provider, pod: PodInfo, url: str | None) -> None:
+        try:
+            idle_watch.confirm(provider, pod, _BOOT_LIMIT)
+            if url:
+                self.enter(pod, patient=True, then=functools.partial(idle_watch.leave_url, url=url))
+        except PodplayError as error:
+            raise PodplayError(f"{error}\nIt is up and billing. `state: absent` deletes it.", error.code) from None
 
     def _try_to_enter(self, pod: PodInfo) -> None:
         """The pod is there and billing, which a failure would hide. And this controller need not be one that logs in."""
@@ -87,11 +98,10 @@ def _seconds(given: str) -> float:
         raise PodplayError(f"down_when_idle {error}.") from None
 
 
-def _confirm(provider: Provider, pod: PodInfo) -> None:
-    try:
-        idle_watch.confirm(provider, pod, _BOOT_LIMIT)
-    except PodplayError as error:
-        raise PodplayError(f"{error}\nIt is up and billing. `state: absent` deletes it.", error.code) from None
+def _url(args: dict[str, Any]) -> str | None:
+    if args["notify"] and args["down_when_idle"] is None:
+        raise PodplayError("A pod sends notices of its own only with down_when_idle. Give that, or leave out notify.")
+    return sound_url(args["notify"] or "", "notify")
 
 
 def _request(args: dict[str, Any]) -> PodRequest:

@@ -37,6 +37,11 @@ options:
       - The task fails unless each worker finds that it has the rights. A live pod that was made without it is refused.
     type: str
   store: {description: "For O(down_when_idle), V(gs://BUCKET/PREFIX) or a folder that all can see.", type: str}
+  notify:
+    description:
+      - For O(down_when_idle), a URL to which the pod posts a notice when it deletes itself, or cannot.
+      - It is a secret, so it goes to the workers over SSH, which the task then waits for. Give the task C(no_log).
+    type: str
   access:
     description: Also do what M(podplay.tpu.access) does, but only warn if the workers cannot be reached.
     type: bool
