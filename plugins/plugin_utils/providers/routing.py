@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,7 +22,7 @@ from ..model.cloud import (
 )
 from ..model.errors import Exit, PodplayError
 from ..output import report
-from .seam import Created, Listing, Provider
+from .seam import Created, Forbidden, Listing, Provider
 
 _BOTH = ("tpu", "compute")
 _TITLES = {"tpu": "the Cloud TPU API", "compute": "Compute Engine"}
@@ -92,20 +91,26 @@ class Routed:
             self._provider(api)
         with ThreadPoolExecutor(8) as pool:
             asked = [[pool.submit(listed, api, each, zone) for api in _BOTH] for each in projects for zone in zones]
-        lists = []
+        lists, forbidden = [], []
         for answers in ([future.result() for future in place] for place in asked):
             refusals = [answer for answer in answers if isinstance(answer, PodplayError)]
             if len(refusals) == len(answers):
                 raise PodplayError("\n".join(dict.fromkeys(map(str, refusals))), refusals[0].code)
             lists += [answer for answer in answers if isinstance(answer, Listing)]
-        return Listing([pod for each in lists for pod in each.pods], sorted({z for each in lists for z in each.silent}))
+            forbidden += [refusal for refusal in refusals if isinstance(refusal, Forbidden)]
+        pods = [pod for each in lists for pod in each.pods]
+        unseen = self._missing([pod for pod in pods if pod["state"] != LEFT_OVER])
+        doubt = f"{', '.join(sorted(unseen))} may belong to the API that refused. {forbidden[0]}" if forbidden else None
+        return Listing(pods, sorted({zone for each in lists for zone in each.silent}), doubt if unseen else None)
+
+    def _missing(self, pods: list[PodInfo]) -> set[str]:
+        return self._named - {name for pod in pods for name in (pod["name"], pod["queued_resource"])}
 
     def pods(self, projects: list[str], zones: list[str], waiting: bool) -> Listing:
         if not self._others:
             return self._of_both(projects, zones, waiting)
         found = self._listed(self._chosen[0], projects, zones, waiting)
-        missing = self._named - {name for pod in found.pods for name in (pod["name"], pod["queued_resource"])}
-        if not missing:
+        if not (missing := self._missing(found.pods)):
             return found
         try:
             others = self._listed(self._others[0], projects, zones, waiting)
@@ -121,7 +126,8 @@ class Routed:
     def _seek(self, places: list[PodPlace], surely: bool = False) -> tuple[PodInfo | None, list[str]]:
         """The pod in any of these places, a healthy one before a dead one, and the chosen APIs that are closed.
 
-        With `surely`, the pod is not called absent while an API is down, though the options leave that one out.
+        With `surely`, the pod is not called absent while an API is down, though the options leave that one out, nor
+        while a chosen one will not show its pods.
         """
         found: list[PodInfo] = []
         refusals: dict[str, PodplayError] = {}
@@ -139,9 +145,10 @@ class Routed:
         closed = [api for api in self._chosen if all(f"{api} {place['zone']}" in refusals for place in places)]
         if not found and closed == self._chosen:
             raise next(iter(refusals.values()))
-        if not found and surely:
-            for refusal in itertools.filterfalse(_is_closed, refusals.values()):
-                raise refusal
+        if surely and all(pod["state"] == LEFT_OVER for pod in found):
+            for where, refusal in refusals.items():
+                if not _is_closed(refusal) or (isinstance(refusal, Forbidden) and where.split()[0] in self._chosen):
+                    raise refusal
         return liveliest(found), closed
 
     def look(self, pod: PodPlace) -> PodInfo | None:
