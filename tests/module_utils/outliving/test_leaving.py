@@ -7,7 +7,7 @@ import time
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.google import own_pod
-from ansible_collections.podplay.tpu.plugins.module_utils.system import claims
+from ansible_collections.podplay.tpu.plugins.module_utils.system import claims, files
 from ansible_collections.podplay.tpu.plugins.module_utils.system.files import Refusal
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice
@@ -45,6 +45,10 @@ def log_in(customer, vm):
     return login
 
 
+def names(vm):
+    return [files.read_text(f"/proc/{pid}/comm").strip() for pid in vm.processes()]
+
+
 def stored_logs(store, run):
     return "".join(path.read_text() for path in sorted(store.glob(f"runs/{run}/attempt-1/logs/*/*")))
 
@@ -61,7 +65,7 @@ def test_an_idle_slice_leaves_nothing_but_the_store(customer, cloud, tmp_path, h
     assert "hunter2" not in json.dumps(cloud.things)
     run = customer.start(script("print('with no store', me)"), "--pod", "p")
     first, second = cloud.workers("p")
-    eventually(lambda: standing(store, 1) == "It is starting.")
+    eventually(lambda: standing(store, 1) == "Its startup script has not ended.")
 
     first.reboot()
     eventually(lambda: (first.home / "booted").read_text() == "ran\nran\n")
@@ -138,7 +142,7 @@ def test_down_after_waits_for_a_recovery_and_for_a_colleague(customer, cloud, tm
     os.close(claim.fd)
     eventually(lambda: not cloud.nodes)
     assert stored_logs(store, run) == "up\nup\n"
-    assert [body["event"] for body in hook.bodies] == ["pod_deleted"]
+    assert [body["event"] for body in hook.bodies] == ["ended", "pod_deleted"]
     assert not [path for path in tmp_path.rglob("*.[jl]*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
