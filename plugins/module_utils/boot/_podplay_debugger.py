@@ -183,7 +183,7 @@ class _Console:
 
     def _say(self, **message: object) -> None:
         if client := self._client:
-            _send(client, **message)
+            _send(client, 0, **message)
 
     def readline(self, may_end: bool = False) -> str:
         """The end of the input only detaches, unless it ends something that was started at pdb's prompt."""

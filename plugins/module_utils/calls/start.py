@@ -39,8 +39,8 @@ def _order(visit: Visit, request: requests.Prepare, attempt: Attempt) -> Order:
         known = placeholders.values({**task["env"], "PODPLAY_OUTPUT": attempt.output})
         masks += [placeholders.unmarked(mask, known) for mask in secrets["masks"]]
     limits = job["limits"]
-    if limits["timeout"] and (earlier := job.get("earlier")):  # a restart goes on with what is left of it
-        limits = {**limits, "timeout": max(1.0, round(limits["timeout"] - sum(each["lasted"] for each in earlier)))}
+    if limits["timeout"] and (used := sum(each["lasted"] for each in job.get("earlier", []))):  # by restarts
+        limits = {**limits, "timeout": max(1.0, round(limits["timeout"] - used))}
     return {
         "worker_count": 1 if "trial" in job and job["trial"]["shares"] else job["worker_count"],
         "limits": limits,

@@ -18,8 +18,8 @@ def _slowed(pace: float, last_step: float, now: float | None) -> float:
     return float(f"{1 / quiet if quiet > _LAG + 1 / pace else pace:.4g}")
 
 
-def mean(task: Progress, now: float | None) -> float | None:
-    """Since its first step. `now` is None for a task that is over."""
+def mean(task: Progress, now: float | None = None) -> float | None:
+    """From its first step to its last. With `now`, it falls while a step is overdue."""
     first, last = task["first_step"], task["last_step"]
     if task["blind"] or task["steps"] < 2 or first is None or last is None or last <= first:
         return None

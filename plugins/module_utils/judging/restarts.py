@@ -31,10 +31,31 @@ def status(job: Job, records: Mapping[int, Record | None], unreachable: Mapping[
     found = verdict.judge(job, records, unreachable)
     if job.get("restarts"):
         why = next((each["not_restarted"] for each in records.values() if each and "not_restarted" in each), None)
-        found["restarts"] = {"allowed": job["restarts"], "earlier": job.get("earlier", []), "given_up": why}
+        found["restarts"] = {"allowed": job["restarts"], "earlier": in_place(job), "given_up": why}
     if "trial" in job:
         found["sweep"], found["trial"] = job["trial"]["sweep"], job["trial"]["number"]
     return found
+
+
+def in_place(job: Job) -> list[Earlier]:
+    """The attempts that a restart has followed, and no recovery."""
+    return [each for each in job.get("earlier", []) if each["restarted"]]
+
+
+def earlier_than_next(job: Job, ended: Status, lasted: float = 0.0, restarted: bool = False) -> list[Earlier]:
+    """For the job of the next attempt, since this one's records may go with its pod."""
+    cause = ended["cause"]
+    last: Earlier = {
+        "attempt": job["attempt"],
+        "kind": cause["kind"] if cause else "unknown",
+        "worker": cause["worker"] if cause else None,
+        "summary": cause["summary"] if cause else "",
+        "lasted": lasted,
+        "created": job["created"],
+        "restarted": restarted,
+        "time": ended.get("time"),  # a released version has kept none
+    }
+    return [*job.get("earlier", []), last]
 
 
 def _crashed(task: TaskRecord) -> bool:
@@ -67,15 +88,8 @@ def decide(job: Job, records: Mapping[int, Record], gone: Sequence[int], at_once
         return Decision(ended, why="It was not restarted, as that would not mend this.")
     if gone:
         return Decision(ended, why=f"It was not restarted, as worker {gone[0]} did not come back.")
-    last: Earlier = {
-        "attempt": job["attempt"],
-        "kind": cause["kind"],
-        "worker": cause["worker"],
-        "summary": cause["summary"],
-        "lasted": _lasted(records),
-    }
-    earlier = [*job.get("earlier", []), last]
-    if len(earlier) >= _MOST_AT_ONCE and all(each["lasted"] < at_once for each in earlier[-_MOST_AT_ONCE:]):
+    earlier = earlier_than_next(job, ended, _lasted(records), restarted=True)
+    if sum(each["restarted"] and each["lasted"] < at_once for each in earlier[-_MOST_AT_ONCE:]) == _MOST_AT_ONCE:
         why = f"It was not restarted again, as {_MOST_AT_ONCE} attempts in a row died within {at_once:g} s."
         return Decision(ended, why=why)
     return Decision(

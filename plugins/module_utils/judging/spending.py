@@ -10,8 +10,8 @@ from . import text
 if TYPE_CHECKING:
     from ..protocol import flight
     from ..protocol.job import Job
-    from ..protocol.progress import Progress, Spent
-    from ..protocol.record import Record
+    from ..protocol.progress import Progress, Spent, Tally
+    from ..protocol.record import Pause, Record
     from .status import Heading
 
 SHARES = ("queue", "setup", "start", "compile", "steps", "saves", "hangs", "restarts", "unknown")
@@ -48,29 +48,61 @@ def _last_sign(record: Record) -> float:
     return max(seen, stopped, record.get("started", 0.0), record.get("turn", 0.0), record["created"])
 
 
-def tally(task: flight.Progress, started: float, now: float, hanging: bool) -> dict[str, float]:
-    """One task's seconds, up to its last step and what is known to have followed that."""
-    waits = {"compile": task["compiling"], "saves": task["saving"], "hangs": task["hung"], "unknown": task["paused"]}
-    first, last = task["first_step"], task["last_step"]
+def tallies(record: Record, tasks: Mapping[int, flight.Progress], now: float) -> list[Tally]:
+    if "started" not in record:
+        return []
+    hang, stop = record.get("hang"), record["stop"]
+    hanging = hang is not None and hang["kind"] != "straggler"
+    # A hang is timed until the run is stopped, and lasts until its tasks have gone.
+    hung = record.get("hung", 0.0) + (max(0.0, now - stop.get("time", now)) if hanging and stop else 0.0)
+    found = []
+    for entry in record["tasks"]:
+        if task := tasks.get(entry["task"]):
+            pauses = [*entry.get("pauses", []), (entry.get("paused_at", now), now)]
+            found.append(_tally(task, record["started"], now, pauses, hung, hanging))
+    return found
+
+
+def _tally(
+    task: flight.Progress, started: float, now: float, pauses: Sequence[Pause], hung: float, hanging: bool
+) -> Tally:
+    def paused(since: float, until: float) -> float:
+        return sum(max(0.0, min(end, until) - max(begin, since)) for begin, end in pauses)
+
+    first, last, compiled = task["first_step"], task["last_step"], task["compiling_before_steps"]
     if task["blind"] or first is None or last is None:
-        return {**waits, "start": max(0.0, (task["first"] or task["ready"]) - started), "steps": 0.0}
-    early = task["compiling_before_steps"]
-    later = sum(waits.values()) - early
-    # A dispatch is where a step begins, so the last one goes on for about as long as the others did.
-    one = max(0.0, last - first - later) / max(1, task["steps"] - 1)
-    since = cast("float", task.get("waited_since_step", later))
-    until = now if hanging or task["doing"] == "paused" else min(now, last + one + since)
-    return {**waits, "start": max(0.0, first - started - early), "steps": max(0.0, until - first - later)}
+        first, last, compiled = task["first"] or task["ready"], None, 0.0
+    late = {
+        "unknown": paused(first, now),
+        "hangs": hung,
+        "saves": task["saving"],
+        "compile": task["compiling"] - compiled,
+    }
+    until = first + sum(late.values())
+    if last is not None:
+        since = task["waited_since_step"] + paused(last, now) + hung * hanging
+        # A dispatch is where a step begins, so the last one goes on for about as long as the others did.
+        until = last + since + max(0.0, last + since - until) / max(1, task["steps"] - 1)
+    return {
+        "begun": max(0.0, first - started),
+        "early": {"unknown": paused(started, first), "compile": compiled},
+        "known": max(0.0, min(now, until) - started),
+        "late": late,
+    }
 
 
-def _of_tasks(tasks: Sequence[dict[str, float]], independent: bool) -> dict[str, float]:
-    if not tasks:
-        return {}
-    if independent:
-        return {name: sum(task[name] for task in tasks) / len(tasks) for name in tasks[0]}
-    # While one task compiles, saves or hangs, the others wait for it, and to them that looks like a slow step.
-    shares = {name: max(task[name] for task in tasks) for name in ("unknown", "hangs", "saves", "compile", "start")}
-    return _within(max(sum(task.values()) for task in tasks), shares.items(), rest="steps")
+def _together(tasks: Sequence[Tally]) -> dict[str, float]:
+    """While one task compiles, saves or hangs, the others wait for it, and to them that looks like a slow step."""
+    begun, known = max(task["begun"] for task in tasks), max(task["known"] for task in tasks)
+    early = [(name, max(task["early"][name] for task in tasks)) for name in tasks[0]["early"]]
+    late = [(name, max(task["late"][name] for task in tasks)) for name in tasks[0]["late"]]
+    phases = _within(begun, early, rest="start"), _within(max(0.0, known - begun), late, rest="steps")
+    return {name: sum(phase.get(name, 0.0) for phase in phases) for name in SHARES}
+
+
+def _of_tasks(tasks: Sequence[Tally], independent: bool) -> dict[str, float]:
+    jobs = [_together([task]) for task in tasks] if independent else [_together(tasks)]
+    return {name: sum(job[name] for job in jobs) / len(jobs) for name in SHARES}
 
 
 def _within(seconds: float, shares: Iterable[tuple[str, float]], rest: str) -> dict[str, float]:
@@ -93,10 +125,11 @@ def _chips(job: Job) -> int | None:
 def spent(heading: Job | Heading, records: Iterable[Record | None]) -> Spent | None:
     """The attempt's job carries the time of those before it, as their records may have gone with their pod."""
     job = cast("Job", heading)  # a heading lacks only keys that are optional
-    earlier = job.get("spent")
+    before = next((each for each in job.get("earlier", []) if each["attempt"] == job["attempt"] - 1), None)
+    earlier = before["time"] if before else None
     dated = [record for record in records if record and "created" in record]
     if not dated:
-        return {**earlier, "whole": False} if earlier and earlier["shares"] else None
+        return {**earlier, "whole": False} if earlier else None
     shares = dict.fromkeys(SHARES, 0.0)
 
     def add(more: Mapping[str, float]) -> None:
@@ -106,33 +139,28 @@ def spent(heading: Job | Heading, records: Iterable[Record | None]) -> Spent | N
     # Each length is taken on one worker's clock. Only the launch began on another's.
     first = max(dated, key=lambda record: ("started" in record, -record["worker"]))
     ready = first.get("started", _last_sign(first))
-    waited = first.get("turn", ready if job.get("queue") and "started" not in first else first["created"])
-    queue = max(0.0, waited - first["created"])
-    began = first["created"] if job.get("restarted") and "turn" in first else min(job["created"], first["created"])
+    queues = job.get("queue") or "trial" in job
+    queue = max(0.0, first.get("turn", first["created"] if "started" in first else ready) - first["created"])
+    queue = queue if queues else 0.0
+    began = first["created"] if before and before["restarted"] else min(job["created"], first["created"])
     setup = max(0.0, ready - began - queue)
     if earlier:
         add(earlier["shares"])
         add({"restarts" if earlier["whole"] else "unknown": began - earlier["until"]})
     elif job["attempt"] > 1:
-        add({"unknown": began - job["created"]})
+        add({"unknown": began - (before["created"] if before else job["created"])})
     add({"restarts": queue + setup} if job["attempt"] > 1 else {"queue": queue, "setup": setup})
 
     running = [record for record in dated if "started" in record]
     length = max([0.0, *(_last_sign(record) - record["started"] for record in running)])
     tasks = [task for record in running if "advance" in record for task in record["advance"]["tallies"]]
-    independent = bool(tasks) and job["limits"]["independent"]
-    add(_within(length, _of_tasks(tasks, independent).items(), rest="unknown"))
+    add(_within(length, _of_tasks(tasks, job["limits"]["independent"]).items() if tasks else (), rest="unknown"))
 
-    chips, before = _chips(job), (earlier["chip_hours"] if earlier else None) or 0.0
+    chips, hours = _chips(job), (earlier["chip_hours"] if earlier else None) or 0.0
     return {
         "seconds": round(sum(shares.values()), 3),
         "shares": {name: round(seconds, 3) for name, seconds in shares.items()},
-        "chip_hours": None if chips is None else round(before + chips * (setup + length) / 3600, 6),
+        "chip_hours": None if chips is None else round(hours + chips * (setup + length) / 3600, 6),
         "until": ready + length,
         "whole": any("ended" in record for record in dated),
     }
-
-
-def carried(job: Job, known: Spent | None) -> Spent:
-    """For the job of the next attempt. Of one that left no record, only the beginning is known."""
-    return known or {"seconds": 0.0, "shares": {}, "chip_hours": None, "until": job["created"], "whole": False}

@@ -32,12 +32,10 @@ class Progress(TypedDict):
     first_step: float | None
     last_step: float | None
     doing: str | None  # compiling, saving, paused, or ended once the script is over
-    compiling: float  # seconds in all, as are the next five
+    compiling: float  # seconds in all, as are the next three
     compiling_before_steps: float  # the part of them before `first_step`
     saving: float
-    paused: float
     waited_since_step: float  # the part of compiling and saving that came after `last_step`
-    hung: float  # of the whole run, and only on the worker that has record["hang"]
     memory: list[Memory] | None  # None where the backend has no statistics
     blind: bool  # the hook is lost, so programs and steps are no longer counted
 

@@ -125,13 +125,16 @@ class Trial(TypedDict):
 
 
 class Earlier(TypedDict):
-    """An attempt that a restart followed."""
+    """An attempt that another has followed."""
 
     attempt: int
     kind: str
     worker: int | None
     summary: str
-    lasted: float
+    lasted: float  # as far as it counts against the run's timeout
+    created: float
+    restarted: bool  # by the pod, in place. Otherwise it was recovered
+    time: Spent | None  # with that of the attempts before it
 
 
 class Identity(TypedDict):
@@ -159,7 +162,6 @@ class Identity(TypedDict):
     unattended: NotRequired[bool]
     textfile_dir: NotRequired[str | None]
     chips_per_worker: NotRequired[int | None]
-    spent: NotRequired[Spent | None]  # the time of the attempts before this one
 
 
 class Work(TypedDict):

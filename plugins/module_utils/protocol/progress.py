@@ -5,6 +5,15 @@ from __future__ import annotations
 from typing import TypedDict
 
 
+class Tally(TypedDict):
+    """One task's time, in seconds from its start."""
+
+    begun: float  # until its first step
+    early: dict[str, float]  # the shares of that which were something other than starting
+    known: float  # until the end of its last step, and of what is known to have followed that
+    late: dict[str, float]  # the shares between the two which were no steps
+
+
 class Advance(TypedDict):
     """How far one worker has come. Its last record keeps it, and a reply adds it to any other."""
 
@@ -12,7 +21,7 @@ class Advance(TypedDict):
     steps: int | None
     steps_per_second: float | None  # since the first step
     last_output: float | None
-    tallies: list[dict[str, float]]  # for each task with JAX, the seconds of each share
+    tallies: list[Tally]  # of the tasks with JAX
     problem: str | None  # why its textfile is not written
 
 

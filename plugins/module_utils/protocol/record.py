@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .progress import Advance
 
 Container = tuple[list[str], str]  # its engine's command, and its name
+Pause = tuple[float, float]  # from, and until
 
 
 class Stop(TypedDict):
@@ -66,7 +67,7 @@ class TaskRecord(Outcome):
     log_bytes_lost: NotRequired[int]
     paused: NotRequired[str]  # where, while it is at a breakpoint
     paused_at: NotRequired[float]
-    paused_for: NotRequired[float]  # seconds, in the pauses that are over
+    pauses: NotRequired[list[Pause]]  # those that are over
     hang: NotRequired[Hang]  # for which an independent task was ended
     # A reply adds these from the log of a run that ended badly.
     excerpt: NotRequired[str]

@@ -21,7 +21,7 @@ from ..protocol.states import LIVE_STATES
 from ..supervisor import stopping
 from ..system import claims, forks, procs
 from ..system.files import Refusal
-from ..workspace import attempts, evidence
+from ..workspace import advance, attempts, evidence
 from . import setting_up, starting
 from .batches import Batch, Held
 from .links import Link
@@ -227,7 +227,7 @@ class Turn:
     def _tell_of_end(self, held: Held) -> None:
         if held.run not in self._over:
             self._over.add(held.run)
-            record = evidence.with_evidence(held.attempt, held.record())
+            record = advance.added(held.attempt, evidence.with_evidence(held.attempt, held.record()))
             self._say({"run": held.run, "ended": record or held.record()})
 
     def _finish(self, run: str, stop: Stop) -> None:

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from .order import Invocation
 
 
+_MOST_PAUSES = 50
+
+
 class JobProcess:
     def __init__(self, invocation: Invocation, entry: TaskRecord, attempt: Attempt, secrets: list[bytes]) -> None:
         self._invocation = invocation
@@ -107,7 +110,11 @@ class JobProcess:
             entry["paused"] = where
             entry.setdefault("paused_at", now)
         elif entry.pop("paused", None):
-            entry["paused_for"] = entry.get("paused_for", 0) + max(0, now - entry.pop("paused_at"))
+            pauses = entry.setdefault("pauses", [])
+            pauses.append((entry.pop("paused_at"), now))
+            if len(pauses) > _MOST_PAUSES:  # the latest two become one, as long as both
+                (began, ended), (again, _) = pauses[-2:]
+                pauses[-2:] = [(again - (ended - began), now)]
 
     def fail(self, how: str) -> None:
         """Notes this task's first sign of failure, and how far its log had come."""

@@ -41,15 +41,13 @@ def of(attempt: Attempt, record: Record, tasks: Mapping[int, Progress]) -> Advan
     signs = [record["created"], printed or 0.0, *(task["seen"] for task in tasks.values())]
     seen = time.time() if live else record.get("ended", max(signs))
     counted = [task for task in tasks.values() if task["step"] and not task["blind"]]
-    paces = [each for task in counted if (each := pace.mean(task, seen if live else None)) is not None]
-    started, hang = record.get("started"), record.get("hang")
-    hanging = hang is not None and hang["kind"] != "straggler"
+    paces = [each for task in counted if (each := pace.mean(task)) is not None]
     return {
         "seen": seen,
         "steps": min((task["steps"] for task in counted), default=None),
         "steps_per_second": min(paces, default=None),
         "last_output": printed,
-        "tallies": [spending.tally(task, started, seen, hanging) for task in tasks.values()] if started else [],
+        "tallies": spending.tallies(record, tasks, seen),
         "problem": (files.read_json(attempt.path(_PROBLEM)) or {}).get("text"),
     }
 

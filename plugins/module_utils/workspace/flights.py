@@ -31,7 +31,6 @@ def progress(attempt: Attempt, record: Record) -> dict[int, Progress]:
         over = task["exit_code"] is not None or record["state"] not in ("running", "stopping")
         now = said["seen"] if over else time.time()
         compiling_since = flight.HEAD.unpack_from(data)[1]
-        paused_until = record.get("ended", now) if over else now
         doing = "paused" if "paused" in task else "compiling" if compiling_since else said["doing"]
         compiling = said["compiling"] + (max(0, now - max(compiling_since, said["seen"])) if compiling_since else 0)
         found[task["task"]] = {
@@ -47,9 +46,7 @@ def progress(attempt: Attempt, record: Record) -> dict[int, Progress]:
             "compiling": compiling,
             "compiling_before_steps": said["compiling_before_steps"] if said["steps"] else compiling,
             "saving": said["saving"],
-            "paused": task.get("paused_for", 0) + max(0, paused_until - task.get("paused_at", paused_until)),
             "waited_since_step": said["waited_since_step"] + compiling - said["compiling"],
-            "hung": record.get("hung", 0),
             "memory": said["memory"],
             "blind": said["blind"],
         }

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...module_utils.judging import text
+from ...module_utils.judging import restarts, text
 from ...module_utils.judging.explanation import explain, of_attempt
 from ...module_utils.judging.status import Status
 from ...module_utils.system import files
@@ -75,7 +75,7 @@ def go_on_to_the_restart(attached: Attached) -> bool:
 
 def collect(attached: Attached, workers: set[int] | None = None) -> Fetched:
     """With the attempts that restarts have followed."""
-    for each in attached.run.job.get("earlier", []):
+    for each in restarts.in_place(attached.run.job):
         earlier = attached._replace(run=attached.run.at(each["attempt"]))
         if not (earlier.folder() / "status.json").exists():
             fetched = _collect(earlier, workers)

@@ -114,7 +114,6 @@ def identity(place: Place, settings: Settings) -> Identity:
         "unattended": settings.unattended,
         "textfile_dir": settings.textfile_dir,
         "chips_per_worker": place.chips_per_worker,
-        "spent": None,
     }
 
 

@@ -6,7 +6,7 @@ import contextlib
 import time
 from typing import NamedTuple
 
-from ...module_utils.judging import spending, text
+from ...module_utils.judging import restarts, text
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job, Whereabouts
 from ..backends.choice import Attached
@@ -116,7 +116,7 @@ def _save_what_is_left(target: Target, store: RunStore, job: Job, cloud: Whereab
 
 def _next_attempt(target: Target, store: RunStore, last: Job, ended: Status, patient: bool) -> Repaired | None:
     """None if the pod was still the old one, whose end the API had been late to admit. That uses no recovery."""
-    job: Job = {**last, "attempt": last["attempt"] + 1, "spent": spending.carried(last, ended["time"])}
+    job: Job = {**last, "attempt": last["attempt"] + 1, "earlier": restarts.earlier_than_next(last, ended)}
     if cloud := last["cloud"]:
         with cancellation.watched(store, job["run"]):
             pod = _await_pod(store, last, cloud, target.settings.up_timeout, patient)

@@ -172,7 +172,7 @@ def test_a_loader_that_holds_the_gil_is_named_once_its_breakpoint_is_over(fly):
     assert (cause["kind"], cause["worker"]) == ("hang", 1), flight.logs()
     assert "in `next_batch` (train.py:" in cause["summary"] and "wait in `train_step`" in cause["summary"]
     assert "in next_batch" in cause["detail"]
-    assert flights.progress(flight.attempts[1], flight.records()[1])[1]["paused"] > 0
+    assert len(flight.records()[1]["tasks"][0]["pauses"]) == 1
 
 
 def test_an_extra_program_is_named_though_the_runtime_aborts_and_the_rings_are_collected(fly, tmp_path):

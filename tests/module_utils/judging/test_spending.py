@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils.judging import pace, spending, verdict
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import pace, restarts, spending, verdict
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output import time_bar
 
 JOB = {
@@ -27,8 +27,6 @@ FLIGHT = {
     "compiling": 20,
     "compiling_before_steps": 20,
     "saving": 0,
-    "hung": 0,
-    "paused": 0,
     "waited_since_step": 0,
     "blind": False,
 }
@@ -39,7 +37,9 @@ def record(worker=0, flight=(), skew=0, **times):
     made = {"worker": worker, "state": "succeeded", "stop": None, "tasks": []}
     made.update({key: value + skew for key, value in times.items() if value})
     if flight is not None:
-        tallies = [spending.tally({**FLIGHT, **dict(flight)}, 1010, times["ended"], hanging="hanging" in flight)]
+        flight = {**FLIGHT, **dict(flight)}
+        tasks = [{"task": 0, "pauses": flight.get("pauses", [])}]
+        tallies = spending.tallies({**made, **flight, "started": 1010, "tasks": tasks}, {0: flight}, times["ended"])
         counts = {"steps": 100 - worker, "steps_per_second": None, "last_output": None, "problem": None}
         made["advance"] = {"seen": times["ended"] + skew, "tallies": tallies, **counts}
     return made
@@ -62,8 +62,11 @@ PLAIN = {"setup": 10, "start": 5, "compile": 20}
         ({"saving": 30, "hung": 10, "compiling": 25}, 1135, {"compile": 25, "steps": 55, "saves": 30, "hangs": 10}),
         ({"saving": 30, "waited_since_step": 30}, 1175, {"steps": 100, "saves": 30, "unknown": 10}),
         ({"saving": 30}, 1175, {"steps": 70, "saves": 30, "unknown": 40}),
-        ({"hung": 300, "hanging": True}, 1435, {"steps": 100, "hangs": 300}),
-        ({"paused": 40}, 1135, {"steps": 60, "unknown": 40}),
+        ({"hung": 300, "hang": {"kind": "stopped"}}, 1435, {"steps": 100, "hangs": 300}),
+        ({"hung": 270, "hang": {"kind": "stopped"}, "stop": {"time": 1405}}, 1435, {"steps": 100, "hangs": 300}),
+        ({"pauses": [(1050, 1090)]}, 1135, {"steps": 60, "unknown": 40}),
+        ({"pauses": [(1011, 1014), (1140, 1190)]}, 1200, {"start": 2, "steps": 100, "unknown": 68}),
+        ({"compiling": 2, "compiling_before_steps": 2}, 1135, {"steps": 100}),
         ({"blind": True}, 1135, {"unknown": 100}),
     ],
 )
@@ -71,7 +74,7 @@ def test_planted_delays_land_in_their_shares(flight, ended, expected):
     # Only one worker saves or knows of the hang, and the other's clock is an hour off.
     assert shares(
         record(0, flight, ended=ended),
-        record(1, {"blind": "blind" in flight, "paused": flight.get("paused", 0)}, 3600, ended=ended),
+        record(1, {"blind": "blind" in flight}, 3600, ended=ended),
     ) == {**PLAIN, **expected}
 
 
@@ -90,28 +93,30 @@ def test_without_a_recorder_the_job_itself_is_unknown():
 def test_a_queue_costs_no_chip_hours():
     queued = record(flight=None, created=1002, turn=1502, started=1510, ended=1950)
     assert shares(queued, queue=True) == {"setup": 10, "queue": 500, "unknown": 440}
-    assert spending.spent(JOB, [queued])["chip_hours"] == 1
+    assert spending.spent({**JOB, "queue": True}, [queued])["chip_hours"] == 1
     cancelled = record(flight=None, created=1002, started=None, ended=1300)
-    assert shares(cancelled, queue=True) == {"setup": 2, "queue": 298}
-    assert spending.spent({**JOB, "split": {"chips": [0, 1]}}, [queued])["chip_hours"] == 0.25
+    assert shares(cancelled, queue=True) == shares(cancelled, trial={"shares": False}) == {"setup": 2, "queue": 298}
+    assert spending.spent({**JOB, "queue": True, "split": {"chips": [0, 1]}}, [queued])["chip_hours"] == 0.25
 
 
-def test_attempts_add_up():
-    first = spending.spent(JOB, [record()])
-    twice = {"setup": 10, "start": 10, "compile": 40, "steps": 200}
-    restarted = record(skew=200, created=940, turn=1000)
-    assert shares(restarted, attempt=2, restarted=1, earlier=first) == {**twice, "restarts": 75}
-    recovered = {**JOB, "attempt": 2, "created": 2000, "spent": first}
-    assert shares(record(skew=1000), **recovered) == {**twice, "restarts": 875}
-    assert spending.spent(recovered, [record(skew=1000)])["chip_hours"] == 2 * first["chip_hours"]
-    vanished = {**recovered, "spent": spending.carried(JOB, None)}
-    assert shares(record(skew=1000), **vanished) == {
-        "unknown": 1000,
-        "restarts": 10,
-        "start": 5,
-        "compile": 20,
-        "steps": 100,
-    }
+def following(job, records, created, restarted=False):
+    earlier = restarts.earlier_than_next(job, verdict.judge(job, dict(enumerate(records)), {}), restarted=restarted)
+    return {**job, "attempt": job["attempt"] + 1, "created": created, "earlier": earlier}
+
+
+def test_restarts_and_recoveries_add_up():
+    second, restarted = following(JOB, [record()], 1136, restarted=True), record(skew=200, created=940, turn=1000)
+    assert shares(restarted, **second) == {"setup": 10, "start": 10, "compile": 40, "steps": 200, "restarts": 75}
+    third, recovered = following(second, [restarted], 2000), record(skew=1000)
+    assert shares(recovered, **third) == {"setup": 10, "start": 15, "compile": 60, "steps": 300, "restarts": 750}
+    assert spending.spent(third, [recovered])["chip_hours"] == pytest.approx(8 * (135 + 195 + 135) / 3600, abs=1e-5)
+    assert shares(record(), **{**third, "attempt": 1, "created": 1000}) == {**PLAIN, "steps": 100}
+    assert [each["attempt"] for each in restarts.in_place(third)] == [1]
+
+
+def test_an_attempt_whose_records_went_with_its_pod_is_unknown():
+    found = shares(record(skew=1000), **following(JOB, [], 2000))
+    assert found == {"unknown": 1000, "restarts": 10, "start": 5, "compile": 20, "steps": 100}
 
 
 def test_the_bar_and_a_short_run_s_ending():
