@@ -65,6 +65,11 @@ def eval_step(weights, batch):
     return jax.lax.pmean(loss, "rows") if plan.get("style") == "pmap" else loss
 
 
+def other_step(weights, batch):
+    """It exchanges what `train_step` does, so the runtime notices nothing."""
+    return train_step(2 * weights, batch)
+
+
 @jax.jit
 def slow_to_compile(x):
     time.sleep(plan["seconds"])
@@ -111,7 +116,9 @@ def main():
                 multihost_utils.process_allgather(np.float32(step))
             else:
                 jax.block_until_ready((evaluate if plan["how"] == "eval" else train)(weights, batch))
-        if not (befalls("skipped", step) and plan["how"] == "train"):
+        if befalls("swapped", step):
+            weights, loss = jax.jit(other_step, out_shardings=everywhere)(weights, batch)
+        elif not (befalls("skipped", step) and plan["how"] == "train"):
             weights, loss = train(weights, batch)
         if step % 10 == 9 and not (befalls("skipped", step) and plan["how"] == "eval"):
             evaluate(weights, batch).block_until_ready()
