@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .status import Cause, Status
 
 # With "unknown" and "never_met", every error says only that another worker could not be reached.
-_PASSING = ("stall", "hang", "diverged", "chip_fault", "never_met", "unknown", "lost", "supervisor")
+_PASSING = ("stall", "hang", "diverged", "chip_fault", "never_met", "unknown", "lost", "unreachable", "supervisor")
 _LASTING = ("hbm", "vmem", "disk_full", "packages", "cpu_fallback")  # even if they end in a signal
 _CRASHES = (signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGKILL, signal.SIGSEGV)
 _MOST_AT_ONCE = 4
