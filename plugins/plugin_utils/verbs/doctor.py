@@ -255,6 +255,7 @@ def _collective(target: Target, store: RunStore, findings: _Findings) -> None:
             job = launch.job()
             job["entry"] = {**job["entry"], "kind": "builtin", "name": "collective", "argv": []}
             job["limits"]["timeout"] = job["limits"]["timeout"] or 900
+            job.update({"queue": False, "restarts": 0, "notify": False})  # whatever group_vars say of real runs
             launch.vet()
             launch.announce()
             launch.start()
