@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 
+from ansible_collections.podplay.tpu.plugins.module_utils.protocol.states import LIVE_STATES
+
 from tests.support.jobs import GATED, script
 from tests.support.pods import eventually, send
 from tests.support.user import User
@@ -36,11 +38,12 @@ def test_a_nights_work_goes_on_with_the_controller_gone(user, pod, base_env, tmp
     assert user.podplay("cancel", dropped, "--json").json()["state"] == "cancelled"
     assert eventually(lambda: hook.bodies)[0]["state"] == "cancelled"
 
+    user.podplay("prune", "--older-than", 0, "--yes")
     shutil.rmtree(user.home / ".local")
     (tmp_path / "go").touch()
     ends = pod.until_over(last)
     assert [record["state"] for record in ends] == ["succeeded"] * 3
-    assert pod[2].log(last) == f"1.0 {SECRET[::-1]} *** ['a b']\n"
+    assert pod[2].log(last) == f"1.0 {SECRET[::-1]} ******** ['a b']\n"
     assert pod[0].record(first)["ended"] < pod[0].record(fails)["started"] < ends[0]["started"]
     assert bob.podplay("wait", "--json", code=1).json()["cause"]["worker"] == 1
     assert len(hook.bodies) == 1
@@ -84,3 +87,16 @@ def test_a_worker_that_goes_takes_the_queue_with_it_and_another_tells(user, pod,
     assert len(hook.bodies) == 2
     pod[0].start()
     assert {each["state"] for each in user.status("--all")} == {"lost"}
+
+
+def test_what_the_pod_could_not_do_alone_is_refused(user, pod, tmp_path):
+    first = user.start(GATED, "--", tmp_path / "never")
+    cut_off = {"ansible_python_interpreter": "unshare --net --map-current-user python3"}
+    walled = pod.write_inventory("walled", lambda host: cut_off if host is pod[1] else {})
+    assert "need the workers to reach each other" in user.run("", "-d", "--queue", "-i", walled, code=3).err
+
+    eventually(lambda: not any(map(stewards, pod.hosts)))
+    waiting = user.start("", "--queue")
+    (tmp_path / "lines").write_text("--seed 1\n" * 1000)
+    assert "1,000 more would pass the limit of 1,000" in user.run("", "-d", "--sweep", tmp_path / "lines", code=3).err
+    assert [each["run"] for each in user.status("--all") if each["state"] in LIVE_STATES] == [waiting, first]

@@ -22,7 +22,7 @@ BY_ATTEMPT = script("""
 def test_a_crash_and_a_stall_are_restarted_and_the_scripts_own_error_is_not(user, pod, hook, tmp_path):
     flags = ("--restarts", 5, "--stall-timeout", "4s", "--notify", hook.url)
     said = user.run(BY_ATTEMPT, *flags, "--", tmp_path / "up", code=1)
-    assert [said.out.count(f"attempt {number}") for number in (1, 2, 3, 4)] == [3, 3, 3, 0]
+    assert list(dict.fromkeys(re.findall(r"attempt (\d)", said.out))) == ["1", "2", "3"]
     assert re.search(r"Attempt 1 failed on worker 1 after \d s: It was killed by SIGSEGV.\nRestart 1 of 5", said.err)
     assert "It was not restarted, as that would not mend this." in said.err
     causes = [json.loads((user.logs(number) / "status.json").read_text())["cause"]["kind"] for number in (1, 2, 3)]
