@@ -1,5 +1,6 @@
 """A run outlives its pod and the machine that launched it."""
 
+import json
 import shutil
 
 import pytest
@@ -87,3 +88,53 @@ def test_a_folder_is_enough_to_judge_compare_and_repeat_a_run_on_another_pod(use
     assert "+edited" in user.podplay("diff", run, *store).out
     elsewhere = ["-e", "tpu_pod=another"]
     assert "ValueError: again" in user.podplay("rerun", run, *store, *elsewhere, "--", "again", code=1).err
+
+
+WAITING = script("""
+    attempt = os.environ["PODPLAY_ATTEMPT"]
+    print(*sys.argv[1:], "in attempt", attempt)
+    open(os.environ["PODPLAY_OUTPUT"] + "/result", "w").write(sys.argv[1])
+    while sys.argv[1].startswith("/") and not os.path.exists(sys.argv[1]):
+        time.sleep(0.05)
+    if sys.argv[1] == "crash" and attempt == "1":
+        os.abort()
+    sys.exit(sys.argv[1] == "bad" and "a bad trial")
+""")
+
+
+def test_a_queue_is_in_the_store_from_its_submission_to_its_last_attempt(user, pod, tmp_path):
+    shared, store = tmp_path / "shared", ["--store", tmp_path / "shared"]
+
+    def stored(name):
+        return json.loads((shared / "runs" / name).read_text()) if (shared / "runs" / name).exists() else {}
+
+    (tmp_path / "lines").write_text("good\ncrash\nbad\nnever\n")
+    user.start(WAITING, *store, "--", tmp_path / "go")
+    refused = user.start(WAITING, *store, "--queue", "-e", "podplay_min_disk=999999999", "--", "refused")
+    sweep = user.start(WAITING, *store, "--sweep", tmp_path / "lines", "--independent", "--restarts", 1)
+    trials = [f"{sweep}-0{number}" for number in range(1, 5)]
+    assert [stored(f"{run}.json")["job"]["run"] for run in (refused, *trials)] == [refused, *trials]
+    eventually(lambda: all(stored(f"{run}/attempt-1/records/0.json").get("state") == "queued" for run in trials))
+    user.podplay("cancel", trials[3])
+    (tmp_path / "go").touch()
+    pod.until_over(refused)
+    shutil.rmtree(user.home / ".local/state/podplay")
+    for host in pod.hosts:
+        assert (host.root / "sender.log").read_text() == ""
+        shutil.rmtree(host.root / "runs")
+
+    states = {each["run"]: (each["state"], each["attempt"]) for each in user.podplay("runs", "--json", *store).json()}
+    assert [states[run] for run in (refused, *trials)] == [
+        ("failed", 1),
+        ("succeeded", 1),
+        ("succeeded", 2),
+        ("failed", 1),
+        ("cancelled", 1),
+    ]
+    collected = user.podplay("collect", sweep, "--json", *store).json()
+    assert ([each["run"] for each in collected["trials"]], collected["missing"]) == (trials, [])
+    logs = sorted(path.read_text().partition("\n")[0] for path in user.repo.glob("podplay-logs/*/*/*.log"))
+    assert logs == ["bad in attempt 1", "crash in attempt 1", "crash in attempt 2", "good in attempt 1"]
+    assert len(list(user.repo.glob("podplay-logs/*/*/*/output/result"))) == 4
+    again = user.podplay("rerun", sweep, "--failed", "--json", *store, "-e", "tpu_pod=another", code=1).json()
+    assert [each["args"] for each in again["trials"]] == [["bad"], ["never"]]
