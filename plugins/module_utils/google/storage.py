@@ -57,7 +57,7 @@ class Bucket:
         return str(self._client.request("POST", url, rest.parsed, query, headers, body)["generation"])
 
     def items(self, prefix: str, deep: bool) -> Iterator[Json]:
-        query = {"prefix": prefix, "fields": "items(name,size,generation),nextPageToken"}
+        query = {"prefix": prefix, "maxResults": "1000", "fields": "items(name,size,generation),nextPageToken"}
         if not deep:
             query["delimiter"] = "/"
         while True:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypedDict, cast
 
-from ..judging import verdict
+from ..judging import restarts, verdict
 from ..protocol.record import Record
 from ..protocol.states import FORMAT, LIVE_STATES
 from . import layout
@@ -23,6 +23,7 @@ WANTED, ENDED, CANCELLED = "wanted", "ended", "cancelled"
 # What a host that is taken away can look like from the others.
 _UNCLEAR = ("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault")
 _TRIES = 30
+SILENT = 180.0  # a live record that is older is of a worker that is gone, or cannot reach the store
 
 
 class Turn(TypedDict):
@@ -130,6 +131,16 @@ def records(objects: Objects, job: Job) -> dict[int, Sent]:
         return {n: cast(Sent, each) for n, each in found if each and {"state", "stop", "tasks"} <= each.keys()}
 
 
+def live_state(objects: Objects, job: Job) -> str | None:
+    """As its first worker has told lately. None if that has gone silent, or has ended."""
+    folder = layout.records(job["run"], job["attempt"])
+    first = numbered(objects, folder, ".json")[:1] if job["attempt"] > 1 and "trial" in job else []
+    sent = read_json(objects, f"{folder}{min(first, default=0)}.json") or {}
+    if isinstance(sent.get("given_to"), int):
+        sent = read_json(objects, f"{folder}{sent['given_to']}.json") or {}
+    return sent["state"] if sent.get("state") in LIVE_STATES and sent.get("sent", 0) > time.time() - SILENT else None
+
+
 def standing(objects: Objects, entry: Entry) -> str:
     """WANTED until it has been cancelled, or has come to an end that is not the loss of its pod."""
     if entry.get("cancelled"):
@@ -159,7 +170,7 @@ def note_end(objects: Objects, job: Job) -> None:
     if len(whole) < job["worker_count"] and not (job.get("trial") or {"shares": False})["shares"]:
         return
     sent = records(objects, job)
-    status = verdict.judge(job, sent, {})
+    status = restarts.status(job, sent, {})
     is_sure = not any(each.get("noticed") for each in sent.values()) or status["state"] in ("preempted", "cancelled")
     if (
         is_sure

@@ -70,6 +70,10 @@ def names(root: str) -> list[str]:
     return [name for name in files.names_in(os.path.join(root, _UNSENT)) if name.rpartition(".")[2].isdigit()]
 
 
+def marked(root: str) -> list[Attempt]:
+    return [Attempt(root, run, int(number)) for run, _, number in (name.rpartition(".") for name in names(root))]
+
+
 def keep_receipt(attempt: Attempt, new: Receipt) -> None:
     with contextlib.suppress(OSError):
         files.write_json(attempt.path("store.json"), new)

@@ -36,3 +36,11 @@ def at(address: str, token: Token | None = None, tries: int = 5, timeout: float 
     from .folder import FolderObjects
 
     return FolderObjects(address)
+
+
+def impatiently_at(address: str, token: Token | None, timeout: float) -> Objects:
+    """For those who have somebody waiting."""
+    from .impatience import Impatient
+
+    objects = at(address, token, 3, timeout)
+    return objects if is_bucket(address) else Impatient(objects, 2 * timeout)

@@ -37,6 +37,7 @@ class _Followed:
         self.look_due = self.logs_due = self.files_due = 0.0
         self.final: int | None = None  # the version of the record that has ended, once that has been sent
         self.problem: str | None = None
+        self.of_files = False  # which of the two the problem is
         self.sending_logs = threading.Lock()
 
 
@@ -138,14 +139,19 @@ class _Sender:
             if not (each := self._next(lane)):
                 time.sleep(_TICK / 2)
                 continue
+            attempt = each.shipment.attempt
             try:
                 send(each)
             except Exception as error:
                 again = time.monotonic() + min(_RETRY, self._period())
                 each.logs_due, each.files_due = (each.logs_due, again) if lane == _FILES else (again, each.files_due)
                 if each.problem != (problem := str(error) or repr(error)):
-                    each.problem = problem
-                    marks.keep_receipt(each.shipment.attempt, {"problem": problem})
+                    each.problem, each.of_files = problem, lane == _FILES
+                    marks.keep_receipt(attempt, {"problem": problem})
+            else:
+                if each.problem and (lane == _FILES) == each.of_files and os.path.exists(marks.path(attempt)):
+                    each.problem = None
+                    marks.keep_receipt(attempt, {})
 
     def _is_given_up(self) -> bool:
         is_over = not any(each.state in LIVE_STATES for each in list(self._followed.values()))

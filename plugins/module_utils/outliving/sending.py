@@ -13,6 +13,9 @@ from . import marks
 
 if TYPE_CHECKING:
     from ..protocol.job import Job
+    from ..protocol.storing import Unsent
+
+_FOR_A_RETRY = 10.0
 
 
 def wake(root: str) -> None:
@@ -54,6 +57,20 @@ def _every_attempt(root: str) -> list[Attempt]:
 
 def _is_whole(attempt: Attempt) -> bool:
     return marks.receipt(attempt).get("whole") == marks.version(attempt) and not os.path.exists(marks.path(attempt))
+
+
+def finish(root: str, limit: float) -> Unsent | None:
+    """Waits while attempts that have ended are on their way, but not long for a store that fails."""
+    deadline, ended = time.monotonic() + limit, [attempt for attempt in marks.marked(root) if not attempt.alive()]
+    patience = time.monotonic() + min(limit, _FOR_A_RETRY)
+    while ended := [attempt for attempt in ended if os.path.exists(marks.path(attempt))]:
+        with contextlib.suppress(OSError):
+            wake(root)
+        problem = next(filter(None, (marks.receipt(attempt).get("problem") for attempt in ended)), None)
+        if time.monotonic() > (patience if problem else deadline):
+            return {"runs": sorted({attempt.run for attempt in ended}), "problem": problem}
+        time.sleep(0.1)
+    return None
 
 
 def flush(root: str, limit: float, store: str | None = None) -> list[str]:

@@ -32,6 +32,10 @@ class Repaired(NamedTuple):
     failed: Status | None = None  # if that was the last allowed one, and was preempted before it could start
 
 
+class _Overtaken(Exception):
+    """Another has begun the attempt, as when our turn lapsed while this machine slept."""
+
+
 def recoveries_used(job: Job) -> int:
     """Its other attempts were restarts."""
     return job["attempt"] - 1 - job.get("restarted", 0)
@@ -126,6 +130,9 @@ def _next_attempt(target: Target, store: RunStore, last: Job, ended: Status, pat
     try:
         launch = _set_up(target, store, job)
         return Repaired(_start(launch, job))
+    except _Overtaken:
+        target = target.other(job["pod"], afresh=True)
+        return Repaired(Attached(target, store, Workers(target, store), Run(job)).again())
     except PodplayError as error:
         patience = target.settings.preemption_wait if error.code == Exit.UNREACHABLE else 0
         with cancellation.watched(store, job["run"]):
@@ -159,6 +166,8 @@ def _set_up(target: Target, store: RunStore, job: Job) -> Launch:
 def _start(launch: Launch, job: Job) -> Attached:
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(launch.backend.close)
+        if launch.store.recall(job["run"]).get("job", {"attempt": 0})["attempt"] >= job["attempt"]:
+            raise _Overtaken
         launch.start()  # brief, and not to be broken off halfway
         run = Run(job)
         if cancellation.asked(launch.store, run.id):  # too late to prevent the start, and perhaps too early to find it

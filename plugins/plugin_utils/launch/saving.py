@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Written
+from ...module_utils.protocol.storing import FinishSending, Unsent
 from .. import home
 from ..backends.choice import Attached
 from ..backends.workers import finding
@@ -27,6 +28,7 @@ from . import claim, follow
 # The workers keep their disks, and cannot be asked what is on them.
 _ASLEEP = ("STOPPING", "STOPPED", "STARTING", "RESTARTING", "REPAIRING")
 _NAMED = 20
+_QUIET_WAIT, _SENDING = 3.0, 1800.0
 
 
 def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[int, str], dict[int, str]]:
@@ -51,8 +53,29 @@ def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[
             attached.folder().rmdir()  # if it is empty, the attempt ran on an earlier pod
         if attached.folder().exists() and not fetched.missing:
             report.say(f"Collected the run {name} into {attached.folder()}.")
+    if any(run.job.get("store") for run in known):
+        _await_the_stores(workers)
     unreachable = dict(workers.connect().down)
     return {number: why for number, why in missing.items() if number not in unreachable}, unreachable
+
+
+def _await_the_stores(workers: Workers) -> None:
+    """The team has only what the workers have sent. A store that fails keeps no pod, as this machine has a copy."""
+
+    def unsent(limit: float) -> dict[int, Unsent]:
+        replies = workers.connect().call(calls.FINISH_SENDING, FinishSending(limit=limit))
+        return {number: each for number, each in replies.values.items() if each}
+
+    if unsent(_QUIET_WAIT):
+        report.say(f"The workers are still sending to the store. They get up to {text.age(_SENDING)}.")
+        if left := unsent(_SENDING):
+            runs = sorted({run for each in left.values() for run in each["runs"]})
+            why = {number: each["problem"] or "It has not finished." for number, each in left.items()}
+            report.warn(f"The store lacks a part of {_some(runs)}, which only this machine has.\n{text.fold(why)}")
+
+
+def _some(runs: list[str]) -> str:
+    return ", ".join(sorted(runs)[:_NAMED]) + ", ..." * (len(runs) > _NAMED)
 
 
 def _in_words(written: Written) -> str:
@@ -75,8 +98,7 @@ def _tell_of_written(workers: Workers, pod: str, in_time: bool) -> None:
 
 
 def _would_drop(queued: list[str], verb: str = "would drop") -> str:
-    names = ", ".join(sorted(queued)[:_NAMED]) + ", ..." * (len(queued) > _NAMED)
-    return f"That {verb} {len(queued)} queued run{'s' * (len(queued) > 1)}: {names}."
+    return f"That {verb} {len(queued)} queued run{'s' * (len(queued) > 1)}: {_some(queued)}."
 
 
 def tell_what_would_go(target: Target, store: RunStore, pod: PodInfo) -> None:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 
 from ...module_utils.judging import text
-from ...module_utils.outliving import layout, places, rights
+from ...module_utils.outliving import impatience, layout, places, rights
 from ...module_utils.outliving.seam import Outage, StoreError, write_json
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import Job
@@ -17,9 +17,10 @@ from ..model.errors import Exit, PodplayError
 from ..output import report
 from ..store import blueprints, snapshots, unsent
 from ..store.remote import Remote, as_error
-from ..store.seam import RunStore
+from ..store.seam import RunStore, full_id
 from ..store.shared import SharedStore
 from ..transport.fleet import Fleet
+from . import storing
 
 _GOES_ON = (
     "The run goes ahead, and its workers send their part once they can. "
@@ -48,7 +49,7 @@ def check(remote: Remote, job: Job, connect: Callable[[], Fleet], pretend: bool)
         return
     try:
         if not places.is_bucket(remote.address) and job["attempt"] == 1:
-            _make_folder(remote.address)
+            impatience.within(remote.address, storing.PATIENCE, lambda: _make_folder(remote.address))
         objects.write(mark, b"")
         try:
             objects.read(mark)
@@ -98,7 +99,7 @@ def put(remote: Remote, store: RunStore, job: Job) -> None:
 
 def catch_up(remote: Remote, store: SharedStore, run: str) -> None:
     with remote.or_warn("It still lacks something of a run that was launched or followed from here."):
-        job = store.recall(run).get("job")
+        job = store.recall(full_id(store, run)).get("job")  # it may be a sweep's
         if job and snapshots.is_here(job["code"]):
             _put(remote, store, job)
         unsent.remove(run)

@@ -16,6 +16,8 @@ from ..store.shared import SharedStore
 if TYPE_CHECKING:
     from ..store.remote import Remote
 
+PATIENCE = 10.0
+
 
 def _normal(address: str | None) -> str | None:
     if not address:
@@ -35,7 +37,7 @@ def reach(address: str) -> Remote:
     from ..providers.google.tokens import UserToken
     from ..store.remote import Remote
 
-    return Remote(places.at(address, UserToken(), tries=3, timeout=10))
+    return Remote(places.impatiently_at(address, UserToken(), PATIENCE))
 
 
 def store_for(target: Target) -> SharedStore:

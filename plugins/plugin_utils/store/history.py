@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ...module_utils.judging import verdict
+from ...module_utils.judging import restarts
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.states import LIVE_STATES
@@ -32,13 +32,34 @@ def _recall(store: RunStore, run: str) -> Remembered | None:
     kept = store.recall(run)
     if not (job := kept.get("job")):
         return None
-    status = verdict.judge(job, {}, {})
+    status = restarts.status(job, {}, {})
     ends = [end for end in (kept.get("status"), kept.get("seen")) if end and end["attempt"] == job["attempt"]]
     if ends:
         return Remembered(job, {**status, **min(ends, key=lambda end: end["state"] == "lost")})
     for worker in status["workers"]:
         worker["state"] = UNKNOWN
     return Remembered(job, {**status, "state": UNKNOWN, "cause": None})
+
+
+def with_live_states(store: RunStore, runs: list[Remembered]) -> list[Remembered]:
+    """The workers of a run that has a shared store tell it that they are at work."""
+    remote = store.remote()
+    if not remote or remote.is_resting:
+        return runs
+    from concurrent.futures import ThreadPoolExecutor
+
+    from ...module_utils.outliving import ledger
+
+    def refreshed(each: Remembered) -> Remembered:
+        if each.status["state"] == UNKNOWN and each.job.get("store") and not remote.is_resting:
+            with remote.or_warn():
+                return each._replace(
+                    status={**each.status, "state": ledger.live_state(remote.objects, each.job) or UNKNOWN}
+                )
+        return each
+
+    with ThreadPoolExecutor(32) as pool:
+        return list(pool.map(refreshed, runs))
 
 
 def named(store: RunStore, name: str, pod: str | None = None) -> str | None:

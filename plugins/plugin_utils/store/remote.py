@@ -65,6 +65,7 @@ class Remote:
     def __init__(self, objects: Objects) -> None:
         self.objects, self.address = objects, objects.address
         self.problem: StoreError | None = None
+        self.failures = 0
         self._copies = home.path("stores", hashlib.sha256(os.fsencode(self.address)).hexdigest()[:16])
         self._known: dict[str, tuple[str, Entry]] = {}  # with their generations
         self._checked: dict[str, float] = {}
@@ -76,7 +77,7 @@ class Remote:
         return time.monotonic() < self._failed + _REST
 
     def give_rest(self, error: StoreError, consequence: str) -> None:
-        earlier, self.problem, self._failed = self.problem, error, time.monotonic()
+        self.failures, self.problem, self._failed = (earlier := self.failures) + 1, error, time.monotonic()
         if not earlier:
             report.warn(f"{error}\n{consequence}")
 

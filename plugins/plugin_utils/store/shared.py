@@ -102,7 +102,7 @@ class SharedStore:
         remote = self._remote_for(own)
         if not remote or not (("job" in own and own["job"].get("store")) or remote.entry(run)):
             return
-        if not remote.is_resting or own.get("cancelled"):
+        if not remote.is_resting or (own.get("cancelled") and remote.failures < 2):  # a cancel is worth another try
             with remote.or_warn("It is told of this run by the next podplay command here that uses it."):
                 remote.update(run, lambda entry: cast("Entry", _news(own, cast(Kept, entry))))
                 return

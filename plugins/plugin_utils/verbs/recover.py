@@ -7,7 +7,7 @@ import contextlib
 from ...module_utils.judging.explanation import explain
 from ...module_utils.judging.status import Status
 from ..backends.choice import Attached, attach
-from ..launch import follow, recovery
+from ..launch import follow, recovery, sweeps
 from ..model.errors import Exit, PodplayError
 from ..model.results import OfRun, WithStatus
 from ..model.target import Target, pod_if_there
@@ -45,6 +45,12 @@ def _check_and_repair(attached: Attached) -> tuple[bool, Status, str]:
                 Exit.UNREACHABLE,
             )
         return False, status, f"needs no recovery: its state is {status['state']}"
+    if "trial" in run.job and (run.job["trial"]["shares"] or sweeps.is_meant(attached)):
+        raise PodplayError(
+            f"`recover` brings back one run that has the whole pod. To finish the sweep, bring a pod up and run "
+            f"`podplay rerun {sweeps.id_of(run)} --failed`.",
+            Exit.PREEMPTED,
+        )
     allowed = run.job["recover"] if target.settings.recover is None else target.settings.recover
     if allowed is not None and recovery.recoveries_used(run.job) >= allowed:
         raise PodplayError(

@@ -34,12 +34,16 @@ def runs(target: Target, store: RunStore) -> Runs:
         and settings.runs_owner in (None, each.job["owner"], each.job["owner"].partition("@")[0])
         and target.name in (None, each.job["pod"])
     ]
-    shown = [each for each in fitting if not is_here or is_here(each.job["code"])][: settings.runs_last]
+    shown = [each for each in fitting if not is_here or is_here(each.job["code"])]
+    is_of_others = bool(fitting) and not shown
+    shown = history.with_live_states(store, shown if states else shown[: settings.runs_last])
+    shown = [each for each in shown if not states or each.status["state"] in {*states, *settings.runs_state}]
+    shown = shown[: settings.runs_last]
     statuses = [each.status for each in shown]
     projects = None if is_here else [tables.project(each.job["code"]) for each in shown]
     report.either(settings.json, statuses, tables.runs(statuses, projects))
     if not settings.json:
-        if not shown and fitting and settings.runs_last != 0:
+        if is_of_others and settings.runs_last != 0:
             report.say("None is of this project. `podplay runs --all-projects` lists the others.")
         if unseen := [each for each in statuses if each["state"] == history.UNKNOWN]:
             asking = f"podplay status {unseen[0]['run']}{' --local' * (unseen[0]['pod'] == practice.NAME)}"
@@ -51,7 +55,7 @@ def runs(target: Target, store: RunStore) -> Runs:
 
 
 def _states(settings: Settings) -> set[str]:
-    """Only its pod can say that a run is live. Any whose end has not been seen may be."""
+    """Any run whose end has not been seen may be live."""
     if wrong := [state for state in settings.runs_state if state not in _STATES]:
         raise PodplayError(f"{settings.called('runs_state')} takes {', '.join(_STATES)}, not {wrong[0]!r}.")
     return {history.UNKNOWN if state in LIVE_STATES else state for state in settings.runs_state}

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, ledger, places
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, ledger, places, sending
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving.mirror import Lanes, Mirror
 from ansible_collections.podplay.tpu.plugins.module_utils.system import procs
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace.attempts import Attempt
@@ -119,6 +119,19 @@ def test_a_shutdown_sends_at_once_and_goes_on_sending(bucket, worker, alarm):
     worker.end()
     assert worker.flush(120) == []
     assert standing(bucket) == (ledger.WANTED if alarm == "notice" else ledger.ENDED)
+
+
+def test_a_deletion_waits_for_what_has_ended_but_not_for_a_store_that_fails(bucket, worker, monkeypatch):
+    monkeypatch.setattr(sending, "_FOR_A_RETRY", 0)
+    bucket.down = True
+    worker.flush(0)
+    assert sending.finish(str(worker.root), 600) is None  # it is live
+    worker.end()
+    unsent = sending.finish(str(worker.root), 600)
+    assert unsent["runs"] == [RUN] and "cannot be read" in unsent["problem"]
+    bucket.down = False
+    eventually(lambda: not sending.finish(str(worker.root), 600))
+    assert bucket.read(f"runs/{RUN}/attempt-1/whole/0") == b""
 
 
 def test_a_run_with_no_store_counts_as_stored_only_once_it_has_gone_to_one(bucket, worker):

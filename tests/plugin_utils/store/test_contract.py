@@ -5,22 +5,25 @@ import os
 import signal
 
 import pytest
+from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import storing
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store.folder import FolderStore
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.shared import SharedStore
 
 RUN, LATER = "20260101-000000-abcdef", "20260102-000000-012345"
 FORK = multiprocessing.get_context("fork")
 
 
-@pytest.fixture(params=[FolderStore])
-def store(request, tmp_path):
-    return request.param(tmp_path / "store")
+@pytest.fixture(params=["alone", "shared"])
+def store(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("PODPLAY_HOME", str(tmp_path / "store"))
+    own = FolderStore(tmp_path / "store")
+    return own if request.param == "alone" else SharedStore(own, lambda: str(tmp_path), storing.reach)
 
 
 def test_news_is_added_and_runs_are_listed_newest_first(store):
     assert (store.runs(), store.recall(RUN)) == ([], {})
     store.remember(RUN, {"logs_dir": "here", "cancelled": False})
-    store.remember(LATER, {})
-    store.remember(RUN, {"cancelled": True})
+    store.remember_all({LATER: {}, RUN: {"cancelled": True}})
     assert store.runs() == [LATER, RUN]
     assert store.recall(RUN) == {"format": 1, "logs_dir": "here", "cancelled": True}
 

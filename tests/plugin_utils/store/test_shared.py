@@ -2,24 +2,28 @@
 
 import json
 import os
+import time
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.google import rest
-from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, places
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, ledger, places
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import StoreError, write_json
+from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.workers import finding
 from ansible_collections.podplay.tpu.plugins.plugin_utils.code import comparing, snapshot
 from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import stocking, storing
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import Run, outline
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output import report
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store import (
     blueprints,
     fetching,
     group_vars,
+    history,
     snapshots,
     unsent,
 )
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store.folder import FolderStore
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.seam import full_id
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store.shared import SharedStore
 
 from tests.support.bucket import FakeBucket
@@ -98,6 +102,44 @@ def test_a_store_that_is_down_warns_once_gives_no_turn_and_is_caught_up_with(com
     assert unsent.runs() == {RUN: bucket.address}
     stocking.catch_up(ada.remote(), ada, RUN)
     assert command("bob").recall(RUN) == {"job": job(), "cancelled": True} and not unsent.runs()
+
+
+def test_a_folder_that_never_answers_is_given_up_on(command, tmp_path, warnings, monkeypatch):
+    monkeypatch.setattr(storing, "PATIENCE", 0.05)
+    (tmp_path / "mount/runs").mkdir(parents=True)
+    os.mkfifo(stuck := tmp_path / "mount" / layout.entry(RUN))
+    ada = command("ada", str(tmp_path / "mount"))
+    ada.remember(RUN, {"job": job()})
+    os.close(os.open(stuck, os.O_WRONLY))
+    assert ada.recall(RUN)["job"] == job() and "Check its mount" in warnings[0] and RUN in unsent.runs()
+
+
+def test_a_sweep_is_named_as_a_run_is_and_its_trials_are_live_while_their_workers_say_so(command, bucket):
+    objects, names = places.at(bucket.address), [f"{RUN}-0{number}" for number in (1, 2, 3)]
+    trial = {"sweep": RUN, "number": 1, "count": 3, "shares": True}
+    command("ada").remember_all({name: {"job": job(name, trial=trial)} for name in names})
+    bob, now = command("bob"), time.time()
+    assert [full_id(bob, word) for word in (RUN, "abcdef", names[0])] == [names[2], names[2], names[0]]
+    for name, worker, record in (
+        (names[0], 0, {"state": "running", "sent": now - 3600}),
+        (names[1], 0, {"state": "succeeded", "given_to": 1, "sent": now}),
+        (names[1], 1, {"state": "running", "sent": now}),
+        (names[2], 0, {"state": "queued", "sent": now}),
+    ):
+        write_json(objects, f"{layout.records(name, 1)}{worker}.json", record)
+    listed = history.with_live_states(bob, list(history.everything(bob)))
+    assert [each.status["state"] for each in listed] == ["queued", "running", "unknown"]
+
+
+def test_an_end_that_every_worker_has_sent_stands_whatever_became_of_the_pod(command, bucket):
+    objects, record = places.at(bucket.address), {"worker": 0, "state": "succeeded", "stop": None, "tasks": []}
+    ledger.note_attempt(objects, job())
+    objects.write(f"{layout.whole(RUN, 1)}0", b"")
+    for noticed in (True, False):
+        write_json(objects, f"{layout.records(RUN, 1)}0.json", {**record, "noticed": noticed})
+        ledger.note_end(objects, job())
+        run = finding.with_stored_records(Run(job(), {}, {0: "gone"}), command("bob"))
+        assert run.status()["state"] == "succeeded" and bool(run.settled) != noticed  # or the cloud is asked
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,11 @@ def add_records(remote: Remote, run: Run) -> None:
                 run.records[number] = record
                 run.unreachable.pop(number, None)
                 run.stored.add(number)
+    # Every worker outlived the end and was warned of nothing. So a pod that has gone since, as by deleting itself,
+    # is no sign of a preemption.
+    seen = remote.entry(run.id).get("seen") if run.stored else None
+    if seen and seen["attempt"] == run.job["attempt"]:
+        run.settled = run.settled or seen
 
 
 def _show(log: fetching.Log, screen: Screen, last: int | None) -> None:

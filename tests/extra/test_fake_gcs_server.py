@@ -1,0 +1,43 @@
+"""Our bucket client against fake-gcs-server, which other people wrote from Google's documents. It has to be on PATH."""
+
+import shutil
+import socket
+import subprocess
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.google import rest
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving import places
+
+from tests.module_utils.outliving.contract import *  # noqa: F403
+from tests.support.pods import eventually, free_port
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
+@pytest.fixture
+def objects(tmp_path, monkeypatch):
+    program, port = shutil.which("fake-gcs-server"), free_port()
+    assert program, "Install fake-gcs-server 1.54 or later from github.com/fsouza/fake-gcs-server."
+    url = f"http://127.0.0.1:{port}"
+    flags = ["-scheme", "http", "-host", "127.0.0.1", "-port", str(port), "-backend", "memory", "-external-url", url]
+    with (
+        (tmp_path / "server.log").open("w") as log,
+        subprocess.Popen([program, *flags], stdout=log, stderr=log) as server,
+    ):
+        try:
+            eventually(lambda: _listens(port))
+            monkeypatch.setenv("STORAGE_EMULATOR_HOST", url)
+            rest.Client(lambda: None).json("POST", f"{url}/storage/v1/b", {"name": "lab"}, {"project": "p"})
+            yield places.at("gs://lab/team", lambda: None)
+        finally:
+            server.kill()
+
+
+def test_a_listing_goes_on_past_its_first_page(objects):
+    names = [f"{number:04}" for number in range(1010)]
+    for name in names:
+        objects.write(f"many/{name}", b"")
+    assert sorted(objects.list("many/")) == sorted(objects.list("many/", deep=False)) == names
