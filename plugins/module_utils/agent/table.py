@@ -63,6 +63,7 @@ _BOUND = (
     _plain(asked.UPLOAD, lambda: calls.upload.receive),
     _plain(asked.WRITTEN, lambda: calls.written.look),
     _with_parts(asked.EXECUTE, lambda: calls.execute.run),
+    _plain(asked.FINISH_SENDING, lambda: calls.check_store.finish),
     _plain(asked.RESERVE, lambda: calls.survey.reserve),
     _plain(asked.LOOK_AT_USE, lambda: calls.leaving.look),
     _plain(asked.DOWN_AFTER, lambda: calls.leaving.down_after),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import http.client
 import json
 import os
 import random
+import ssl
 import time
 import urllib.error
 import urllib.request
@@ -59,13 +61,20 @@ def _is_loopback(url: str) -> bool:
     return host in ("localhost", "::1") or (host.startswith("127.") and host.replace(".", "").isdecimal())
 
 
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    """Reading the authorities' certificates takes longer than a request does."""
+    return ssl.create_default_context()
+
+
 def _opener(url: str) -> urllib.request.OpenerDirector:
     """It follows no redirect, which would take the token elsewhere, and raises for no status."""
     opener = urllib.request.OpenerDirector()
     if not _is_loopback(url) and any(name.lower().endswith("_proxy") for name in os.environ):
         opener.add_handler(urllib.request.ProxyHandler(urllib.request.getproxies_environment()))
     opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler())
+    if url.startswith("https:"):
+        opener.add_handler(urllib.request.HTTPSHandler(context=_tls()))
     opener.add_handler(urllib.request.UnknownHandler())
     return opener
 

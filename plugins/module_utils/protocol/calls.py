@@ -62,6 +62,7 @@ WRITTEN: Call[requests.Nothing, list[answers.Written], None] = Call("written")
 EXECUTE: Call[requests.Execute, int, answers.Printed] = Call("execute")  # the exit code
 
 # The worker itself.
+FINISH_SENDING: Call[storing.FinishSending, storing.Unsent | None, None] = Call("finish_sending")
 RESERVE: Call[requests.Reserve, list[answers.HeldClaim], None] = Call("reserve")  # the claims in the way
 LOOK_AT_USE: Call[leaving.LookAtUse, leaving.Use, None] = Call("look_at_use")
 DOWN_AFTER: Call[leaving.DownAfter, None, None] = Call("down_after")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import threading
@@ -58,7 +59,8 @@ class Conductor:
             for run in self._ends:
                 crew.tell({"step": "close", "run": run, "stop": stop})
         for link in crew.links.values():
-            link.connection.shutdown(1)  # closing could reset it, and lose the last word
+            with contextlib.suppress(OSError):
+                link.connection.shutdown(1)  # closing could reset it, and lose the last word
         deadline = time.monotonic() + 5
         while crew.links and time.monotonic() < deadline:
             crew.listen(0.2)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import functools
 import posixpath
@@ -28,7 +27,7 @@ from ..model.target import Gathered, Target
 from ..output import report
 from ..store import history
 from ..store.seam import RunStore
-from . import exposure
+from . import exposure, storing
 
 _MOST_BYTES = 100_000
 _RESULTS = {"checkout", "venv", "started", "result", "state", "cause", "exit_code"}  # what our roles publish
@@ -123,10 +122,15 @@ def uv_tool(settings: Settings) -> UvTool:
 
 def _code_of_run(store: RunStore, revision: str) -> Code | None:
     """By the run's name or id, or by the commit that `status` shows."""
-    with contextlib.suppress(PodplayError):
-        return history.one(store, revision).job["code"]
-    codes = (each.job["code"] for each in history.everything(store) if len(revision) >= 7)
-    return next((code for code in codes if code["commit"].startswith(revision)), None)
+    try:
+        job: Job | None = history.one(store, revision).job
+    except PodplayError:
+        jobs = (each.job for each in history.everything(store) if len(revision) >= 7)
+        job = next((each for each in jobs if each["code"]["commit"].startswith(revision)), None)
+    if not job:
+        return None
+    storing.bring_code(store, job)
+    return job["code"]
 
 
 def _pin(target: Target, platform: str, starting: bool, store: RunStore) -> tuple[snapshot.Snapshot, Work]:

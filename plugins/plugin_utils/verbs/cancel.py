@@ -63,9 +63,8 @@ def _cancel_sweep(attached: Attached) -> WithStatus:
     if target.pretend:
         report.say(f"The sweep {sweep} has {tally(before)}. A dry run cancels nothing.")
         return {"changed": bool(live), "status": sweep_status(before)}
-    for run in runs:
-        if run.status()["state"] not in ("succeeded", "failed") and store.recall(run.id):
-            store.remember(run.id, {"cancelled": True})
+    unfinished = [run.id for run in runs if run.status()["state"] not in ("succeeded", "failed")]
+    store.remember_all({run: {"cancelled": True} for run in unfinished if store.recall(run)})
     changed, problem = backend.stop(Run({**last.job, "run": sweep}))
     runs, after = sweeps.statuses(attached)
     for run in runs:
