@@ -3,11 +3,13 @@
 A run's number seeds its fault, its victim and the style of its script, which is tests/support/training.py. A faulty run
 counts if the victim is named, by a report or by the verdict, and no other worker ever is. A healthy one counts if it
 succeeds with no report at all. Tasks are forked with JAX already imported, which would otherwise be most of the cost.
+With `--results FILE`, each run's outcome is added to the file, and a run that it already holds is not run again.
 """
 
 import argparse
 import atexit
 import importlib
+import json
 import os
 import random
 import runpy
@@ -18,7 +20,7 @@ import time
 import traceback
 import types
 import weakref
-from collections import Counter
+from pathlib import Path
 
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol.states import LIVE_STATES
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import invocation, job_process
@@ -110,7 +112,7 @@ class Run:
             return True
         return False
 
-    def is_right(self):
+    def outcome(self):
         said = [*self.reports, *filter(None, [self.status["cause"]])]
         if self.plan["fault"] in HEALTHY:
             right = not said and self.status["state"] == "succeeded"
@@ -128,7 +130,36 @@ class Run:
         if not right:
             print(self.plan, *{each["summary"] for each in said}, sep="\n")
             print(*[line for line in self.flight.logs().splitlines() if "alive" not in line][-8:], sep="\n", flush=True)
-        return right
+        return {"number": self.number, "fault": self.plan["fault"], "right": right, "said": words}
+
+
+def outcomes_of(numbers, at_once):
+    os.environ.update(ENV, OPENBLAS_NUM_THREADS="1")
+    importlib.import_module("jax.experimental.multihost_utils")
+    job_process.subprocess = types.SimpleNamespace(**{**vars(job_process.subprocess), "Popen": forked})
+    waiting, live = list(numbers), []
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            while waiting or live:
+                if waiting and len(live) < at_once:
+                    live.append(Run(folder, waiting.pop(0)))
+                time.sleep(0.5)
+                for run in [run for run in live if run.is_over()]:
+                    live.remove(run)
+                    yield run.outcome()
+        finally:
+            for run in live:
+                run.flight.cancel()
+
+
+def share_missed(title, kinds, outcomes):
+    def score(*faults):
+        rights = [each["right"] for each in outcomes if each["fault"] in faults]
+        return sum(rights), len(rights)
+
+    good, count = score(*kinds)
+    print(f"{title}: {good} of {count}", *("{} {}/{}".format(kind, *score(kind)) for kind in kinds), sep=", ")
+    return (count - good) / max(count, 1)
 
 
 def main():
@@ -137,31 +168,17 @@ def main():
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--runs", type=int, default=150)
     parser.add_argument("--at-once", type=int, default=4)
+    parser.add_argument("--results", type=Path, default=Path(os.devnull))
     options = parser.parse_args()
-    os.environ.update(ENV, OPENBLAS_NUM_THREADS="1")
-    importlib.import_module("jax.experimental.multihost_utils")
-    job_process.subprocess = types.SimpleNamespace(**{**vars(job_process.subprocess), "Popen": forked})
-    waiting, live = list(range(options.first, options.first + options.runs)), []
-    all_runs, right = Counter(), Counter()
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            while waiting or live:
-                if waiting and len(live) < options.at_once:
-                    live.append(Run(folder, waiting.pop(0)))
-                time.sleep(0.5)
-                for run in [run for run in live if run.is_over()]:
-                    live.remove(run)
-                    all_runs[run.plan["fault"]] += 1
-                    right[run.plan["fault"]] += run.is_right()
-        finally:
-            for run in live:
-                run.flight.cancel()
-    misses = []
-    for title, kinds in (("Faulty", FAULTS), ("Healthy", HEALTHY)):
-        good, count = (sum(counter[kind] for kind in kinds) for counter in (right, all_runs))
-        print(f"{title}: {good} of {count}", *(f"{kind} {right[kind]}/{all_runs[kind]}" for kind in kinds), sep=", ")
-        misses.append((count - good) / max(count, 1))
-    sys.exit(misses[0] > 0.02 or misses[1] > 0)
+    numbers = range(options.first, options.first + options.runs)
+    with options.results.open("a+") as results:
+        results.seek(0)
+        outcomes = [each for each in map(json.loads, results) if each["number"] in numbers]
+        for outcome in outcomes_of(sorted({*numbers} - {each["number"] for each in outcomes}), options.at_once):
+            outcomes.append(outcome)
+            print(json.dumps(outcome), file=results, flush=True)
+    faulty, healthy = share_missed("Faulty", FAULTS, outcomes), share_missed("Healthy", HEALTHY, outcomes)
+    sys.exit(faulty > 0.02 or healthy > 0)
 
 
 if __name__ == "__main__":
