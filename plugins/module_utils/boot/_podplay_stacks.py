@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 KINDS = ("stack", "ask", "force")
 _OUT_OF_THE_WAY = 200  # of a script that counts on the low descriptors
 _DEEPEST = 100
+_SIGNAL = signal.SIGRTMIN + 10 if sys.platform == "linux" else signal.SIGIO
+_F_SETSIG, _F_SETOWN_EX, _F_OWNER_TID = 10, 15, 0  # Linux's
 
 
 def _open(boot: Any, path: str) -> int:
@@ -37,10 +39,10 @@ def _open(boot: Any, path: str) -> int:
         os.close(low)
 
 
-def _threads() -> list[dict[str, Any]]:
+def _threads(boot: Any) -> list[dict[str, Any]]:
     names, main = {thread.ident: thread.name for thread in threading.enumerate()}, threading.main_thread().ident
     found = []
-    for ident, innermost in sys._current_frames().items():
+    for ident, innermost in boot.frames().items():
         frames: list[dict[str, Any]] = []
         frame: Any = innermost
         while frame and len(frames) < _DEEPEST:
@@ -50,21 +52,30 @@ def _threads() -> list[dict[str, Any]]:
     return found
 
 
-def _serve(ask: int, stack: int) -> None:
+def _take_the_signal(force: int) -> None:
+    """In the script's own thread it would cut short a native sleep or poll."""
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [_SIGNAL])
+    with contextlib.suppress(OSError):
+        this_thread = b"".join(each.to_bytes(4, sys.byteorder) for each in (_F_OWNER_TID, threading.get_native_id()))
+        fcntl.fcntl(force, _F_SETOWN_EX, this_thread)
+
+
+def _serve(boot: Any, stack: int, ask: int, force: int) -> None:
     with contextlib.suppress(Exception):
+        if sys.platform == "linux":
+            _take_the_signal(force)
         ours = os.fstat(ask).st_ino, os.fstat(stack).st_ino
         # A script may close every descriptor, and use the numbers again.
         while os.read(ask, 4096) and ours == (os.fstat(ask).st_ino, os.fstat(stack).st_ino):
             with contextlib.suppress(OSError):
-                os.write(stack, b"\n" + dumps(_threads()).encode() + b"\n")
+                os.write(stack, b"\n" + dumps(_threads(boot)).encode() + b"\n")
 
 
 def _arm(force: int, stack: int) -> None:
-    number = signal.SIGRTMIN + 10 if sys.platform == "linux" else signal.SIGIO
-    signal.signal(number, signal.SIG_IGN)  # what faulthandler goes back to as Python ends
-    faulthandler.register(number, stack, all_threads=True)
+    signal.signal(_SIGNAL, signal.SIG_IGN)  # what faulthandler goes back to as Python ends
+    faulthandler.register(_SIGNAL, stack, all_threads=True)
     if sys.platform == "linux":
-        fcntl.fcntl(force, getattr(fcntl, "F_SETSIG", 10), number)
+        fcntl.fcntl(force, _F_SETSIG, _SIGNAL)
     with contextlib.suppress(OSError):  # not every system signals for a FIFO
         fcntl.fcntl(force, fcntl.F_SETOWN, os.getpid())
         fcntl.fcntl(force, fcntl.F_SETFL, os.O_ASYNC)
@@ -102,4 +113,4 @@ def listen(boot: Any) -> None:
     if sys.version_info >= (3, 12):
         os.register_at_fork(before=_before_fork)
     _arm(force, stack)
-    boot.start_thread(_serve, ask, stack)
+    boot.start_thread(_serve, boot, stack, ask, force)

@@ -144,9 +144,12 @@ def _cells(group: Sequence[Sample], odd: Mapping[int, tuple[str, ...]]) -> dict[
 class PodView:
     def __init__(self, pod: PodSample) -> None:
         self._paces: deque[dict[int, float | None]] = deque(maxlen=_LONGEST_SPARKLINE)
+        self._pod = pod
         self.add(pod)
 
     def add(self, pod: PodSample) -> None:
+        if pod["run"] != self._pod["run"]:
+            self._paces.clear()
         self._pod = pod
         self._paces.append({each["worker"]: each["steps_per_second"] for each in pod["workers"]})
 

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from ..backends.choice import attach
+from ..backends import running
 from ..backends.workers.debugger import Debugger
 from ..backends.workers.reaching import running_on
 from ..model.errors import Exit, PodplayError
 from ..model.results import OfRun
-from ..model.target import Target, pod_if_there
+from ..model.target import Target
 from ..output import console
 from ..store.seam import RunStore
 
 
 def debug(target: Target, store: RunStore) -> OfRun:
-    pod_if_there(target)  # a cluster says what it has instead
-    if not console.is_possible():
-        raise PodplayError("A playbook has no terminal to debug on. Use `podplay debug`.")
-    with attach(target, store) as attached:
+    with running.attach(target, store, to_debug=True) as attached:
+        if not console.is_possible():
+            raise PodplayError("A playbook has no terminal to debug on. Use `podplay debug`.")
         run = attached.run
         fleet, workers = running_on(attached.backend, run, target.settings.worker)
         if not target.pretend and not Debugger(fleet, run, workers).attach():

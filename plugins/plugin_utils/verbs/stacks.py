@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.requests import OfAttempt
-from ..backends.choice import attach
+from ..backends import running
 from ..backends.workers.reaching import running_on
 from ..model.errors import Exit
 from ..model.results import OfRun
-from ..model.target import Target, pod_if_there
+from ..model.target import Target
 from ..output import report
 from ..output.stacks import Group, describe, fold
 from ..store.seam import RunStore
@@ -19,8 +19,7 @@ class Stacks(OfRun):
 
 
 def stacks(target: Target, store: RunStore) -> Stacks:
-    pod_if_there(target)  # a cluster says what it has instead
-    with attach(target, store) as attached:
+    with running.attach(target, store) as attached:
         run = attached.run
         fleet, workers = running_on(attached.backend, run, target.settings.worker)
         replies = fleet.call(calls.STACKS, OfAttempt(run=run.id, attempt=run.job["attempt"]), workers)

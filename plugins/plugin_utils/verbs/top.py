@@ -10,13 +10,13 @@ from ...module_utils.judging.samples import blank_sample
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.states import LIVE_STATES
 from ...module_utils.protocol.watching import Sample, Watch, Watched
-from ..backends.choice import attach
+from ..backends import running
 from ..backends.workers.backend import Workers
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
 from ..model.results import OfRun
 from ..model.run import Run
-from ..model.target import Target, pod_if_there
+from ..model.target import Target
 from ..output import report
 from ..output.pod_view import PodSample, PodView
 from ..store.seam import RunStore
@@ -98,8 +98,7 @@ def _unsampled(run: Run) -> PodSample:
 
 
 def top(target: Target, store: RunStore) -> Sampled:
-    pod_if_there(target)  # a cluster says what it has instead
-    with attach(target, store) as attached:
+    with running.attach(target, store) as attached:
         fleet = attached.backend.fleet if isinstance(attached.backend, Workers) else None
         sample = _unsampled(attached.run)
         live = bool(fleet) and attached.run.is_live() and not target.settings.json and report.agreed(first_top=sample)
@@ -112,7 +111,9 @@ def top(target: Target, store: RunStore) -> Sampled:
             report.send(top=sample)
             attached = attached.again()
             if attached.run.job["attempt"] == sample["attempt"]:
-                break
+                if not (following := running.instead_of(attached)) or following.id == sample["run"]:
+                    break
+                attached = attached._replace(run=following)
     if not live:
         report.either(target.settings.json, sample, PodView(sample).text(*_PLAIN, live=False))
     if sample["state"] != "preempted" and any(each["state"] == "unreachable" for each in sample["workers"]):

@@ -38,12 +38,23 @@ def _where(stops: list[_Stop]) -> str:
     return "; ".join(f"{text.workers(numbers)} at {place}" for place, numbers in places.items())
 
 
+def _greeting(stop: _Stop, stops: list[_Stop]) -> list[str]:
+    lines = [f"Attached to {stop}. `continue` goes on, Ctrl-D detaches, `quit` fails the run."]
+    if others := [each for each in stops if each != stop]:
+        lines.append(
+            f"Also paused: {_where(others)}. Those at this breakpoint go on with `continue`, "
+            f"all with `release`, and `task {others[0].pause['task']}` changes over."
+        )
+    return lines
+
+
 class Debugger:
     def __init__(self, fleet: Fleet, run: Run, workers: list[Worker]) -> None:
         self.fleet, self.run, self._workers = fleet, run, workers
         self._known: set[tuple[int, str]] = set()  # the pauses that a follower has dealt with
         self._noticed: float | None = None
         self._problem: PodplayError | None = None
+        self._ending: str | None = None  # of the last session
 
     def is_due(self) -> bool:
         """For a follower: whether a task has paused that the user has not heard of."""
@@ -91,14 +102,15 @@ class Debugger:
             with contextlib.closing(console):
                 stop: _Stop | None = stops[0]
                 while stop:
-                    self._greet(console, stop, stops)
-                    session = _Session(self, console, stop)
+                    session = _Session(self, console, stop, _greeting(stop, stops))
                     ending, stop = session.hold(polite=unasked), session.next
                     stops = self._find(attending=True)
         finally:
             left = self._find(attending=False)
+        before, self._ending = self._ending, ending
         if ending == "taken":
-            report.say(f"Somebody else is attached to {session.stop}. `podplay debug {self.run.id}` takes over.")
+            if before != "taken":  # a follower comes here at each of the other's steps
+                report.say(f"Somebody else is attached to {session.stop}. `podplay debug {self.run.id}` takes over.")
         elif ending == "closed":
             report.say(f"The process on {session.stop} has ended.")
         elif left and (ending == "left" or not unasked):
@@ -106,14 +118,6 @@ class Debugger:
         elif not unasked:
             report.say(f"The run {self.run.id} goes on.")
         return ending
-
-    def _greet(self, console: Console, stop: _Stop, stops: list[_Stop]) -> None:
-        console.note(f"Attached to {stop}. `continue` goes on, Ctrl-D detaches, and `quit` fails the run.")
-        if others := [each for each in stops if each != stop]:
-            console.note(
-                f"Also paused: {_where(others)}. Those at this breakpoint go on with `continue`, "
-                f"all with `release`, and `task {others[0].pause['task']}` changes over."
-            )
 
     def others(self, stop: _Stop) -> list[_Stop]:
         return [each for each in self._find(attending=True) if each[0] != stop[0] or each[1]["door"] != stop[1]["door"]]
@@ -129,8 +133,8 @@ class Debugger:
 class _Session:
     """With one process, until the user leaves it or it goes on."""
 
-    def __init__(self, debugger: Debugger, console: Console, stop: _Stop) -> None:
-        self._debugger, self._console, self.stop = debugger, console, stop
+    def __init__(self, debugger: Debugger, console: Console, stop: _Stop, greeting: list[str]) -> None:
+        self._debugger, self._console, self.stop, self._greeting = debugger, console, stop, greeting
         self.next: _Stop | None = None
         self._over: str | None = None
         self._prompt = ""
@@ -138,6 +142,8 @@ class _Session:
         self._leave_at = float("inf")
 
     def _hear(self, worker: Worker, said: Said, data: bytes) -> None:
+        while self._greeting and "over" not in said:  # not before the process has let us in
+            self._console.note(self._greeting.pop(0))
         if "text" in said:
             self._console.show(said["text"])
         elif "prompt" in said:
