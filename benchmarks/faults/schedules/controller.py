@@ -1,0 +1,162 @@
+"""The calls that a controller makes for a launch and a cancel, in its order, each to an agent on the worker."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+
+from benchmarks.faults.schedules import kernel
+from benchmarks.faults.schedules.kernel import Host, Process
+from benchmarks.faults.schedules.worker import module
+
+ROOT = "/podplay"
+PATIENCE, HEARTBEAT, GRACE = 6.0, 4.0, 1.0
+_SILENCE = 20.0
+_SECRETS = {"env": {}, "texts": {}, "masks": []}
+
+
+class Failed(Exception):
+    pass
+
+
+class _Agent:
+    def __init__(self, host: Host) -> None:
+        self.asked: list[Callable[[object], object]] = []
+        self.answers: list[object] = []
+        self.is_dropped, self.caller = False, kernel.me()
+        self.process = Process(host, "agent", self._serve)
+        self.process.on_end = lambda status: self.caller.wake()
+
+    def _serve(self) -> None:
+        config = {"root": ROOT, "address": self.process.host.address, "claim_dir": None, "devices": []}
+        visit = module("calls.visit").Visit(config, list, lambda _: False)
+        while kernel.wait(lambda: self.asked or self.is_dropped) and self.asked:
+            try:
+                self.answers.append(self.asked.pop(0)(visit))
+            except (module("system.files").Refusal, OSError) as refusal:
+                self.answers.append(Failed(refusal))
+            self.caller.wake()
+
+
+class Fleet:
+    """It ends with the process that has it."""
+
+    def __init__(self, hosts: list[Host]) -> None:
+        self._agents = [_Agent(host) for host in hosts]
+        self.everyone = range(len(hosts))
+        kernel.me().on_end = lambda status: self._drop()
+
+    def _drop(self) -> None:
+        for agent in self._agents:
+            agent.is_dropped = True
+            agent.process.wake()
+
+    def call(self, function: Callable, request: Callable[[int], object], workers: Iterable[int] | None = None) -> list:
+        agents = [self._agents[number] for number in (self.everyone if workers is None else workers)]
+        for agent in agents:
+            agent.answers.clear()
+            sent = json.loads(json.dumps(request(agent.process.host.number)))
+            agent.asked.append(lambda visit, sent=sent: self._carry(function, visit, sent))
+            agent.process.wake()
+        while not kernel.wait(lambda: all(each.answers or each.process.dead for each in agents), _SILENCE):
+            if any(each.process.stopped for each in agents):
+                break
+        answers = [each.answers[0] if each.answers else Failed("unreachable") for each in agents]
+        for answer in answers:
+            if isinstance(answer, Failed):
+                raise answer
+        return answers
+
+    @staticmethod
+    def _carry(function: Callable, visit: object, request: object) -> object:
+        kernel.sleep(max(0, kernel.me().host.cut_until - kernel.world.now) + kernel.world.lag())
+        return function(visit, request)
+
+
+def job_of(run: str, workers: int, **fields: object) -> dict:
+    limits = {"grace": GRACE, "failure_grace": GRACE, "heartbeat_timeout": HEARTBEAT, "stall_timeout": None}
+    shares = fields.pop("shares")
+    return {
+        **{"format": 1, "run": run, "attempt": 1, "owner": "ada", "pod": "pod", "platform": "cpu", "image": None},
+        **{"created": module("system.claims").time.time(), "worker_count": workers, "recover": None, "cloud": None},
+        "code": {"commit": "c0ffee", "project": "demo"},
+        "entry": {"kind": "script", "name": "job.py", "argv": ["job.py"], "args": []},
+        "split": {"chips": None, "chips_per_process": None, "independent": shares},
+        "limits": {**limits, "timeout": fields.pop("timeout"), "independent": shares},
+        **fields,
+    }
+
+
+def _tasks(worker: int) -> list[dict]:
+    return [{"task": worker, "worker": worker, "log": f"worker-{worker}.log", "env": {}, "ports": [], "peers": None}]
+
+
+def _claim(fleet: Fleet, job: dict) -> bool:
+    claim, take = {"run": job["run"], "owner": job["owner"], "chips": None}, module("calls.survey")._take_for_launch
+    for workers in ([0], fleet.everyone[1:]):
+        patience = 0 if job["queue"] else 1.5
+        if any(fleet.call(lambda visit, first, p=patience: take(visit, claim, p, first), lambda n: n == 0, workers)):
+            return False
+    return True
+
+
+def _start(fleet: Fleet, job: dict) -> None:
+    start, address = module("calls.start"), next(iter(kernel.world.hosts))
+    hub = fleet.call(module("calls.gate").check, lambda n: {"hub": 0 if n == 0 else None})[0]["hub"]
+    shared = {"job": job, "channel": {"token": job["run"], "address": address, "port": hub}, "secrets": _SECRETS}
+    try:
+        linked = all(fleet.call(start.prepare, lambda n: {**shared, "worker": n, "tasks": _tasks(n)}))
+        fleet.call(start.go, lambda n: {"run": job["run"], "attempt": 1, "linked": linked})
+    except Failed:
+        stop(fleet, job["run"], {"kind": "undone", "grace": 1, "worker": 0})
+        raise
+
+
+def _hand_over(fleet: Fleet, job: dict, trials: list[str], claimed: bool) -> None:
+    door = module("steward.door")
+    stewards = fleet.call(door.open_steward, lambda n: {"port": 0})
+    terms = {"min_disk": 0, "linger": False, "channel_port": 0, "coordinator": 0, "coordinator_port": 0}
+    terms |= {"patience": PATIENCE, "at_once": 0.1}
+    ticket = {"stewards": stewards, "secrets": _SECRETS, "uv_env": {}, "notify": job["notify"] and "hook", "terms": terms}
+    trial = {"sweep": job["run"], "count": len(trials), "shares": job["split"]["independent"]}
+    variants = [{"run": run, "entry": job["entry"], "trial": {**trial, "number": n}} for n, run in enumerate(trials, 1)]
+
+    def offer(n: int) -> dict:
+        return {"job": job, "trials": variants, "claimed": claimed, "ticket": {**ticket, "worker": n, "tasks": _tasks(n)}}
+
+    fleet.call(door.offer, offer, [0])
+    fleet.call(door.offer, offer, fleet.everyone[1:])
+    fleet.call(door.confirm, lambda n: {"stewards": stewards}, [0])
+
+
+def launch(fleet: Fleet, job: dict, trials: list[str]) -> None:
+    if not (claimed := _claim(fleet, job)):
+        if not job["queue"]:
+            raise Failed("busy")
+        fleet.call(lambda visit, _: visit.let_go(), lambda n: None)
+    if claimed and not (trials or job["restarts"] or job["notify"]):
+        return _start(fleet, job)
+    return _hand_over(fleet, job, trials, claimed)
+
+
+def stop(fleet: Fleet, run: str, reason: dict) -> None:
+    fleet.call(module("calls.stop_run").stop, lambda n: {"run": run, "reason": reason, "wait": True})
+
+
+def status(hosts: list[Host], run: str) -> dict | None:
+    """As the latest attempt stands on the workers' disks."""
+    process, found = kernel.me(), {}
+    home = process.host
+    for process.host in hosts:
+        answers = module("calls.find_runs").find(module("calls.visit").Visit(_CONFIG, list, bool), {"run": run, "history": False})
+        found.update({process.host.number: each for each in answers if each["run"] == run})
+    process.host = home
+    if not (jobs := [each["job"] for each in found.values() if each["job"]]):
+        return None
+    last = max(each["attempt"] for each in found.values())
+    job = {**max(jobs, key=lambda job: job["attempt"]), "attempt": last}
+    records = {number: each["record"] for number, each in found.items() if each["attempt"] == last}
+    return module("judging.restarts").status(job, records, {})
+
+
+_CONFIG = {"root": ROOT, "claim_dir": None}
