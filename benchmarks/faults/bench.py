@@ -1,6 +1,8 @@
 """A pod of emulated workers and its user, and one trial on them."""
 
 import contextlib
+import fnmatch
+import os
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +16,20 @@ from tests.support.user import ROOT, Result, User
 
 LIMIT = 240.0  # only keeps a broken promise from hanging the trial
 JOB = Path(__file__).with_name("job.py").read_text()
+_NETWORK = os.readlink("/proc/self/ns/net")
 HELPER = 'FILLING = "x" * 500\n'
+
+
+def _names(folder: str) -> list[str]:
+    with contextlib.suppress(OSError):
+        return os.listdir(folder)
+    return []
+
+
+def _is_in_our_network(pid: str) -> bool:
+    with contextlib.suppress(OSError):
+        return pid.isdigit() and os.readlink(f"/proc/{pid}/ns/net") == _NETWORK
+    return False
 
 
 class Bench:
@@ -91,7 +106,10 @@ class Trial:
         return run
 
     def runs(self) -> list[str]:
-        return sorted({path.name for path in self.on_workers("runs/*")} - self._before)
+        return sorted(self.names_in("runs") - self._before)
+
+    def names_in(self, folder: str) -> set[str]:
+        return {name for host in self.bench.hosts for name in _names(f"{host.root}/{folder}")}
 
     def on_workers(self, pattern: str) -> list[Path]:
         with contextlib.suppress(OSError):  # folders come and go
@@ -100,10 +118,15 @@ class Trial:
 
     def seen(self, what: str, run: str = "*", attempt: object = "*") -> int:
         """By how many of the script's processes."""
-        return len(list(self.truth.glob(f"{run}.{attempt}.*.{what}")))
+        return len(fnmatch.filter(os.listdir(self.truth), f"{run}.{attempt}.*.{what}"))
 
-    def processes(self) -> list[int]:
-        return [pid for host in self.bench.hosts for pid in host.processes()]
+    def has_processes(self) -> bool:
+        homes = [f"HOME={host.home}\0".encode() for host in self.bench.hosts]
+        for pid in filter(_is_in_our_network, _names("/proc")):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+                if any(map(file.read().__contains__, homes)):
+                    return True
+        return False
 
     def is_commanding(self) -> bool:
         return any(command.poll() is None for command in self.commands)
@@ -113,16 +136,16 @@ class Trial:
         deadline, look = time.monotonic() + LIMIT, 0.0
         while not condition() and (now := time.monotonic()) < deadline:
             if now > look:
-                if not (self.is_commanding() or self.is_struck() or (alive or self.processes)()):
+                if not (self.is_commanding() or self.is_struck() or (alive or self.has_processes)()):
                     return
                 look = now + 1
-            time.sleep(0.01)
+            time.sleep(0.02)
 
     def until_printed(self, command: subprocess.Popen[bytes], sign: str) -> None:
         self.until(lambda: command.poll() is not None or sign in command.output.read_text())
 
     def until_quiet(self) -> None:
         deadline = time.monotonic() + LIMIT
-        while self.is_commanding() or self.processes():
+        while self.is_commanding() or self.has_processes():
             assert time.monotonic() < deadline, f"a {'command' if self.is_commanding() else 'process'} never ended"
             time.sleep(0.4)

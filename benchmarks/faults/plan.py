@@ -38,6 +38,11 @@ class Fault(NamedTuple):
             return self.phase == "before"
         return self.kind in ("sshd", "rival", "api", "freeze") or self.target in ("launcher", "controller", "sender")
 
+    @property
+    def may_leave_damage(self) -> bool:
+        is_writing = self.phase in ("inventory", "claim", "checkout", "submit", "turn", "set-up", "new pod")
+        return self.kind in ("empty", "garble", "disk") or (is_writing and self.kind in ("kill", "power", "sshd"))
+
 
 class Plan(NamedTuple):
     number: int

@@ -49,8 +49,8 @@ def _act(trial: Trial, blows: list[_Blow], calm: threading.Event) -> list[str]:
                 assert not blow.error, blow.error
             trial.until_quiet()
     states = checks.of_the_trial(trial)
-    # A launch is dear, so one follows only where something may have been left damaged or held.
-    if not all(fault.kind in ("freeze", "api", "rival") for fault in trial.plan.faults) and trial.bench.hosts:
+    # A claim ends with its process, and none is left. So a launch, which is dear, need follow only damage to files.
+    if any(blow.hit and blow.fault.may_leave_damage for blow in blows) and trial.bench.hosts:
         trial.bench.launch_undisturbed()
     return states
 

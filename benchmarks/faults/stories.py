@@ -13,7 +13,7 @@ CALM = "calm"
 
 
 def _unfinished(trial: Trial, attempt: int) -> bool:
-    return any(trial.on_workers(f"unfinished/{run}.{attempt}") for run in trial.runs())
+    return any(f"{run}.{attempt}" in trial.names_in("unfinished") for run in trial.runs())
 
 
 def _until_the_end(trial: Trial) -> None:
