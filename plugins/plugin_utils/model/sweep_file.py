@@ -1,49 +1,74 @@
-"""Reads the lines of a sweep. Pure."""
+"""Reads the lines of a sweep. Pure.
+
+shlex differs from a shell in where a comment begins, and in what a backslash does inside double quotes.
+"""
 
 from __future__ import annotations
 
-import io
-import shlex
+import re
+from collections.abc import Iterator
 
 from ...module_utils.protocol.tickets import MOST_WAITING
 from .errors import PodplayError
 
-# What word processors and web pages put in place of quotes, spaces and the two hyphens of an option.
-_LOOKALIKES = {"\u201c": "curly quote", "\u2018": "curly quote", "\u2013": "dash", "\u2014": "dash"}
-_NO_BREAK_SPACE = "\u00a0"
+_GAP = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")
+_PIECE = re.compile(r"""'([^'\n]*)'|"((?:[^"\\\n]|\\.)*+)"|\\(.)|([^ \t\n'"\\]+)""", re.DOTALL)
+_STRAY_BACKSLASH = re.compile(r"\\[ \t]+(?:#[^\n]*)?\n")
+# What word processors, web pages and chats put in place of quotes, hyphens and spaces, or around code.
+_PASTED = {
+    re.compile("(?:^|=)[\u201c\u201e\u2018]"): "has a curly quote. Type a plain one",
+    re.compile("^[\u2013\u2014\u2212]"): "begins with a dash. Type a plain hyphen",
+    re.compile("[\u00a0\u202f\u3000]"): "has a no-break or wide space. Type a plain one",
+    re.compile("[\u200b\ufeff]"): "has an invisible character. Take it out",
+    re.compile("^```"): "is Markdown's fence. Take it out",
+}
 
 
-def _words(line: str) -> list[str]:
-    """As in a shell, and unlike in shlex, a comment can only begin where a word could."""
-    stream = io.StringIO(line)
-    lexer = shlex.shlex(stream, posix=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    words = []
-    while (rest := line[stream.tell() :].lstrip(" \t")) and not rest.startswith("#"):
-        word = lexer.get_token() or ""
-        if rest[0] in _LOOKALIKES:
-            raise ValueError(f"{word} begins with a {_LOOKALIKES[rest[0]]}. Type a plain one, or put it in quotes")
-        if _NO_BREAK_SPACE in word and rest[0] not in "'\"":
-            raise ValueError(f"{word} has a no-break space. Type a plain one, or put it in quotes")
-        words.append(word)
-    return words
+class _Unreadable(Exception):
+    """With the place in the text, and why."""
+
+
+def _word(content: str, at: int) -> tuple[str, int]:
+    """And where it ends."""
+    parts = []
+    while content[at] not in " \t\n":
+        if _STRAY_BACKSLASH.match(content, at):
+            raise _Unreadable(at, "a space follows its last backslash. To go on in the next line, end it there")
+        if not (piece := _PIECE.match(content, at)):
+            raise _Unreadable(at, "no closing quotation")
+        single, double, escaped, plain = piece.groups("")
+        for pattern, complaint in _PASTED.items():
+            if pattern.search(plain):
+                raise _Unreadable(at, f"{plain[:80]!r} {complaint}, or put the word in quotes")
+        parts += [single, re.sub(r'\\(?:\n|([$`"\\]))', r"\1", double), escaped.strip("\n"), plain]
+        at = piece.end()
+    return "".join(parts), at
+
+
+def _lines(content: str) -> Iterator[list[str]]:
+    words, at = [], 0
+    while at < len(content):
+        at = gap.end() if (gap := _GAP.match(content, at)) else at
+        if content[at] != "\n":
+            word, at = _word(content, at)
+            words.append(word)
+            continue
+        if words:
+            yield words
+        words, at = [], at + 1
 
 
 def trials(content: str, name: str) -> list[list[str]]:
-    found: list[list[str]] = []
-    begun = ""
-    for number, line in enumerate([*content.split("\n"), ""], 1):
-        try:
-            words = _words(begun + line)
-        except ValueError as error:
-            if str(error) == "No escaped character":  # the line goes on in the next
-                begun = (begun + line)[:-1]
-                continue
-            raise PodplayError(f"{name}, line {number}: {str(error).replace('No closing', 'no closing')}.") from None
-        found += [words] * bool(words)
-        begun = ""
-        if len(found) > MOST_WAITING:
-            raise PodplayError(f"{name} has more than {MOST_WAITING:,} trials, which is the limit. Split it.")
+    found = []
+    try:
+        for words in _lines(content + "\n\n"):
+            found.append(words)
+            if len(found) > MOST_WAITING:
+                raise PodplayError(f"{name} has more than {MOST_WAITING:,} trials, which is the limit. Split it.")
+    except _Unreadable as error:
+        at, why = error.args
+        line = content.count("\n", 0, at) + 1
+        raise PodplayError(f"{name}, line {line}: {why}.") from None
     if not found:
         raise PodplayError(f"{name} has no trial. Write one trial's arguments on each line.")
     return found

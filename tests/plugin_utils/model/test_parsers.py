@@ -2,18 +2,27 @@
 
 import contextlib
 import json
+import math
+import random
 import re
+import shlex
+import socket
+import subprocess
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils.judging import text
+from ansible_collections.podplay.tpu.plugins.module_utils.boot import _podplay_flight as flight
+from ansible_collections.podplay.tpu.plugins.module_utils.boot import _podplay_whereabouts as whereabouts
+from ansible_collections.podplay.tpu.plugins.module_utils.judging import fatal, text
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol import wire
+from ansible_collections.podplay.tpu.plugins.module_utils.steward.links import Link
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import peers
 from ansible_collections.podplay.tpu.plugins.module_utils.system import files
 from ansible_collections.podplay.tpu.plugins.module_utils.workspace import masking
 from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import env_file
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators, sweep_file, values
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.choosing import parse_ranges
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.notify import sound_url
 from ansible_collections.podplay.tpu.plugins.plugin_utils.output import lines
 from hypothesis import given
 from hypothesis import strategies as st
@@ -154,8 +163,134 @@ def test_a_secret_is_masked_however_the_log_is_cut(log, secret, places):
     st.sampled_from(["", "export ", "  "]),
     st.sampled_from("'\""),
 )
-def test_env_files_as_people_write_them(tmp_path_factory, values, ending, encoding, prefix, quote):
-    rows = ["# comment", "", *(f"{prefix}{name}={quote}{value}{quote} # why" for name, value in values.items())]
+def test_env_files_as_people_write_them(tmp_path_factory, written, ending, encoding, prefix, quote):
+    rows = ["# comment", "", *(f"{prefix}{name}={quote}{value}{quote} # why" for name, value in written.items())]
     path = tmp_path_factory.getbasetemp() / "env"
     path.write_bytes(ending.join(rows).encode(encoding))
-    assert env_file.read(path).values == values
+    assert env_file.read(path).values == written
+
+
+def scraps(*pieces):
+    return st.lists(st.sampled_from(pieces), max_size=12).map("".join)
+
+
+@given(scraps("A", "export ", "=", "'", '"', "\\", "\n", " ", "#", "${", "A}", ":-", "\0", "\u00a0", "é", "$HOME"))
+def test_any_env_file_is_read_or_refused_by_its_line(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "env"
+    path.write_text(content)
+    try:
+        assert len(env_file.read(path).values) <= content.count("=")
+    except PodplayError as error:
+        assert 1 <= int(re.match(r"Line (\d+) of ", str(error))[1]) <= content.count("\n") + 1
+
+
+def test_a_sweeps_lines_are_split_as_a_shell_splits_them():
+    dice, read = random.Random(0), {}
+    pieces = ["a", "é", "=", " ", " ", "\t", "#", "'", "'", '"', '"', "\\\\", "\\a", "\\'", '\\"', "\\$", "\\ ", "\\\n"]
+    for _ in range(1500):
+        line = "first " + "".join(dice.choices(pieces, k=dice.randint(1, 8)))
+        with contextlib.suppress(PodplayError):
+            if len(found := sweep_file.trials(line, "f")) == 1:
+                read[line] = found[0]
+    script = "".join(f"printf '%s\\0' {line}\n\necho\n" for line in read)
+    said = subprocess.run(["bash"], input=script, capture_output=True, text=True, check=True).stdout
+    assert dict(zip(read, (each.split("\0") for each in said.split("\0\n")), strict=False)) == read
+    assert len(read) > 500
+
+
+@given(st.lists(st.lists(st.text(st.characters(exclude_characters="\n"), max_size=4), min_size=1), min_size=1))
+def test_any_arguments_can_be_written_as_a_sweep(trials):
+    assert sweep_file.trials(" # why\n\n".join(map(shlex.join, trials)), "f") == trials
+
+
+@given(scraps("a", " ", "\n", "'", '"', "\\", "#", "\0", "\u201c", "`"))
+def test_any_sweep_is_read_or_refused(content):
+    try:
+        assert all(sweep_file.trials(content, "f"))
+    except PodplayError as error:
+        assert re.match(r"f, line \d+: |f has no trial", str(error))
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("--name \u201crun one\u201d", "curly quote"),
+        ("--name=\u201crun one\u201d", "curly quote"),
+        ("\u2013lr 1", "dash"),
+        ("--lr\u00a01", "no-break"),
+        ("--name 'a'\u00a0--lr 1", "no-break"),
+        ("\ufeff--lr 1", "invisible"),
+        ("```sh", "fence"),
+        ("--lr 1 \\ \n--steps 2", "a space follows its last backslash"),
+        ("--name it's", "no closing quotation"),
+    ],
+)
+def test_what_pasting_does_to_a_sweep_is_named_with_its_line(line, complaint):
+    with pytest.raises(PodplayError, match=f"f, line 3: .*{complaint}"):
+        sweep_file.trials(f"--lr \\\n 2\n{line}\n", "f")
+    assert sweep_file.trials(shlex.quote(word := line.partition("\n")[0]), "f") == [[word]]
+
+
+@pytest.mark.parametrize("read", [values.flag, values.count, values.seconds, values.names, values.words, values.pairs])
+@given(JSON | st.floats() | scraps("1", "9" * 307, ".", "d", "e", " ", "-", "²", "'", "=", ",", "on"))
+def test_any_setting_is_read_or_refused(read, written):
+    with contextlib.suppress(ValueError):
+        assert not isinstance(found := read(written), (int, float)) or 0 <= found < math.inf
+
+
+@given(scraps("http", "s", "://", "sesame", ":", "80", "99999", "[", "]", "/", "@", " ", "\n", "\u2100"))
+def test_no_complaint_about_a_url_quotes_it(written):
+    try:
+        assert sound_url(written, "--notify") in (None, written.strip())
+    except PodplayError as error:
+        assert "sesame" not in str(error)
+
+
+@given(st.lists(JSON, max_size=4), st.lists(st.integers()), st.binary())
+def test_stewards_messages_survive_any_cut_and_noise_ends_the_link(messages, places, noise):
+    with socket.socket(socket.AF_UNIX) as unused:
+        link, data = Link(unused), b"".join(json.dumps(each).encode() + b"\n" for each in messages)
+        assert [each for piece in filter(None, cut(data, places)) for each in link.take(piece)] == messages
+        assert (link.take(b"}" + noise + b"\n"), link.open) == ([], False)
+
+
+LOG = scraps(
+    *(
+        "Traceback (most recent call last):\n",
+        '  File "a.py", line 1 in f\n',
+        "ValueError: ",
+        "x",
+        "\n",
+        "\r",
+        ":",
+        " ",
+    ),
+    *(
+        "F0101 00:00:00.0 1 a.cc:1] ",
+        "RESOURCE_EXHAUSTED: ",
+        "timed out task names: ",
+        "replica:0/task:",
+        "7",
+        "9" * 5000,
+    ),
+    *("Thread 0x", "1f\n", "\x1b[2J", "DEADLINE_EXCEEDED: Barrier timed out. "),
+)
+
+
+@given(LOG, st.none() | LOG, st.sampled_from([("exception", 1), ("exit", 1), ("exit", 134), ("signal", -6)]))
+def test_any_log_gives_a_summary_of_one_harmless_line(log, said, end):
+    error = {} if said is None else {"error": {"code": 1, "text": said, "type": "ValueError", "frames": log}}
+    summary = fatal.read(0, {"task": 0, "failure": end[0], "exit_code": end[1], "excerpt": log, **error}).summary
+    assert re.fullmatch(r"[^\x00-\x08\x0a-\x1f]{1,500}", summary)
+    assert all(line > 0 for _, line, _ in whereabouts.dumped(log, 0x1F))
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 40), st.binary(min_size=1, max_size=9)), max_size=3))
+def test_a_torn_flight_record_gives_what_was_published_or_nothing(tears):
+    data, published = bytearray(flight.SIZE), [{"step": 1}, {"step": 2}]
+    for serial, summary in enumerate(published, 1):
+        flight.publish(data, serial, summary)
+    marks = [data.index(json.dumps(each).encode()) - 16 for each in published] * 2
+    for which, offset, noise in tears:
+        data[marks[which] + offset : marks[which] + offset + len(noise)] = noise
+    assert flight.summary(bytes(data)) in ([*published, None] if tears else published[1:])
