@@ -27,11 +27,15 @@ def main() -> int:
             seeds[promise].append(seed)
         tally.update(f"fault: {kind}" for _, kind in played.faults)
         tally.update(f"run: {each['state']}" for each in played.statuses.values() if each)
-        tally.update(cancels=len(played.cancels), restarts=sum(each["attempt"] - 1 for each in played.statuses.values() if each))
+        tally.update(
+            cancels=len(played.cancels), restarts=sum(each["attempt"] - 1 for each in played.statuses.values() if each)
+        )
     print(", ".join(f"{count} {what}" for what, count in sorted(tally.items())))
     for promise, some in seeds.items():
         print(f"BROKEN in {len(some)}, as in {some[:6]}: {promise}")
-    print(f"{args.schedules - len({seed for some in seeds.values() for seed in some})} of {args.schedules} kept every promise.")
+    print(
+        f"{args.schedules - len({seed for some in seeds.values() for seed in some})} of {args.schedules} kept every promise."
+    )
     return bool(seeds)
 
 

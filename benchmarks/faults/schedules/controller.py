@@ -77,8 +77,17 @@ def job_of(run: str, workers: int, **fields: object) -> dict:
     limits = {"grace": GRACE, "failure_grace": GRACE, "heartbeat_timeout": HEARTBEAT, "stall_timeout": None}
     shares = fields.pop("shares")
     return {
-        **{"format": 1, "run": run, "attempt": 1, "owner": "ada", "pod": "pod", "platform": "cpu", "image": None},
-        **{"created": module("system.claims").time.time(), "worker_count": workers, "recover": None, "cloud": None},
+        "format": 1,
+        "run": run,
+        "attempt": 1,
+        "owner": "ada",
+        "pod": "pod",
+        "platform": "cpu",
+        "image": None,
+        "created": module("system.claims").time.time(),
+        "worker_count": workers,
+        "recover": None,
+        "cloud": None,
         "code": {"commit": "c0ffee", "project": "demo"},
         "entry": {"kind": "script", "name": "job.py", "argv": ["job.py"], "args": []},
         "split": {"chips": None, "chips_per_process": None, "independent": shares},
@@ -117,12 +126,23 @@ def _hand_over(fleet: Fleet, job: dict, trials: list[str], claimed: bool) -> Non
     stewards = fleet.call(door.open_steward, lambda n: {"port": 0})
     terms = {"min_disk": 0, "linger": False, "channel_port": 0, "coordinator": 0, "coordinator_port": 0}
     terms |= {"patience": PATIENCE, "at_once": 0.1}
-    ticket = {"stewards": stewards, "secrets": _SECRETS, "uv_env": {}, "notify": job["notify"] and "hook", "terms": terms}
+    ticket = {
+        "stewards": stewards,
+        "secrets": _SECRETS,
+        "uv_env": {},
+        "notify": job["notify"] and "hook",
+        "terms": terms,
+    }
     trial = {"sweep": job["run"], "count": len(trials), "shares": job["split"]["independent"]}
     variants = [{"run": run, "entry": job["entry"], "trial": {**trial, "number": n}} for n, run in enumerate(trials, 1)]
 
     def offer(n: int) -> dict:
-        return {"job": job, "trials": variants, "claimed": claimed, "ticket": {**ticket, "worker": n, "tasks": _tasks(n)}}
+        return {
+            "job": job,
+            "trials": variants,
+            "claimed": claimed,
+            "ticket": {**ticket, "worker": n, "tasks": _tasks(n)},
+        }
 
     fleet.call(door.offer, offer, [0])
     fleet.call(door.offer, offer, fleet.everyone[1:])
@@ -147,9 +167,13 @@ def status(hosts: list[Host], run: str) -> dict | None:
     """As the latest attempt stands on the workers' disks."""
     process, found = kernel.me(), {}
     home = process.host
-    for process.host in hosts:
-        answers = module("calls.find_runs").find(module("calls.visit").Visit(_CONFIG, list, bool), {"run": run, "history": False})
-        found.update({process.host.number: each for each in answers if each["run"] == run})
+    for host in hosts:
+        process.host = host
+        answers = module("calls.find_runs").find(
+            module("calls.visit").Visit(_CONFIG, list, bool), {"run": run, "history": False}
+        )
+        if answer := next((each for each in answers if each["run"] == run), None):
+            found[host.number] = answer
     process.host = home
     if not (jobs := [each["job"] for each in found.values() if each["job"]]):
         return None

@@ -55,7 +55,9 @@ def _of_a_run(played: Schedule, launch: Launch, run: str) -> Iterator[str]:
         yield from _in_fair_weather(played, launch, run, bool(cancels), tasks)
 
 
-def _in_fair_weather(played: Schedule, launch: Launch, run: str, is_cancelled: bool, tasks: list[Task]) -> Iterator[str]:
+def _in_fair_weather(
+    played: Schedule, launch: Launch, run: str, is_cancelled: bool, tasks: list[Task]
+) -> Iterator[str]:
     status, script = played.statuses[run], played.scripts[run]
     state, cause = status["state"], status["cause"] or {}
     if any(task.attempt > first.attempt for first in tasks if first.has_raised for task in tasks):
@@ -68,12 +70,18 @@ def _in_fair_weather(played: Schedule, launch: Launch, run: str, is_cancelled: b
         yield "it began on some workers only"
     if (state, status["attempt"]) != _expected(launch, run, script, is_set_up=not tasks):
         yield "nothing went wrong, and the run did not end as planned"
-    elif cause.get("kind") in ("signal", "exception") and not launch.flags["shares"] and cause["worker"] != script.culprit:
+    elif (
+        cause.get("kind") in ("signal", "exception")
+        and not launch.flags["shares"]
+        and cause["worker"] != script.culprit
+    ):
         yield "the wrong worker is blamed"
 
 
 def _of_notices(played: Schedule, launch: Launch) -> Iterator[str]:
-    ends = [each for each in played.notices if each["run"] == launch.name and each["event"] not in ("restarted", "hang")]
+    ends = [
+        each for each in played.notices if each["run"] == launch.name and each["event"] not in ("restarted", "hang")
+    ]
     if not played.faults and len(ends) != bool(launch.accepted and launch.flags["notify"]):
         yield f"{len(ends)} notices of one end"
     for notice in ends:
@@ -92,7 +100,10 @@ def broken(played: Schedule) -> list[str]:
     for one, other in itertools.combinations(played.tasks, 2):
         if one.worker == other.worker and (one.ended is None or one.ended > other.began):
             found.append("two tasks shared a worker's chips")
-    began = {each.name: min((t.began for t in played.tasks if t.run in each.scripts), default=None) for each in played.launches}
+    began = {
+        each.name: min((t.began for t in played.tasks if t.run in each.scripts), default=None)
+        for each in played.launches
+    }
     for first, second in itertools.permutations(played.launches, 2):
         is_later = first.accepted and second.began and first.accepted < second.began
         if is_later and None not in (began[first.name], began[second.name]) and began[second.name] < began[first.name]:

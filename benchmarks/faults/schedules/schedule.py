@@ -77,7 +77,9 @@ class Schedule(kernel.World):
         self.statuses: dict[str, dict | None] = {}
         self.left: list[str] = []
         # Half of the faults follow a message at once, since that is when something is half done.
-        self._triggers = {dice.randrange(1, 30 * len(self.pod)): self._strike for _ in range(seed % 3) if dice.random() < 0.5}
+        self._triggers = {
+            dice.randrange(1, 30 * len(self.pod)): self._strike for _ in range(seed % 3) if dice.random() < 0.5
+        }
         for _ in range(seed % 3 - len(self._triggers)):
             self.at(dice.uniform(0, 5), self._strike)
         self._sent, self._last_beat = 0, 0.0
@@ -96,7 +98,10 @@ class Schedule(kernel.World):
             return Script(endings, dice.randrange(len(self.pod)), seconds, dice.random() < 0.2, dice.random() < 0.96)
 
         launch = Launch(name, flags, {run: script() for run in trials or [name]})
-        self.at(0 if name == "r0" else dice.uniform(0, 2), lambda: Process(self.laptop, "controller", lambda: self._launch(launch)))
+        self.at(
+            0 if name == "r0" else dice.uniform(0, 2),
+            lambda: Process(self.laptop, "controller", lambda: self._launch(launch)),
+        )
         return launch
 
     # The user.
@@ -161,7 +166,11 @@ class Schedule(kernel.World):
         self._sent += 1
         if strike := self._triggers.pop(self._sent, None):
             self.at(self.now + self.dice.random() / 200, strike)
-        if message.startswith(b'{"beat"') and self.now > self._last_beat + controller.HEARTBEAT and self.dice.random() < 0.3:
+        if (
+            message.startswith(b'{"beat"')
+            and self.now > self._last_beat + controller.HEARTBEAT
+            and self.dice.random() < 0.3
+        ):
             self._last_beat = self.now
             return 0
         is_news = message.startswith((b'{"beat"', b'{"stop"', b'{"done"', b'{"end"', b'{"deaf"', b'{"batch"'))
@@ -169,7 +178,9 @@ class Schedule(kernel.World):
 
     def _strike(self) -> None:
         dice, host = self.dice, self.dice.choice(self.pod)
-        kind = dice.choices(["kill", "freeze", "cut", "reset", "power", "shutdown", "disk", "empty"], [5, 4, 2, 2, 1, 1, 1, 1])[0]
+        kind = dice.choices(
+            ["kill", "freeze", "cut", "reset", "power", "shutdown", "disk", "empty"], [5, 4, 2, 2, 1, 1, 1, 1]
+        )[0]
         seconds, hit = dice.choice([0.3, 2, 5, 8, 25]), list(host.processes.values())
         if kind in ("kill", "freeze"):
             there = [*hit, *self.laptop.processes.values()]
@@ -205,7 +216,11 @@ class Schedule(kernel.World):
     def _look(self) -> None:
         self.left = [str(each) for each in self.everyone if not each.dead and each is not kernel.me()]
         self.statuses = {run: controller.status(self.pod, run) for run in self.scripts}
-        self.say(json.dumps({run: each and (each["state"], each["attempt"], each["cause"]) for run, each in self.statuses.items()}))
+        self.say(
+            json.dumps(
+                {run: each and (each["state"], each["attempt"], each["cause"]) for run, each in self.statuses.items()}
+            )
+        )
 
     def play(self) -> Schedule:
         worker.load()

@@ -125,7 +125,9 @@ def _pwrite(fd: int, data: bytes, position: int) -> int:
 
 def _flock(file: int | Buffered, how: int) -> None:
     thing, exclusive = opened(file if isinstance(file, int) else file.fileno()), bool(how & fcntl.LOCK_EX)
-    if not thing.may_lock(exclusive) and not wait(lambda: thing.may_lock(exclusive), 0 if how & fcntl.LOCK_NB else None):
+    if not thing.may_lock(exclusive) and not wait(
+        lambda: thing.may_lock(exclusive), 0 if how & fcntl.LOCK_NB else None
+    ):
         raise error(errno.EAGAIN)
     thing.node.locks[thing] = exclusive
 
@@ -365,7 +367,9 @@ _OS = Module(
 MODULES = {
     "os": _OS,
     "fcntl": Module("fcntl", fcntl, flock=_flock),
-    "time": Module("time", time=lambda: EPOCH + kernel.world.now, monotonic=lambda: kernel.world.now, sleep=kernel.sleep),
+    "time": Module(
+        "time", time=lambda: EPOCH + kernel.world.now, monotonic=lambda: kernel.world.now, sleep=kernel.sleep
+    ),
     "signal": Module(
         "signal",
         signal,

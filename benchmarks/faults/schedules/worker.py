@@ -156,7 +156,12 @@ def load() -> None:
     stdlib.MODULES["subprocess"] = stdlib.Module("subprocess", Popen=_Task, DEVNULL=None)
     stand_ins = {
         "system.forks": {"fork": _fork},
-        "system.procs": {"prctl": _prctl, "look_up": _look_up, "marks": _marks, "boot_id": lambda: str(me().host.boots)},
+        "system.procs": {
+            "prctl": _prctl,
+            "look_up": _look_up,
+            "marks": _marks,
+            "boot_id": lambda: str(me().host.boots),
+        },
         "system.posting": {"post": _post},
         "supervisor.invocation": {"in_environment": _invocation},
         "supervisor.job_process": {"_killed_for_memory": lambda pid: False},
