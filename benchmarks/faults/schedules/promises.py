@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 
 from benchmarks.faults.schedules.schedule import Launch, Schedule, Task
@@ -66,7 +67,9 @@ def _in_fair_weather(
         yield f"nothing went wrong, and the cause is {cause['kind']}"
     if is_cancelled or not launch.accepted:
         return
-    if len(tasks) % (1 if launch.flags["shares"] else len(played.pod)) and script.ending(status["attempt"]) == "ends":
+    # A task that fails at once stops the workers that are slower to start.
+    begun = Counter(task.attempt for task in tasks if script.ending(task.attempt) == "ends")
+    if set(begun.values()) - {1 if launch.flags["shares"] else len(played.pod)}:
         yield "it began on some workers only"
     if (state, status["attempt"]) != _expected(launch, run, script, is_set_up=not tasks):
         yield "nothing went wrong, and the run did not end as planned"

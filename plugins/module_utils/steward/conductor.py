@@ -60,7 +60,7 @@ class Conductor:
                 crew.tell({"step": "close", "run": run, "stop": stop})
         for link in crew.links.values():
             with contextlib.suppress(OSError):
-                link.connection.shutdown(1)  # closing could reset it, and lose the last word
+                link.hush()
         deadline = time.monotonic() + 5
         while crew.links and time.monotonic() < deadline:
             crew.listen(0.2)

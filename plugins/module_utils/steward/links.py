@@ -64,6 +64,11 @@ class Link:
             if hasattr(socket, f"TCP_{name}"):
                 self.connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, f"TCP_{name}"), value)
 
+    def hush(self) -> None:
+        """Says that no more will be sent. Closing could reset the connection, and lose the last word."""
+        with contextlib.suppress(OSError):  # the far end has reset it
+            self.connection.shutdown(socket.SHUT_WR)
+
     def close(self) -> None:
         self.open = False
         self.connection.close()
