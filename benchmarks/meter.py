@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from tests.support.pods import below
+from tests.support.pods import alive, below, eventually
 
 
 def megabytes() -> float:
@@ -24,6 +24,13 @@ def megabytes() -> float:
     return total / 1000
 
 
+def is_ending(pid: int) -> bool:
+    """The launcher does not wait for Ansible's exit, and ssh's masters stay."""
+    with contextlib.suppress(OSError):
+        return alive(pid) and b"[mux]" not in Path(f"/proc/{pid}/cmdline").read_bytes()
+    return False
+
+
 def main() -> None:
     ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
     began, peak = time.monotonic(), 0.0
@@ -32,7 +39,7 @@ def main() -> None:
         peak = max(peak, megabytes())
         time.sleep(0.1)
     code, wall = process.wait(), time.monotonic() - began
-    time.sleep(0.3)
+    eventually(lambda: not any(map(is_ending, below(os.getpid()))))
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass

@@ -7,11 +7,6 @@
     __podplay_group: tpu
     __podplay_launch: true
   tasks:
-    - name: Enlist the workers
-      podplay.tpu.enlist:
-      connection: local # it uses none, and this is the quickest to load
-      tags: [always, podplay_each_host]
-
     - name: Set up, once for the whole pod
       run_once: true
       block:
@@ -36,5 +31,5 @@
 
     - name: Give each worker its result
       podplay.tpu.outcome:
-      connection: local
+      connection: local # it uses none, and this is the quickest to load
       tags: [always, podplay_each_host]

@@ -22,5 +22,4 @@ class ActionModule(ActionBase):
             roll, host = RollCall(), task_vars["inventory_hostname"]
             roll.take(host)
             roll.enlist({host: keywords.of(self._task, self._templar)})
-            roll.over = False
         return {"changed": False}

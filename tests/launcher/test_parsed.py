@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import yaml
+from ansible import template
 from podplay import _parsed
 
 TABLE = "".join(f"key{number}: [{number}, text]\n" for number in range(1000)).encode()
@@ -46,9 +47,15 @@ def test_nothing_else_is_kept_and_a_folder_that_cannot_be_written_does_no_harm(r
     assert [read(TABLE), read(TABLE)] == [True, True]
 
 
+def test_a_plugins_options_are_kept_unless_they_hold_a_template(read):
+    options = "options: {port: {default: 22}}"
+    assert [read(options, "ansible.plugins.loader") for _ in range(2)] == [True, False]
+    assert [read(options.replace("22", "'{{ 22 }}'"), "ansible.plugins.loader") for _ in range(2)] == [True, True]
+
+
 def test_it_fits_the_installed_ansible(tmp_path):
     program = """if True:
-        import sys
+        import os, sys
         from podplay import _parsed
         _parsed.cache_from_source = lambda _: sys.argv[1] + "/module.pyc"
         sys.dont_write_bytecode = False
@@ -58,6 +65,9 @@ def test_it_fits_the_installed_ansible(tmp_path):
         loader.init_plugin_loader()
         assert loader.action_loader.find_plugin("ansible.builtin.debug")
         assert constants.DEFAULT_INTERNAL_POLL_INTERVAL
+        assert len(os.listdir(sys.argv[1])) == 2
+        assert loader.shell_loader.get("sh").get_option("remote_tmp") == "~/.ansible/tmp"
     """
     subprocess.run([sys.executable, "-c", program, tmp_path], check=True, stdin=subprocess.DEVNULL, capture_output=True)
-    assert len(list(tmp_path.glob("*.parsed"))) == 2
+    # Before 2.19 Ansible reads a plugin's options in another way, which is quick enough.
+    assert (len(list(tmp_path.glob("*.parsed"))) > 2) == hasattr(template, "trust_as_template")

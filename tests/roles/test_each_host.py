@@ -122,6 +122,10 @@ def test_an_imported_run_lists_every_worker_and_its_failure_spares_other_hosts(u
     assert "It began on worker 2." in played.fatal("node0")
     assert played.notes("later") == {"web": 1}
 
+    partly = perform(user, {**imported, "when": "inventory_hostname != 'node2'"}, code=2)
+    assert partly.hosts_that("failed") == ["node0", "node1"]
+    assert "it lacks worker 2" in partly.fatal("node0")
+
 
 def test_any_connection_plugin_serves_and_a_play_can_have_several_pods(user):
     user.write("requirements.txt", "tiny")

@@ -31,6 +31,13 @@ class HostView:
         except AnsibleError as error:
             raise PodplayError(f"The variable {name} cannot be read: {error}") from None
 
+    def meets_conditions(self) -> bool:
+        """Those of the task's `when`. If one cannot be judged, the host's own next task fails and says why."""
+        try:
+            return private.meets_conditions(self.task, self._templar)
+        except AnsibleError:
+            return False
+
     def variable_of(self, setting: str) -> str:
         return setting if setting in SHORT_FORMS and setting in self._extra else f"podplay_{setting}"
 

@@ -14,13 +14,19 @@ from .serving import Service
 _TAGS = ("podplay_plan", "podplay_uv", "podplay_checkout", "podplay_venv", "podplay_job")
 
 
+def _present(play: Play) -> set[str]:
+    """No task has to enlist them: in our playbooks hosts differ in no keyword but the `when` of an import_playbook."""
+    if play.first.variables.get("__podplay_quick"):  # the launcher has no use for a result for each host
+        return set()
+    return {host for host in play.batch if not play.task.when or play.view(host).meets_conditions()}
+
+
 def step(play: Play, name: str) -> TaskResult:
     """A failure here would fail every host of the play, so it is left for the hosts' own last task."""
     roll = RollCall()
     if roll.over:
         return shares.NOTHING_RUN if name == "follow" else {"changed": False, "skipped": True}
-    play.enlisted = roll.enlisted()
-    present = set(play.enlisted)
+    present = _present(play)
     outcome, numbers = Service(play, name).once(present or None)
     result = shares.with_verdict(shares.whole(outcome), None)
     roll.over = bool(outcome.problem or result.get("finished"))
@@ -40,7 +46,7 @@ def outcome(variables: Mapping[str, Any]) -> TaskResult:
     roll, host = RollCall(), variables["inventory_hostname"]
     with roll.turn():
         performing.abandon(roll.name)
-        roll.dismiss([host])
+        roll.over = False  # another launch may follow
         result = roll.take(host)
     if result is not None:
         return result

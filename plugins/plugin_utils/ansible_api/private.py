@@ -47,6 +47,12 @@ def connection_keyword(task: Any) -> Any:
     return inherited if isinstance(inherited, str) else task._parent.connection
 
 
+def meets_conditions(task: Any, templar: Any) -> bool:
+    if _TAGGED:
+        return all(map(templar.evaluate_conditional, task.when))
+    return bool(task.evaluate_conditional(templar, templar.available_variables))
+
+
 def plugin_variables(kind: str, plugin: Any) -> list[str]:
     """The variables that set a plugin's options."""
     return constants.config.get_plugin_vars(kind, plugin._load_name)  # type: ignore[no-any-return]

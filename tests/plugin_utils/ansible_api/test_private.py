@@ -23,6 +23,10 @@ PROBE = """
                 "variables_of": private.variables_of(task, inventory.get_host("b"), ["a", "b"])["mine"] == "of b",
                 "facts": private.facts(task, "b") == {"fact": 1},
                 "connection_keyword": private.connection_keyword(task) == "ssh",
+                "meets_conditions": [
+                    private.meets_conditions(task, self._templar.copy_with_new_env(available_variables={"mine": mine}))
+                    for mine in ("of a", "")
+                ] == [True, False],
                 "plugin_variables": "ansible_become_user" in private.plugin_variables("become", become_loader.get("sudo")),
                 "ssh_plugin": "ansible_host" in private.plugin_variables("connection", private.ssh_plugin()),
                 "ssh_option": ssh == [(7, True), (10, False)],
@@ -67,6 +71,7 @@ def test_each_fits_the_installed_ansible(tmp_path):
           tasks:
             - set_fact: {fact: 1}
             - probe:
+              when: mine != ''
         """,
     )
     user.playbook(site, "-i", "hosts.json", *vault, "-c", "smart", ANSIBLE_REMOTE_USER="configured")
