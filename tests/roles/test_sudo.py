@@ -69,3 +69,17 @@ def test_setting_up_running_and_freeing_through_sudo(vm, tmp_path, base_env):
 
     subprocess.run([*inside, "rm /etc/sudoers.d/ada"], check=True)
     assert "passwordless sudo" in user.podplay("setup", "--host", code=3).err
+
+
+def test_two_unix_users_share_one_queue(vm, tmp_path, base_env):
+    shared = {"ansible_user": "ada", "podplay_claim_dir": "/var/tmp/claims"}
+    ada = User(tmp_path / "ada", base_env, vm.write_inventory("ada", **shared))
+    as_root = vm.write_inventory("root", **shared, ansible_become=True, podplay_root="/var/root-podplay")
+    bob = User(tmp_path / "bob", base_env, as_root, "bob")
+    first = ada.start("import time; time.sleep(300)")
+    second = bob.start("import time; print(time.time())", "--queue")
+    third = ada.start("import time; print(time.time())", "--queue")
+    assert ada.status(third)["place"] == 2
+    ada.podplay("cancel", first)
+    later, earlier = (float(user.podplay("logs", "-f", run).out[5:]) for user, run in ((ada, third), (bob, second)))
+    assert earlier < later

@@ -1,3 +1,4 @@
+import itertools
 import shutil
 import signal
 import subprocess
@@ -100,3 +101,29 @@ def test_what_the_pod_could_not_do_alone_is_refused(user, pod, tmp_path):
     (tmp_path / "lines").write_text("--seed 1\n" * 1000)
     assert "1,000 more would pass the limit of 1,000" in user.run("", "-d", "--sweep", tmp_path / "lines", code=3).err
     assert [each["run"] for each in user.status("--all") if each["state"] in LIVE_STATES] == [waiting, first]
+
+
+def test_a_race_of_queueing_cancelling_replacing_and_a_killed_supervisor(user, pod, base_env, tmp_path):
+    brief = script("print('from', time.time()); time.sleep(0.5); print('to', time.time())")
+    bob = User(tmp_path / "bob", base_env, pod.inventory, "bob")
+    first = user.start(GATED, "--", tmp_path / "never")
+    doomed, kept = bob.start(brief, "--queue"), bob.start(brief, "--queue")
+    user.write("job.py", brief)
+    racers = [
+        bob.background("run", "-d", "--queue", "job.py"),
+        user.background("run", "-d", "--replace", "job.py"),
+        bob.background("cancel", doomed),
+    ]
+    eventually(lambda: len(list(pod[1].root.glob("runs/*"))) > 3 or any(each.poll() is not None for each in racers))
+    send([pod[1].record(first)["supervisor_pid"]])
+    queued, replaced, cancelled = (each.wait(120) for each in racers)
+    assert (queued, cancelled) == (0, 0) and replaced in (0, 3)
+
+    pod.until_over(kept)
+    ends = {each["run"]: each["state"] for each in user.status("--all")}
+    assert ends.pop(first) in ("failed", "cancelled") and ends.pop(doomed) in ("cancelled", "succeeded")
+    assert list(ends.values()) == ["succeeded"] * (3 if replaced == 0 else 2)
+    logs = [host.log(run).split() for run in ends for host in pod.hosts]
+    turns = sorted([(float(log[1]), float(log[3])) for log in logs[n : n + 3]] for n in range(0, len(logs), 3))
+    for turn, later in itertools.pairwise(turns):
+        assert max(end for _, end in turn) < min(start for start, _ in later)
