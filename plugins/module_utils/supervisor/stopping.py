@@ -101,6 +101,8 @@ def sweep(root: str, owner: str | None) -> list[int]:
     ended = []
     for name in files.names_in(os.path.join(root, "unfinished")):
         run, _, number = name.rpartition(".")
+        if not number.isdigit():  # it is being written, or its writer was killed
+            continue
         attempt = Attempt(root, run, int(number))
         if owner is None or ((job := attempt.job()) and job["owner"] == owner):
             ended += bury(attempt)
