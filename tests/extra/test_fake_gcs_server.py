@@ -1,5 +1,6 @@
-"""Our bucket client against fake-gcs-server, which other people wrote from Google's documents. It has to be on PATH."""
+"""Our bucket client against fake-gcs-server, which other people wrote from Google's documents."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ from ansible_collections.podplay.tpu.plugins.module_utils.outliving import place
 
 from tests.module_utils.outliving.contract import *  # noqa: F403
 from tests.support.pods import eventually, free_port
+from tests.support.user import ROOT
 
 
 def _listens(port):
@@ -19,8 +21,8 @@ def _listens(port):
 
 @pytest.fixture
 def objects(tmp_path, monkeypatch):
-    program, port = shutil.which("fake-gcs-server"), free_port()
-    assert program, "Install fake-gcs-server 1.54 or later from github.com/fsouza/fake-gcs-server."
+    program, port = shutil.which("fake-gcs-server", path=f"{ROOT}/.tools/gcs:{os.environ['PATH']}"), free_port()
+    assert program, "`make test-extra` installs fake-gcs-server."
     url = f"http://127.0.0.1:{port}"
     flags = ["-scheme", "http", "-host", "127.0.0.1", "-port", str(port), "-backend", "memory", "-external-url", url]
     with (
