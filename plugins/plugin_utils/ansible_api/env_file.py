@@ -14,6 +14,14 @@ from ..output import report
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _SINGLE_QUOTED = re.compile(r"[^=]*=[ \t]*'")
+# Lines that dotenv would read, but not as they were meant.
+_MISREAD = {
+    re.compile(r"[^=]*[$\u200b\ufeff]"): "has a name with a $ or an invisible character. Write NAME=VALUE",
+    re.compile(r"[^=]*=\s*[\u201c\u201e\u2018]"): "has its value in curly quotes. Type plain ones",
+    re.compile(r"""\s*export\s[^=]*=[^'"#]*(?:;\s*$|\s[A-Za-z_]\w*=)"""): (
+        "has more than one NAME=VALUE, or a semicolon. Give each a line of its own, or put the value in quotes"
+    ),
+}
 
 
 class EnvFile(NamedTuple):
@@ -68,5 +76,7 @@ def read(path: Path) -> EnvFile:
         if binding.error or (binding.key and binding.value is None):
             raise PodplayError(f"{where} is not NAME=VALUE, or lacks a quote.")
         if binding.key:
+            if complaint := next((said for pattern, said in _MISREAD.items() if pattern.match(written)), None):
+                raise PodplayError(f"{where} {complaint}.")
             found.values[binding.key] = value if _SINGLE_QUOTED.match(written) else _expanded(value, found, where)
     return found
