@@ -1,1 +1,1 @@
-"""Pure: pods, placement, settings, the verdict and the tables of facts."""
+"""Pure: pods, placement, settings and the tables of facts."""
