@@ -340,6 +340,9 @@ def test_what_is_refused(team):
         ["up"],
         ["rerun"],
         ["doctor"],
+        ["top"],
+        ["stacks"],
+        ["debug"],
         ["run", "job.py", "--chips", "0"],
         ["run", "job.py", "--output", "a"],
     ):

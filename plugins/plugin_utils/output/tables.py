@@ -72,7 +72,7 @@ def status(status: Status) -> str:
     if any(len(worker["tasks"]) > 1 for worker in status["workers"]):
         each = [(t["task"], w["worker"], t["exit_code"], t["log"]) for w in status["workers"] for t in w["tasks"]]
         parts.append(text.table(("TASK", "WORKER", "EXIT", "LOG"), each))
-    parts += filter(None, [_progress(status), time_bar.bar(status), _pauses(status)])
+    parts += filter(None, [_progress(status), time_bar.bar(status), pauses(status)])
     if status["state"] == "running" and "hang" in status:
         parts.append(of_hang(status["run"], status["hang"]))
     elif status["cause"] or (status["ended"] and "hang" in status):
@@ -80,7 +80,7 @@ def status(status: Status) -> str:
     return "\n\n".join(parts)
 
 
-def _pauses(status: Status) -> str:
+def pauses(status: Status) -> str:
     places: dict[str, list[int]] = {}
     for worker in status["workers"]:
         for place in {task["paused"] for task in worker["tasks"] if "paused" in task}:
