@@ -27,7 +27,7 @@ everywhere = NamedSharding(rows.mesh, PartitionSpec())
 
 
 def befalls(fault, step):
-    return plan.get("fault") == fault and plan["victim"] in (me, "all") and step == plan["at"]
+    return fault in plan.get("fault", "").split() and plan["victim"] in (me, "all") and step == plan["at"]
 
 
 def next_batch(step):

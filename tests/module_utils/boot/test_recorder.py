@@ -188,6 +188,13 @@ def test_an_extra_program_is_named_though_the_runtime_aborts_and_the_rings_are_c
     assert b" 12  eval_step\n" in sent["flight-2.txt"]
 
 
+def test_a_compile_a_save_and_local_work_that_each_outlast_the_limit_are_no_hangs(fly):
+    flight = fly(2, {"fault": "compile save local", "victim": 1, "seconds": 9}, hang_timeout=6)
+    status = ending(flight)
+    assert (status["state"], status.get("hang"), status["time"]["shares"]["hangs"]) == ("succeeded", None, 0), status
+    assert status["progress"]["steps"] == 12 and status["time"]["seconds"] > 3 * 9
+
+
 def test_of_independent_tasks_only_the_one_that_hangs_is_ended(fly):
     flight = fly(1, {"fault": "stuck", "how": "queue", "victim": 1}, tasks_each=2, independent=True, hang_timeout=6)
     status = ending(flight)
