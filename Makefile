@@ -50,7 +50,7 @@ test-oldest-jax: .venv/.dev .tools/oldest-jax/.complete $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS)
 	PODPLAY_TEST_JAX="$(CURDIR)/.tools/oldest-jax" "$(BIN)/python" -m pytest -n 3 $(ARGS) \
 		tests/module_utils/boot/test_bootstrap.py tests/module_utils/boot/test_cache.py \
-		tests/module_utils/boot/test_deaf.py
+		tests/module_utils/boot/test_deaf.py tests/module_utils/boot/test_recorder.py
 
 bench faults: .tools/bench/.complete $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS) nft=nftables
