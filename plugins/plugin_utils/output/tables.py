@@ -33,7 +33,7 @@ def runs(statuses: Sequence[Status], projects: Sequence[str] | None = None) -> s
     columns = {
         "RUN": [each["run"] for each in statuses],
         "NAME": [each["name"] or "" for each in statuses],
-        "STATE": [each["state"] for each in statuses],
+        "STATE": [each["state"] + (f", place {each['place']}" if "place" in each else "") for each in statuses],
         "STARTED": [f"{text.age(time.time() - each['created'])} ago" if each["created"] else "" for each in statuses],
         "TIME": [_lasted(each) for each in statuses],
         "OWNER": [each["owner"] for each in statuses],
