@@ -131,5 +131,5 @@ $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 # Without the optional packages, some of which Google's client would import if it found them.
 .tools/bench/.complete: $(DEPENDS)
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip --quiet install -c constraints.txt -e '.[jax]' pytest uv
+	$(@D)/bin/python -m pip --quiet install -c constraints.txt -e '.[jax]' google-api-python-client jsonschema pytest uv
 	touch $@
