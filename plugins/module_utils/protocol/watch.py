@@ -1,0 +1,132 @@
+"""A pod's watch: what the store holds so that the pod and its runs come back with no controller. It has no secret."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from .job import Job, Secrets
+    from .requests import AgentConfig, InstallUv, PrepareHost, Task
+    from .tickets import Terms, Variant
+    from .wire import Json
+
+# In a pod's metadata.
+WATCH_KEY = "podplay-watch"
+OWN_SCRIPT_KEY = "podplay-startup-script"  # the user's, whose place ours has taken
+
+
+class Part(TypedDict):
+    """One resource of a pod."""
+
+    url: str
+    create: str  # where `body` is posted
+    delete: str
+    body: Json
+
+
+class Sign(TypedDict):
+    """A value in a reply of the API, and what it says of the pod."""
+
+    url: str
+    path: list[str | int]
+    values: list[str | int]
+    means: str  # ready, lost (it was up), failed (it never was), going, or left (somebody emptied it)
+
+
+class Recipe(TypedDict):
+    """How to look at a pod, delete it and ask for it."""
+
+    pod: Part
+    needs: list[Part]  # in the order in which they are made. One with another description is out of date
+    signs: list[Sign]  # the first that fits counts
+    identity: str  # the key that tells one pod of the name from the next
+    vanishes: bool  # a preemption leaves nothing of it
+    secret: str | None  # the URL of the texts for which the bodies have markers
+    slices: list[tuple[str, str | None]]  # each one's name, and the URL that has its id. None: its VMs' ids make that
+
+
+class Watched(TypedDict):
+    run: str
+    order: str  # its Order's name, which the trials of a sweep share
+    recover: int  # 0 for one that is only in the queue behind another
+    used: int
+    attempt: int  # the latest that was given to the pod
+    since: float  # when that was
+    secret: str | None  # its URL in Secret Manager
+    unclear: float | None  # since when it has been stopped, for no clear reason, on a pod that lives
+    silent: bool  # the pod lived on after its last write
+
+
+class Asked(TypedDict):
+    """A pod that a tick has asked for, and on which no run has started yet."""
+
+    time: float
+    identity: str | None
+    ready: float | None  # when it was first seen so
+    handed: bool  # its workers have taken the runs
+    doomed: bool
+
+
+class Host(TypedDict):
+    """What a new VM is given before any run."""
+
+    user: str
+    config: AgentConfig  # with no environment, which may be secret
+    set_up: PrepareHost | None
+
+
+class Watch(TypedDict):
+    format: int
+    pod: str
+    code: str  # the name of the archive that ticks and startup scripts run
+    recipe: Recipe
+    hosts: list[Host]  # by worker
+    runs: list[Watched]  # in the order of the queue
+    expires: float
+    patience: float
+    schedule: list[str]  # the URLs of the schedule and of its job
+    litter: list[str]  # the URLs of what is still to be deleted
+    replacing: bool  # so that the pod is absent is a tick's doing
+    paid: bool  # the next boot's recovery is counted
+    asked: Asked | None
+    busy: float  # until then a tick may be in the middle of a request
+    trouble: str | None  # why the last boot resumed nothing
+    dropped: dict[str, str]  # why, by run
+    closed: bool
+
+
+class Share(TypedDict):
+    """A worker's ticket, without what is secret or belongs to one incarnation of the pod."""
+
+    address: str  # as its tasks have it
+    tasks: list[Task]
+    terms: Terms
+    uv: InstallUv | None  # the store has its wheel
+
+
+class Order(TypedDict):
+    """One launch."""
+
+    job: Job
+    trials: list[Variant]
+    port: int  # of the stewards
+    shares: list[Share]  # by worker
+
+
+class Sealed(TypedDict):
+    """The rest of a launch, in Secret Manager."""
+
+    secrets: Secrets
+    uv_env: dict[str, str]
+    notify: str | None
+    environments: list[dict[str, str]]  # by worker; the last holds for all further ones
+
+
+class Vouch(TypedDict):
+    questions: dict[str, list[str]]  # the permissions to ask each URL about, in which {account} is filled in
+
+
+class Vouched(TypedDict):
+    account: str | None
+    lacking: list[str]
+    system: str

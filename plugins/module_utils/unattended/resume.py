@@ -1,0 +1,250 @@
+"""Does on each worker what a controller would do to queue the watched runs again. The stewards then start them."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING, NamedTuple, cast
+
+from ..calls import stop_run, survey
+from ..calls.visit import Visit
+from ..google import rest
+from ..outliving import cargo, down_after, ledger
+from ..outliving.seam import read_json
+from ..protocol.wire import CHUNK
+from ..steward import door
+from ..system import containers, files, forks, metadata
+from ..system.files import Refusal
+from ..workspace import attempts, checkout, uv_binary
+from . import boot, sealed, steps
+from .meeting import Meeting
+from .post import Post, wheel_of
+
+if TYPE_CHECKING:
+    from ..protocol.job import Job
+    from ..protocol.requests import AgentConfig, Survey, Task
+    from ..protocol.tickets import Offer, Variant
+    from ..protocol.watch import Order, Sealed, Watch, Watched
+    from .meeting import Answer, Plan
+
+
+class Launch(NamedTuple):
+    order: Order
+    sealed: Sealed
+    visit: Visit
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(lambda: file.read(CHUNK), b"")
+
+
+def _visit(config: AgentConfig) -> Visit:
+    return Visit(config, lambda: [], lambda wait: False)
+
+
+def _pod_of(identity: str) -> str:
+    return identity.partition("_")[0]  # the rest tells only the order of its workers
+
+
+def readdressed(tasks: list[Task], addresses: dict[str, str]) -> list[Task]:
+    """The steward puts in the coordinator's address. Only the processes of a split know each other's."""
+    tasks = copy.deepcopy(tasks)
+    for task in tasks:
+        if listed := task["env"].get("TPU_PROCESS_ADDRESSES"):
+            ends = [each.rpartition(":") for each in listed.split(",")]
+            task["env"]["TPU_PROCESS_ADDRESSES"] = ",".join(addresses.get(host, host) + c + port for host, c, port in ends)
+    return tasks
+
+
+def _have_pod_deleted(config: AgentConfig, job: Job, notify: str | None) -> None:
+    try:
+        down_after.arm(config, job, notify)
+    except (Refusal, rest.Failure) as error:
+        raise Refusal(f"--down-after could not be kept. {error}") from None
+
+
+class Resumption:
+    def __init__(self, post: Post, watch: Watch, worker: int) -> None:
+        self._post, self._watch, self._worker = post, watch, worker
+        self._client, self._environ = rest.Client(tries=9), dict(os.environ)
+        config = watch["hosts"][worker]["config"]
+        root = os.path.abspath(os.path.expanduser(config["root"]))
+        self._config: AgentConfig = {**config, "root": root, "address": metadata.get("instance/network-interfaces/0/ip")}
+        self._holder = _visit(self._config)
+        self._launches: dict[str, Launch] = {}
+        self._meeting = Meeting(post, worker, len(watch["hosts"]), watch["patience"])
+
+    def run(self) -> None:
+        os.makedirs(self._config["root"], exist_ok=True)
+        for run in {run["order"]: run for run in self._watch["runs"]}.values():
+            self._take(run)
+        own: Answer = {
+            "nonce": self._meeting.nonce,
+            "instance": metadata.get("instance/id") or "",
+            "stewards": {
+                name: door.open_steward(launch.visit, {"port": launch.order["port"]})
+                for name, launch in self._launches.items()
+            },
+        }
+        if self._worker:
+            self._offer(self._meeting.answer(own))
+            return self._meeting.done()
+        plan = self._plan(self._meeting.call(own))
+        self._offer(plan)
+        self._meeting.announce(plan)
+        self._confirm(plan)
+        self._meeting.adjourn()
+
+    # What this worker needs of each launch.
+
+    def _take(self, run: Watched) -> None:
+        order = cast("Order | None", read_json(self._post.objects, self._post.order(run["order"])))
+        if not order:
+            raise Refusal(f"The store no longer has the launch of the run {run['run']}.")
+        try:
+            secrets = sealed.fetch(self._client, run["secret"])
+        except rest.Failure:
+            watch, _ = self._post.read()
+            if watch and all(each["order"] != run["order"] for each in watch["runs"]):  # cancelled meanwhile
+                return
+            raise
+        environment = secrets["environments"][min(self._worker, len(secrets["environments"]) - 1)]
+        launch = self._launches[run["order"]] = Launch(order, secrets, _visit({**self._config, "environment": environment}))
+        self._enter(launch)
+        self._claim(order["job"])
+        self._take_code(order["job"])
+        self._take_packages(order)
+
+    def _enter(self, launch: Launch) -> None:
+        os.environ.clear()
+        os.environ.update({**self._environ, **launch.visit.config["environment"]})
+
+    def _claim(self, job: Job) -> None:
+        """Which also keeps a pod that deletes itself when idle from doing so."""
+        request: Survey = {
+            "claim": {"run": job["run"], "owner": job["owner"], "chips": None},
+            "patience": 0,
+            "first": False,
+            "trial": False,
+            "uv": job["uv"],
+            "code": None,
+            "packages": None,
+        }
+        if survey.ask(self._holder, request)["busy"]:  # somebody was quicker, and the runs will wait behind theirs
+            survey.ask(self._holder, {**request, "trial": True})
+
+    def _take_code(self, job: Job) -> None:
+        slot = self._holder.slot(job["code"])
+        if not checkout.state(slot.checkout, job["code"])["current"]:
+            with tempfile.NamedTemporaryFile(dir=self._config["root"], prefix="pack-") as pack:
+                cargo.fetch_pack(self._post.objects, job["code"], pack.name)
+                checkout.check_out(slot, job["code"], _chunks(pack), afresh=False)
+
+    def _take_packages(self, order: Order) -> None:
+        """The run's turn installs them."""
+        job, root, uv = order["job"], self._config["root"], order["shares"][self._worker]["uv"]
+        if image := job["image"]:
+            pulled = containers.pull(self._holder.engine(), image.get("digest") or image["ref"], image.get("id"))
+            if pulled["id"] != image.get("id"):
+                raise Refusal(f"{image['ref']} is no longer the image that the run {job['run']} had.")
+            return
+        if uv and not uv_binary.present(root, job["uv"]):
+            with tempfile.TemporaryFile(dir=root) as wheel:
+                self._post.objects.download(wheel_of(uv["sha256"]), wheel)
+                uv_binary.install(root, uv["version"], uv["sha256"], _chunks(wheel))
+        if not (resolution := cargo.resolution(self._post.objects, job["resolution"] or "")):
+            raise Refusal(f"The store no longer has the list of the packages of the run {job['run']}.")
+        os.makedirs(os.path.join(root, "resolutions"), exist_ok=True)
+        files.write_json(os.path.join(root, "resolutions", f"{resolution['id']}.json"), resolution)
+
+    # Worker 0 decides.
+
+    def _is_here(self, run: str) -> bool:
+        attempt = attempts.latest(self._config["root"], run)
+        return bool(attempt and attempt.alive())
+
+    def _incarnation(self, answers: list[Answer]) -> dict[str, str]:
+        of_vms = hashlib.sha256(" ".join(sorted(each["instance"] for each in answers)).encode()).hexdigest()[:16]
+        slices = self._watch["recipe"]["slices"]
+        return {name: str(self._client.json("GET", url)["id"]) if url else of_vms for name, url in slices}
+
+    def _plan(self, answers: list[Answer]) -> Plan:
+        nodes, now = self._incarnation(answers), time.time()
+        orders = {name for name in self._launches if all(name in answer["stewards"] for answer in answers)}
+        away = [run for run in self._watch["runs"] if run["order"] in orders and not self._is_here(run["run"])]
+        standings = self._post.standings({**self._watch, "runs": away})
+        for run in away:  # one that somebody is launching on this very pod is theirs to start
+            cloud = self._launches[run["order"]].order["job"]["cloud"]
+            if standings[run["run"]].written is None and cloud and [*map(_pod_of, cloud["nodes"].values())] == [*nodes.values()]:
+                del standings[run["run"]]
+        taken: list[Watched] = []
+
+        def hand_over(watch: Watch) -> None:
+            taken[:] = steps.hand_over(watch, standings, now)
+
+        self._post.update(hand_over)
+        jobs: dict[str, list[Job]] = {}
+        for run in taken:
+            last = ledger.read(self._post.objects, run["run"]).get("job")
+            if last and (cloud := last["cloud"]):
+                job: Job = {**last, "attempt": run["attempt"], "created": now, "cloud": {**cloud, "nodes": nodes}}
+                if ledger.begin_attempt(self._post.objects, job):
+                    jobs.setdefault(run["order"], []).append(job)
+        return {"answers": answers, "jobs": list(jobs.items())}
+
+    def _offer(self, plan: Plan) -> None:
+        for name, jobs in plan["jobs"]:
+            order, secrets, visit = launch = self._launches[name]
+            stewards, share = [answer["stewards"][name] for answer in plan["answers"]], order["shares"][self._worker]
+            addresses = {old["address"]: new["address"] for old, new in zip(order["shares"], stewards)}
+            trials: list[Variant] = [each for each in order["trials"] if any(job["run"] == each["run"] for job in jobs)]
+            offer: Offer = {
+                "job": {**jobs[0], "run": order["job"]["run"]},
+                "trials": trials,
+                "claimed": False,
+                "ticket": {
+                    "worker": self._worker,
+                    "stewards": stewards,
+                    "tasks": readdressed(share["tasks"], addresses),
+                    "terms": share["terms"],
+                    "secrets": secrets["secrets"],
+                    "uv_env": secrets["uv_env"],
+                    "notify": secrets["notify"],
+                },
+            }
+            self._enter(launch)
+            if jobs[0].get("down_after"):
+                _have_pod_deleted(visit.config, jobs[0], secrets["notify"])
+            door.offer(visit, offer)
+        self._holder.let_go()
+
+    def _confirm(self, plan: Plan) -> None:
+        """A cancel marks the store and then looks at the pod. We have put the run on the pod, and now look at the store."""
+        for name, jobs in plan["jobs"]:
+            visit = self._launches[name].visit
+            cancelled = [job for job in jobs if ledger.read(self._post.objects, job["run"]).get("cancelled")]
+            for job in cancelled:
+                reason = {"kind": "cancel", "grace": 0.0, "by": job["owner"]}
+                stop_run.stop(visit, {"run": job["run"], "reason": reason, "wait": True})
+            try:
+                door.confirm(visit, {"stewards": [answer["stewards"][name] for answer in plan["answers"]]})
+            except Refusal:
+                if not all(ledger.read(self._post.objects, job["run"]).get("cancelled") for job in jobs):
+                    raise
+            for job in jobs:
+                print(f"podplay: the run {job['run']} is {'cancelled' if job in cancelled else 'resumed'}.", flush=True)
+
+
+def main(store: str, folder: str, worker: str) -> None:
+    forks.raise_file_limit()
+    os.chdir(os.path.expanduser("~"))
+    post = boot.open_post(store, folder)
+    with boot.reporting(post):
+        watch, _ = post.read()
+        if watch and watch["runs"]:
+            Resumption(post, watch, int(worker)).run()

@@ -1,0 +1,59 @@
+"""What the store's records say of whether a run is still wanted. Pure."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..judging import text, verdict
+from ..outliving.ledger import Entry, Sent
+from ..protocol.job import Job
+from ..protocol.states import LIVE_STATES
+
+CANCELLED = "it was cancelled"
+# How a run can end when its pod is taken away under it.
+_UNCLEAR = (
+    *("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault"),
+    *("shutdown", "reboot", "setup"),
+)
+
+
+class Standing(NamedTuple):
+    state: str  # live; unclear, which the end of its pod would explain; or over
+    why: str = ""
+    attempt: int = 0
+    started: bool = False
+    written: float | None = None  # when a worker last wrote of it
+    ending: str = ""  # a sign that a live run may have ended, and not all of that have reached the store
+
+
+def of(entry: Entry, known: dict[int, Sent]) -> Standing:
+    job = entry.get("job")
+    started = any("started" in record for record in known.values())
+    written = max((record.get("sent", 0.0) for record in known.values()), default=None)
+    seen = Standing("live", "", job["attempt"] if job else 0, started, written)
+    if entry.get("cancelled"):
+        return seen._replace(state="over", why=CANCELLED)
+    if not job or not known:
+        return seen
+    # Trainers that are warned of a preemption save their state and exit with 0.
+    warned = any(record.get("noticed") or "shutdown" in record for record in known.values())
+    seen = seen._replace(ending=_ending(job, known, warned))
+    status = verdict.judge(job, known, {})
+    if status["state"] in LIVE_STATES:
+        return seen
+    kind = status["cause"]["kind"] if status["cause"] else None
+    final = not kind or any("not_restarted" in record for record in known.values())
+    restarts = job.get("restarted", 0) < job.get("restarts", 0) and not final
+    if status["state"] != "cancelled" and (kind in _UNCLEAR or restarts or (warned and not kind)):
+        return seen._replace(state="unclear", why=f"it has ended ({status['state']})")
+    return seen._replace(state="over", why=f"it has ended ({status['state']})")
+
+
+def _ending(job: Job, known: dict[int, Sent], warned: bool) -> str:
+    stops = {record["stop"]["kind"] for record in known.values() if record["stop"]}
+    if "cancel" in stops or "timeout" in stops:
+        return "it was being stopped"
+    if warned or job["limits"]["independent"]:
+        return ""
+    done = [number for number, record in known.items() if record["state"] == "succeeded"]
+    return f"it had succeeded on {text.workers(done)}" if done else ""

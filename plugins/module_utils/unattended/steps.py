@@ -1,0 +1,201 @@
+"""From a watch, its runs and the pod's state to the next watch and the one step to take. Pure."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ..protocol.states import FORMAT
+from ..protocol.watch import Host, Recipe, Watch, Watched
+from .standing import Standing
+
+SILENCE = 900.0  # a worker writes far more often than this
+LAST_TIDYING = 86400.0  # for so long after its expiry, a watch tries to delete a pod that it asked for
+_APPEARING = 60.0  # a pod that was just asked for may not show yet
+
+
+class Sight(NamedTuple):
+    state: str  # what a sign means, or absent, coming or unknown
+    identity: str | None = None
+
+
+class Step(NamedTuple):
+    watch: Watch
+    action: str  # wait, delete, ask, or close
+    said: str
+
+
+def new_watch(
+    pod: str, code: str, recipe: Recipe, hosts: list[Host], schedule: list[str], expires: float, patience: float
+) -> Watch:
+    return {
+        "format": FORMAT,
+        "pod": pod,
+        "code": code,
+        "recipe": recipe,
+        "hosts": hosts,
+        "runs": [],
+        "expires": expires,
+        "patience": patience,
+        "schedule": schedule,
+        "litter": [],
+        "replacing": False,
+        "paid": False,
+        "asked": None,
+        "busy": 0.0,
+        "trouble": None,
+        "dropped": {},
+        "closed": False,
+    }
+
+
+def new_run(run: str, order: str, recover: int, secret: str | None, now: float) -> Watched:
+    return Watched(
+        run=run, order=order, recover=recover, used=0, attempt=1, since=now, secret=secret, unclear=None, silent=False
+    )
+
+
+def drop(watch: Watch, run: Watched, why: str) -> None:
+    watch["runs"].remove(run)
+    watch["dropped"][run["run"]] = why
+    if run["secret"] and all(other["secret"] != run["secret"] for other in watch["runs"]):
+        watch["litter"].append(run["secret"])
+
+
+def drop_all(watch: Watch, why: str) -> None:
+    for run in list(watch["runs"]):
+        drop(watch, run, why)
+
+
+def is_wanted(watch: Watch) -> bool:
+    return any(run["recover"] for run in watch["runs"])
+
+
+def drop_ended(watch: Watch, standings: Mapping[str, Standing], now: float) -> None:
+    for run in list(watch["runs"]):
+        if standings[run["run"]].state == "over":
+            drop(watch, run, standings[run["run"]].why)
+    if now > watch["expires"]:
+        drop_all(watch, "podplay_unattended_for is over")
+
+
+def pay(watch: Watch, standings: Mapping[str, Standing]) -> None:
+    """For a pod that was lost. Each run that it took pays a recovery, or else the first in line does."""
+    paid, trouble = False, f", and the last failed: {watch['trouble'].rstrip('.')}" if watch["trouble"] else ""
+    for run in list(watch["runs"]):
+        standing = standings[run["run"]]
+        if standing.ending or run["silent"]:
+            sign = standing.ending or "the pod lived on after its last write"
+            drop(watch, run, f"it may have ended before its pod did: {sign}")
+        elif _has_started(run, standing) or (run["recover"] and not paid):
+            if run["used"] < run["recover"]:
+                run.update({"used": run["used"] + 1, "unclear": None})
+                paid = True
+            else:
+                drop(watch, run, f"it has used its {run['recover']} recoveries{trouble}")
+    watch["paid"] = True
+
+
+def _has_started(run: Watched, standing: Standing) -> bool:
+    return standing.started and standing.attempt >= run["attempt"]
+
+
+def _note_what_lives(watch: Watch, standings: Mapping[str, Standing], now: float) -> None:
+    """On a pod that is ready, and owes us no start."""
+    for run in list(watch["runs"]):
+        standing = standings[run["run"]]
+        unheard = standing.written is None or standing.attempt < run["attempt"]
+        run["silent"] = standing.state == "live" and not unheard and now - (standing.written or now) > SILENCE
+        run["unclear"] = (run["unclear"] or now) if standing.state == "unclear" and not unheard else None
+        if unheard and now - run["since"] > watch["patience"]:
+            drop(watch, run, "it never started")
+        elif run["unclear"] and now - run["unclear"] > watch["patience"]:
+            drop(watch, run, f"{standing.why} on a pod that lives")
+
+
+def next_step(before: Watch, standings: Mapping[str, Standing], sight: Sight, now: float) -> Step:
+    watch, state = copy.deepcopy(before), sight.state
+    if asked := watch["asked"]:
+        in_use = asked["handed"] and any(_has_started(run, standings[run["run"]]) for run in watch["runs"])
+        foreign = sight.identity and asked["identity"] not in (None, sight.identity)
+        if state == "absent" and not (asked["identity"] or asked["handed"]) and now < asked["time"] + _APPEARING:
+            state = "coming"
+        asked["identity"] = sight.identity or asked["identity"]
+        if in_use or foreign:
+            watch["asked"] = None
+    drop_ended(watch, standings, now)
+    if state == "ready":
+        _see_ready(watch, standings, now)
+    elif state in ("lost", "failed", "absent", "left"):
+        _see_dead(watch, standings, state)
+    asked, dead = watch["asked"], state in ("lost", "failed")
+    if not is_wanted(watch):
+        unused = asked and not (asked["handed"] and watch["runs"])
+        half_gone = watch["replacing"] and (dead or state == "going")
+        if not (unused or half_gone) or now > watch["expires"] + LAST_TIDYING:
+            close(watch, "no unattended run is left before it")
+            return Step(watch, "close", "No run is wanted any more.")
+        if asked:
+            asked["doomed"] = watch["replacing"] = True
+    if dead:
+        return Step(watch, "delete", "Deleting the pod, which is dead.")
+    if asked and asked["doomed"] and sight.identity and state != "going":
+        return Step(watch, "delete", "Deleting the new pod, on which nothing has run.")
+    if state == "absent":
+        return Step(watch, "ask", "Asking for the pod.")
+    return Step(watch, "wait", f"The pod is {state}.")
+
+
+def close(watch: Watch, why: str) -> None:
+    drop_all(watch, why)
+    watch["litter"] += [*filter(None, [watch["recipe"]["secret"]]), *watch["schedule"]]
+    watch["closed"], watch["schedule"], watch["recipe"]["secret"] = True, [], None
+
+
+def _see_ready(watch: Watch, standings: Mapping[str, Standing], now: float) -> None:
+    if not (asked := watch["asked"]):
+        watch["replacing"] = False
+        return _note_what_lives(watch, standings, now)
+    asked["ready"] = asked["ready"] or now
+    if (watch["trouble"] or now - asked["ready"] > watch["patience"]) and not asked["doomed"]:
+        asked["doomed"] = watch["replacing"] = True
+        pay(watch, standings)
+
+
+def _see_dead(watch: Watch, standings: Mapping[str, Standing], state: str) -> None:
+    asked, watch["asked"] = watch["asked"], None
+    if asked and asked["doomed"]:  # which is paid for
+        return
+    was_up = not watch["replacing"] or bool(asked and (asked["ready"] or state == "lost"))
+    if state == "left" or (was_up and state == "absent" and not watch["recipe"]["vanishes"]):
+        drop_all(watch, "somebody deleted or emptied its pod")
+    elif was_up:
+        pay(watch, standings)
+        watch["replacing"] = is_wanted(watch) or bool(asked)  # what a tick asked for, it clears away
+
+
+def hand_over(watch: Watch, standings: Mapping[str, Standing], now: float) -> list[Watched]:
+    """The runs that a pod which has just booted is to take, each now with its next attempt.
+
+    `standings` has only those that are not on the pod already.
+    """
+    if watch["closed"] or (watch["asked"] and watch["asked"]["doomed"]):
+        return []
+    others = [run for run in watch["runs"] if run["run"] not in standings]
+    watch["runs"] = [run for run in watch["runs"] if run["run"] in standings]
+    drop_ended(watch, standings, now)
+    if watch["runs"] and not watch["paid"]:  # a reboot, which no tick has seen
+        pay(watch, standings)
+    taken = watch["runs"] if is_wanted(watch) else []
+    latest: dict[str, int] = {}
+    for run in taken:
+        latest[run["order"]] = max(latest.get(run["order"], 0), run["attempt"], standings[run["run"]].attempt)
+    for run in taken:
+        run.update({"attempt": latest[run["order"]] + 1, "since": now, "unclear": None, "silent": False})
+    watch.update({"runs": watch["runs"] + others, "paid": False})
+    if taken:
+        watch["replacing"] = False
+        if watch["asked"]:
+            watch["asked"]["handed"] = True
+    return taken

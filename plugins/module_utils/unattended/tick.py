@@ -1,0 +1,178 @@
+"""One look at a pod and its runs, and at most one request. Any number may run at once, anywhere.
+
+Before it changes the cloud, a tick writes that into the watch, on condition that the watch is as it was read. That
+decides between two ticks, and between a tick and a cancel.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ..google import rest
+from ..judging import notices
+from ..outliving import places
+from ..protocol import withheld
+from ..protocol.watch import Recipe, Watch, Watched
+from ..protocol.wire import Json
+from ..system import posting
+from . import sealed, steps
+from .post import Post
+from .steps import Sight
+
+LEASE = 120.0
+
+
+class Ticked(NamedTuple):
+    watch: Watch | None
+    said: str
+    acted: bool = False
+    trouble: str | None = None
+
+
+class Cloud:
+    def __init__(self, token: rest.Token | None) -> None:
+        token = token or rest.VmToken()
+        self.client, self.once = rest.Client(token), rest.Client(token, tries=1)
+
+    def get(self, url: str) -> Json | None:
+        try:
+            return self.client.json("GET", url)
+        except rest.Failure as failure:
+            if failure.status == 404:
+                return None
+            raise
+
+    def remove(self, urls: Iterable[str]) -> dict[str, str]:
+        """In their order. Returns what is left, and why."""
+        left: dict[str, str] = {}
+        for url in urls:
+            try:
+                self.client.json("DELETE", url)
+            except rest.Failure as failure:
+                if failure.status != 404:
+                    left[url] = str(failure)
+        return left
+
+
+def look(cloud: Cloud, recipe: Recipe) -> Sight:
+    get = functools.cache(cloud.get)
+    if (pod := get(recipe["pod"]["url"])) is None:
+        return Sight("absent")
+    for sign in recipe["signs"]:
+        value: Any = get(sign["url"])
+        try:
+            for key in sign["path"]:
+                value = value[key]
+        except (LookupError, TypeError):
+            continue
+        if value in sign["values"]:
+            return Sight(sign["means"], pod.get(recipe["identity"]))
+    return Sight("coming", pod.get(recipe["identity"]))
+
+
+def _request(cloud: Cloud, recipe: Recipe, action: str) -> tuple[str, str, Json | None]:
+    if action == "delete":
+        return "DELETE", recipe["pod"]["delete"], None
+    lacking = recipe["pod"]
+    for part in recipe["needs"]:
+        if (there := cloud.get(part["url"])) is None:
+            lacking = part
+            break
+        if there.get("description", "") != part["body"].get("description", ""):
+            return "DELETE", part["delete"], None
+    texts = sealed.fetch(cloud.client, recipe["secret"])["secrets"]["texts"]
+    return "POST", lacking["create"], withheld.revealed(lacking["body"], texts)
+
+
+def _send(post: Post, cloud: Cloud, watch: Watch, method: str, url: str, body: Json | None) -> str | None:
+    """Returns what went wrong. Only once, so that a name that is taken was taken by somebody else."""
+    refusal = None
+    try:
+        if time.time() < watch["busy"] - LEASE / 2:  # unless this machine has slept
+            cloud.once.json(method, url, body)
+    except rest.Failure as failure:
+        if failure.status in (0, 408) or failure.status >= 500:  # it may yet get through
+            return str(failure)
+        refusal = str(failure)
+
+    def let_go(now: Watch) -> None:
+        if now["busy"] == watch["busy"]:
+            now["busy"] = 0.0
+            if refusal and url == watch["recipe"]["pod"]["create"]:
+                now["asked"] = None
+
+    post.update(let_go)
+    return refusal
+
+
+def _step(post: Post, cloud: Cloud, now: float) -> Ticked:
+    before, generation = post.read()
+    if not before or before["closed"]:
+        return Ticked(before, "No run is wanted.")
+    if before["busy"] > now:
+        return Ticked(before, "Another tick is at work.")
+    recipe, trouble = before["recipe"], None
+    try:
+        sight = look(cloud, recipe)
+    except rest.Failure as failure:  # the watch expires all the same
+        sight, trouble = Sight("unknown"), str(failure)
+    # Read after the pod, which may delete itself once a run has ended.
+    standings = post.standings(before)
+    watch, action, said = steps.next_step(before, standings, sight, now)
+    request = _request(cloud, recipe, action) if action in ("delete", "ask") else None
+    if request:
+        watch["busy"] = now + LEASE
+        if request[1] == recipe["pod"]["create"]:
+            watch["asked"] = {"time": now, "identity": None, "ready": None, "handed": False, "doomed": False}
+            watch["trouble"] = None
+        elif action == "ask":
+            said = "Making what the pod is made from."
+    if watch != before and not post.write(watch, generation):
+        return Ticked(before, "Another tick was quicker.")
+    if request:
+        trouble = _send(post, cloud, watch, *request)
+    if action == "close" and sight.state == "absent" and before["replacing"]:
+        cloud.remove(part["delete"] for part in reversed(recipe["needs"]))
+    given_up = [
+        run for run in before["runs"] if run["run"] in watch["dropped"] and standings[run["run"]].state != "over"
+    ]
+    _notify(cloud, watch, given_up)
+    lines = [f"The run {run['run']} is not brought back: {watch['dropped'][run['run']]}." for run in given_up]
+    return Ticked(watch, " ".join([*lines, said]), bool(request), trouble)
+
+
+def _notify(cloud: Cloud, watch: Watch, given_up: list[Watched]) -> None:
+    """Once for each launch. Nothing else would tell of it, as its stewards have gone."""
+    for run in {run["order"]: run for run in given_up}.values():
+        with contextlib.suppress(rest.Failure):
+            if url := sealed.fetch(cloud.client, run["secret"])["notify"]:
+                posting.post(url, notices.of_giving_up(run["run"], watch["pod"], watch["dropped"][run["run"]]))
+
+
+def once(post: Post, cloud: Cloud, now: float | None = None, own: Sequence[str] = ()) -> Ticked:
+    """`own` are the schedule and the job that run this, which ends with the job. Raises StoreError and rest.Failure."""
+    ticked = _step(post, cloud, time.time() if now is None else now)
+    if not ticked.watch or not (litter := ticked.watch["litter"]):
+        return ticked
+    left = cloud.remove(sorted(litter, key=lambda url: url in own))
+
+    def forget(watch: Watch) -> None:
+        watch["litter"] = [url for url in watch["litter"] if url in left or url not in litter]
+
+    return ticked._replace(watch=post.update(forget), trouble=ticked.trouble or next(iter(left.values()), None))
+
+
+def main(store: str, folder: str, own: list[str]) -> int:
+    given = os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN")
+    token = (lambda: given) if given else rest.VmToken()
+    cloud = Cloud(token)
+    ticked = once(Post(places.at(store, token), folder), cloud, own=own)
+    print(ticked.said, ticked.trouble or "", flush=True)
+    if not ticked.watch or not set(own) <= {*ticked.watch["schedule"], *ticked.watch["litter"]}:
+        cloud.remove(own)  # the watch has no use for them, and no longer knows of them
+    return 1 if ticked.trouble else 0

@@ -1,0 +1,110 @@
+"""The requests by which a tick replaces a VM or a slice, written down as data."""
+
+from __future__ import annotations
+
+import datetime
+from typing import TYPE_CHECKING
+
+from ....module_utils.protocol.watch import WATCH_KEY, Part, Recipe, Sign
+from ....module_utils.protocol.wire import Json
+from ...model.cloud import PodPlace
+from ...model.errors import Exit, PodplayError
+from ..google import failures
+from ..google.startup import Revival, Startup
+from ..google.waiting import Waiting
+from . import blueprint, listing, pods
+from .blueprint import Blueprint
+
+if TYPE_CHECKING:
+    from .api import Api
+
+_OF_A_VM = ["compute.instances.get", "compute.instances.create", "compute.instances.delete", "compute.disks.create"]
+_OF_A_SLICE = [
+    f"compute.{kind}.{verb}"
+    for kind in ("instanceGroupManagers", "instanceTemplates", "resourcePolicies")
+    for verb in ("get", "create", "delete")
+]
+
+
+def _recipe(api: Api, zone: str, name: str, design: Blueprint) -> Recipe:
+    base = f"{api.endpoint or 'https://compute.googleapis.com'}/compute/v1/projects/{api.project}"
+
+    def part(collection: str, body: Json) -> Part:
+        url = f"{base}/{collection}/{body['name']}"
+        return {"url": url, "create": f"{base}/{collection}", "delete": url, "body": body}
+
+    def sign(path: list[str | int], means: str, *values: str | int) -> Sign:
+        return {"url": pod["url"], "path": path, "values": [*values], "means": means}
+
+    if not design["topology"]:
+        pod = part(f"zones/{zone}/instances", blueprint.as_vm(design, zone, name))
+        spot = pods.tier_of(design["properties"]) in ("spot", "preemptible")
+        action = design["properties"].get("scheduling", {}).get("instanceTerminationAction")
+        signs = [
+            sign(["status"], "going", "STOPPING", "PENDING_STOP", "DEPROVISIONING"),
+            *[sign(["status"], "lost", "TERMINATED")] * spot,  # any other was stopped, and resumes when it is started
+            sign(["status"], "ready", "RUNNING"),
+        ]
+        vanishes = spot and action == "DELETE"
+        return Recipe(pod=pod, needs=[], signs=signs, identity="id", vanishes=vanishes, secret=None, slices=[(name, pod["url"])])
+    # The group is made anew and not refilled, since its template has to have the startup script.
+    pod = part(f"zones/{zone}/instanceGroupManagers", blueprint.as_group(design, api.project, zone, name))
+    needs = [
+        part("global/instanceTemplates", blueprint.as_template(design, zone, name)),
+        part(f"regions/{pods.region_of(zone)}/resourcePolicies", blueprint.as_policy(design, zone, name)),
+    ]
+    state: list[str | int] = ["status", "appliedAcceleratorTopologies", 0, "state"]
+    signs = [
+        sign(state, "going", "DEACTIVATING"),
+        sign(["targetSize"], "left", 0),
+        sign(state, "lost", "FAILED"),
+        sign(state, "ready", "ACTIVE", "ACTIVE_DEGRADED"),
+    ]
+    return Recipe(pod=pod, needs=needs, signs=signs, identity="id", vanishes=False, secret=None, slices=[(name, None)])
+
+
+def _install(api: Api, pod: PodPlace, startup: Startup) -> None:
+    waiting = Waiting(pod["name"], 600)
+    while (found := listing.find(api, pod["zone"], pod["name"])) and (
+        behind := [vm for vm in found.vms if pods.metadata_of(vm) != startup.within(pods.metadata_of(vm))]
+    ):
+        try:
+            for change in [_set_metadata(api, vm, startup.within(pods.metadata_of(vm))) for vm in behind]:
+                waiting.for_operation(api, change, "getting its startup script")
+            return
+        except failures.Conflict:
+            waiting.pause("busy with another change")
+
+
+def _set_metadata(api: Api, vm: Json, metadata: dict[str, str]) -> str:
+    body = {**blueprint.items(metadata), "fingerprint": vm["metadata"]["fingerprint"]}
+    return api.change("POST", f"{pods.path_of(vm['selfLink'])}/setMetadata", body)
+
+
+def of(api: Api, pod: PodPlace, startup: Startup) -> Revival:
+    zone, name = pod["zone"], pod["name"]
+    found = listing.find(api, zone, name)
+    if not found or not found.vms:
+        raise PodplayError(f"The pod {name} is gone. Run `podplay up`.", Exit.NOT_STARTED)
+    if (found.group and "zone" not in found.group) or (not found.group and pods.maker_of(found.model)):
+        raise PodplayError(
+            f"{name} is a regional instance group, or one VM of a group, and a tick can replace neither. "
+            "For --unattended, make the pod with `podplay up`."
+        )
+    design = blueprint.of(api, found)
+    metadata = pods.metadata_of(design["properties"])
+    if keys := pods.metadata_of(found.vms[0]).get("ssh-keys"):  # a template lacks those that came later
+        metadata["ssh-keys"] = keys
+    design["properties"]["metadata"] = blueprint.items(startup.within(metadata))
+    return Revival(
+        _recipe(api, zone, name, design),
+        _OF_A_VM + _OF_A_SLICE * bool(found.group),
+        "roles/compute.instanceAdmin.v1",
+        datetime.datetime.fromisoformat(design["expires"]).timestamp() if design["expires"] else None,
+        lambda: _install(api, pod, startup),
+    )
+
+
+def watched_from(api: Api, pod: PodPlace) -> str | None:
+    found = listing.find(api, pod["zone"], pod["name"])
+    return pods.metadata_of(found.model).get(WATCH_KEY) if found else None

@@ -1,0 +1,137 @@
+"""Cloud Scheduler, Cloud Run jobs and Secret Manager: what runs a pod's tick, and keeps its runs' secrets."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import datetime
+from typing import NamedTuple
+
+from google.auth.transport.requests import Request
+
+from ....module_utils.protocol.job import ApiOptions
+from ....module_utils.protocol.wire import Json
+from ...model.errors import Exit, PodplayError
+from . import failures
+from .rest import Rest
+from .waiting import Waiting
+
+EVERY = "*/2 * * * *"
+IMAGE = "docker.io/library/python:3.12-slim"
+_FALLBACK = "us-central1"  # several regions that have TPUs have no Cloud Scheduler
+_ACT_AS = "iam.serviceAccounts.actAs"
+
+Rights = dict[str, list[str]]  # a role, and those of its permissions that are used
+
+
+class Needs(NamedTuple):
+    launcher: Rights
+    pod: Rights  # its service account, which the tick runs as too
+
+
+def needs(role: str, permissions: list[str], secrets: bool) -> Needs:
+    """`role` has the `permissions` that replace the pod."""
+    scheduler, run, secret = "cloudscheduler.jobs.", "run.jobs.", "secretmanager.secrets."
+    launcher = {
+        "roles/cloudscheduler.admin": [f"{scheduler}create", f"{scheduler}delete", "cloudscheduler.locations.list"],
+        "roles/run.developer": [f"{run}create", f"{run}delete", "run.operations.get"],
+        "roles/iam.serviceAccountUser": [_ACT_AS],
+    }
+    pod = {
+        role: permissions,
+        "roles/cloudscheduler.admin": [f"{scheduler}delete"],
+        "roles/run.developer": [f"{run}run", f"{run}delete"],
+        "roles/iam.serviceAccountUser": [_ACT_AS],
+    }
+    if secrets:
+        launcher["roles/secretmanager.admin"] = [f"{secret}create", f"{secret}delete", "secretmanager.versions.add"]
+        pod["roles/secretmanager.admin"] = [f"{secret}delete", "secretmanager.versions.access"]
+    return Needs(launcher, pod)
+
+
+class Services(Rest):
+    def __init__(self, project: str, options: ApiOptions) -> None:
+        super().__init__(project, options)
+        self._top = f"projects/{project}"
+
+    def url(self, service: str, path: str) -> str:
+        return f"{self.endpoint or f'https://{service}.googleapis.com'}/{path}"
+
+    def token(self) -> str | None:
+        def fresh() -> str | None:
+            if not self._credentials.valid:
+                self._credentials.refresh(Request())
+            return self._credentials.token  # type: ignore[no-any-return]
+
+        return self._call(fresh)
+
+    def _questions(self, rights: Rights, account: str) -> dict[tuple[str, str], list[str]]:
+        """Acting as an account is often granted on that account alone."""
+        of_project = [each for permissions in rights.values() for each in permissions if each != _ACT_AS]
+        return {
+            ("cloudresourcemanager", f"v1/{self._top}:testIamPermissions"): of_project,
+            ("iam", f"v1/projects/-/serviceAccounts/{account}:testIamPermissions"): [_ACT_AS],
+        }
+
+    def questions(self, rights: Rights) -> dict[str, list[str]]:
+        """For a VM to ask."""
+        return {self.url(*place): asked for place, asked in self._questions(rights, "{account}").items()}
+
+    def lacking(self, rights: Rights, account: str) -> list[str]:
+        lacking = []
+        for place, asked in self._questions(rights, account).items():
+            held = self.rest(*place, {"permissions": asked}).get("permissions", [])
+            lacking += [each for each in asked if each not in held]
+        return lacking
+
+    def region_near(self, zone: str) -> str:
+        token = ""
+        while True:
+            page = self.rest("cloudscheduler", f"v1/{self._top}/locations?pageToken={token}")
+            if (region := zone.rpartition("-")[0]) in (each["locationId"] for each in page.get("locations", [])):
+                return region
+            if not (token := page.get("nextPageToken", "")):
+                return _FALLBACK
+
+    def _jobs(self, region: str) -> str:
+        return f"{self._top}/locations/{region}/jobs"
+
+    def schedule_urls(self, region: str, name: str) -> list[str]:
+        """The schedule's and the job's."""
+        path = f"{self._jobs(region)}/{name}"
+        return [self.url("cloudscheduler", f"v1/{path}"), self.url("run", f"v2/{path}")]
+
+    def secret_url(self, name: str) -> str:
+        return self.url("secretmanager", f"v1/{self._top}/secrets/{name}")
+
+    def _create(self, service: str, path: str, body: Json) -> Json:
+        with contextlib.suppress(failures.Conflict):  # names are new, so an earlier try got through
+            return self.rest(service, path, body)
+        return {}
+
+    def finished(self, operation: str) -> bool:
+        state = self.rest("run", f"v2/{operation}")
+        if error := state.get("error"):
+            raise PodplayError(f"Cloud Run could not make the tick's job: {error.get('message')}", Exit.NOT_STARTED)
+        return bool(state.get("done"))
+
+    def make_schedule(self, region: str, name: str, account: str, program: str, purpose: str) -> None:
+        container = {"image": IMAGE, "command": ["python3"], "args": ["-c", program]}
+        task = {"containers": [container], "serviceAccount": account, "maxRetries": 0, "timeout": "300s"}
+        begun = self._create("run", f"v2/{self._jobs(region)}?jobId={name}", {"template": {"template": task}})
+        if begun:
+            Waiting(f"The Cloud Run job {name}", 600).for_operation(self, begun["name"], "being made")
+        target = {
+            "uri": f"{self.schedule_urls(region, name)[1]}:run",
+            "httpMethod": "POST",
+            "oauthToken": {"serviceAccountEmail": account},
+        }
+        schedule = {"schedule": EVERY, "description": purpose[:500], "httpTarget": target}
+        self._create("cloudscheduler", f"v1/{self._jobs(region)}", {"name": f"{self._jobs(region)}/{name}", **schedule})
+
+    def make_secret(self, name: str, data: bytes, expires: float) -> None:
+        when = datetime.datetime.fromtimestamp(expires, datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        secret = {"replication": {"automatic": {}}, "expireTime": when}
+        self._create("secretmanager", f"v1/{self._top}/secrets?secretId={name}", secret)
+        payload = {"payload": {"data": base64.b64encode(data).decode()}}
+        self.rest("secretmanager", f"v1/{self._top}/secrets/{name}:addVersion", payload)

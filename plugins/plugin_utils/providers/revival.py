@@ -1,0 +1,30 @@
+"""What it takes for a pod to come back by itself, from whichever API made it."""
+
+from __future__ import annotations
+
+from ...module_utils.protocol.job import ApiOptions
+from ..model.cloud import PodPlace, api_of
+from .google.startup import Revival, Startup
+
+
+def of(pod: PodPlace, options: ApiOptions, startup: Startup) -> Revival:
+    if api_of(pod) == "compute":
+        from .compute import api as compute_api
+        from .compute import revival as compute
+
+        return compute.of(compute_api.Api(pod["project"], options), pod, startup)
+    from .tpu_api import api, revival
+
+    return revival.of(api.Api(pod["project"], options), pod, startup)
+
+
+def watched_from(pod: PodPlace, options: ApiOptions) -> str | None:
+    """The store that the pod's own metadata names."""
+    if api_of(pod) == "compute":
+        from .compute import api as compute_api
+        from .compute import revival as compute
+
+        return compute.watched_from(compute_api.Api(pod["project"], options), pod)
+    from .tpu_api import api, revival
+
+    return revival.watched_from(api.Api(pod["project"], options), pod)

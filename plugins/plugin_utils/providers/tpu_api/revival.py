@@ -1,0 +1,93 @@
+"""The requests by which a tick replaces a node or a queued resource, written down as data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ....module_utils.protocol.watch import WATCH_KEY, Part, Recipe, Sign
+from ....module_utils.protocol.wire import Json
+from ...model.cloud import GOING, PodPlace
+from ...model.errors import Exit, PodplayError
+from ..google import failures
+from ..google.startup import Revival, Startup
+from ..google.waiting import Waiting
+from . import blueprint, listing, pods
+from .listing import Found
+
+if TYPE_CHECKING:
+    from .api import Api
+
+_PERMISSIONS = ["tpu.nodes.get", "tpu.nodes.create", "tpu.nodes.delete"]
+
+
+def _on_the_wire(kind: str, fields: Json) -> Json:
+    from google.cloud import tpu_v2
+    from google.protobuf import json_format
+
+    return json_format.MessageToDict(json_format.ParseDict(fields, getattr(tpu_v2, kind).pb()()))
+
+
+def _sign(url: str, path: str, means: str, *values: str) -> Sign:
+    return {"url": url, "path": [*path.split(".")], "values": [*values], "means": means}
+
+
+def _recipe(api: Api, found: Found, startup: Startup) -> Recipe:
+    design, name, parent = blueprint.of(found), found.pod["name"], api.parent(found.pod["zone"])
+    design["node"]["metadata"] = startup.within(design["node"].get("metadata", {}))
+    base = f"{api.endpoint or 'https://tpu.googleapis.com'}/v2/{parent}"
+    nodes = {node["name"]: f"{base}/nodes/{node['name']}" for node in found.pod["nodes"]}
+    if found.resource:
+        queue = pods.last(found.resource["name"])
+        url, state = f"{base}/queuedResources/{queue}", "state.state"
+        body = _on_the_wire("QueuedResource", blueprint.as_queued_resource(design, parent, name))
+        pod = Part(url=url, create=f"{base}/queuedResources?queuedResourceId={queue}", delete=f"{url}?force=true", body=body)
+        signs = [
+            _sign(url, state, "going", *GOING),
+            _sign(url, state, "lost", "SUSPENDED"),
+            _sign(url, state, "failed", "FAILED"),
+            *(_sign(node, "state", "lost", "PREEMPTED", "TERMINATED") for node in nodes.values()),
+            _sign(url, state, "ready", "ACTIVE"),
+        ]
+    else:
+        url, body = f"{base}/nodes/{name}", _on_the_wire("Node", blueprint.as_node(design))
+        pod = Part(url=url, create=f"{base}/nodes?nodeId={name}", delete=url, body=body)
+        signs = [
+            _sign(url, "state", "going", *GOING),
+            _sign(url, "state", "lost", "PREEMPTED", "TERMINATED"),
+            _sign(url, "state", "ready", "READY"),
+        ]
+    return Recipe(pod=pod, needs=[], signs=signs, identity="createTime", vanishes=False, secret=None, slices=[*nodes.items()])
+
+
+def _install(api: Api, pod: PodPlace, startup: Startup) -> None:
+    """An update replaces the whole map, so it is read just before."""
+    waiting = Waiting(pod["name"], 600)
+    while (found := listing.again(api, pod)) and (
+        behind := [node for node in found.nodes if node.get("metadata") != startup.within(node.get("metadata", {}))]
+    ):
+        try:
+            for node in behind:
+                change = api.set_metadata(pod["zone"], pods.last(node["name"]), startup.within(node.get("metadata", {})))
+                waiting.for_operation(api, change, "getting its startup script")
+            return
+        except failures.Conflict:
+            waiting.pause("busy with another change")
+
+
+def of(api: Api, pod: PodPlace, startup: Startup) -> Revival:
+    found = listing.again(api, pod)
+    if not found or not found.nodes:
+        raise PodplayError(f"The pod {pod['name']} is gone. Run `podplay up`.", Exit.NOT_STARTED)
+    if found.resource and found.pod["slices"] == 1 and len(pods.slice_names(found.resource)) > 1:
+        raise PodplayError(
+            f"{pod['name']} shares its queued resource with other nodes, so it cannot be replaced alone. "
+            "For --unattended, make the pod with `podplay up`."
+        )
+    recipe = _recipe(api, found, startup)
+    return Revival(recipe, _PERMISSIONS, "roles/tpu.admin", None, lambda: _install(api, pod, startup))
+
+
+def watched_from(api: Api, pod: PodPlace) -> str | None:
+    found = listing.again(api, pod)
+    nodes = found.nodes or [spec["node"] for spec in pods.specs(found.resource or {})] if found else []
+    return next((node.get("metadata", {}).get(WATCH_KEY) for node in nodes.values()), None)

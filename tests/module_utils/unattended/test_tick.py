@@ -1,0 +1,263 @@
+"""The tick against both emulated APIs and a bucket, with recipes as the controller writes them. No VM boots."""
+
+import collections
+import threading
+import time
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, ledger, places
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import write_json
+from ansible_collections.podplay.tpu.plugins.module_utils.unattended import sealed, steps, tick
+from ansible_collections.podplay.tpu.plugins.module_utils.unattended.post import Post
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import PodRequest
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice, revival
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google import schedule
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google.startup import MARK, Startup
+
+from tests.support.cloud import cloud_user
+from tests.support.compute_emulator import EXHAUSTED, metadata_of
+from tests.support.discovery import document
+from tests.support.emulator import PROJECT, ZONE, Refused
+from tests.support.pods import eventually
+from tests.support.watching import everything_in, whole_cloud
+from tests.support.webhook import Webhook
+
+KINDS = {
+    "node": {"accelerator_type": "v4-16"},
+    "queued": {"accelerator_type": "v4-8", "slices": 2},
+    "vm": {"accelerator_type": "v6e-4", "api": "compute"},
+    "group": {"accelerator_type": "v6e-16", "api": "compute"},
+}
+RUN, PATIENCE, ACCOUNT = "20260101-000000-abcd", 1800, "pod@my-project.iam.gserviceaccount.com"
+
+
+class Scene:
+    """A spot pod with one run under watch. The tick has only the permissions that a launch asks for."""
+
+    def __init__(self, world, kind, recover=2, notify=None):
+        self.world, self.cloud, self.now = world, world.cloud, time.time()
+        options = {"api_endpoint": self.cloud.endpoint, "api_timeout": 30, "api": "both"}
+        self.provider = choice.cloud(options)
+        request = dict.fromkeys(PodRequest.__annotations__) | {"tier": "spot", "startup_script": "mine", **KINDS[kind]}
+        self.pod = self.provider.create(PROJECT, [ZONE], "p", request, 60, False).pod
+        self.revival = revival.of(self.pod, options, Startup(MARK, world.bucket.address))
+        rights = schedule.needs(self.revival.role, self.revival.permissions, secrets=True).pod
+        self.cloud.roles[ACCOUNT] = {each for permissions in rights.values() for each in permissions}
+        token, services = self.cloud.mint(ACCOUNT), schedule.Services(PROJECT, options)
+        self.api, self.post = tick.Cloud(lambda: token), Post(places.at(world.bucket.address, lambda: token), "u/")
+        services.make_schedule("us-central1", "tick", ACCOUNT, "pass", "")
+        services.make_secret("s", sealed.packed({**sealed.nothing(), "notify": notify}), self.now + 1e6)
+        made = services.schedule_urls("us-central1", "tick")
+        watch = steps.new_watch("p", "", self.revival.recipe, [], made, self.now + 1e6, PATIENCE)
+        watch["runs"] = [steps.new_run(RUN, RUN, recover, services.secret_url("s"), self.now)]
+        self.post.replace(lambda _: watch)
+        self.record(1, "running", "running")
+
+    def record(self, attempt, *states, **more):
+        job = outline(RUN, attempt, "p", len(states))
+        job["limits"]["independent"] = False
+        ledger.note_attempt(self.post.objects, job)
+        for worker, state in enumerate(states):
+            record = {"worker": worker, "state": state, "stop": None, "tasks": [], "started": 1, "sent": self.now}
+            write_json(self.post.objects, f"{layout.records(RUN, attempt)}{worker}.json", {**record, **more})
+
+    def watch(self):
+        return self.post.read()[0]
+
+    def state(self):
+        return tick.look(self.api, self.revival.recipe).state
+
+    def tick(self, later=0):
+        self.now += later
+        return tick.once(self.post, self.api, self.now)
+
+    def until(self, condition):
+        eventually(lambda: (self.tick(), condition())[1])
+
+    def preempt(self):
+        (self.cloud.take_away if self.pod["api"] == "compute" else self.cloud.preempt)("p" + "-0" * (self.pod["slices"] > 1))
+        eventually(lambda: self.state() != "ready")
+
+    def revive(self):
+        self.preempt()
+        self.until(lambda: self.state() == "ready")
+
+    def boot(self):
+        taken = []
+        self.post.update(lambda watch: taken.extend(steps.hand_over(watch, self.post.standings(watch), self.now)))
+        return [run["attempt"] for run in taken]
+
+    def end(self):
+        self.until(lambda: self.watch()["closed"])
+        return self.watch()["dropped"][RUN]
+
+    def creations(self):
+        pods = ("nodes", "queuedResources", "instances", "instanceGroupManagers")
+        return sum(method == "POST" and path.endswith(pods) for method, path in self.cloud.requests + self.cloud.calls)
+
+
+@pytest.fixture
+def scene(tmp_path, base_env, monkeypatch):
+    def check(method, path, query, body, reply):
+        if "/v2/" in path and "$alt" not in query:
+            document("tpu.v2").check_request(method, path, query, body)
+
+    with whole_cloud(tmp_path, base_env) as world:
+        world.cloud.real_workers, world.cloud.on_answer = False, check
+        world.cloud.create_delay = world.cloud.suspend_delay = 0.01
+        for name in ("GOOGLE_APPLICATION_CREDENTIALS", "PODPLAY_HOME", "XDG_STATE_HOME"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in cloud_user(tmp_path / "ada", world.cloud).env.items():
+            monkeypatch.setenv(name, value)
+        yield lambda *args, **options: Scene(world, *args, **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_pod_comes_back_as_it_was_with_both_scripts_until_the_recoveries_are_used(scene, kind):
+    with Webhook() as hook:
+        scene = scene(kind, notify=hook.url)
+        assert not scene.tick().acted
+        for attempt in (2, 3):
+            scene.revive()
+            assert scene.boot() == [attempt]
+            scene.record(attempt, "running", "running")
+        again = scene.provider.look(scene.pod)
+        assert all(again[key] == scene.pod[key] for key in ("accelerator_type", "slices", "tier", "labels"))
+        told = [node["metadata"] for node in scene.cloud.nodes.values()] + [*map(metadata_of, scene.cloud.vms("p"))]
+        assert {(each["startup-script"], each["podplay-startup-script"]) for each in told} == {(MARK, "mine")}
+        scene.preempt()
+        assert scene.end() == "it has used its 2 recoveries"
+        assert (scene.creations(), scene.world.scheduling.left()) == (3, [])
+        assert [body["event"] for body in hook.bodies] == ["given_up"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_cancel_at_the_very_moment_of_the_request_leaves_nothing(scene, kind):
+    scene = scene(kind)
+    scene.preempt()
+    seen = []
+
+    def cancel(method, path):
+        if method == "POST" and path.endswith(("nodes", "queuedResources", "instances", "instanceGroupManagers")):
+            ledger.cancel(scene.post.objects, RUN)
+            seen.append(scene.tick().said)
+
+    scene.cloud.trouble = scene.cloud.hitch = cancel
+    assert scene.end() == "it was cancelled"
+    assert (seen, scene.boot(), everything_in(scene.world)) == (["Another tick is at work."], [], [])
+
+
+def test_a_cancel_after_a_tick_has_looked_keeps_it_from_asking(scene):
+    scene = scene("vm")
+    scene.preempt()
+
+    def cancel(method, name):
+        if method == "POST" and name.endswith("watch.json"):
+            scene.world.bucket.before = None
+            ledger.cancel(scene.post.objects, RUN)
+            scene.tick()
+
+    scene.world.bucket.before = cancel
+    assert scene.tick().said == "Another tick was quicker."
+    assert (scene.creations(), everything_in(scene.world)) == (1, [])
+
+
+@pytest.mark.parametrize("kind", ["node", "group"])
+def test_ticks_at_once_ask_once_and_count_once(scene, kind):
+    scene = scene(kind)
+    scene.preempt()
+    ticks = [threading.Thread(target=scene.until, args=[lambda: scene.state() == "ready"]) for _ in range(3)]
+    collections.deque(each.start() for each in ticks)
+    collections.deque(each.join() for each in ticks)
+    assert (scene.state(), scene.creations(), scene.watch()["runs"][0]["used"]) == ("ready", 2, 1)
+
+
+def test_a_request_with_no_answer_is_waited_out_before_a_cancel_is_done(scene):
+    scene = scene("node")
+    scene.preempt()
+    scene.cloud.trouble = lambda method, path: Refused(503, "Unavailable") if method == "POST" else None
+    scene.until(lambda: scene.watch()["asked"])
+    ledger.cancel(scene.post.objects, RUN)
+    scene.tick()
+    scene.cloud.add("p")  # it did get through
+    scene.tick(tick.LEASE + 1)
+    assert (scene.end(), everything_in(scene.world)) == ("it was cancelled", [])
+
+
+@pytest.mark.parametrize("kind", ["node", "queued", "vm"])
+def test_no_capacity_uses_no_recovery_and_the_watch_expires(scene, kind):
+    scene = scene(kind, recover=1)
+    scene.cloud.full_zones, scene.cloud.obstacles = {ZONE}, {ZONE: EXHAUSTED}
+    scene.preempt()
+    eventually(lambda: (scene.tick(100), scene.creations() > 3)[1])
+    assert scene.watch()["runs"][0]["used"] == 1
+    eventually(lambda: scene.tick(1e6 if scene.watch()["runs"] else 100).watch["closed"])
+    assert (scene.end(), everything_in(scene.world)) == ("podplay_unattended_for is over", [])
+
+
+def test_a_pod_that_comes_back_and_never_resumes_is_deleted(scene):
+    scene = scene("group")
+    scene.revive()
+    scene.tick()
+    assert not scene.tick(PATIENCE - 1).acted
+    assert scene.tick(2).acted
+    assert scene.boot() == []
+    scene.until(lambda: scene.creations() == 3 and scene.state() == "ready")
+    scene.post.update(lambda watch: watch.update(trouble="No mount."))
+    assert scene.end() == "it has used its 2 recoveries, and the last failed: No mount"
+    assert everything_in(scene.world) == []
+
+
+def test_a_pod_that_is_in_use_stays_when_its_run_ends(scene):
+    scene = scene("node")
+    scene.revive()
+    scene.boot()
+    scene.record(2, "succeeded", "succeeded")
+    assert (scene.end(), scene.state(), scene.world.scheduling.left()) == ("it has ended (succeeded)", "ready", [])
+
+
+def test_a_run_that_may_have_ended_is_not_repeated(scene):
+    scene = scene("node")
+    scene.record(1, "succeeded", "running")
+    scene.preempt()
+    assert scene.end() == "it may have ended before its pod did: it had succeeded on worker 0"
+    assert scene.creations() == 1
+
+
+def test_nor_is_one_whose_pod_outlived_its_last_write(scene):
+    scene = scene("node")
+    scene.tick(steps.SILENCE + 1)
+    scene.record(1, "running", "running")  # the store is caught up with
+    scene.tick()
+    scene.revive()
+    scene.boot()
+    scene.record(2, "running", "running")
+    scene.tick(steps.SILENCE + 1)
+    scene.preempt()
+    assert (scene.end().rpartition(": ")[2], scene.creations()) == ("the pod lived on after its last write", 2)
+
+
+def test_a_trainer_that_was_warned_and_exited_0_comes_back_and_a_reboot_is_counted(scene):
+    scene = scene("node")
+    scene.record(1, "succeeded", "succeeded", noticed=True)
+    scene.tick()
+    scene.revive()
+    assert (scene.boot(), scene.boot(), scene.boot()) == ([2], [3], [])
+
+
+@pytest.mark.parametrize("kind", ["node", "queued", "group"])
+def test_a_pod_that_somebody_deleted_stays_deleted(scene, kind):
+    scene = scene(kind)
+    scene.provider.delete(scene.pod)
+    assert (scene.end(), everything_in(scene.world)) == ("somebody deleted or emptied its pod", [])
+
+
+def test_a_pod_that_somebody_else_made_meanwhile_is_never_deleted(scene):
+    scene = scene("node")
+    scene.revive()
+    scene.tick()
+    scene.cloud.nodes.clear()
+    scene.cloud.add("p")
+    ledger.cancel(scene.post.objects, RUN)
+    assert (scene.end(), scene.state()) == ("it was cancelled", "ready")
