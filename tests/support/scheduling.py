@@ -200,7 +200,9 @@ class Scheduling:
             execution = subprocess.Popen(argv, env=env, cwd=folder, **streams)
         execution.job, execution.output = job["name"], folder / "output"
         self.executions.append(execution)
-        threading.Thread(target=lambda: (execution.wait(), server.shutdown(), server.server_close()), daemon=True).start()
+        threading.Thread(
+            target=lambda: (execution.wait(), server.shutdown(), server.server_close()), daemon=True
+        ).start()
 
     def _secret_manager(self, method, path, query, body, headers):
         path, _, verb = path.partition(":")

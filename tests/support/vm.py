@@ -48,6 +48,7 @@ class Vm(Host):
 
     def value(self, path):
         known = {key: value for key, value in self.told().items() if value is not None}
+        known["instance/network-interfaces/0/ip"] = self.address
         known["instance/preempted"] = "TRUE" if self.preempted else "FALSE"
         known.update({GUEST + key: value for key, value in self.guest_attributes.items()})
         if self.account:

@@ -1,22 +1,15 @@
 """An emulated cloud with all that an unattended run needs."""
 
 import contextlib
+import json
+import os
+import time
 from types import SimpleNamespace
 
 from tests.support.bucket import EVERYTHING, FakeBucket
+from tests.support.cloud import cloud_user
 from tests.support.compute_emulator import ComputeEmulator
 from tests.support.scheduling import Scheduling
-
-
-class _Rights(dict):
-    """The bucket honours the tokens of the emulator's accounts, for as long as those are valid."""
-
-    def __init__(self, cloud):
-        super().__init__({None: EVERYTHING})
-        self._cloud = cloud
-
-    def get(self, token):
-        return EVERYTHING if token in self._cloud.tokens else super().get(token)
 
 
 @contextlib.contextmanager
@@ -25,10 +18,46 @@ def whole_cloud(folder, env):
         bucket = stack.enter_context(contextlib.closing(FakeBucket()))
         cloud = stack.enter_context(contextlib.closing(ComputeEmulator(folder / "cloud", {**env, **bucket.env})))
         scheduling = stack.enter_context(contextlib.closing(Scheduling(cloud)))
-        bucket.rights = _Rights(cloud)
+        bucket.others = EVERYTHING
         yield SimpleNamespace(cloud=cloud, bucket=bucket, scheduling=scheduling)
 
 
 def everything_in(world):
     """But the store."""
     return [*world.cloud.nodes, *world.cloud.queues, *world.cloud.things, *world.scheduling.left()]
+
+
+def unattended_user(folder, world, api):
+    user = cloud_user(folder, world.cloud)
+    user.env["PODPLAY_HOME"] = str(folder / "podplay-home")
+    user.write("inventory.tpu.yml", f"plugin: podplay.tpu.workers\napi: {api}\n")
+    with (user.repo / "group_vars/tpu.yml").open("a") as variables:
+        variables.write(f"podplay_store: {world.bucket.address}\npodplay_min_disk: 1\n")
+    return user
+
+
+def stored_log(world, run, attempt):
+    """Of all the workers, in their order."""
+    return "".join(
+        world.bucket.read(name).decode() for name in world.bucket.names(f"runs/{run}/attempt-{attempt}/logs/")
+    )
+
+
+def tick_until(world, condition, limit=120):
+    """The schedule fires, with a shorter pause than the real one's."""
+    deadline = time.monotonic() + limit
+    while not condition():
+        assert time.monotonic() < deadline, what_was_said(world)
+        world.scheduling.fire()
+        pause = time.monotonic() + 2
+        while time.monotonic() < pause and not condition():
+            time.sleep(0.05)
+
+
+def what_was_said(world):
+    """By the latest ticks and startup scripts."""
+    logs = sorted(world.cloud.folder.glob("*/**/startup.log"), key=os.path.getmtime)[-4:]
+    logs += [execution.output for execution in world.scheduling.executions[-6:]]
+    watches = [world.bucket.read(name) for name in world.bucket.names("unattended/") if name.endswith("watch.json")]
+    states = [{**json.loads(each), "recipe": "...", "hosts": "..."} for each in watches]
+    return "\n".join([*(f"{log}: {log.read_text()}" for log in logs), f"{states}", f"{everything_in(world)}"])

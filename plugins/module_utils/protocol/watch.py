@@ -52,6 +52,7 @@ class Watched(TypedDict):
     used: int
     attempt: int  # the latest that was given to the pod
     since: float  # when that was
+    expires: float
     secret: str | None  # its URL in Secret Manager
     unclear: float | None  # since when it has been stopped, for no clear reason, on a pod that lives
     silent: bool  # the pod lived on after its last write
@@ -78,11 +79,10 @@ class Host(TypedDict):
 class Watch(TypedDict):
     format: int
     pod: str
-    code: str  # the name of the archive that ticks and startup scripts run
     recipe: Recipe
     hosts: list[Host]  # by worker
     runs: list[Watched]  # in the order of the queue
-    expires: float
+    expires: float  # with the last of its runs
     patience: float
     schedule: list[str]  # the URLs of the schedule and of its job
     litter: list[str]  # the URLs of what is still to be deleted

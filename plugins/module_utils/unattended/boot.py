@@ -73,7 +73,9 @@ def _make_user(user: str) -> None:
 def _as_user(host: Host, *args: str) -> list[str]:
     """A login, for its limits and its session."""
     top = __name__.rsplit(".", 2)[0]
-    program = f"import sys;sys.path.insert(0,sys.argv[1]);from {top}.unattended import resume;resume.main(*sys.argv[2:])"
+    program = (
+        f"import sys;sys.path.insert(0,sys.argv[1]);from {top}.unattended import resume;resume.main(*sys.argv[2:])"
+    )
     argv = [sys.executable, "-I", "-S", "-c", program, __file__.rsplit(os.sep, 3)[0], *args]
     if pwd.getpwnam(host["user"]).pw_uid == os.getuid():
         return argv

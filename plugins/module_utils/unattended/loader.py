@@ -3,6 +3,8 @@
 It imports nothing of podplay's. The controller appends the call of `tick` or `boot`.
 """
 
+import contextlib
+import hashlib
 import importlib
 import io
 import json
@@ -44,22 +46,25 @@ def _read(store: str, name: str) -> bytes:
     return _call("GET", f"{host}/storage/v1/b/{bucket}/o/{urllib.parse.quote(path, safe='')}?alt=media")
 
 
-def _load(store: str, name: str, into: str, module: str) -> Any:
-    zipfile.ZipFile(io.BytesIO(_read(store, name))).extractall(into)
+def _load(store: str, digest: str, into: str, module: str) -> Any:
+    code = _read(store, f"unattended/code/{digest}.zip")
+    if hashlib.sha256(code).hexdigest() != digest:
+        raise ValueError(f"podplay's code in {store} has been changed")
+    zipfile.ZipFile(io.BytesIO(code)).extractall(into)
     sys.path.insert(0, into)
     return importlib.import_module(f"podplay_worker.unattended.{module}")
 
 
-def tick(store: str, folder: str, own: "list[str]", last_day: float) -> None:
+def tick(store: str, folder: str, digest: str, own: "list[str]", last_day: float) -> None:
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            watch = json.loads(_read(store, f"{folder}watch.json"))
-            sys.exit(_load(store, watch["code"], scratch, "tick").main(store, folder, own))
+            sys.exit(_load(store, digest, scratch, "tick").main(store, folder, own))
     except Exception as error:
         print(f"This tick failed: {error}", file=sys.stderr, flush=True)
         if time.time() > last_day:  # a schedule expires even if its store is gone
             for url in own:
-                _call("DELETE", url)
+                with contextlib.suppress(OSError):
+                    _call("DELETE", url)
         sys.exit(1)
 
 
@@ -90,7 +95,7 @@ def _patiently(work: Any) -> Any:
             pause = min(30.0, 2 * pause)
 
 
-def boot(store: str, folder: str, own_script: str) -> None:
+def boot(store: str, folder: str, digest: str, own_script: str) -> None:
     own = _patiently(lambda: _start_own_script(own_script))
     try:
         if own:
@@ -101,8 +106,7 @@ def boot(store: str, folder: str, own_script: str) -> None:
         watch = json.loads(_patiently(lambda: _read(store, f"{folder}watch.json")))
         if not watch["closed"]:
             os.umask(0o022)
-            into = os.path.join(_CODE, os.path.basename(watch["code"]).partition(".")[0])
-            _patiently(lambda: _load(store, watch["code"], into, "boot")).main(store, folder)
+            _patiently(lambda: _load(store, digest, os.path.join(_CODE, digest), "boot")).main(store, folder)
     finally:
         if own:
             own.wait()

@@ -27,6 +27,7 @@ _LONGEST_PAUSE = 3.0
 class Answer(TypedDict):
     nonce: str
     instance: str
+    busy: bool  # somebody else has begun to use it
     stewards: dict[str, Endpoint]  # by order
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import copy
 import random
+import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, cast
 
 from ..outliving import ledger
-from ..outliving.seam import ABSENT, Conflict, Objects, Outage, as_json, write_json
+from ..outliving.seam import ABSENT, Conflict, Objects, Outage, StoreError, as_json, write_json
 from ..protocol.watch import Watch
 from . import standing
 from .standing import Standing
@@ -23,13 +24,42 @@ def folder_of(project: str, zone: str, pod: str) -> str:
     return f"unattended/{project}.{zone}.{pod}/"
 
 
+def code_of(sha256: str) -> str:
+    """As loader.py has it."""
+    return f"unattended/code/{sha256}.zip"
+
+
 def wheel_of(sha256: str) -> str:
     return f"unattended/uv/{sha256}.whl"
+
+
+class Bounds(NamedTuple):
+    """Anyone of the team can write a watch, which must not choose where a user's credentials go, or what they delete."""
+
+    project: str
+    endpoint: str | None
+
+    def stray(self, watch: Watch) -> str | None:
+        """The first URL that has nothing to do with the watch's pod."""
+        recipe = watch["recipe"]
+        host = re.escape(self.endpoint) if self.endpoint else r"https://[a-z]+\.googleapis\.com"
+        top, word = rf"{host}/(v1|v2|compute/v1)/projects/{re.escape(self.project)}", "[-a-z0-9]+"
+        ours = rf"{top}/(secrets|locations/{word}/jobs)/podplay-{word}"
+        kinds = "nodes|queuedResources|instances|instanceGroupManagers|instanceTemplates|resourcePolicies"
+        of_a_pod = rf"{top}/(global|(locations|zones|regions)/{word})/({kinds})(/[-\w]+)?(\?\w+=[-\w]+)?"
+        made = [*watch["schedule"], *watch["litter"], recipe["secret"], *(run["secret"] for run in watch["runs"])]
+        parts = [
+            url for each in (recipe["pod"], *recipe["needs"]) for url in (each["url"], each["create"], each["delete"])
+        ]
+        parts += [*(sign["url"] for sign in recipe["signs"]), *(url for _, url in recipe["slices"] if url)]
+        tried = [*((ours, url) for url in made if url), *((of_a_pod, url) for url in parts)]
+        return next((url for pattern, url in tried if not re.fullmatch(pattern, url)), None)
 
 
 class Post(NamedTuple):
     objects: Objects
     folder: str
+    bounds: Bounds | None = None
 
     def name(self, *parts: str) -> str:
         return self.folder + "/".join(parts)
@@ -40,7 +70,11 @@ class Post(NamedTuple):
     def read(self) -> tuple[Watch | None, str]:
         """With its generation."""
         stored = self.objects.read(self.name("watch.json"))
-        return cast("Watch | None", as_json(stored)), stored.generation if stored else ABSENT
+        watch = cast("Watch | None", as_json(stored))
+        if watch and self.bounds and (url := self.bounds.stray(watch)):
+            where = f"{self.objects.address}/{self.name('watch.json')}"
+            raise StoreError(f"{where} names {url!r}, which is no part of its pod, so it is not used. Delete it.")
+        return watch, stored.generation if stored else ABSENT
 
     def write(self, watch: Watch, generation: str) -> bool:
         """False if it has changed since it was read."""

@@ -13,6 +13,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple, cast
 from ..calls import stop_run, survey
 from ..calls.visit import Visit
 from ..google import rest
+from ..judging import spending
 from ..outliving import cargo, down_after, ledger
 from ..outliving.seam import read_json
 from ..protocol.wire import CHUNK
@@ -26,6 +27,7 @@ from .post import Post, wheel_of
 
 if TYPE_CHECKING:
     from ..protocol.job import Job
+    from ..protocol.record import Stop
     from ..protocol.requests import AgentConfig, Survey, Task
     from ..protocol.tickets import Offer, Variant
     from ..protocol.watch import Order, Sealed, Watch, Watched
@@ -44,7 +46,7 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _visit(config: AgentConfig) -> Visit:
-    return Visit(config, lambda: [], lambda wait: False)
+    return Visit(config, list, lambda wait: False)
 
 
 def _pod_of(identity: str) -> str:
@@ -57,7 +59,9 @@ def readdressed(tasks: list[Task], addresses: dict[str, str]) -> list[Task]:
     for task in tasks:
         if listed := task["env"].get("TPU_PROCESS_ADDRESSES"):
             ends = [each.rpartition(":") for each in listed.split(",")]
-            task["env"]["TPU_PROCESS_ADDRESSES"] = ",".join(addresses.get(host, host) + c + port for host, c, port in ends)
+            task["env"]["TPU_PROCESS_ADDRESSES"] = ",".join(
+                addresses.get(host, host) + c + port for host, c, port in ends
+            )
     return tasks
 
 
@@ -74,8 +78,13 @@ class Resumption:
         self._client, self._environ = rest.Client(tries=9), dict(os.environ)
         config = watch["hosts"][worker]["config"]
         root = os.path.abspath(os.path.expanduser(config["root"]))
-        self._config: AgentConfig = {**config, "root": root, "address": metadata.get("instance/network-interfaces/0/ip")}
+        self._config: AgentConfig = {
+            **config,
+            "root": root,
+            "address": metadata.get("instance/network-interfaces/0/ip"),
+        }
         self._holder = _visit(self._config)
+        self._busy = False
         self._launches: dict[str, Launch] = {}
         self._meeting = Meeting(post, worker, len(watch["hosts"]), watch["patience"])
 
@@ -86,6 +95,7 @@ class Resumption:
         own: Answer = {
             "nonce": self._meeting.nonce,
             "instance": metadata.get("instance/id") or "",
+            "busy": self._busy,
             "stewards": {
                 name: door.open_steward(launch.visit, {"port": launch.order["port"]})
                 for name, launch in self._launches.items()
@@ -114,7 +124,9 @@ class Resumption:
                 return
             raise
         environment = secrets["environments"][min(self._worker, len(secrets["environments"]) - 1)]
-        launch = self._launches[run["order"]] = Launch(order, secrets, _visit({**self._config, "environment": environment}))
+        launch = self._launches[run["order"]] = Launch(
+            order, secrets, _visit({**self._config, "environment": environment})
+        )
         self._enter(launch)
         self._claim(order["job"])
         self._take_code(order["job"])
@@ -130,12 +142,14 @@ class Resumption:
             "claim": {"run": job["run"], "owner": job["owner"], "chips": None},
             "patience": 0,
             "first": False,
+            "replacing": False,
             "trial": False,
             "uv": job["uv"],
             "code": None,
             "packages": None,
         }
         if survey.ask(self._holder, request)["busy"]:  # somebody was quicker, and the runs will wait behind theirs
+            self._busy = True
             survey.ask(self._holder, {**request, "trial": True})
 
     def _take_code(self, job: Job) -> None:
@@ -180,22 +194,35 @@ class Resumption:
         standings = self._post.standings({**self._watch, "runs": away})
         for run in away:  # one that somebody is launching on this very pod is theirs to start
             cloud = self._launches[run["order"]].order["job"]["cloud"]
-            if standings[run["run"]].written is None and cloud and [*map(_pod_of, cloud["nodes"].values())] == [*nodes.values()]:
+            if (
+                standings[run["run"]].written is None
+                and cloud
+                and [*map(_pod_of, cloud["nodes"].values())] == [*nodes.values()]
+            ):
                 del standings[run["run"]]
         taken: list[Watched] = []
 
         def hand_over(watch: Watch) -> None:
-            taken[:] = steps.hand_over(watch, standings, now)
+            taken[:] = steps.hand_over(watch, standings, now, any(answer["busy"] for answer in answers))
 
         self._post.update(hand_over)
         jobs: dict[str, list[Job]] = {}
         for run in taken:
-            last = ledger.read(self._post.objects, run["run"]).get("job")
-            if last and (cloud := last["cloud"]):
-                job: Job = {**last, "attempt": run["attempt"], "created": now, "cloud": {**cloud, "nodes": nodes}}
-                if ledger.begin_attempt(self._post.objects, job):
-                    jobs.setdefault(run["order"], []).append(job)
+            if job := self._begin(run, nodes, now):
+                jobs.setdefault(run["order"], []).append(job)
         return {"answers": answers, "jobs": list(jobs.items())}
+
+    def _begin(self, run: Watched, nodes: dict[str, str], now: float) -> Job | None:
+        """None if it has been cancelled."""
+        objects, order = self._post.objects, self._launches[run["order"]].order
+        if not (last := ledger.read(objects, run["run"]).get("job")) or not (cloud := last["cloud"]):
+            return None
+        job: Job = {**last, "attempt": run["attempt"], "created": now, "cloud": {**cloud, "nodes": nodes}}
+        if order["trials"]:  # they are offered as one job, so none can bring a past of its own
+            job.update({"restarted": 0, "earlier": [], "spent": None})
+        else:
+            job["spent"] = spending.carried(last, spending.spent(last, ledger.records(objects, last).values()))
+        return job if ledger.begin_attempt(objects, job) else None
 
     def _offer(self, plan: Plan) -> None:
         for name, jobs in plan["jobs"]:
@@ -229,7 +256,7 @@ class Resumption:
             visit = self._launches[name].visit
             cancelled = [job for job in jobs if ledger.read(self._post.objects, job["run"]).get("cancelled")]
             for job in cancelled:
-                reason = {"kind": "cancel", "grace": 0.0, "by": job["owner"]}
+                reason: Stop = {"kind": "cancel", "grace": 0.0, "by": job["owner"]}
                 stop_run.stop(visit, {"run": job["run"], "reason": reason, "wait": True})
             try:
                 door.confirm(visit, {"stewards": [answer["stewards"][name] for answer in plan["answers"]]})

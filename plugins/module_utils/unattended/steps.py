@@ -27,12 +27,11 @@ class Step(NamedTuple):
 
 
 def new_watch(
-    pod: str, code: str, recipe: Recipe, hosts: list[Host], schedule: list[str], expires: float, patience: float
+    pod: str, recipe: Recipe, hosts: list[Host], schedule: list[str], expires: float, patience: float
 ) -> Watch:
     return {
         "format": FORMAT,
         "pod": pod,
-        "code": code,
         "recipe": recipe,
         "hosts": hosts,
         "runs": [],
@@ -50,9 +49,18 @@ def new_watch(
     }
 
 
-def new_run(run: str, order: str, recover: int, secret: str | None, now: float) -> Watched:
+def new_run(run: str, order: str, recover: int, secret: str | None, now: float, expires: float) -> Watched:
     return Watched(
-        run=run, order=order, recover=recover, used=0, attempt=1, since=now, secret=secret, unclear=None, silent=False
+        run=run,
+        order=order,
+        recover=recover,
+        used=0,
+        attempt=1,
+        since=now,
+        expires=expires,
+        secret=secret,
+        unclear=None,
+        silent=False,
     )
 
 
@@ -76,8 +84,8 @@ def drop_ended(watch: Watch, standings: Mapping[str, Standing], now: float) -> N
     for run in list(watch["runs"]):
         if standings[run["run"]].state == "over":
             drop(watch, run, standings[run["run"]].why)
-    if now > watch["expires"]:
-        drop_all(watch, "podplay_unattended_for is over")
+        elif now > run["expires"]:
+            drop(watch, run, "podplay_unattended_for is over")
 
 
 def pay(watch: Watch, standings: Mapping[str, Standing]) -> None:
@@ -92,6 +100,8 @@ def pay(watch: Watch, standings: Mapping[str, Standing]) -> None:
             if run["used"] < run["recover"]:
                 run.update({"used": run["used"] + 1, "unclear": None})
                 paid = True
+            elif not run["recover"]:
+                drop(watch, run, "it had started, and was not launched with --unattended")
             else:
                 drop(watch, run, f"it has used its {run['recover']} recoveries{trouble}")
     watch["paid"] = True
@@ -99,6 +109,10 @@ def pay(watch: Watch, standings: Mapping[str, Standing]) -> None:
 
 def _has_started(run: Watched, standing: Standing) -> bool:
     return standing.started and standing.attempt >= run["attempt"]
+
+
+def _is_waiting(run: Watched, standing: Standing, now: float) -> bool:
+    return standing.state == "live" and standing.attempt >= run["attempt"] and now - (standing.written or 0) < SILENCE
 
 
 def _note_what_lives(watch: Watch, standings: Mapping[str, Standing], now: float) -> None:
@@ -157,8 +171,12 @@ def _see_ready(watch: Watch, standings: Mapping[str, Standing], now: float) -> N
     if not (asked := watch["asked"]):
         watch["replacing"] = False
         return _note_what_lives(watch, standings, now)
-    asked["ready"] = asked["ready"] or now
-    if (watch["trouble"] or now - asked["ready"] > watch["patience"]) and not asked["doomed"]:
+    ready = asked["ready"] = asked["ready"] or now
+    if asked["doomed"] or not (watch["trouble"] or now - ready > watch["patience"]):
+        return
+    if asked["handed"] and any(_is_waiting(run, standings[run["run"]], now) for run in watch["runs"]):
+        watch["asked"] = None  # behind somebody else's run, or in a long install
+    else:
         asked["doomed"] = watch["replacing"] = True
         pay(watch, standings)
 
@@ -175,10 +193,10 @@ def _see_dead(watch: Watch, standings: Mapping[str, Standing], state: str) -> No
         watch["replacing"] = is_wanted(watch) or bool(asked)  # what a tick asked for, it clears away
 
 
-def hand_over(watch: Watch, standings: Mapping[str, Standing], now: float) -> list[Watched]:
+def hand_over(watch: Watch, standings: Mapping[str, Standing], now: float, busy: bool = False) -> list[Watched]:
     """The runs that a pod which has just booted is to take, each now with its next attempt.
 
-    `standings` has only those that are not on the pod already.
+    `standings` has only those that are not on the pod already. With `busy`, somebody else has begun to use it.
     """
     if watch["closed"] or (watch["asked"] and watch["asked"]["doomed"]):
         return []
@@ -198,4 +216,6 @@ def hand_over(watch: Watch, standings: Mapping[str, Standing], now: float) -> li
         watch["replacing"] = False
         if watch["asked"]:
             watch["asked"]["handed"] = True
+    if busy:
+        watch.update({"asked": None, "replacing": False})
     return taken

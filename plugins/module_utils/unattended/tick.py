@@ -1,4 +1,4 @@
-"""One look at a pod and its runs, and at most one request. Any number may run at once, anywhere.
+"""Looks at a pod and its runs, with at most one request for each look. Any number may run at once, anywhere.
 
 Before it changes the cloud, a tick writes that into the watch, on condition that the watch is as it was read. That
 decides between two ticks, and between a tick and a cancel.
@@ -10,7 +10,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..google import rest
@@ -25,6 +25,7 @@ from .post import Post
 from .steps import Sight
 
 LEASE = 120.0
+_SERIES = 90.0
 
 
 class Ticked(NamedTuple):
@@ -32,6 +33,7 @@ class Ticked(NamedTuple):
     said: str
     acted: bool = False
     trouble: str | None = None
+    midway: bool = False  # the next step follows soon
 
 
 class Cloud:
@@ -143,7 +145,8 @@ def _step(post: Post, cloud: Cloud, now: float) -> Ticked:
     ]
     _notify(cloud, watch, given_up)
     lines = [f"The run {run['run']} is not brought back: {watch['dropped'][run['run']]}." for run in given_up]
-    return Ticked(watch, " ".join([*lines, said]), bool(request), trouble)
+    midway = request[1] != recipe["pod"]["create"] if request else sight.state == "going"
+    return Ticked(watch, " ".join([*lines, said]), bool(request), trouble, midway and not (trouble or watch["closed"]))
 
 
 def _notify(cloud: Cloud, watch: Watch, given_up: list[Watched]) -> None:
@@ -167,12 +170,22 @@ def once(post: Post, cloud: Cloud, now: float | None = None, own: Sequence[str] 
     return ticked._replace(watch=post.update(forget), trouble=ticked.trouble or next(iter(left.values()), None))
 
 
+def series(step: Callable[[], Ticked]) -> Iterator[Ticked]:
+    """Replacing a pod takes several steps, which need not each wait for the next tick."""
+    deadline, pause = time.monotonic() + _SERIES, 0.2
+    yield (ticked := step())
+    while ticked.midway and time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(10.0, pause * 1.5)
+        yield (ticked := step())
+
+
 def main(store: str, folder: str, own: list[str]) -> int:
     given = os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN")
     token = (lambda: given) if given else rest.VmToken()
-    cloud = Cloud(token)
-    ticked = once(Post(places.at(store, token), folder), cloud, own=own)
-    print(ticked.said, ticked.trouble or "", flush=True)
+    cloud, post = Cloud(token), Post(places.at(store, token), folder)
+    for ticked in series(lambda: once(post, cloud, own=own)):
+        print(f"{ticked.said} {ticked.trouble or ''}".strip(), flush=True)
     if not ticked.watch or not set(own) <= {*ticked.watch["schedule"], *ticked.watch["litter"]}:
         cloud.remove(own)  # the watch has no use for them, and no longer knows of them
     return 1 if ticked.trouble else 0

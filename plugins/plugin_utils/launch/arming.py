@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import hashlib
 import os
+import re
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.judging import text
-from ...module_utils.outliving import places
 from ...module_utils.outliving.seam import Objects, write_json
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import Job, Whereabouts
@@ -19,18 +21,18 @@ from ...module_utils.protocol.requests import InstallUv
 from ...module_utils.protocol.tickets import Offer
 from ...module_utils.protocol.watch import OWN_SCRIPT_KEY, Host, Order, Recipe, Sealed, Share, Vouched, Watch, Watched
 from ...module_utils.unattended import loader, sealed, steps
-from ...module_utils.unattended.post import Post, wheel_of
+from ...module_utils.unattended.post import Post, code_of, wheel_of
 from ..model import uv_wheels
 from ..model.cloud import place_of
 from ..model.errors import Exit, PodplayError
 from ..model.settings import Settings
 from ..model.target import Target
 from ..output import report
-from ..providers import revival
+from ..providers import idle_watch, revival
 from ..providers.google import schedule, startup
+from ..providers.google.revival import Revival
 from ..providers.google.schedule import Needs, Rights
 from ..store import blueprints
-from ..transport import session
 from ..transport.fleet import Fleet
 from . import attending, install_uv, prepare_host
 from .attending import Attendant
@@ -40,28 +42,17 @@ class Survey(NamedTuple):
     """What is found out before anything is made."""
 
     attendant: Attendant
-    revival: startup.Revival
+    revival: Revival
     hidden: dict[str, str]  # the pod's metadata that may be secret, by the markers that the recipe has instead
     needs: Needs
-
-
-def check(job: Job, target: Target) -> None:
-    called = target.settings.called
-    if not job["recover"]:
-        raise PodplayError(f"{called('unattended')} needs a limit on how often the run comes back. Add --recover N.")
-    if not places.is_bucket(job.get("store") or ""):
-        raise PodplayError(f"{called('unattended')} needs a store that outlives every machine: --store gs://BUCKET/PREFIX.")
-    if not job["cloud"]:
-        raise PodplayError(
-            f"{called('unattended')} asks Google Cloud for the pod again, so the inventory has to find the pod there. "
-            "On one of its own workers, give -p."
-        )
-    if target.settings.cancel_on_abort:
-        raise PodplayError(f"{called('cancel_on_abort')} ties the run to this machine. Drop it or {called('unattended')}.")
+    scheduled: bool  # or else the user's cron runs the tick
+    code: bytes  # that ticks and startup scripts run
+    digest: str
 
 
 def _cloud(job: Job) -> Whereabouts:
-    assert job["cloud"]
+    if not job["cloud"]:
+        raise PodplayError(f"The pod {job['pod']} is not one of Google Cloud.")
     return job["cloud"]
 
 
@@ -99,28 +90,30 @@ def _has_secrets(job: Job, target: Target) -> bool:
 
 
 def _survey(job: Job, target: Target) -> Survey:
-    cloud, post = _cloud(job), attending.post_of(job)
-    assert post
-    attendant = Attendant(post, cloud["project"], cloud["options"])
-    boot = _program("boot", post.objects.address, post.folder, OWN_SCRIPT_KEY)
+    cloud, attendant, code = _cloud(job), Attendant.of(job), idle_watch.packed()
+    store, digest = attendant.post.objects.address, hashlib.sha256(code).hexdigest()
+    boot = _program("boot", store, attendant.post.folder, digest, OWN_SCRIPT_KEY)
     script = f"#!/bin/sh\n{startup.MARK}\nexec {shlex.join([*target.pod().workers[0].python, '-I', '-c', boot])}\n"
-    found = revival.of(place_of(job["pod"], cloud), cloud["options"], startup.Startup(script, post.objects.address))
-    hidden = _hide(found.recipe)
-    needs = schedule.needs(found.role, found.permissions, bool(hidden) or _has_secrets(job, target))
-    return Survey(attendant, found, hidden, needs)
+    found = revival.of(place_of(job["pod"], cloud), cloud["options"], startup.Resuming(script, store))
+    hidden, scheduled = _hide(found.recipe), target.settings.unattended_tick == "scheduler"
+    needs = schedule.needs(found.role, found.permissions, bool(hidden) or _has_secrets(job, target), scheduled)
+    return Survey(attendant, found, hidden, needs, scheduled, code, digest)
 
 
 def rehearse(job: Job, target: Target) -> None:
     found = _survey(job, target)
     project, post = _cloud(job)["project"], found.attendant.post
     lines = [
-        f"a Cloud Scheduler job ({schedule.EVERY}) and a Cloud Run job ({schedule.IMAGE}) in {project}",
+        *[f"a Cloud Scheduler job ({schedule.EVERY}) in {project}"] * found.scheduled,
+        *[f"a Cloud Run job ({schedule.IMAGE}) in {project}"] * found.scheduled,
         *[f"a secret in Secret Manager for {what}" for what in _secrets_of(job, target, found)],
-        f"the startup script of {job['pod']}, which runs the pod's own first",
-        f"{post.objects.address}/{post.folder}",
     ]
-    days = text.age(target.settings.unattended_for)
-    report.say(f"Would create, until the run ends or for {days} at most:" + "".join(f"\n  {line}" for line in lines))
+    if lines:
+        days = text.age(target.settings.unattended_for)
+        report.say(
+            f"Would create, until the run ends or for {days} at most:" + "".join(f"\n  {line}" for line in lines)
+        )
+    report.say(f"Would write {post.objects.address}/{post.folder}, and wrap the startup script of {job['pod']}.")
     for who, rights in (("You need", found.needs.launcher), ("The pod's service account needs", found.needs.pod)):
         report.say(f"{who} {', '.join(rights)}, and roles/storage.objectUser on the bucket.")
 
@@ -145,7 +138,9 @@ def _vouch(fleet: Fleet, job: Job, found: Survey) -> Vouched:
         )
     (vouched,) = replies.values.values()
     if not (account := vouched["account"]):
-        raise PodplayError(f"The pod {job['pod']} has no service account. `podplay up` makes one that has.", Exit.NOT_STARTED)
+        raise PodplayError(
+            f"The pod {job['pod']} has no service account. `podplay up` makes one that has.", Exit.NOT_STARTED
+        )
     lines = []
     if roles := _roles_for(vouched["lacking"], found.needs.pod):
         grant = f"gcloud projects add-iam-policy-binding {project} --member serviceAccount:{account} --role"
@@ -155,7 +150,9 @@ def _vouch(fleet: Fleet, job: Job, found: Survey) -> Vouched:
         roles = _roles_for(lacking, found.needs.launcher)
         lines += [f"You lack {', '.join(lacking)} in {project}. Ask for {', '.join(roles)}."]
     if lines:
-        raise PodplayError("\n".join(["The run could not come back by itself, so it was not started.", *lines]), Exit.NOT_STARTED)
+        raise PodplayError(
+            "\n".join(["The run could not come back by itself, so it was not started.", *lines]), Exit.NOT_STARTED
+        )
     return vouched
 
 
@@ -170,7 +167,11 @@ def _hosts(fleet: Fleet, target: Target) -> list[Host]:
     users = fleet.require(fleet.call(calls.HELLO, {}))
     set_up = prepare_host.needs(fleet, target) if target.settings.host is not False else {}
     return [
-        {"user": users[w.number], "config": {**w.config, "environment": {}, "address": None}, "set_up": set_up.get(w.number)}
+        {
+            "user": users[w.number],
+            "config": {**w.config, "environment": {}, "address": None},
+            "set_up": set_up.get(w.number),
+        }
         for w in fleet.workers
     ]
 
@@ -179,13 +180,15 @@ def _home(hosts: list[Host]) -> tuple[str, str]:
     return hosts[0]["user"], hosts[0]["config"]["root"]
 
 
-def _order(post: Post, offers: list[Offer], settings: Settings, system: str) -> Order:
+def _order(post: Post, offers: Sequence[Offer], settings: Settings, system: str) -> Order:
     job, uv = offers[0]["job"], None
     if not (job["image"] or job["uv"]["path"]):
         uv = InstallUv(version=settings.uv_version, sha256=uv_wheels.sha256(settings, system), url=None)
         _put_once(post.objects, wheel_of(uv["sha256"]), lambda: install_uv.download(settings, system).read_bytes())
     tickets = [offer["ticket"] for offer in offers]
-    shares = [Share(address=t["stewards"][t["worker"]]["address"], tasks=t["tasks"], terms=t["terms"], uv=uv) for t in tickets]
+    shares = [
+        Share(address=t["stewards"][t["worker"]]["address"], tasks=t["tasks"], terms=t["terms"], uv=uv) for t in tickets
+    ]
     port = settings.channel_port and settings.channel_port + 1
     return {"job": job, "trials": offers[0]["trials"], "port": port, "shares": shares}
 
@@ -194,7 +197,12 @@ def _sealed(fleet: Fleet, offer: Offer) -> Sealed:
     ticket, environments = offer["ticket"], [worker.config["environment"] for worker in fleet.workers]
     while environments[-2:-1] == environments[-1:]:
         environments.pop()
-    return {"secrets": ticket["secrets"], "uv_env": ticket["uv_env"], "notify": ticket["notify"], "environments": environments}
+    return {
+        "secrets": ticket["secrets"],
+        "uv_env": ticket["uv_env"],
+        "notify": ticket["notify"],
+        "environments": environments,
+    }
 
 
 def _packed(secrets: Sealed, what: str) -> bytes | None:
@@ -203,97 +211,145 @@ def _packed(secrets: Sealed, what: str) -> bytes | None:
     return None if secrets == sealed.nothing() else data
 
 
-def _watched(order: Order, secret: str | None) -> list[Watched]:
+def _watched(order: Order, secret: str | None, expires: float) -> list[Watched]:
     job = order["job"]
     recover = (job["recover"] or 0) if job.get("unattended") else 0
     runs = [each["run"] for each in order["trials"]] or [job["run"]]
-    return [steps.new_run(run, job["run"], recover, secret, time.time()) for run in runs]
+    return [steps.new_run(run, job["run"], recover, secret, time.time(), expires) for run in runs]
 
 
-def _arm(target: Target, fleet: Fleet, offers: list[Offer]) -> Attendant:
+def _secrets(name: str, fleet: Fleet, offer: Offer, found: Survey) -> dict[str, bytes]:
+    """By their names in Secret Manager."""
+    of_pod: Sealed = {**sealed.nothing(), "secrets": {"env": {}, "texts": found.hidden, "masks": []}}
+    both = {
+        f"{name}-run": _packed(_sealed(fleet, offer), "The run's secrets"),
+        f"{name}-pod": _packed(of_pod, "The pod's metadata"),
+    }
+    return {each: data for each, data in both.items() if data}
+
+
+def _arm(target: Target, fleet: Fleet, offers: Sequence[Offer]) -> None:
+    """Whatever is made is first written into the watch, so that a tick clears it away even if this process dies."""
     job, settings = offers[0]["job"], target.settings
     found = _survey(job, target)
-    vouched, attendant = _vouch(fleet, job, found), found.attendant
-    post, services = attendant.post, attendant.services
-    region = services.region_near(_cloud(job)["zone"])
-    name = f"podplay-{job['pod'][:40].rstrip('-')}-{os.urandom(5).hex()}"
-    of_pod: Sealed = {**sealed.nothing(), "secrets": {"env": {}, "texts": found.hidden, "masks": []}}
-    both = {f"{name}-run": (_sealed(fleet, offers[0]), "The run's secrets"), f"{name}-pod": (of_pod, "The pod's metadata")}
-    secrets = {each: data for each, given in both.items() if (data := _packed(*given))}
+    vouched, post, services = _vouch(fleet, job, found), found.attendant.post, found.attendant.services
+    name = f"podplay-{re.sub('[^a-z0-9]', '-', job['pod'][:40].lower()).rstrip('-')}-{os.urandom(5).hex()}"
+    secrets = _secrets(name, fleet, offers[0], found)
     urls = {each: services.secret_url(each) for each in secrets}
+    region = services.region_near(_cloud(job)["zone"]) if found.scheduled else None
     order, hosts = _order(post, offers, settings, vouched["system"]), _hosts(fleet, target)
     write_json(post.objects, post.order(job["run"]), order)
+    _put_once(post.objects, code_of(found.digest), lambda: found.code)
     expires = min(time.time() + settings.unattended_for, found.revival.expires or float("inf"))
-    code = _put_once(post.objects, f"unattended/code/{session.version()}.zip", session.archive)
-    recipe: Recipe = {**found.revival.recipe, "secret": urls.get(f"{name}-pod")}
-    made = services.schedule_urls(region, name)
-    watch = steps.new_watch(job["pod"], code, recipe, hosts, made, expires, settings.unattended_patience)
-    watch["runs"] = _watched(order, urls.get(f"{name}-run"))
-    post.replace(lambda before: _joined(before, watch))
-    last_day = expires + steps.LAST_TIDYING
-    with _withdrawn_on_failure(attendant, job):
+    recipe = found.revival.recipe
+    recipe["secret"] = urls.get(f"{name}-pod")
+    made = services.schedule_urls(region, name) if region else []
+    ours = steps.new_watch(job["pod"], recipe, hosts, made, expires, settings.unattended_patience)
+    ours["runs"] = _watched(order, urls.get(f"{name}-run"), expires)
+    last_day = (post.replace(lambda before: _joined(before, ours)) or ours)["expires"] + steps.LAST_TIDYING
+    program = functools.partial(_program, "tick", post.objects.address, post.folder, found.digest)
+    try:
         for each, data in secrets.items():
             services.make_secret(each, data, last_day)
-        program = _program("tick", post.objects.address, post.folder, watch["schedule"], last_day)
-        purpose = f"Brings back the pod {job['pod']} for the unattended runs in {post.objects.address}."
-        services.make_schedule(region, name, vouched["account"] or "", program, purpose)
-        post.objects.write(post.name("tick.py"), _program("tick", post.objects.address, post.folder, [], 0).encode())
+        if region:
+            purpose = f"Brings back the pod {job['pod']} for the unattended runs in {post.objects.address}."
+            services.make_schedule(region, name, vouched["account"] or "", program(made, last_day), purpose)
+        post.objects.write(post.name("tick.py"), program([], 0).encode())
         found.revival.install()
-    return attendant
+        post.update(lambda watch: _take_over(watch, ours))
+    except BaseException:
+        found.attendant.tidy(lambda watch: _undo(watch, ours))
+        raise
+    until = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(expires))
+    times = "once" if job["recover"] == 1 else f"up to {job['recover']} times"
+    report.say(f"Unattended: it comes back {times}, until {until}.")
+    if not region:
+        report.say(f"Only if cron runs {post.objects.address}/{post.name('tick.py')} every few minutes.")
+    if not job.get("down_after"):
+        report.say("The pod stays and bills after the run. --down-after would delete it.")
 
 
-def _joined(before: Watch | None, watch: Watch) -> Watch:
-    """The new schedule takes the place of the old, and the runs that are watched stay so."""
-    if not before:
-        return watch
-    if before["runs"] and _home(before["hosts"]) != _home(watch["hosts"]):
+def _made_for(watch: Watch) -> list[str]:
+    return [*filter(None, [watch["recipe"]["secret"]]), *watch["schedule"]]
+
+
+def _joined(before: Watch | None, ours: Watch) -> Watch:
+    """The runs that are watched stay so, by their own schedule until ours stands."""
+    if not before or not before["runs"]:
+        left = [*before["litter"], *_made_for(before)] if before else []
+        return {**ours, "litter": left, "dropped": {}}
+    if _home(before["hosts"]) != _home(ours["hosts"]):
+        user, root = _home(before["hosts"])
         raise PodplayError(
-            f"The pod {watch['pod']} resumes its runs as the Unix user {_home(before['hosts'])[0]}, in "
-            f"{_home(before['hosts'])[1]}, for the run {before['runs'][0]['run']}. It can do so for one user only.",
+            f"The pod {ours['pod']} resumes its runs as the Unix user {user}, in {root}, for the run "
+            f"{before['runs'][0]['run']}. It can do so for one user only.",
             Exit.NOT_STARTED,
         )
-    litter = [*before["litter"], *filter(None, [before["recipe"]["secret"]]), *before["schedule"]]
-    return {**watch, "runs": before["runs"] + watch["runs"], "litter": litter}
+    return {
+        **before,
+        "runs": before["runs"] + ours["runs"],
+        "schedule": before["schedule"] + _made_for(ours),
+        "expires": max(before["expires"], ours["expires"]),
+        "asked": None,
+    }
+
+
+def _take_over(watch: Watch, ours: Watch) -> None:
+    if not watch["closed"]:
+        kept = ours["schedule"] or [url for url in watch["schedule"] if "/secrets/" not in url]
+        watch["litter"] += [url for url in _made_for(watch) if url not in (*kept, *_made_for(ours))]
+        watch.update({"schedule": kept, "recipe": ours["recipe"], "hosts": ours["hosts"], "patience": ours["patience"]})
+
+
+def _undo(watch: Watch, ours: Watch) -> None:
+    for run in [run for run in watch["runs"] if run["order"] == ours["runs"][0]["order"]]:
+        steps.drop(watch, run, "its launch failed")
+    watch["schedule"] = [url for url in watch["schedule"] if url not in _made_for(ours)]
+    watch["litter"] += _made_for(ours)
+
+
+def _join_the_queue(target: Target, fleet: Fleet, offers: Sequence[Offer]) -> bool:
+    """A run that waits behind an unattended one keeps its place, though it is not itself brought back once it runs."""
+    job, cloud = offers[0]["job"], _cloud(offers[0]["job"])
+    if not (store := revival.watched_from(place_of(job["pod"], cloud), cloud["options"])):
+        return False
+    post = Attendant.of({**job, "store": store}).post
+    if not (watch := post.read()[0]) or not steps.is_wanted(watch):
+        return False
+    lost = f"A preemption brings back the unattended run {watch['runs'][0]['run']}, but not this one behind it"
+    if job.get("store") != store:
+        report.warn(f"{lost}, which would need --store {store}.")
+    elif _home(watch["hosts"]) != _home(_hosts(fleet, target)):
+        report.warn(f"{lost}, which is another Unix user's or has another podplay_root.")
+    elif _sealed(fleet, offers[0]) != sealed.nothing():
+        report.warn(f"{lost}: its secrets, a URL to notify too, go to Secret Manager only with --unattended.")
+    else:
+        (vouched,) = fleet.call(calls.VOUCH, {"questions": {}}, fleet.workers[:1]).all().values()
+        order = _order(post, offers, target.settings, vouched["system"])
+        write_json(post.objects, post.order(job["run"]), order)
+        runs = _watched(order, None, watch["expires"])
+        post.update(lambda now: None if now["closed"] else now["runs"].extend(runs))
+        return True
+    return False
 
 
 @contextlib.contextmanager
-def _withdrawn_on_failure(attendant: Attendant, job: Job) -> Iterator[None]:
-    def withdraw(watch: Watch) -> None:
-        for run in [run for run in watch["runs"] if run["order"] == job["run"]]:
-            steps.drop(watch, run, "its launch failed")
-
+def watched(target: Target, fleet: Fleet, offers: Sequence[Offer]) -> Iterator[None]:
+    job, is_watched = offers[0]["job"], True
+    try:
+        with attending.explained():
+            if job.get("unattended"):
+                _arm(target, fleet, offers)
+            else:
+                is_watched = _join_the_queue(target, fleet, offers)
+    except PodplayError as error:
+        if job.get("unattended"):
+            raise
+        report.warn(f"If the pod has an unattended run, this one does not come back with it.\n{error}")
+        is_watched = False
     try:
         yield
     except BaseException:
-        attendant.tidy(withdraw)
+        if is_watched:
+            attending.withdraw(job)
         raise
-
-
-def _join_the_queue(target: Target, fleet: Fleet, offers: list[Offer]) -> Attendant | None:
-    """A run that waits behind an unattended one keeps its place, though it is not itself brought back once it runs."""
-    job = offers[0]["job"]
-    if not (post := attending.post_of(job)) or not (watch := post.read()[0]) or not steps.is_wanted(watch):
-        return None
-    lost = f"A preemption brings back the unattended run {watch['runs'][0]['run']}, but not this one behind it"
-    if _home(watch["hosts"]) != _home(_hosts(fleet, target)):
-        report.warn(f"{lost}, which is another Unix user's or has another podplay_root.")
-        return None
-    if _sealed(fleet, offers[0]) != sealed.nothing():
-        report.warn(f"{lost}: its secrets go to Secret Manager only with --unattended.")
-        return None
-    (vouched,) = fleet.call(calls.VOUCH, {"questions": {}}, fleet.workers[:1]).all().values()
-    order = _order(post, offers, target.settings, vouched["system"])
-    write_json(post.objects, post.order(job["run"]), order)
-    runs = _watched(order, None)
-    post.update(lambda now: now["closed"] or now["runs"].extend(runs))
-    return Attendant(post, _cloud(job)["project"], _cloud(job)["options"])
-
-
-@contextlib.contextmanager
-def watched(target: Target, fleet: Fleet, offers: list[Offer]) -> Iterator[None]:
-    """Around the offers to the stewards, so that a run which has started is never without its watch."""
-    job = offers[0]["job"]
-    with attending.explained():
-        attendant = (_arm if job.get("unattended") else _join_the_queue)(target, fleet, offers)
-    with _withdrawn_on_failure(attendant, job) if attendant else contextlib.nullcontext():
-        yield

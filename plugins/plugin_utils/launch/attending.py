@@ -4,75 +4,35 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from ...module_utils.google.rest import Failure
+from ...module_utils.judging.explanation import explain
 from ...module_utils.judging.status import Status
 from ...module_utils.outliving import ledger, places
 from ...module_utils.outliving.seam import Outage, StoreError
 from ...module_utils.protocol.job import ApiOptions, Job
 from ...module_utils.protocol.watch import Watch
 from ...module_utils.unattended import standing, steps, tick
-from ...module_utils.unattended.post import Post, folder_of
+from ...module_utils.unattended.post import Bounds, Post, folder_of
+from .. import home
 from ..backends.choice import Attached
 from ..backends.workers.backend import Workers
 from ..model.cloud import PodInfo
 from ..model.errors import Exit, PodplayError
+from ..model.run import Run
+from ..model.target import pod_if_there
 from ..output import report
 from ..providers import revival
+from ..providers.google.schedule import Services
 from ..providers.google.tokens import UserToken
+
+if TYPE_CHECKING:
+    from ..providers.scope import Scope
 
 _TIDYING = 300.0
 _LONGEST_PAUSE = 15.0
-
-
-class Attendant:
-    def __init__(self, post: Post, project: str, options: ApiOptions) -> None:
-        from ..providers.google.schedule import Services  # google-auth takes 0.3 s to import
-
-        self.post, self.services = post, Services(project, options)
-        self.cloud = tick.Cloud(self.services.token)
-        self._said = ""
-
-    def watches(self, run: str) -> bool:
-        with explained():
-            return _has(self.post.read()[0], run)
-
-    def tick(self) -> tick.Ticked:
-        with explained():
-            ticked = tick.once(self.post, self.cloud)
-        if (ticked.acted or ticked.trouble) and self._said != (said := f"{ticked.said} {ticked.trouble or ''}".strip()):
-            report.say(said)
-            self._said = said
-        return ticked
-
-    def ticks(self, limit: float = float("inf")) -> Iterator[Watch | None]:
-        deadline, pause = time.monotonic() + limit, 0.3
-        while time.monotonic() < deadline:
-            try:
-                yield self.tick().watch
-            except PodplayError as error:
-                if error.code != Exit.UNREACHABLE:
-                    raise
-                report.send(waiting=str(error))
-            time.sleep(pause)
-            pause = min(_LONGEST_PAUSE, pause * 1.3)
-
-    def tidy(self, change: Callable[[Watch], object]) -> None:
-        """Changes the watch, and takes the steps that follow. What is left undone is left to the schedule."""
-        why = "its pod cannot be deleted yet"
-        try:
-            with explained():
-                self.post.update(change)
-            for watch in self.ticks(_TIDYING):
-                if not watch or watch["closed"] or (steps.is_wanted(watch) and watch["busy"] < time.time()):
-                    if not (watch and watch["litter"]):
-                        return
-                    why = "you may not delete all that it made"
-                    break
-        except PodplayError as error:
-            why = str(error).rstrip(".")
-        report.warn(f"The unattended run is not cleared away: {why}. Its schedule tries on. `podplay ls` shows what bills.")
 
 
 @contextlib.contextmanager
@@ -84,95 +44,213 @@ def explained() -> Iterator[None]:
         raise PodplayError(str(error), Exit.UNREACHABLE if passing else Exit.NOT_STARTED) from None
 
 
+class Attendant:
+    """Of one pod's watch, with the user's rights."""
+
+    def __init__(self, store: str, project: str, zone: str, pod: str, options: ApiOptions) -> None:
+        self.services = Services(project, options)
+        bounds = Bounds(project, self.services.endpoint)
+        self.post = Post(places.at(store, UserToken()), folder_of(project, zone, pod), bounds)
+        self._cloud, self._said = tick.Cloud(self.services.token), ""
+
+    @classmethod
+    def of(cls, job: Job) -> Attendant:
+        if not (cloud := job["cloud"]):
+            raise PodplayError(f"The run {job['run']} is not on a pod of Google Cloud.")
+        return cls(job.get("store") or "", cloud["project"], cloud["zone"], job["pod"], cloud["options"])
+
+    def watch(self) -> Watch | None:
+        with explained():
+            return self.post.read()[0]
+
+    def tick(self) -> tick.Ticked:
+        with explained():
+            ticked = tick.once(self.post, self._cloud)
+        if (ticked.acted or ticked.trouble) and self._said != (said := f"{ticked.said} {ticked.trouble or ''}".strip()):
+            report.say(said)
+            self._said = said
+        return ticked
+
+    def rounds(self, deadline: float | None, acting: bool = True) -> Iterator[Watch | None]:
+        """The watch, again and again. An outage is waited out."""
+        pause = 0.3
+        while deadline is None or time.monotonic() < deadline:
+            try:
+                watch = self.tick().watch if acting else self.watch()
+            except PodplayError as error:
+                if error.code != Exit.UNREACHABLE:
+                    raise
+                report.send(waiting=str(error))
+            else:
+                yield watch
+            time.sleep(pause)
+            pause = min(_LONGEST_PAUSE, pause * 1.3)
+
+    def tidy(self, change: Callable[[Watch], object]) -> None:
+        """Changes the watch, and takes the steps that follow. What is left undone is left to the next tick."""
+        why = "the pod that was asked for it cannot be deleted yet"
+        try:
+            with explained():
+                self.post.update(change)
+            for watch in self.rounds(time.monotonic() + _TIDYING):
+                if not watch or watch["closed"] or steps.is_wanted(watch):
+                    if not (watch and watch["litter"]):
+                        return
+                    why = "not all that it made could be deleted"
+                    break
+        except PodplayError as error:
+            why = str(error).rstrip(".")
+        report.warn(f"The unattended run is not cleared away: {why}. Its tick tries on. `podplay ls` shows what bills.")
+
+
 def _has(watch: Watch | None, run: str) -> bool:
     return bool(watch and any(each["run"] == run for each in watch["runs"]))
 
 
-def post_of(job: Job) -> Post | None:
-    if not (cloud := job["cloud"]) or not places.is_bucket(address := job.get("store") or ""):
+def _note_use(watch: Watch, runs: Sequence[Run]) -> None:
+    """A pod on which a run has started is no longer a tick's to delete, though the store may not show that yet."""
+    started = {run.id: run.job["attempt"] for run in runs if any("started" in each for each in run.reached().values())}
+    in_use = any(started.get(each["run"], 0) >= each["attempt"] for each in watch["runs"])
+    if in_use and watch["asked"] and watch["asked"]["handed"]:
+        watch["asked"] = None
+
+
+def withdraw(job: Job) -> None:
+    def drop(watch: Watch) -> None:
+        for run in [run for run in watch["runs"] if run["order"] == job["run"]]:
+            steps.drop(watch, run, "its launch failed")
+
+    Attendant.of(job).tidy(drop)
+
+
+def cancel(runs: Sequence[Run]) -> bool:
+    attendant = Attendant.of(runs[0].job)
+    try:
+        watch = attendant.watch()
+        watched = [run for run in runs if _has(watch, run.id)]
+        with explained():
+            for run in watched:
+                ledger.cancel(attendant.post.objects, run.id)
+    except PodplayError as error:
+        if not runs[0].job.get("unattended"):
+            report.warn(str(error))
+            return False
+        raise PodplayError(f"{error}\nSo the run may still come back by itself. Cancel it again.", error.code) from None
+    if watched or (watch and runs[0].id in watch["dropped"] and (watch["litter"] or not watch["closed"])):
+        attendant.tidy(lambda now: _note_use(now, watched))
+    return bool(watched)
+
+
+def tick_for(job: Job, pretend: bool) -> tuple[bool, str] | None:
+    attendant = Attendant.of(job)
+    if not _has(attendant.watch(), job["run"]):
         return None
-    return Post(places.at(address, UserToken()), folder_of(cloud["project"], cloud["zone"], job["pod"]))
+    if pretend:
+        return False, "comes back by itself, and a dry run does not run its tick"
+    acted = False
+    for ticked in tick.series(attendant.tick):
+        acted |= ticked.acted
+    if ticked.trouble:
+        raise PodplayError(f"The run {job['run']} is not back yet. The next tick tries again.", Exit.PREEMPTED)
+    if why := ticked.watch and ticked.watch["dropped"].get(job["run"]):
+        return acted, f"does not come back by itself: {why}"
+    return acted, "comes back by itself" + (" once the pod is up" if acted else f". {ticked.said.rstrip('.')}")
 
 
-def of(job: Job) -> Attendant | None:
-    """None for a run that no watch has any more."""
-    if not (post := post_of(job)) or not job["cloud"] or not (job.get("unattended") or job.get("queue")):
-        return None
-    with explained():
-        watched = _has(post.read()[0], job["run"])
-    return Attendant(post, job["cloud"]["project"], job["cloud"]["options"]) if watched else None
+def _take_up(attached: Attached) -> bool:
+    """Makes `attached.run` what the pod, as it is now, and the store have. Whether that is more to follow."""
+    target, _, backend, run = attached
+    if isinstance(backend, Workers):
+        backend.close()
+        backend.fleet = None
+    if pod_if_there(target.other(run.job["pod"], afresh=True)):
+        target.describe_again()
+    latest = backend.observe(run.id)
+    if latest.job["attempt"] <= run.job["attempt"] and not latest.is_live():
+        return False
+    vars(run).update(vars(latest))
+    return True
 
 
-def release(attached: Attached) -> None:
-    """For a run that has been seen to end, or is cancelled."""
-    run = attached.run
-    started = any("started" in record for record in run.reached().values())
+def _await_next(attached: Attached, attendant: Attendant, deadline: float | None) -> bool:
+    run, objects = attached.run, attendant.post.objects
+    for watch in attendant.rounds(deadline, acting=run.job["owner"] == home.owner()):
+        with contextlib.suppress(PodplayError), explained():  # the pod may be going again
+            job = ledger.read(objects, run.id).get("job", run.job)
+            if job["attempt"] > run.job["attempt"] and ledger.records(objects, job) and _take_up(attached):
+                report.say(f"The run {run.id} is back, on its attempt {run.job['attempt']}.")
+                return True
+        if not _has(watch, run.id):
+            why = (watch and watch["dropped"].get(run.id)) or "its watch is gone"
+            if why == standing.CANCELLED:
+                raise PodplayError(f"The run {run.id} was cancelled, so it is not recovered.", Exit.CANCELLED)
+            report.say(f"The run {run.id} is not brought back: {why}.")
+            return False
+        report.send(waiting=f"{run.job['pod']} is coming back")
+    raise PodplayError(f"The run {run.id} has not ended yet, and comes back by itself.", Exit.STILL_RUNNING)
 
-    def let_go(watch: Watch) -> None:
-        for each in [each for each in watch["runs"] if each["run"] == run.id]:
-            if started and watch["asked"] and watch["asked"]["handed"] and run.job["attempt"] >= each["attempt"]:
-                watch["asked"] = None  # the pod is in use, though the store may not show that yet
-            if not ledger.read(attendant.post.objects, run.id).get("cancelled"):  # which a tick sees for itself
-                watch["asked"] = None
-                steps.drop(watch, each, "it has ended")
 
-    if found := of(run.job):
-        attendant = found
+def go_on(attached: Attached, status: Status, deadline: float | None) -> bool:
+    run, attendant = attached.run, Attendant.of(attached.run.job)
+    try:
+        watch, objects = attendant.watch(), attendant.post.objects
+        if not watch or not (_has(watch, run.id) or run.id in watch["dropped"]):
+            return False
+        with explained():
+            warned = any(record.get("noticed") for record in ledger.records(objects, run.job).values())
+    except PodplayError as error:
+        report.warn(f"{error}\nWhether the run comes back by itself is unknown.")
+        return False
+    if status["state"] == "preempted" or (warned and status["state"] != "cancelled"):
+        if (cause := status["cause"]) and _has(watch, run.id):
+            report.say(explain({**status, "cause": {**cause, "remedy": "Waiting for it to come back."}}))
+        return _await_next(attached, attendant, deadline)
+    if status["state"] == "lost":  # which may be this machine's network, or an attempt that has only just been begun
+        with contextlib.suppress(PodplayError):
+            if _take_up(attached):
+                return True
+        if _has(watch, run.id):
+            report.warn(f"The run still comes back if its pod was preempted. `podplay cancel {run.id}` gives that up.")
+        return False
+
+    def let_go(now: Watch) -> None:
+        _note_use(now, [run])
+        for each in [each for each in now["runs"] if each["run"] == run.id and each["attempt"] <= run.job["attempt"]]:
+            steps.drop(now, each, f"it has ended ({status['state']})")
+
+    if _has(watch, run.id) and run.job["owner"] == home.owner():
         attendant.tidy(let_go)
-
-
-def await_next(attached: Attached, attendant: Attendant, status: Status) -> tuple[Attached, Status | None]:
-    """The next attempt, over connections that the caller has to close, or else how the run has ended."""
-    target, store, backend, run = attached
-    backend.close()
-    report.send(recovering=run.id)
-    objects = attendant.post.objects
-    for watch in attendant.ticks():
-        with contextlib.suppress(PodplayError), contextlib.ExitStack() as unless_found:  # it may be going again
-            with explained():
-                job = ledger.read(objects, run.id)["job"]
-                heard = job["attempt"] > run.job["attempt"] and ledger.records(objects, job)
-            if heard:
-                target = target.other(job["pod"], afresh=True)
-                workers = unless_found.enter_context(contextlib.closing(Workers(target, store)))
-                found = Attached(target, store, workers, run).again()
-                if found.run.job["attempt"] > run.job["attempt"]:
-                    unless_found.pop_all()
-                    return found, None
-        if not _has(watch, run.id) and (not watch or watch["closed"] or steps.is_wanted(watch)):
-            break
-    why = watch["dropped"].get(run.id, "its watch is gone") if watch else "its watch is gone"
-    if why == standing.CANCELLED:
-        raise PodplayError(f"The run {run.id} was cancelled, so it is not recovered.", Exit.CANCELLED)
-    report.say(f"The run {run.id} is not brought back: {why}.")
-    return attached, status
+    return False
 
 
 def dismiss(pod: PodInfo, options: ApiOptions) -> None:
-    """For a pod that is about to be deleted on purpose. Its own metadata tells where it is watched from."""
+    """The pod's own metadata tells where it is watched from."""
     try:
-        if address := revival.watched_from(pod, options):
-            objects = places.at(address, UserToken())
-            _dismiss(Post(objects, folder_of(pod["project"], pod["zone"], pod["name"])), pod["project"], options)
+        if store := revival.watched_from(pod, options):
+            _dismiss(Attendant(store, pod["project"], pod["zone"], pod["name"], options), by_hand=True)
     except PodplayError as error:
         report.warn(f"If an unattended run watches {pod['name']}, it could not be told. Cancel that run.\n{error}")
 
 
-def dismiss_absent(store: str, projects: list[str], zones: list[str], name: str, options: ApiOptions) -> None:
-    """For a pod that is not there, and that a tick may be about to ask for."""
-    objects = places.at(store, UserToken())
+def dismiss_absent(store: str, where: Scope, name: str) -> None:
     with explained():
-        names = [each for each in objects.list("unattended/") if each.endswith(f".{name}/watch.json")]
-    for each in names:
+        store = places.normal(store)
+        names = places.at(store, UserToken()).list("unattended/")
+    for each in (each for each in names if each.endswith(f".{name}/watch.json")):
         project, zone, _ = each.partition("/")[0].rsplit(".", 2)
-        if project in projects and {zone, "all"} & set(zones):
-            _dismiss(Post(objects, f"unattended/{each.removesuffix('watch.json')}"), project, options)
+        if project in where.projects and {zone, "all"} & set(where.zones):
+            _dismiss(Attendant(store, project, zone, name, where.facts["api"]), by_hand=False)
 
 
-def _dismiss(post: Post, project: str, options: ApiOptions) -> None:
-    with explained():
-        watch = post.read()[0]
-    if watch and not watch["closed"]:
-        Attendant(post, project, options).tidy(lambda now: steps.drop_all(now, "its pod was deleted with `down`"))
+def _dismiss(attendant: Attendant, by_hand: bool) -> None:
+    """`by_hand` is whether the caller goes on to delete the pod, which a tick then leaves alone."""
+
+    def drop(watch: Watch) -> None:
+        steps.drop_all(watch, "its pod was deleted with `down`")
+        if by_hand and watch["busy"] < time.time():
+            watch.update({"asked": None, "replacing": False})
+
+    if (watch := attendant.watch()) and not watch["closed"]:
+        attendant.tidy(drop)
         for run in watch["runs"]:
             report.say(f"The run {run['run']} will not come back by itself.")

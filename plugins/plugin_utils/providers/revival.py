@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ...module_utils.protocol.job import ApiOptions
 from ..model.cloud import PodPlace, api_of
-from .google.startup import Revival, Startup
+from .google.revival import Revival
+from .google.startup import Resuming
 
 
-def of(pod: PodPlace, options: ApiOptions, startup: Startup) -> Revival:
+def of(pod: PodPlace, options: ApiOptions, startup: Resuming) -> Revival:
     if api_of(pod) == "compute":
         from .compute import api as compute_api
         from .compute import revival as compute

@@ -27,7 +27,7 @@ def _file(pod: PodPlace) -> Path:
     )
 
 
-def _is_public(key: str, value: str) -> bool:
+def is_public(key: str, value: str) -> bool:
     return not value or bool(_OUR_SCRIPT.search(value) if key in _SCRIPTS else _PUBLIC.fullmatch(key))
 
 
@@ -36,12 +36,12 @@ def public(design: Json) -> Json:
     design = json.loads(json.dumps(design))
     if "node" in design:
         given = design["node"].get("metadata", {})
-        design["node"]["metadata"] = kept = {key: value for key, value in given.items() if _is_public(key, value)}
+        design["node"]["metadata"] = kept = {key: value for key, value in given.items() if is_public(key, value)}
     else:
         given = {
             item["key"]: item.get("value", "") for item in design["properties"].get("metadata", {}).get("items", [])
         }
-        kept = {key: value for key, value in given.items() if _is_public(key, value)}
+        kept = {key: value for key, value in given.items() if is_public(key, value)}
         design["properties"]["metadata"] = {"items": [{"key": key, "value": value} for key, value in kept.items()]}
     return {**design, "withheld": sorted({*design.get("withheld", []), *given} - set(kept))}
 

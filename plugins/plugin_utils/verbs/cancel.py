@@ -11,7 +11,7 @@ from ...module_utils.protocol.states import LIVE_STATES
 from .. import home
 from ..backends.choice import Attached, attach
 from ..backends.seam import Watching
-from ..launch import follow, sweeps
+from ..launch import follow, sweeps, unattended
 from ..model.errors import Exit, PodplayError
 from ..model.results import WithStatus
 from ..model.run import Run
@@ -36,10 +36,18 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
             return {"changed": run.is_live(), "status": before}
         if store.recall(run.id):
             store.remember(run.id, {"cancelled": True})  # also keeps `recover` from bringing it back
-        changed, problem = attached.backend.stop(run)
-        ended = attached.again()
-        _fetch_logs(ended)
-        status = follow.settle(ended)
+        try:
+            changed, problem = attached.backend.stop(run)
+            ended = attached.again()
+            _fetch_logs(ended)
+            status = follow.settle(ended)
+        finally:
+            was_watched = unattended.cancel([run])
+    if was_watched and status["state"] == "preempted":
+        if target.settings.json:
+            report.result(status)
+        report.say(f"The run {run.id} was between two pods. It is cancelled, and does not come back.")
+        return {"changed": True, "status": status}
     if problem and status["state"] == "cancelled":  # on the workers that answered
         status = {**status, "state": "stopping", "cause": None, "ended": None}
     if target.settings.json:
@@ -65,7 +73,10 @@ def _cancel_sweep(attached: Attached) -> WithStatus:
         return {"changed": bool(live), "status": sweep_status(before)}
     unfinished = [run.id for run in runs if run.status()["state"] not in ("succeeded", "failed")]
     store.remember_all({run: {"cancelled": True} for run in unfinished if store.recall(run)})
-    changed, problem = backend.stop(Run({**last.job, "run": sweep}))
+    try:
+        changed, problem = backend.stop(Run({**last.job, "run": sweep}))
+    finally:
+        unattended.cancel(runs)
     runs, after = sweeps.statuses(attached)
     for run in runs:
         if run.id in live and any("started" in record for record in run.reached().values()):

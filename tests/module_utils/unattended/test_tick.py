@@ -13,7 +13,7 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import Pod
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice, revival
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google import schedule
-from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google.startup import MARK, Startup
+from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google.startup import MARK, Resuming
 
 from tests.support.cloud import cloud_user
 from tests.support.compute_emulator import EXHAUSTED, metadata_of
@@ -41,7 +41,7 @@ class Scene:
         self.provider = choice.cloud(options)
         request = dict.fromkeys(PodRequest.__annotations__) | {"tier": "spot", "startup_script": "mine", **KINDS[kind]}
         self.pod = self.provider.create(PROJECT, [ZONE], "p", request, 60, False).pod
-        self.revival = revival.of(self.pod, options, Startup(MARK, world.bucket.address))
+        self.revival = revival.of(self.pod, options, Resuming(MARK, world.bucket.address))
         rights = schedule.needs(self.revival.role, self.revival.permissions, secrets=True).pod
         self.cloud.roles[ACCOUNT] = {each for permissions in rights.values() for each in permissions}
         token, services = self.cloud.mint(ACCOUNT), schedule.Services(PROJECT, options)
@@ -49,8 +49,8 @@ class Scene:
         services.make_schedule("us-central1", "tick", ACCOUNT, "pass", "")
         services.make_secret("s", sealed.packed({**sealed.nothing(), "notify": notify}), self.now + 1e6)
         made = services.schedule_urls("us-central1", "tick")
-        watch = steps.new_watch("p", "", self.revival.recipe, [], made, self.now + 1e6, PATIENCE)
-        watch["runs"] = [steps.new_run(RUN, RUN, recover, services.secret_url("s"), self.now)]
+        watch = steps.new_watch("p", self.revival.recipe, [], made, self.now + 1e6, PATIENCE)
+        watch["runs"] = [steps.new_run(RUN, RUN, recover, services.secret_url("s"), self.now, self.now + 1e6)]
         self.post.replace(lambda _: watch)
         self.record(1, "running", "running")
 
@@ -76,7 +76,9 @@ class Scene:
         eventually(lambda: (self.tick(), condition())[1])
 
     def preempt(self):
-        (self.cloud.take_away if self.pod["api"] == "compute" else self.cloud.preempt)("p" + "-0" * (self.pod["slices"] > 1))
+        (self.cloud.take_away if self.pod["api"] == "compute" else self.cloud.preempt)(
+            "p" + "-0" * (self.pod["slices"] > 1)
+        )
         eventually(lambda: self.state() != "ready")
 
     def revive(self):

@@ -10,7 +10,8 @@ from ....module_utils.protocol.wire import Json
 from ...model.cloud import PodPlace
 from ...model.errors import Exit, PodplayError
 from ..google import failures
-from ..google.startup import Revival, Startup
+from ..google.revival import Revival
+from ..google.startup import Resuming
 from ..google.waiting import Waiting
 from . import blueprint, listing, pods
 from .blueprint import Blueprint
@@ -46,7 +47,9 @@ def _recipe(api: Api, zone: str, name: str, design: Blueprint) -> Recipe:
             sign(["status"], "ready", "RUNNING"),
         ]
         vanishes = spot and action == "DELETE"
-        return Recipe(pod=pod, needs=[], signs=signs, identity="id", vanishes=vanishes, secret=None, slices=[(name, pod["url"])])
+        return Recipe(
+            pod=pod, needs=[], signs=signs, identity="id", vanishes=vanishes, secret=None, slices=[(name, pod["url"])]
+        )
     # The group is made anew and not refilled, since its template has to have the startup script.
     pod = part(f"zones/{zone}/instanceGroupManagers", blueprint.as_group(design, api.project, zone, name))
     needs = [
@@ -63,7 +66,7 @@ def _recipe(api: Api, zone: str, name: str, design: Blueprint) -> Recipe:
     return Recipe(pod=pod, needs=needs, signs=signs, identity="id", vanishes=False, secret=None, slices=[(name, None)])
 
 
-def _install(api: Api, pod: PodPlace, startup: Startup) -> None:
+def _install(api: Api, pod: PodPlace, startup: Resuming) -> None:
     waiting = Waiting(pod["name"], 600)
     while (found := listing.find(api, pod["zone"], pod["name"])) and (
         behind := [vm for vm in found.vms if pods.metadata_of(vm) != startup.within(pods.metadata_of(vm))]
@@ -81,7 +84,7 @@ def _set_metadata(api: Api, vm: Json, metadata: dict[str, str]) -> str:
     return api.change("POST", f"{pods.path_of(vm['selfLink'])}/setMetadata", body)
 
 
-def of(api: Api, pod: PodPlace, startup: Startup) -> Revival:
+def of(api: Api, pod: PodPlace, startup: Resuming) -> Revival:
     zone, name = pod["zone"], pod["name"]
     found = listing.find(api, zone, name)
     if not found or not found.vms:

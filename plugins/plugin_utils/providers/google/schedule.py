@@ -29,8 +29,8 @@ class Needs(NamedTuple):
     pod: Rights  # its service account, which the tick runs as too
 
 
-def needs(role: str, permissions: list[str], secrets: bool) -> Needs:
-    """`role` has the `permissions` that replace the pod."""
+def needs(role: str, permissions: list[str], secrets: bool, scheduled: bool = True) -> Needs:
+    """`role` has the `permissions` that replace the pod. Unless `scheduled`, the tick runs as the launcher."""
     scheduler, run, secret = "cloudscheduler.jobs.", "run.jobs.", "secretmanager.secrets."
     launcher = {
         "roles/cloudscheduler.admin": [f"{scheduler}create", f"{scheduler}delete", "cloudscheduler.locations.list"],
@@ -43,6 +43,8 @@ def needs(role: str, permissions: list[str], secrets: bool) -> Needs:
         "roles/run.developer": [f"{run}run", f"{run}delete"],
         "roles/iam.serviceAccountUser": [_ACT_AS],
     }
+    if not scheduled:
+        launcher, pod = {role: permissions, "roles/iam.serviceAccountUser": [_ACT_AS]}, {role: permissions[:1]}
     if secrets:
         launcher["roles/secretmanager.admin"] = [f"{secret}create", f"{secret}delete", "secretmanager.versions.add"]
         pod["roles/secretmanager.admin"] = [f"{secret}delete", "secretmanager.versions.access"]
@@ -68,10 +70,10 @@ class Services(Rest):
     def _questions(self, rights: Rights, account: str) -> dict[tuple[str, str], list[str]]:
         """Acting as an account is often granted on that account alone."""
         of_project = [each for permissions in rights.values() for each in permissions if each != _ACT_AS]
-        return {
-            ("cloudresourcemanager", f"v1/{self._top}:testIamPermissions"): of_project,
-            ("iam", f"v1/projects/-/serviceAccounts/{account}:testIamPermissions"): [_ACT_AS],
-        }
+        questions = {("cloudresourcemanager", f"v1/{self._top}:testIamPermissions"): of_project}
+        if any(_ACT_AS in permissions for permissions in rights.values()):
+            questions["iam", f"v1/projects/-/serviceAccounts/{account}:testIamPermissions"] = [_ACT_AS]
+        return questions
 
     def questions(self, rights: Rights) -> dict[str, list[str]]:
         """For a VM to ask."""

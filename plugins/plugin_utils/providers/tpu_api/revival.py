@@ -9,7 +9,8 @@ from ....module_utils.protocol.wire import Json
 from ...model.cloud import GOING, PodPlace
 from ...model.errors import Exit, PodplayError
 from ..google import failures
-from ..google.startup import Revival, Startup
+from ..google.revival import Revival
+from ..google.startup import Resuming
 from ..google.waiting import Waiting
 from . import blueprint, listing, pods
 from .listing import Found
@@ -31,7 +32,7 @@ def _sign(url: str, path: str, means: str, *values: str) -> Sign:
     return {"url": url, "path": [*path.split(".")], "values": [*values], "means": means}
 
 
-def _recipe(api: Api, found: Found, startup: Startup) -> Recipe:
+def _recipe(api: Api, found: Found, startup: Resuming) -> Recipe:
     design, name, parent = blueprint.of(found), found.pod["name"], api.parent(found.pod["zone"])
     design["node"]["metadata"] = startup.within(design["node"].get("metadata", {}))
     base = f"{api.endpoint or 'https://tpu.googleapis.com'}/v2/{parent}"
@@ -40,7 +41,9 @@ def _recipe(api: Api, found: Found, startup: Startup) -> Recipe:
         queue = pods.last(found.resource["name"])
         url, state = f"{base}/queuedResources/{queue}", "state.state"
         body = _on_the_wire("QueuedResource", blueprint.as_queued_resource(design, parent, name))
-        pod = Part(url=url, create=f"{base}/queuedResources?queuedResourceId={queue}", delete=f"{url}?force=true", body=body)
+        pod = Part(
+            url=url, create=f"{base}/queuedResources?queuedResourceId={queue}", delete=f"{url}?force=true", body=body
+        )
         signs = [
             _sign(url, state, "going", *GOING),
             _sign(url, state, "lost", "SUSPENDED"),
@@ -56,10 +59,12 @@ def _recipe(api: Api, found: Found, startup: Startup) -> Recipe:
             _sign(url, "state", "lost", "PREEMPTED", "TERMINATED"),
             _sign(url, "state", "ready", "READY"),
         ]
-    return Recipe(pod=pod, needs=[], signs=signs, identity="createTime", vanishes=False, secret=None, slices=[*nodes.items()])
+    return Recipe(
+        pod=pod, needs=[], signs=signs, identity="createTime", vanishes=False, secret=None, slices=[*nodes.items()]
+    )
 
 
-def _install(api: Api, pod: PodPlace, startup: Startup) -> None:
+def _install(api: Api, pod: PodPlace, startup: Resuming) -> None:
     """An update replaces the whole map, so it is read just before."""
     waiting = Waiting(pod["name"], 600)
     while (found := listing.again(api, pod)) and (
@@ -67,14 +72,16 @@ def _install(api: Api, pod: PodPlace, startup: Startup) -> None:
     ):
         try:
             for node in behind:
-                change = api.set_metadata(pod["zone"], pods.last(node["name"]), startup.within(node.get("metadata", {})))
+                change = api.set_metadata(
+                    pod["zone"], pods.last(node["name"]), startup.within(node.get("metadata", {}))
+                )
                 waiting.for_operation(api, change, "getting its startup script")
             return
         except failures.Conflict:
             waiting.pause("busy with another change")
 
 
-def of(api: Api, pod: PodPlace, startup: Startup) -> Revival:
+def of(api: Api, pod: PodPlace, startup: Resuming) -> Revival:
     found = listing.again(api, pod)
     if not found or not found.nodes:
         raise PodplayError(f"The pod {pod['name']} is gone. Run `podplay up`.", Exit.NOT_STARTED)
@@ -90,4 +97,4 @@ def of(api: Api, pod: PodPlace, startup: Startup) -> Revival:
 def watched_from(api: Api, pod: PodPlace) -> str | None:
     found = listing.again(api, pod)
     nodes = found.nodes or [spec["node"] for spec in pods.specs(found.resource or {})] if found else []
-    return next((node.get("metadata", {}).get(WATCH_KEY) for node in nodes.values()), None)
+    return next((node.get("metadata", {}).get(WATCH_KEY) for node in nodes), None)

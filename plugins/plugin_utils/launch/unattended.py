@@ -1,0 +1,118 @@
+"""Where a launch and the verbs meet --unattended. What it takes is imported only for a run that may be watched."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..model.errors import PodplayError
+from ..output import report
+
+if TYPE_CHECKING:
+    from ...module_utils.judging.status import Status
+    from ...module_utils.protocol.job import ApiOptions, Job
+    from ...module_utils.protocol.tickets import Offer
+    from ..backends.choice import Attached
+    from ..model.cloud import PodInfo
+    from ..model.run import Run
+    from ..model.target import Target
+    from ..providers.scope import Scope
+    from ..transport.fleet import Fleet
+
+
+def may_be_watched(job: Job) -> bool:
+    """One that is unattended, or may be in the queue behind one."""
+    in_bucket = (job.get("store") or "").startswith("gs://")
+    return bool(job["cloud"] and in_bucket and (job.get("unattended") or job.get("queue")))
+
+
+def check(job: Job, target: Target) -> None:
+    called = target.settings.called
+    if not job.get("unattended"):
+        return
+    if job["attempt"] > 1:
+        job["unattended"] = False
+        report.warn(f"This attempt does not come back by itself. `podplay rerun {job['run']} --unattended` would.")
+        return
+    flag = called("unattended")
+    if not job["recover"]:
+        raise PodplayError(f"{flag} needs a limit on how often the run comes back. Add --recover N.")
+    if not (job.get("store") or "").startswith("gs://"):
+        raise PodplayError(f"{flag} needs a store that outlives every machine: --store gs://BUCKET/PREFIX.")
+    if not job["cloud"]:
+        raise PodplayError(f"{flag} asks Google Cloud for the pod again, so the inventory has to find the pod there.")
+    if target.settings.cancel_on_abort:
+        raise PodplayError(f"{called('cancel_on_abort')} ties the run to this machine. Drop it or {flag}.")
+    for name in ("unattended_for", "unattended_patience"):
+        if not getattr(target.settings, name) > 0:
+            raise PodplayError(f"{called(name)} must be a time above 0.")
+
+
+def rehearse(job: Job, target: Target) -> None:
+    if job.get("unattended"):
+        from . import arming
+
+        arming.rehearse(job, target)
+
+
+def watched(
+    target: Target, fleet: Fleet, offers: Sequence[Offer], queued: bool
+) -> contextlib.AbstractContextManager[None]:
+    """Around the offers to the stewards, so that a run which has started is never without its watch."""
+    job = offers[0]["job"]
+    if not (job.get("unattended") or (queued and job["cloud"])):
+        return contextlib.nullcontext()
+    from . import arming
+
+    return arming.watched(target, fleet, offers)
+
+
+def withdraw(job: Job) -> None:
+    """For a launch that has failed after all."""
+    if job.get("unattended"):
+        from . import attending
+
+        attending.withdraw(job)
+
+
+def go_on(attached: Attached, status: Status, deadline: float | None) -> bool:
+    """For a follower that has seen an attempt end. If another follows, waits for it and makes it `attached.run`."""
+    if not may_be_watched(attached.run.job):
+        return False
+    from . import attending
+
+    return attending.go_on(attached, status, deadline)
+
+
+def cancel(runs: Sequence[Run]) -> bool:
+    """Of one pod. Whether they were watched, and so have been kept from coming back."""
+    if not (runs and may_be_watched(runs[0].job)):
+        return False
+    from . import attending
+
+    return attending.cancel(runs)
+
+
+def tick(attached: Attached) -> tuple[bool, str] | None:
+    """Whether it changed the cloud, and what it found. None for a run that is not watched."""
+    if not may_be_watched(attached.run.job):
+        return None
+    from . import attending
+
+    return attending.tick_for(attached.run.job, attached.target.pretend)
+
+
+def dismiss(pod: PodInfo, options: ApiOptions) -> None:
+    """For a pod that is about to be deleted on purpose."""
+    from . import attending
+
+    attending.dismiss(pod, options)
+
+
+def dismiss_absent(target: Target, where: Scope, name: str) -> None:
+    """For one that is not there, and that a tick may be about to ask for."""
+    if (target.settings.store or "").startswith("gs://") and not target.pretend:
+        from . import attending
+
+        attending.dismiss_absent(target.settings.store or "", where, name)
