@@ -36,11 +36,21 @@ def unattended_user(folder, world, api):
     return user
 
 
-def stored_log(world, run, attempt):
-    """Of all the workers, in their order."""
-    return "".join(
-        world.bucket.read(name).decode() for name in world.bucket.names(f"runs/{run}/attempt-{attempt}/logs/")
-    )
+def machines(world, name):
+    """Of a pod that is up, on either API."""
+    with world.cloud._lock:
+        there = world.cloud.vms(name) or any(key[2] == name for key in world.cloud.hosts)
+        return [each for each in world.cloud.workers(name) if each] if there else []
+
+
+def take_away(world, name):
+    (world.cloud.take_away if world.cloud.vms(name) else world.cloud.preempt)(name)
+
+
+def stored_log(world, run, attempt, worker=""):
+    """Or those of all the workers, in their order."""
+    names = world.bucket.names(f"runs/{run}/attempt-{attempt}/logs/worker-{worker}")
+    return "".join(world.bucket.read(name).decode() for name in names)
 
 
 def tick_until(world, condition, limit=120):
