@@ -55,10 +55,10 @@ def _load(store: str, digest: str, into: str, module: str) -> Any:
     return importlib.import_module(f"podplay_worker.unattended.{module}")
 
 
-def tick(store: str, folder: str, digest: str, own: "list[str]", last_day: float) -> None:
+def tick(store: str, folder: str, digest: str, bounds: "tuple[str, str | None]", own: "list[str]", last_day: float) -> None:
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            sys.exit(_load(store, digest, scratch, "tick").main(store, folder, own))
+            sys.exit(_load(store, digest, scratch, "tick").main(store, folder, bounds, own))
     except Exception as error:
         print(f"This tick failed: {error}", file=sys.stderr, flush=True)
         if time.time() > last_day:  # a schedule expires even if its store is gone

@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple, cast
 from ..calls import stop_run, survey
 from ..calls.visit import Visit
 from ..google import rest
-from ..judging import spending
+from ..judging import restarts
 from ..outliving import cargo, down_after, ledger
 from ..outliving.seam import read_json
 from ..protocol.wire import CHUNK
@@ -219,9 +219,10 @@ class Resumption:
             return None
         job: Job = {**last, "attempt": run["attempt"], "created": now, "cloud": {**cloud, "nodes": nodes}}
         if order["trials"]:  # they are offered as one job, so none can bring a past of its own
-            job.update({"restarted": 0, "earlier": [], "spent": None})
+            job.update({"restarted": 0, "earlier": []})
         else:
-            job["spent"] = spending.carried(last, spending.spent(last, ledger.records(objects, last).values()))
+            job["earlier"] = restarts.earlier_than_next(last, restarts.status(last, ledger.records(objects, last), {}))
+            job["earlier"][-1].update({"kind": "preempted", "worker": None, "summary": "Its pod was lost."})
         return job if ledger.begin_attempt(objects, job) else None
 
     def _offer(self, plan: Plan) -> None:

@@ -21,7 +21,7 @@ from ..protocol.watch import Recipe, Watch, Watched
 from ..protocol.wire import Json
 from ..system import posting
 from . import sealed, steps
-from .post import Post
+from .post import Bounds, Post
 from .steps import Sight
 
 LEASE = 120.0
@@ -180,10 +180,10 @@ def series(step: Callable[[], Ticked]) -> Iterator[Ticked]:
         yield (ticked := step())
 
 
-def main(store: str, folder: str, own: list[str]) -> int:
+def main(store: str, folder: str, bounds: tuple[str, str | None], own: list[str]) -> int:
     given = os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN")
     token = (lambda: given) if given else rest.VmToken()
-    cloud, post = Cloud(token), Post(places.at(store, token), folder)
+    cloud, post = Cloud(token), Post(places.at(store, token), folder, Bounds(*bounds))
     for ticked in series(lambda: once(post, cloud, own=own)):
         print(f"{ticked.said} {ticked.trouble or ''}".strip(), flush=True)
     if not ticked.watch or not set(own) <= {*ticked.watch["schedule"], *ticked.watch["litter"]}:

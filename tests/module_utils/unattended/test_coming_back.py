@@ -1,13 +1,14 @@
 """An unattended run from its launch to its end, with real startup scripts and the Cloud Run job's real command."""
 
 import json
+import os
 import shutil
 
 import pytest
 
 from tests.support.jobs import needs_root, script
 from tests.support.pods import eventually
-from tests.support.watching import everything_in, stored_log, tick_until, unattended_user, whole_cloud
+from tests.support.watching import everything_in, stored_log, tick_until, unattended_user, what_was_said, whole_cloud
 
 JOB = script("""
     import getpass
@@ -51,3 +52,68 @@ def test_a_run_and_its_queue_come_back_with_no_controller_and_leave_only_the_sto
     tick_until(world, lambda: not everything_in(world))
     assert stored_log(world, behind, 2) == "attempt 2 root hunter2-script 0\n" * 2
     assert [user.status(each)["state"] for each in (run, behind)] == ["succeeded"] * 2
+
+
+@needs_root
+def test_a_training_on_compute_engine_ends_with_the_same_weights(tmp_path, base_env):
+    preemptions.live(tmp_path, base_env, "compute", ["tick", "request"], seed=1)
+
+
+@pytest.fixture
+def open_world(base_env):
+    """Whose VMs a user other than root can use."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        with whole_cloud(Path(name), {**base_env, "UV_CACHE_DIR": "", "UV_CONFIG_FILE": os.devnull}) as made:
+            made.cloud.writable = []
+            yield made
+
+
+@needs_root
+def test_it_comes_back_as_its_user_and_its_follower_stays_with_it_until_a_cancel(open_world, tmp_path):
+    world, user = open_world, unattended_user(tmp_path / "ada", open_world, "compute")
+    user.env["ANSIBLE_REMOTE_USER"] = "grace"
+    with (user.repo / "group_vars/tpu.yml").open("a") as variables:
+        variables.write("ansible_python_interpreter: /usr/bin/python3\npodplay_unattended_tick: cron\n")
+    own = user.write("../startup", "useradd -M -d ~ -p '*' grace; chown grace ~; echo up > ~/booted")
+    user.podplay("up", "--pod", "p", "--accelerator-type", "v6e-4", "--spot", "--startup-script", own)
+    user.write("job.py", JOB)
+    follower = user.background("run", "job.py", "/nowhere", "--recover", "3", "--unattended")
+    try:
+        eventually(lambda: "attempt 1 grace" in follower.output.read_text() or follower.poll())
+        assert follower.poll() is None, follower.output.read_text()
+        take_away(world, "p")
+        eventually(lambda: "attempt 2 grace" in follower.output.read_text() or follower.poll(), 180)
+        world.cloud.obstacles = {ZONE: EXHAUSTED}
+        take_away(world, "p")
+        eventually(lambda: follower.output.read_text().count("Asking for the pod") == 2 or follower.poll())
+        (tick,) = [world.bucket.read(name) for name in world.bucket.names() if name.endswith("tick.py")]
+        print(user.shell(WORKER_PYTHON, "-S", "-c", tick.decode(), CLOUDSDK_AUTH_ACCESS_TOKEN="ada"))
+        cancelled = user.podplay("cancel")
+        print(cancelled)
+        assert "does not come back" in cancelled.err
+        print(follower.wait(60))
+    finally:
+        follower.kill()
+        follower.wait()
+        print(follower.output.read_text(), what_was_said(world))
+    assert everything_in(world) == []
+    print(user.status())
+
+
+def test_a_launch_that_could_not_come_back_is_refused_and_leaves_nothing(world, tmp_path):
+    user = unattended_user(tmp_path / "ada", world, "tpu")
+    user.podplay("up", "--pod", "p", "--accelerator-type", "v4-8", "--spot")
+    assert "Add --recover N" in user.run("", "--unattended", code=2).err
+    world.cloud.roles[DEFAULT_ACCOUNT] = {"roles/tpu.admin", "roles/iam.serviceAccountUser"}
+    refused = user.run("", "--recover", "1", "--unattended", code=3).err
+    print(refused)
+    assert f"--member serviceAccount:{DEFAULT_ACCOUNT} --role roles/run.developer" in refused
+    world.cloud.roles[DEFAULT_ACCOUNT] = {"roles/editor"}
+    world.scheduling.job_error = {"code": 9, "message": "The image is not allowed"}
+    refused = user.run("", "--recover", "1", "--unattended", "--secret", "KEY", KEY="hunter2-token", code=3).err
+    print(refused)
+    assert "The image is not allowed" in refused
+    assert world.scheduling.left() == []
+    assert not list(world.cloud.workers("p")[0].root.glob("runs/*"))
+    print(user.podplay("runs"))
