@@ -21,7 +21,15 @@ from types import SimpleNamespace
 from benchmarks.stage import isolate
 from tests.support.user import ROOT, User, worker_environment
 from tests.support.vm import Vm
-from tests.support.watching import everything_in, machines, stored_log, take_away, unattended_user, what_was_said, whole_cloud
+from tests.support.watching import (
+    everything_in,
+    machines,
+    stored_log,
+    take_away,
+    unattended_user,
+    what_was_said,
+    whole_cloud,
+)
 
 PHASES = ("request", "boot", "meeting", "set-up", "start", "training", "unwarned", "tick")
 SHAPES = {"tpu": "v4-16", "compute": "v5p-16"}  # two workers
@@ -200,7 +208,9 @@ def live(folder: Path, env: dict[str, str], api: str, phases: list[str], seed: i
         with ticking(world):
             for number, phase in enumerate(phases, 1):
                 life.suffer(phase)
-                print(f"{time.monotonic() - began:5.0f} s  preemption {number}: {phase}, attempt {life.lost}", flush=True)
+                print(
+                    f"{time.monotonic() - began:5.0f} s  preemption {number}: {phase}, attempt {life.lost}", flush=True
+                )
             (folder / "disturbed.free").touch()
             life.until(lambda: not everything_in(world), ending=True)
         last = life.attempt()
@@ -212,7 +222,9 @@ def live(folder: Path, env: dict[str, str], api: str, phases: list[str], seed: i
         print(f"{len(phases)} preemptions on the {api} API: {dict(Counter(phases))}")
         print(f"{last} attempts and {len(world.scheduling.executions)} ticks in {time.monotonic() - began:.0f} s")
         print(f"Weights {expected[:12]} after {STRIDE * (len(phases) + 1)} steps, as undisturbed")
-        print(f"The store has the logs of all {len({each for each, _ in life.written} | {last})} attempts that wrote any")
+        print(
+            f"The store has the logs of all {len({each for each, _ in life.written} | {last})} attempts that wrote any"
+        )
         print(f"From a notice until the logs were in the store: at most {max(life.lags):.1f} s")
         print("Left in the cloud: the store")
 

@@ -55,7 +55,9 @@ def _load(store: str, digest: str, into: str, module: str) -> Any:
     return importlib.import_module(f"podplay_worker.unattended.{module}")
 
 
-def tick(store: str, folder: str, digest: str, bounds: "tuple[str, str | None]", own: "list[str]", last_day: float) -> None:
+def tick(
+    store: str, folder: str, digest: str, bounds: "tuple[str, str | None]", own: "list[str]", last_day: float
+) -> None:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             sys.exit(_load(store, digest, scratch, "tick").main(store, folder, bounds, own))

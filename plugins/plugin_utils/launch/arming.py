@@ -247,7 +247,9 @@ def _arm(target: Target, fleet: Fleet, offers: Sequence[Offer]) -> None:
     ours = steps.new_watch(job["pod"], recipe, hosts, made, expires, settings.unattended_patience)
     ours["runs"] = _watched(order, urls.get(f"{name}-run"), expires)
     last_day = (post.replace(lambda before: _joined(before, ours)) or ours)["expires"] + steps.LAST_TIDYING
-    program = functools.partial(_program, "tick", post.objects.address, post.folder, found.digest, tuple(post.bounds or ()))
+    program = functools.partial(
+        _program, "tick", post.objects.address, post.folder, found.digest, tuple(post.bounds or ())
+    )
     try:
         for each, data in secrets.items():
             services.make_secret(each, data, last_day)

@@ -1,14 +1,26 @@
 """An unattended run from its launch to its end, with real startup scripts and the Cloud Run job's real command."""
 
 import json
-import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from benchmarks import preemptions
+from tests.support.compute_emulator import EXHAUSTED
+from tests.support.emulator import DEFAULT_ACCOUNT, ZONE
 from tests.support.jobs import needs_root, script
-from tests.support.pods import eventually
-from tests.support.watching import everything_in, stored_log, tick_until, unattended_user, what_was_said, whole_cloud
+from tests.support.pods import WORKER_PYTHON, eventually
+from tests.support.watching import (
+    everything_in,
+    stored_log,
+    take_away,
+    tick_until,
+    unattended_user,
+    what_was_said,
+    whole_cloud,
+)
 
 JOB = script("""
     import getpass
@@ -34,13 +46,10 @@ def test_a_run_and_its_queue_come_back_with_no_controller_and_leave_only_the_sto
     asked = [gate, "--recover", "2", "--unattended", "--down-after", "--secret", "API_TOKEN"]
 
     shown = user.run(JOB, *asked, "--dry-run", API_TOKEN="hunter2-token").err
-    print(shown)
     assert all(each in shown for each in ("Cloud Scheduler", "Cloud Run", "run's secrets", "roles/tpu.admin"))
     assert (world.scheduling.left(), world.bucket.names()) == ([], [])
 
-    launched = user.run(JOB, *asked, "-d", API_TOKEN="hunter2-token")
-    print(launched)
-    run, behind = launched.out.strip(), user.start(JOB, gate, "--queue")
+    run, behind = user.start(JOB, *asked, API_TOKEN="hunter2-token"), user.start(JOB, gate, "--queue")
     eventually(lambda: stored_log(world, run, 1).count("attempt 1") == 2)
     assert "hunter2" not in json.dumps([world.scheduling.jobs, world.scheduling.schedules])
     assert not [name for name in world.bucket.names("unattended") if b"hunter2" in world.bucket.read(name)]
@@ -64,8 +73,8 @@ def open_world(base_env):
     """Whose VMs a user other than root can use."""
     with tempfile.TemporaryDirectory() as name:
         Path(name).chmod(0o755)
-        with whole_cloud(Path(name), {**base_env, "UV_CACHE_DIR": "", "UV_CONFIG_FILE": os.devnull}) as made:
-            made.cloud.writable = []
+        env = {key: value for key, value in base_env.items() if key not in ("UV_CACHE_DIR", "UV_CONFIG_FILE")}
+        with whole_cloud(Path(name), env) as made:
             yield made
 
 
