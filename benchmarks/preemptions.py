@@ -115,10 +115,12 @@ class Life:
         bucket, looked, done = self.world.bucket, threading.Event(), threading.Event()
         seen: list[str] = []
 
-        def hold(method: str, name: str) -> None:
-            if method == "GET" and name.endswith("watch.json"):
+        def hold(method: str, name: str | None) -> None:
+            if method != "GET" or not name:
+                return
+            if name.endswith("watch.json"):
                 seen.append(name)
-            elif method == "GET" and seen and name.endswith(f"{self.run}.json") and not looked.is_set():
+            elif seen and name.endswith(f"{self.run}.json") and not looked.is_set():
                 looked.set()
                 done.wait(LIMIT)
 
