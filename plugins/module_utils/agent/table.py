@@ -41,6 +41,7 @@ _BOUND = (
     _plain(asked.INSTALL, lambda: calls.take_packages.install),
     _plain(asked.PULL, lambda: calls.take_image.pull),
     _plain(asked.CHECK_STORE, lambda: calls.check_store.check),
+    _plain(asked.VOUCH, lambda: calls.vouch.ask),
     _plain(asked.GATE, lambda: calls.gate.check),
     _plain(asked.PREPARE, lambda: calls.start.prepare),
     _plain(asked.GO, lambda: calls.start.go),

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from . import take_packages as take_packages
     from . import tether as tether
     from . import upload as upload
+    from . import vouch as vouch
     from . import watch as watch
     from . import written as written
 else:

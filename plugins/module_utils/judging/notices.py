@@ -64,6 +64,18 @@ def of_hang(job: Job, record: Record) -> dict[str, object] | None:
     return _notice("hang", status, HANG_HEADLINES[hang["kind"]], hang["summary"]) if hang else None
 
 
+def of_giving_up(run: str, pod: str, why: str) -> dict[str, object]:
+    """From a tick, which has no status to send."""
+    headline = f"The unattended run {run} on {pod} is not brought back."
+    return {
+        "text": _shown(headline, f"{why[:1].upper()}{why[1:]}."),
+        "event": "given_up",
+        "run": run,
+        "pod": pod,
+        "why": why,
+    }
+
+
 def of_end(statuses: Sequence[Status], is_sweep: bool) -> dict[str, object]:
     first = statuses[0]
     if not is_sweep:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from . import answers, inside, job, leaving, requests, storing, tickets, watching
+    from . import answers, inside, job, leaving, requests, storing, tickets, watch, watching
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -32,6 +32,7 @@ RECALL: Call[requests.Recall, job.Resolution | None, None] = Call("recall")
 INSTALL: Call[requests.Install, None, None] = Call("install")
 PULL: Call[requests.Pull, answers.Pulled, None] = Call("pull")
 CHECK_STORE: Call[storing.CheckStore, str | None, None] = Call("check_store")  # an outage
+VOUCH: Call[watch.Vouch, watch.Vouched, None] = Call("vouch")
 GATE: Call[requests.Gate, answers.Gated, None] = Call("gate")
 PREPARE: Call[requests.Prepare, bool, None] = Call("prepare")  # whether it reached worker 0's supervisor
 GO: Call[requests.Go, None, None] = Call("go")

@@ -23,6 +23,7 @@ from ..output.lines import Screen
 from ..providers import fate
 from ..store import copies, history
 from ..store.seam import keep_end
+from . import unattended
 
 
 class Ended(NamedTuple):
@@ -33,12 +34,25 @@ class Ended(NamedTuple):
 
 
 def watch(attached: Attached, shown: bool, timeout: float | None = None, part_of: str | None = None) -> Ended:
-    """Through all its restarts. `timeout` is in place of the setting, for a trial that is `part_of` a sweep."""
-    target, _, backend, run = attached
-    settings = target.settings
+    """Through its restarts, and its returns if it is unattended.
+
+    `timeout` is in place of the setting, for a trial that is `part_of` a sweep.
+    """
+    settings, run = attached.target.settings, attached.run
     report.send(run=part_of or run.id, tethered=settings.cancel_on_abort)
     timeout = timeout if part_of else settings.wait_timeout
     deadline = None if timeout is None else time.monotonic() + timeout
+    if part_of and unattended.may_be_watched(run.job):  # the pod may have been replaced during an earlier trial
+        vars(run).update(vars(attached.again().run))
+    ended = _watch(attached, shown, deadline, part_of)
+    while unattended.go_on(attached, ended.status, deadline):
+        ended = _watch(attached, shown, deadline, part_of)
+    return ended
+
+
+def _watch(attached: Attached, shown: bool, deadline: float | None, part_of: str | None) -> Ended:
+    target, _, backend, run = attached
+    settings = target.settings
     while True:
         # With --json, standard output is for the JSON alone.
         screen = Screen(report.say if settings.json else report.output, live=True) if shown else None

@@ -16,19 +16,21 @@ from ..model import job_tasks
 from ..model.errors import Exit, PodplayError
 from ..model.notify import notify_url
 from ..model.pod import Worker
+from ..model.settings import Settings
 from ..model.target import Target
 from ..output import report
 from ..store.seam import RunStore
-from ..transport.fleet import Replies
+from ..transport.fleet import Fleet, Replies
+from . import unattended
 
 _FIREWALL = (
-    "--queue, --sweep, --restarts and --notify need the workers to reach each other. "
+    "--queue, --sweep, --restarts, --notify and --unattended need the workers to reach each other. "
     "Open two ports among them, N and N+1, and set podplay_channel_port to N."
 )
 
 
 def is_needed(job: Job, queued: bool, trials: Sequence[Sequence[str]]) -> bool:
-    return bool(queued or trials or job.get("restarts") or job.get("notify"))
+    return bool(queued or trials or job.get("restarts") or job.get("notify") or job.get("unattended"))
 
 
 def variants(job: Job, trials: Sequence[list[str]]) -> list[Variant]:
@@ -101,22 +103,29 @@ def start(
             },
         }
 
+    offers = [offer(worker) for worker in fleet.workers]
+    with unattended.watched(target, fleet, offers, queued):
+        _offer(fleet, store, settings, offers, trials)
+    if queued:
+        return "queued"
+    return "running" if trials else _await_start(workers, job)
+
+
+def _offer(fleet: Fleet, store: RunStore, settings: Settings, offers: list[Offer], trials: Sequence[list[str]]) -> None:
+    job, stewards = offers[0]["job"], offers[0]["ticket"]["stewards"]
     first, others = fleet.workers[:1], fleet.workers[1:]
-    _require(fleet.call(calls.OFFER, offer, first))
+    _require(fleet.call(calls.OFFER, offers[0], first))
     try:
         if job["attempt"] == 1:
             logs_dir = str(Path(settings.logs_dir).expanduser().absolute())
             store.remember_all({each["run"]: {"job": each, "logs_dir": logs_dir} for each in jobs(job, trials)})
-        _require(fleet.call(calls.OFFER, offer, others))
+        _require(fleet.call(calls.OFFER, lambda worker: offers[worker.number], others))
         _require(fleet.call(calls.CONFIRM, Confirm(stewards=stewards), first))
     except PodplayError:
         fleet.drop(0)  # which undoes it everywhere
         raise
     if job["attempt"] > 1:
         store.remember(job["run"], {"job": job, "status": None})
-    if queued:
-        return "queued"
-    return "running" if trials else _await_start(workers, job)
 
 
 def _await_start(workers: Workers, job: Job) -> str:
@@ -125,6 +134,7 @@ def _await_start(workers: Workers, job: Job) -> str:
             break
         time.sleep(0.1)
     if (cause := status["cause"]) and cause["kind"] == "setup" and status["attempt"] == job["attempt"]:
+        unattended.withdraw(job)
         remedy = _FIREWALL * cause["summary"].startswith("Worker 0 cannot be reached")
         raise PodplayError(cause["summary"], Exit.NOT_STARTED).framed(remedy=remedy)
     return "running"

@@ -46,11 +46,11 @@ def _install(fleet: Fleet, workers: list[Worker], system: str, settings: Setting
     report.progress("uv", 0, len(fleet.workers))
     # Workers download it themselves where they can, which spares the controller's uplink.
     if any(worker.remote for worker in workers) and (url := _locate(settings, system)):
-        download: InstallUv = {**request, "url": url}
-        done = fleet.call(calls.INSTALL_UV, download, workers, stage="uv").values
+        from_url: InstallUv = {**request, "url": url}
+        done = fleet.call(calls.INSTALL_UV, from_url, workers, stage="uv").values
         workers = [worker for worker in workers if worker.number not in done]
     if workers:
-        wheel = _download(settings, system)
+        wheel = download(settings, system)
         replies = fleet.call(calls.INSTALL_UV, request, workers, stage="uv", upload=lambda _: wheel)
         if replies.refusals:
             wheel.unlink()
@@ -82,7 +82,7 @@ def _locate(settings: Settings, system: str) -> str | None:
     return url if url.startswith("http") and "@" not in url else None
 
 
-def _download(settings: Settings, system: str) -> Path:
+def download(settings: Settings, system: str) -> Path:
     wheel = home.folder("uv") / f"{settings.uv_version}-{system}.whl"
     if not wheel.exists():
         with tempfile.TemporaryDirectory(dir=wheel.parent) as scratch:

@@ -21,7 +21,7 @@ from ..output import report
 from ..store.seam import RunStore
 from ..transport.fleet import Fleet
 from ..transport.receiver import cannot_write
-from . import claim, hand_over, install_packages, install_uv, plan, pull_image, send_code, storing
+from . import claim, hand_over, install_packages, install_uv, plan, pull_image, send_code, storing, unattended
 from .down_after import DownAfter
 
 if TYPE_CHECKING:
@@ -79,6 +79,7 @@ class Launch:
         plan.check_together(self.plan(starting=True), self.target.settings)
         self.progress.down_after.require_possible(self.target)
         self.backend.vet(job)
+        unattended.check(job, self.target)
         storing.bring_code(self.store, job)
         if remote := self._remote():
             from . import stocking

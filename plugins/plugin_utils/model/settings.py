@@ -179,6 +179,9 @@ class Settings:
     view_port = Setting("job", v.count, 8791, "XProf's port.")
     recover = _maybe("job", v.count, "How many times a preempted run is brought back.")
     unattended = Setting("job", v.flag, False, "With `recover` and a store: bring the run back with no controller.")
+    unattended_for = Setting("job", v.seconds, 604800.0, "For how long an unattended run is brought back.")
+    unattended_patience = Setting("job", v.seconds, 1800.0, "How long a new pod may take to resume an unattended run.")
+    unattended_tick = Setting("job", v.exact, "scheduler", "What runs an unattended run's tick.", ("scheduler", "cron"))
     preemption_wait = Setting("job", v.seconds, 60.0, "How long the API is given to admit a preemption.")
     down_after = Setting("job", v.flag, False, "Delete the pod once the run's logs are collected.")
 

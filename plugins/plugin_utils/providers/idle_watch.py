@@ -22,7 +22,7 @@ from .google.tokens import UserToken
 from .seam import Provider
 
 
-def _code() -> bytes:
+def packed() -> bytes:
     """The same bytes from the same sources, whenever they are packed."""
     top, buffer = Path(idle_boot.__file__).parents[1], io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
@@ -45,7 +45,7 @@ def order(pod: str, project: str, options: ApiOptions, idle: float, store: str |
         store = places.normal(store)
     except StoreError as error:
         raise PodplayError(str(error)) from None
-    code = _code()
+    code = packed()
     digest = hashlib.sha256(code).hexdigest()
     try:
         objects, name = places.at(store, UserToken()), idle_boot.code_name(digest)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..launch import idle_pods, saving
+from ..launch import idle_pods, saving, unattended
 from ..model.cloud import DEAD, LEFT_OVER, PodInfo, api_of, meant
 from ..model.errors import Exit, PodplayError, suggestion
 from ..model.notify import notify_url
@@ -10,7 +10,7 @@ from ..model.results import Result
 from ..model.target import Target, pod_if_there
 from ..output import report
 from ..providers import choice, scope
-from ..providers.seam import Changed, Listing, Provider
+from ..providers.seam import Changed, Listing
 from ..store.seam import RunStore
 
 
@@ -26,7 +26,9 @@ def down(target: Target, store: RunStore) -> Deleted:
     if listing:
         doomed = [pod for pod in listing.pods if pod["state"] in DEAD and target.name in (None, pod["name"])]
     else:
-        doomed = _named(where, where.name(target, may_guess=not settings.yes))  # the only pod may be a colleague's
+        name = where.name(target, may_guess=not settings.yes)  # the only pod may be a colleague's
+        if not (doomed := _named(where, name)):
+            unattended.dismiss_absent(target, where, name)
     for pod in filter(choice.is_own, doomed):
         raise PodplayError(f"This machine is a worker of {pod['name']}. Delete it from another one.", Exit.NOT_STARTED)
     listed = ", ".join(
@@ -41,7 +43,7 @@ def down(target: Target, store: RunStore) -> Deleted:
             for pod in doomed:
                 saving.tell_what_would_go(target, store, pod)
             report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
-        doomed = [pod for pod in doomed if _delete(target, store, where.provider, pod)]
+        doomed = [pod for pod in doomed if _delete(target, store, where, pod)]
     if listing and not (target.name and any(pod["name"] == target.name for pod in listing.pods)):
         _require_whole(listing)
     if listing and not listed:
@@ -105,10 +107,13 @@ def _named(where: scope.Scope, name: str) -> list[PodInfo]:
     return found
 
 
-def _delete(target: Target, store: RunStore, provider: Provider, pod: PodInfo) -> bool:
+def _delete(target: Target, store: RunStore, where: scope.Scope, pod: PodInfo) -> bool:
+    provider = where.provider
     try:
         provider.delete(pod, pretend=True)  # the question may have stood for hours
         with saving.before_deletion(target, store, pod, target.settings.force, told=not target.settings.yes):
+            if not target.settings.dead:  # clearing away the dead gives no run up
+                unattended.dismiss(pod, where.facts["api"])
             provider.delete(pod)
     except Changed as change:
         if not target.settings.dead:

@@ -7,7 +7,7 @@ import contextlib
 from ...module_utils.judging.explanation import explain
 from ...module_utils.judging.status import Status
 from ..backends.choice import Attached, attach
-from ..launch import follow, recovery, sweeps
+from ..launch import follow, recovery, sweeps, unattended
 from ..model.errors import Exit, PodplayError
 from ..model.results import OfRun, WithStatus
 from ..model.target import Target, pod_if_there
@@ -24,6 +24,8 @@ def recover(target: Target, store: RunStore) -> Recovered:
     with attach(target, store) as attached, store.turn(attached.run.id, wait=False) as ours:
         if not ours or recovery.is_overtaken(attached):
             changed, status, said = False, attached.run.status(), "is being recovered by another process"
+        elif ticked := unattended.tick(attached):
+            (changed, said), status = ticked, follow.settle(attached)
         else:
             changed, status, said = _check_and_repair(attached)
     report.say(f"The run {status['run']} {said}.")

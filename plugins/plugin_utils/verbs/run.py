@@ -8,7 +8,7 @@ from ...module_utils.judging.explanation import explain
 from .. import home
 from ..backends.choice import Attached
 from ..launch import follow as following
-from ..launch import hand_over, plan, recovery, sweeps
+from ..launch import hand_over, plan, recovery, sweeps, unattended
 from ..launch.sequence import Launch
 from ..model.results import OfRun, Result, Verdict
 from ..model.run import Run
@@ -34,6 +34,7 @@ def prepare(launch: Launch) -> Planned:
             launch.announce()
             for each in hand_over.jobs(job, launch.plan(starting=True).trials):
                 plan.say_what_would_run(each)
+        unattended.rehearse(job, target)
         return {"changed": False, "tasks": tasks, "finished": True}
     launch.announce()
     launch.claim()
@@ -53,7 +54,7 @@ def start(launch: Launch) -> Started:
     if launch.target.cluster:  # a pod's start has seen to this
         launch.store.remember(job["run"], {"job": job})
     if job["recover"]:
-        _explain_recovery(job["run"], settings.detach)
+        _explain_recovery(job["run"], settings.detach and not job.get("unattended"))
     if settings.detach and settings.json:
         report.result({"run": job["run"], "state": state, "commit": job["code"]["commit"]})
     elif settings.detach:
@@ -91,6 +92,9 @@ def follow(launch: Launch) -> Verdict:
             deletion.promise(attached.target, attached.run.id)
             ended = following.watch(attached, shown=True)
             cause = ended.status["cause"]
+            if attached.run.job.get("unattended"):  # it has been brought back for as long as it may be
+                deletion.promise(attached.target, attached.run.id)
+                break
             if not (cause and ended.status["state"] == "preempted" and attached.run.may_recover()):
                 break
             report.say(explain({**ended.status, "cause": {**cause, "remedy": "Recovering it."}}, ended.shown))

@@ -31,5 +31,8 @@ podplay_seconds: 5.0
 podplay_view: false
 podplay_view_port: 8791
 podplay_unattended: false
+podplay_unattended_for: 604800.0
+podplay_unattended_patience: 1800.0
+podplay_unattended_tick: scheduler
 podplay_preemption_wait: 60.0
 podplay_down_after: false

@@ -289,6 +289,17 @@ argument_specs:
       podplay_unattended:
         description: 'With `recover` and a store: bring the run back with no controller. By default false.'
         type: bool
+      podplay_unattended_for:
+        description: For how long an unattended run is brought back. Seconds, or a time such as 15m or
+          2h. By default 604800.0.
+        type: str
+      podplay_unattended_patience:
+        description: How long a new pod may take to resume an unattended run. Seconds, or a time such
+          as 15m or 2h. By default 1800.0.
+        type: str
+      podplay_unattended_tick:
+        description: What runs an unattended run's tick. One of scheduler, cron. By default scheduler.
+        type: str
       podplay_preemption_wait:
         description: How long the API is given to admit a preemption. Seconds, or a time such as 15m or
           2h. By default 60.0.

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 from ....module_utils.judging import text
 from ....module_utils.protocol import leaving
+from ....module_utils.protocol.watch import OWN_SCRIPT_KEY, WATCH_KEY
 from ...model.cloud import PodRequest
 
 _SCRIPT = "startup-script"
-_WITHIN_UNATTENDED = "podplay-startup-script"
+MARK = "# podplay resumes its unattended runs from here"
 _ORDER, _WITHIN_IDLE = "podplay-idle", "podplay-idle-then"  # as outliving/idle_boot.py reads them
 
 
 def _outer_key(metadata: dict[str, str]) -> str:
-    return _WITHIN_UNATTENDED if _WITHIN_UNATTENDED in metadata else _SCRIPT
+    return OWN_SCRIPT_KEY if MARK in metadata.get(_SCRIPT, "") else _SCRIPT
 
 
 def _users_key(metadata: dict[str, str]) -> str:
@@ -33,6 +35,18 @@ def written(metadata: dict[str, str], request: PodRequest, api: str) -> dict[str
         boot = Path(leaving.__file__).parents[1] / "outliving/idle_boot.py"
         metadata |= {_ORDER: json.dumps({**order, "api": api}), _outer_key(metadata): boot.read_text()}
     return metadata | ({_users_key(metadata): script} if script else {})
+
+
+class Resuming(NamedTuple):
+    """The script that resumes unattended runs, which goes around every other."""
+
+    script: str  # it has MARK
+    store: str
+
+    def within(self, metadata: dict[str, str]) -> dict[str, str]:
+        rest = {key: value for key, value in metadata.items() if key != OWN_SCRIPT_KEY}
+        inner = {OWN_SCRIPT_KEY: script} if (script := metadata.get(_outer_key(metadata))) else {}
+        return {**rest, **inner, _SCRIPT: self.script, WATCH_KEY: self.store}
 
 
 def _idle_terms(order: leaving.IdleOrder | None) -> str:
