@@ -5,6 +5,7 @@ A run's processes are known by its control FIFO, which its guard and supervisor 
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import time
@@ -27,7 +28,11 @@ def _keeps(process: Process, attempt: Attempt, names: tuple[str, ...] = _KEEPERS
     if process.name not in names:
         return False
     folder, control = f"/proc/{process.pid}/fd", os.path.realpath(attempt.control)
-    return any(os.path.realpath(f"{folder}/{fd}") == control for fd in files.names_in(folder))
+    for fd in files.names_in(folder):
+        with contextlib.suppress(OSError):  # it may be closed by now
+            if os.readlink(f"{folder}/{fd}") == control:
+                return True
+    return False
 
 
 def _family(attempt: Attempt) -> tuple[list[Process], list[Process]]:
