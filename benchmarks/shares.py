@@ -1,9 +1,11 @@
 """Plants a delay of every kind in a run with real JAX, and compares `status` with the script's own clock.
 
-`python -m benchmarks.shares` takes about four minutes, and fails if a share is off by more than 5% of the run.
+Its first attempt hangs and is restarted, and its second is preempted and recovered.
+`python -m benchmarks.shares` takes about six minutes, and fails if a share is off by more than 5% of the run.
 """
 
 import json
+import signal
 import sys
 import time
 from collections import Counter
@@ -11,7 +13,7 @@ from itertools import pairwise
 
 from benchmarks.practice import practising
 from benchmarks.stage import isolate
-from tests.support.pods import eventually
+from tests.support.pods import eventually, send
 from tests.support.user import User
 
 TOLERANCE = 0.05
@@ -71,6 +73,12 @@ JOB = """
         if worker == 1:
             time.sleep(3600)
         step(x).block_until_ready()
+    if attempt == 2:
+        begin("steps")
+        open(f"{truth}.preempt", "w").close()
+        while True:
+            x = step(x).block_until_ready()
+            time.sleep(0.1)
     begin("unknown")
     time.sleep(delay * 1.5)
 """
@@ -84,17 +92,24 @@ def planted(user: User) -> tuple[dict, list[tuple[float, str]]]:
     user.podplay("run", "blocker.py", "-d", "--", gate)
     options = ["--queue", "--restarts", "1", "--hang-timeout", 2 * DELAY, "-e", "podplay_failure_grace=1"]
     slow_set_up = ["-e", json.dumps({"podplay_post_install": [f"sleep {DELAY}"]})]
+    marks = [(time.time(), "setup")]
     run = user.podplay("run", "job.py", "-d", *options, *slow_set_up, "--", truth, DELAY).out.strip()
-    marks = [(time.time(), "queue")]
+    marks.append((time.time(), "queue"))
     time.sleep(DELAY * 1.5)
     gate.touch()
     marks.append((time.time(), "setup"))
-    eventually(lambda: truth.exists() and '"unknown"' in truth.read_text(), 600)
+    eventually(truth.with_suffix(".preempt").exists, 600)
+    time.sleep(DELAY / 3)
+    records = user.home.glob(f".local/state/podplay/practice/*/*/runs/{run}/attempt-2/record.json")
+    send([json.loads(record.read_text())["supervisor_pid"] for record in records], signal.SIGTERM)
+    user.podplay("wait", run, code=75)
+    time.sleep(DELAY * 1.5)
+    user.podplay("recover", run, "--recover", 1)
     status = user.podplay("wait", run, "--json").json()
     print(user.podplay("status", run).out)
     said = [tuple(json.loads(line)) for line in truth.read_text().splitlines()]
-    marks += [(status["created"], "setup"), *(mark for mark in said if not mark[1].startswith("alive"))]
-    for attempt, share in ((1, "restarts"), (2, "end")):
+    marks += [mark for mark in said if not mark[1].startswith("alive")]
+    for attempt, share in ((1, "restarts"), (2, "restarts"), (3, "end")):
         marks.append((max(when for when, what in said if what == f"alive {attempt}"), share))
     return status, sorted(marks)
 

@@ -17,7 +17,7 @@ from ..model.pod import Worker
 from ..model.results import OfRun
 from ..model.run import Run
 from ..model.target import Target
-from ..output import report
+from ..output import report, tables
 from ..output.pod_view import PodSample, PodView
 from ..store.seam import RunStore
 from ..transport.fleet import Fleet, Replies, unreachable_text
@@ -87,6 +87,7 @@ def _of_pod(run: Run, workers: list[Sample]) -> PodSample:
         "suspects": [trouble["worker"]] if trouble and trouble["worker"] is not None else [],
         "notes": [
             *([trouble["summary"]] if trouble else []),
+            *tables.pauses(status).splitlines(),
             *text.fold(run.unreachable, most=1).splitlines(),
             *(progress["warnings"] if progress else []),
         ],

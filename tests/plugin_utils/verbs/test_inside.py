@@ -1,10 +1,11 @@
 """`stacks` and the debugger, through real sshd and on a real terminal."""
 
+import re
 import signal
 
 import pexpect
 
-from tests.support.jobs import script
+from tests.support.jobs import GATED, script
 from tests.support.pods import eventually, send
 
 STUCK = script("""
@@ -91,7 +92,7 @@ def test_a_follower_attaches_and_a_dropped_session_is_taken_up_again(user, pod):
 
     third = terminal(user, "debug")
     third.expect_exact("(Pdb) ")
-    assert "after 40" in ask(third, "until 6")
+    assert "after 40" in ask(third, "return")
     third.sendline("continue")
     screen.expect("Attached to worker 1")
     screen.expect_exact("(Pdb) ")
@@ -103,7 +104,29 @@ def test_a_follower_attaches_and_a_dropped_session_is_taken_up_again(user, pod):
 
 def test_a_run_fails_if_nobody_attaches(user):
     failed = user.run(script("if me == 1:\n    breakpoint()\ntime.sleep(600)"), "-e", "podplay_debug_timeout=5", code=1)
-    assert "Paused: worker 1 at job.py:4 in <module>. Attach with `podplay debug" in failed.err
+    # Before Python 3.13, pdb stops at the line after a breakpoint.
+    assert re.search(r"Paused: worker 1 at job.py:[45] in <module>. Attach with `podplay debug", failed.err)
     assert "nobody attached within 5 s" in failed.err
     assert "has ended" in user.podplay("stacks", code=1).err
     assert "A playbook has no terminal" in user.playbook("debug", code=2).out
+
+
+def test_the_run_that_has_processes_is_taken_and_not_the_latest(user, pod, tmp_path):
+    gate, lines = tmp_path / "gate", tmp_path / "lines"
+    first = user.start(GATED, "--", gate)
+    lines.write_text("pause\nsleep\n")
+    trial = script("breakpoint() if 'pause' in sys.argv else time.sleep(600)\nprint('went on')")
+    sweep = user.start(trial, "--sweep", lines, "--independent")
+    pod.until_all_print(first, "up")
+    assert user.podplay("stacks", "--json").json()["run"] == first
+    assert f"the run {first} of ada@" in user.podplay("top", PODPLAY_USER="grace").err
+    assert f"{sweep}-01 is queued" in user.podplay("stacks", sweep, code=1).err
+
+    gate.touch()
+    eventually(lambda: [door for host in pod.hosts for door in host.attempt(f"{sweep}-01").glob("*.paused")])
+    eventually(
+        lambda: any("Attach with" in note for note in user.podplay("top", f"{sweep}-01", "--json").json()["notes"])
+    )
+    assert "no run of grace" in user.podplay("debug", code=2, PODPLAY_USER="grace").err
+    user.shell("sh", "-c", 'echo continue | podplay debug -i "$0"', user.inventory)
+    eventually(lambda: any(host.log(f"{sweep}-01") == "went on\n" for host in pod.hosts))
