@@ -14,6 +14,7 @@ from ..model.errors import Exit, PodplayError, exit_code
 from ..model.results import Verdict
 from ..model.run import Run
 from ..output import report, sweep_table
+from ..providers import fate
 from . import follow
 
 
@@ -85,5 +86,12 @@ def wait(attached: Attached) -> tuple[Verdict, follow.Ended]:
 
 
 def statuses(attached: Attached) -> tuple[list[Run], list[Status]]:
-    runs = trials(attached)
+    """The cloud is asked once for all the trials that were lost with one pod."""
+    runs, reasons = trials(attached), dict[str, str | None]()
+    for run in runs:
+        if (cloud := run.job["cloud"]) and (status := run.status())["state"] == "lost":
+            if (pod := str(cloud["nodes"])) not in reasons:
+                reasons[pod] = fate.reason(run.job)
+            if reason := reasons[pod]:
+                run.settled = fate.preempted(run.job, status, reason)
     return runs, [run.status() for run in runs]

@@ -42,7 +42,7 @@ def _of_sweep(attached: Attached) -> WithStatus:
     history.note_ends(attached.store, statuses)
     whole = sweep_status(statuses)
     report.either(attached.target.settings.json, whole, sweep_table.whole(runs, statuses))
-    if attached.run.unreachable and whole["state"] != "preempted":
+    if attached.run.unreachable and not any(each["state"] == "preempted" for each in statuses):
         raise PodplayError(unreachable_text(attached.run.unreachable), Exit.UNREACHABLE)
     return WithStatus(changed=False, status=whole)
 
