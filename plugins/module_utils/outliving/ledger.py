@@ -164,19 +164,22 @@ def standing(objects: Objects, entry: Entry) -> str:
     return WANTED if status["state"] == "preempted" or restart_follows or unclear else ENDED
 
 
-def note_end(objects: Objects, job: Job) -> None:
-    """For lists, which then need not read every record. Of workers that end at once, the last sees all the others."""
+def sure_end(objects: Objects, job: Job, sent: dict[int, Sent] | None = None) -> Status | None:
+    """An end that every worker outlived, and that no later loss of the pod can change. `sent` is from `records`."""
     whole = numbered(objects, layout.whole(job["run"], job["attempt"]))
     if len(whole) < job["worker_count"] and not (job.get("trial") or {"shares": False})["shares"]:
-        return
-    sent = records(objects, job)
+        return None
+    sent = sent or records(objects, job)
     status = restarts.status(job, sent, {})
-    is_sure = not any(each.get("noticed") for each in sent.values()) or status["state"] in ("preempted", "cancelled")
-    if (
-        is_sure
-        and not any(each.get("restarted") for each in sent.values())
-        and status["state"] not in (*LIVE_STATES, "lost")
-    ):
+    if status["state"] in (*LIVE_STATES, "lost") or any(each.get("restarted") for each in sent.values()):
+        return None
+    is_warned = any(each.get("noticed") for each in sent.values())
+    return status if not is_warned or status["state"] in ("preempted", "cancelled") else None
+
+
+def note_end(objects: Objects, job: Job) -> None:
+    """For lists, which then need not read every record. Of workers that end at once, the last sees all the others."""
+    if status := sure_end(objects, job):
         update(objects, job["run"], lambda entry: {} if _is_earlier(job, entry) else {"seen": status})
 
 

@@ -15,7 +15,9 @@ TRAINING = script("""
     attempt = os.environ["PODPLAY_ATTEMPT"]
     open(os.environ["PODPLAY_OUTPUT"] + "/weights", "w").write(attempt)
     print("attempt", attempt, "on", me, os.environ["TOKEN"])
-    time.sleep(600 * (attempt == "1"))
+    if attempt == "1" and me == 1:
+        os.abort()
+    time.sleep(600 * (attempt != "3"))
 """)
 SECRET = "hunter2-of-the-lab"
 
@@ -37,17 +39,18 @@ def cloud(tmp_path, base_env, bucket):
 def test_a_colleague_recovers_a_run_with_nothing_but_the_bucket(customer, cloud, bucket, tmp_path):
     cloud.add("my-tpu", "v4-16", schedulingConfig={"spot": True}, metadata={"wandb": SECRET})
     customer.write("keys.env", f"TOKEN={SECRET}\n")
-    launch = ["--store", bucket.address, "--env-file", "keys.env", "--recover", "2", "--name", "big"]
+    launch = ["--store", bucket.address, "--env-file", "keys.env", "--recover", "1", "--restarts", "1", "--name", "big"]
     bucket.others = {"get", "list"}
     refused = customer.run(TRAINING, *launch, code=3).err
     assert "workers 0-1" in refused and "roles/storage.objectUser" in refused and not bucket.names()
     bucket.others = EVERYTHING
     run = customer.start(TRAINING, *launch)
+    eventually(lambda: len(bucket.names(f"runs/{run}/attempt-2/records/")) == 2, 200)  # a restart is no recovery
     for vm in cloud.workers("my-tpu"):
         vm.give_notice()
     for number in range(2):
-        eventually(lambda n=number: bucket.read(f"runs/{run}/attempt-1/logs/worker-{n}.log/000000"), 200)
-        eventually(lambda n=number: b"weights" in (bucket.read(f"runs/{run}/attempt-1/manifests/{n}.json") or b""))
+        eventually(lambda n=number: bucket.read(f"runs/{run}/attempt-2/logs/worker-{n}.log/000000"), 200)
+        eventually(lambda n=number: b"weights" in (bucket.read(f"runs/{run}/attempt-2/manifests/{n}.json") or b""))
     cloud.preempt("my-tpu")
     shutil.rmtree(customer.folder)
 
@@ -55,22 +58,22 @@ def test_a_colleague_recovers_a_run_with_nothing_but_the_bucket(customer, cloud,
     bob.env["PODPLAY_USER"] = "bob"
     bob.write("group_vars/all.yml", f"podplay_store: {bucket.address}\n")
     shown = bob.podplay("logs", "big")
-    assert "attempt 1 on 1 ********" in shown.out and "may end early" in shown.err
+    assert "attempt 2 on 1 ********" in shown.out and "may end early" in shown.err
     both = [bob.background("recover", run, TOKEN=SECRET, PODPLAY_HOME=str(tmp_path / name)) for name in ("one", "two")]
     said = "".join(each.output.read_text() for each in both if each.wait(300) == 0)
-    assert said.count("is on its attempt 2") == 1 and said.count(f"The run {run}") == 2, said
+    assert said.count("is on its attempt 3") == 1 and said.count(f"The run {run}") == 2, said
     assert "does not have the metadata wandb" in said
     eventually(lambda: b'"seen"' in bucket.read(f"runs/{run}.json"), 200)
     assert not any(SECRET.encode() in data for data, _ in bucket.objects.values())
 
     cloud.preempt("my-tpu")
     (listed,) = bob.podplay("runs", "--all-projects", "--json").json()
-    assert (listed["state"], listed["attempt"], listed["owner"]) == ("succeeded", 2, "ada@example.org")
-    assert "attempt 1 on 0" in bob.podplay("logs", run, "--attempt", "1").out
+    assert (listed["state"], listed["attempt"], listed["owner"]) == ("succeeded", 3, "ada@example.org")
+    assert "attempt 2 on 0" in bob.podplay("logs", run, "--attempt", "2").out
     assert bob.podplay("collect", run, "--json").json()["missing"] == []
-    for attempt in (1, 2):
+    for attempt in (1, 2, 3):
         assert (bob.logs(attempt) / "worker-1/output/weights").read_text() == str(attempt)
-        assert f"attempt {attempt}" in (bob.logs(attempt) / "worker-0.log").read_text()
+        assert f"attempt {attempt}" in (bob.logs(attempt) / "worker-1.log").read_text()
     (project,) = tmp_path.glob("*/code/*.git")
     assert "keys.env" not in bob.git("-C", project, "ls-tree", "-r", next(project.glob("kept/*")).name)
 
@@ -138,3 +141,21 @@ def test_a_queue_is_in_the_store_from_its_submission_to_its_last_attempt(user, p
     assert len(list(user.repo.glob("podplay-logs/*/*/*/output/result"))) == 4
     again = user.podplay("rerun", sweep, "--failed", "--json", *store, "-e", "tpu_pod=another", code=1).json()
     assert [each["args"] for each in again["trials"]] == [["bad"], ["never"]]
+
+
+def test_a_sweep_that_lost_its_pod_is_preempted_and_has_each_trials_log(customer, cloud, bucket, tmp_path):
+    cloud.add("my-tpu", "v4-16", schedulingConfig={"spot": True})
+    bucket.others, store = EVERYTHING, ["--store", bucket.address]
+    (tmp_path / "lines").write_text("bad\n/one\n/two\nnever\n")
+    sweep = customer.start(WAITING, *store, "--sweep", tmp_path / "lines", "--independent")
+    eventually(lambda: b'"seen"' in bucket.read(f"runs/{sweep}-01.json"), 200)
+    for vm in cloud.workers("my-tpu"):
+        vm.give_notice()
+    eventually(lambda: all(bucket.names(f"runs/{sweep}-0{number}/attempt-1/logs/") for number in (2, 3)), 200)
+    cloud.preempt("my-tpu")
+    elsewhere = {"PODPLAY_HOME": str(tmp_path / "elsewhere")}
+    trials = customer.podplay("status", sweep, "--json", *store, **elsewhere).json()["trials"]
+    assert [each["state"] for each in trials] == ["failed", "preempted", "preempted", "preempted"]
+    assert f"{sweep}-04 is not wholly" not in customer.podplay("collect", sweep, *store, **elsewhere).err
+    logs = sorted(path.read_text().partition(" ")[0] for path in customer.repo.glob("podplay-logs/*/*/*.log"))
+    assert logs == ["/one", "/two", "bad"]

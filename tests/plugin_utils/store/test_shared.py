@@ -140,6 +140,17 @@ def test_an_end_that_every_worker_has_sent_stands_whatever_became_of_the_pod(com
         ledger.note_end(objects, job())
         run = finding.with_stored_records(Run(job(), {}, {0: "gone"}), command("bob"))
         assert run.status()["state"] == "succeeded" and bool(run.settled) != noticed  # or the cloud is asked
+        assert ("seen" in ledger.read(objects, RUN)) != noticed
+
+
+def test_what_a_list_saw_of_a_warned_trainer_does_not_keep_the_cloud_from_being_asked(command, bucket):
+    objects, record = places.at(bucket.address), {"worker": 0, "state": "succeeded", "stop": None, "tasks": []}
+    (ada := command("ada")).remember(RUN, {"job": job()})
+    history.note_ends(ada, [Run(job(), {0: record}).status()])
+    objects.write(f"{layout.whole(RUN, 1)}0", b"")
+    write_json(objects, f"{layout.records(RUN, 1)}0.json", {**record, "noticed": True})
+    run = finding.with_stored_records(Run(job(), {}, {0: "gone"}), command("bob"))
+    assert "seen" in ledger.read(objects, RUN) and run.stored and not run.settled
 
 
 @pytest.mark.parametrize(

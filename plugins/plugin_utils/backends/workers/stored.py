@@ -33,11 +33,8 @@ def add_records(remote: Remote, run: Run) -> None:
                 run.records[number] = record
                 run.unreachable.pop(number, None)
                 run.stored.add(number)
-    # Every worker outlived the end and was warned of nothing. So a pod that has gone since, as by deleting itself,
-    # is no sign of a preemption.
-    seen = remote.entry(run.id).get("seen") if run.stored else None
-    if seen and seen["attempt"] == run.job["attempt"]:
-        run.settled = run.settled or seen
+        if run.stored and not run.settled:  # a pod that has gone since, as by deleting itself, was not preempted
+            run.settled = ledger.sure_end(remote.objects, run.job, records)
 
 
 def _show(log: fetching.Log, screen: Screen, last: int | None) -> None:
@@ -107,8 +104,8 @@ def make_up(remote: Remote, run: Run, fetched: Fetched, watching: Watching, with
     if not (held or failed):
         return fetched._replace(changed=fetched.changed or changed)
     short = {number: _cut_short(records[number]) for number in held - whole}
-    if short and with_files:
-        report.warn(text.fold(short))
+    if with_files and (begun := {number: why for number, why in short.items() if records[number]["state"] != "queued"}):
+        report.warn(f"The run {run.id} is not wholly in the store.\n{text.fold(begun)}")
     lacking = {number: why for number, why in fetched.missing.items() if number not in held}
     refusals = {**{number: why for number, why in refusals.items() if number not in whole}, **failed}
     unreachable = {number: why for number, why in lacking.items() if number not in refusals}
