@@ -89,13 +89,26 @@ def _discard(path: Path) -> None:
     threading.Thread(target=path.read_bytes, daemon=True).start()
 
 
+def _has_a_mark(name: str) -> bool:
+    """One that Ansible trips on, and then blames something else. In YAML it takes that of UTF-8."""
+    if not (os.path.isfile(name) and os.access(name, os.R_OK)):
+        return False
+    with open(name, "rb") as file:
+        return file.read(4).startswith((b"\xef\xbb\xbf[", b"\xff\xfe", b"\xfe\xff"))
+
+
 def _refusal(given: dict[str, Any]) -> str | None:
     if given.get("local") and given.keys() & {"inventory", "zone", "project"}:
         return "--local is the practice pod. It does not go with -i, --zone or --project."
     if given.get("all_pods") and "pod" in given:
         return "--all-pods does not go with --pod. Drop one."
     missing = [name for name in given.get("inventory", []) if "," not in name and not Path(name).exists()]
-    return f"There is no inventory {missing[0]}." if missing else None
+    if missing:
+        return f"There is no inventory {missing[0]}."
+    marked = [name for name in given.get("inventory", []) if _has_a_mark(name)]
+    if marked:
+        return f"Ansible cannot read {marked[0]}, which begins with a byte order mark. Save it as UTF-8 without one."
+    return None
 
 
 def launch(verb: str, given: dict[str, Any]) -> int:
