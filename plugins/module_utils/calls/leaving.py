@@ -45,6 +45,6 @@ def down_after(visit: Visit, request: leaving.DownAfter) -> None:
 
 
 def keep_url(visit: Visit, request: leaving.KeepUrl) -> None:
-    from ..outliving import idle_watch
+    from ..outliving import notes
 
-    idle_watch.keep_url(request["notify"])
+    notes.keep_url(request["notify"])

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import glob
-import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -12,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..google import own_pod
 from ..google.rest import Failure
 from ..protocol.leaving import TPU_CLAIMS, TPU_DEVICES
-from ..system import chips, files, procs
+from ..system import chips, procs
 from ..system.files import Refusal
 from . import idleness, leaving, notes, places, rights
 from .idle_boot import OK, REFUSED, WAITING, pauses
@@ -22,20 +19,9 @@ if TYPE_CHECKING:
     from ..protocol.leaving import Order
 
 
-def keep_url(url: str) -> None:
-    """Where it outlasts a reboot, and only its owner and root can read it."""
-    files.write_json(f"{notes.FOLDER}/{os.getuid()}.notify", {"url": url})
-
-
-def _newest_url() -> str | None:
-    with contextlib.suppress(OSError, ValueError):
-        return (files.read_json(max(glob.glob(f"{notes.FOLDER}/*.notify"), key=os.path.getmtime)) or {}).get("url")
-    return None
-
-
 class _Idle(leaving.Wish):
     def __init__(self, order: Order, zone: str, script: procs.Process | None) -> None:
-        super().__init__(order, f"{order['project']}.{zone}.{order['pod']}", _newest_url)
+        super().__init__(order, f"{order['project']}.{zone}.{order['pod']}", notes.url)
         self._script = script
 
     def delay(self) -> str | None:

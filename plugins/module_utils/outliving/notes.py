@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import glob
 import os
 import zlib
 from typing import TYPE_CHECKING, TypedDict, cast
@@ -33,3 +35,22 @@ def leave(config: AgentConfig) -> None:
 def every() -> list[Note]:
     found = [files.read_json(f"{FOLDER}/{name}") for name in files.names_in(FOLDER) if name.endswith(".json")]
     return [cast(Note, each) for each in found if each and Note.__annotations__.keys() <= each.keys()]
+
+
+def keep_url(url: str) -> None:
+    """Where it outlasts a reboot, and only its owner and root can read it."""
+    files.write_json(f"{FOLDER}/{os.getuid()}.notify", {"url": url})
+
+
+def replace_lost_url(url: str) -> None:
+    """A pod that a recovery has made again lost its own with its disks, and would go in silence."""
+    if not glob.glob(f"{FOLDER}/*.notify"):
+        with contextlib.suppress(OSError):  # as on any pod that does not delete itself
+            keep_url(url)
+
+
+def url() -> str | None:
+    """The newest."""
+    with contextlib.suppress(OSError, ValueError):
+        return (files.read_json(max(glob.glob(f"{FOLDER}/*.notify"), key=os.path.getmtime)) or {}).get("url")
+    return None

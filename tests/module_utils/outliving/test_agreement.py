@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.google.own_pod import OwnPod
-from ansible_collections.podplay.tpu.plugins.module_utils.outliving import down_after, idleness, leaving
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving import down_after, idleness, leaving, notes
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol.leaving import GLANCE
 from ansible_collections.podplay.tpu.plugins.module_utils.system import claims, logins, procs
 from ansible_collections.podplay.tpu.plugins.module_utils.system.files import Refusal
@@ -129,9 +129,22 @@ def test_a_later_launch_relieves_earlier_watchers_but_loses_no_notice(tmp_path):
 
 @pytest.mark.parametrize(("last_word", "counts"), [("podplay", True), (GLANCE, False)])
 def test_a_glance_is_no_login(two, monkeypatch, last_word, counts):
-    with subprocess.Popen(["sh", "-c", "echo; read _", last_word], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as agent:
+    with subprocess.Popen(
+        ["sh", "-c", "echo; read _", last_word], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as agent:
         agent.stdout.readline()
         door = procs.Process(2**30, 0, 1, "sshd", False)
         seen = [procs.look_up(1), door, procs.look_up(agent.pid)._replace(parent=door.pid)]
         monkeypatch.setattr(procs, "everything", lambda: seen)
         assert bool(logins.users()) == counts
+
+
+def test_a_recovery_leaves_its_url_only_on_a_pod_that_deletes_itself_and_has_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(notes, "FOLDER", str(tmp_path / "notes"))
+    notes.replace_lost_url("http://first")
+    assert notes.url() is None
+    (tmp_path / "notes").mkdir()
+    notes.replace_lost_url("http://second")
+    notes.replace_lost_url("http://third")
+    assert notes.url() == "http://second"
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path / "notes").iterdir()] == [0o600]
