@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from ..judging import text
+from ..outliving import notes
 from ..system import forks, network
 from ..system.files import Refusal
 from . import links
@@ -96,6 +97,8 @@ def offer(visit: Visit, request: tickets.Offer) -> None:
         _ask(visit, question, claim.fd if claim else None)
     finally:
         visit.let_go()
+    if request["job"]["attempt"] > 1 and (url := request["ticket"]["notify"]):
+        notes.replace_lost_url(url)
     if request["ticket"]["worker"]:
         _leave(visit)
 
