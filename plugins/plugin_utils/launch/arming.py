@@ -268,7 +268,7 @@ def _arm(target: Target, fleet: Fleet, offers: Sequence[Offer]) -> None:
     if not region:
         report.say(f"Only if cron runs {post.objects.address}/{post.name('tick.py')} every few minutes.")
     if not job.get("down_after"):
-        report.say("The pod stays and bills after the run. --down-after would delete it.")
+        report.say("The run's end does not delete the pod. With --down-after it would.")
 
 
 def _made_for(watch: Watch) -> list[str]:

@@ -18,7 +18,6 @@ from tests.support.watching import (
     take_away,
     tick_until,
     unattended_user,
-    what_was_said,
     whole_cloud,
 )
 
@@ -93,21 +92,18 @@ def test_it_comes_back_as_its_user_and_its_follower_stays_with_it_until_a_cancel
         assert follower.poll() is None, follower.output.read_text()
         take_away(world, "p")
         eventually(lambda: "attempt 2 grace" in follower.output.read_text() or follower.poll(), 180)
+        assert follower.poll() is None, follower.output.read_text()
         world.cloud.obstacles = {ZONE: EXHAUSTED}
         take_away(world, "p")
         eventually(lambda: follower.output.read_text().count("Asking for the pod") == 2 or follower.poll())
         (tick,) = [world.bucket.read(name) for name in world.bucket.names() if name.endswith("tick.py")]
-        print(user.shell(WORKER_PYTHON, "-S", "-c", tick.decode(), CLOUDSDK_AUTH_ACCESS_TOKEN="ada"))
-        cancelled = user.podplay("cancel")
-        print(cancelled)
-        assert "does not come back" in cancelled.err
-        print(follower.wait(60))
+        assert user.shell(WORKER_PYTHON, "-S", "-c", tick.decode(), CLOUDSDK_AUTH_ACCESS_TOKEN="ada").out
+        assert "does not come back" in user.podplay("cancel").err
+        assert follower.wait(60) == 5
     finally:
         follower.kill()
         follower.wait()
-        print(follower.output.read_text(), what_was_said(world))
     assert everything_in(world) == []
-    print(user.status())
 
 
 def test_a_launch_that_could_not_come_back_is_refused_and_leaves_nothing(world, tmp_path):
@@ -116,13 +112,10 @@ def test_a_launch_that_could_not_come_back_is_refused_and_leaves_nothing(world, 
     assert "Add --recover N" in user.run("", "--unattended", code=2).err
     world.cloud.roles[DEFAULT_ACCOUNT] = {"roles/tpu.admin", "roles/iam.serviceAccountUser"}
     refused = user.run("", "--recover", "1", "--unattended", code=3).err
-    print(refused)
     assert f"--member serviceAccount:{DEFAULT_ACCOUNT} --role roles/run.developer" in refused
     world.cloud.roles[DEFAULT_ACCOUNT] = {"roles/editor"}
     world.scheduling.job_error = {"code": 9, "message": "The image is not allowed"}
     refused = user.run("", "--recover", "1", "--unattended", "--secret", "KEY", KEY="hunter2-token", code=3).err
-    print(refused)
     assert "The image is not allowed" in refused
     assert world.scheduling.left() == []
     assert not list(world.cloud.workers("p")[0].root.glob("runs/*"))
-    print(user.podplay("runs"))

@@ -6,9 +6,9 @@ import time
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, ledger, places
-from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import write_json
+from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import StoreError, write_json
 from ansible_collections.podplay.tpu.plugins.module_utils.unattended import sealed, steps, tick
-from ansible_collections.podplay.tpu.plugins.module_utils.unattended.post import Post
+from ansible_collections.podplay.tpu.plugins.module_utils.unattended.post import Bounds, Post
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import PodRequest
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice, revival
@@ -45,12 +45,13 @@ class Scene:
         rights = schedule.needs(self.revival.role, self.revival.permissions, secrets=True).pod
         self.cloud.roles[ACCOUNT] = {each for permissions in rights.values() for each in permissions}
         token, services = self.cloud.mint(ACCOUNT), schedule.Services(PROJECT, options)
-        self.api, self.post = tick.Cloud(lambda: token), Post(places.at(world.bucket.address, lambda: token), "u/")
-        services.make_schedule("us-central1", "tick", ACCOUNT, "pass", "")
-        services.make_secret("s", sealed.packed({**sealed.nothing(), "notify": notify}), self.now + 1e6)
-        made = services.schedule_urls("us-central1", "tick")
+        self.api = tick.Cloud(lambda: token)
+        self.post = Post(places.at(world.bucket.address, lambda: token), "u/", Bounds(PROJECT, self.cloud.endpoint))
+        services.make_schedule("us-central1", "podplay-tick", ACCOUNT, "pass", "")
+        services.make_secret("podplay-s", sealed.packed({**sealed.nothing(), "notify": notify}), self.now + 1e6)
+        made = services.schedule_urls("us-central1", "podplay-tick")
         watch = steps.new_watch("p", self.revival.recipe, [], made, self.now + 1e6, PATIENCE)
-        watch["runs"] = [steps.new_run(RUN, RUN, recover, services.secret_url("s"), self.now, self.now + 1e6)]
+        watch["runs"] = [steps.new_run(RUN, RUN, recover, services.secret_url("podplay-s"), self.now, self.now + 1e6)]
         self.post.replace(lambda _: watch)
         self.record(1, "running", "running")
 
@@ -263,3 +264,13 @@ def test_a_pod_that_somebody_else_made_meanwhile_is_never_deleted(scene):
     scene.cloud.add("p")
     ledger.cancel(scene.post.objects, RUN)
     assert (scene.end(), scene.state()) == ("it was cancelled", "ready")
+
+
+def test_a_watch_that_names_what_is_not_its_own_is_not_used(scene):
+    scene = scene("node")
+    services = schedule.Services(PROJECT, {"api_endpoint": scene.cloud.endpoint, "api_timeout": 30})
+    services.make_secret("payroll", b"kept", scene.now + 1e6)
+    scene.post.update(lambda watch: watch["litter"].append(services.secret_url("payroll")))
+    with pytest.raises(StoreError, match="payroll', which is no part of its pod"):
+        scene.tick()
+    assert f"projects/{PROJECT}/secrets/payroll" in scene.world.scheduling.left()

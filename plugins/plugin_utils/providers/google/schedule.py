@@ -17,7 +17,7 @@ from .rest import Rest
 from .waiting import Waiting
 
 EVERY = "*/2 * * * *"
-IMAGE = "docker.io/library/python:3.12-slim"
+IMAGE = "python:3.12-slim"
 _FALLBACK = "us-central1"  # several regions that have TPUs have no Cloud Scheduler
 _ACT_AS = "iam.serviceAccounts.actAs"
 
