@@ -44,10 +44,10 @@ def for_job(
     request: Survey = {**_request(job), "claim": None} if pretend else _request(job)
     # --replace was said of what held the pod at the launch, not of whatever a recovery finds there.
     replacing = settings.replace and job["attempt"] == 1
-    queueing = job.get("queue") and job["attempt"] == 1
+    queueing = job.get("queue")
     answers = _ask(fleet, {**request, "patience": 0, "replacing": replacing} if replacing or queueing else request)
     holders = _holders(answer["busy"] for answer in answers.values())
-    if holders and queueing and not _is_going(holders):
+    if holders and queueing and not _is_going(holders) and all(each["run"] != job["run"] for each in holders):
         return None
     replacing &= not any("number" in holder for holder in holders)
     if holders and replacing and (settings.force or all(holder["owner"] == job["owner"] for holder in holders)):
