@@ -3,6 +3,7 @@
 It refuses what the real one does, and any request that Google's discovery document does not describe.
 """
 
+import contextlib
 import http.server
 import itertools
 import json
@@ -160,8 +161,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(status)
         for name, value in {"Content-Length": len(data), **headers}.items():
             self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        self.wfile.write(data)
+        with contextlib.suppress(ConnectionError):  # the caller may have given up
+            self.end_headers()
+            self.wfile.write(data)
 
     def _metadata(self, key):
         told = {

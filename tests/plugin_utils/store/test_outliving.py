@@ -159,3 +159,15 @@ def test_a_sweep_that_lost_its_pod_is_preempted_and_has_each_trials_log(customer
     assert f"{sweep}-04 is not wholly" not in customer.podplay("collect", sweep, *store, **elsewhere).err
     logs = sorted(path.read_text().partition(" ")[0] for path in customer.repo.glob("podplay-logs/*/*/*.log"))
     assert logs == ["/one", "/two", "bad"]
+
+
+def test_a_queued_run_that_is_recovered_waits_its_turn_again(customer, cloud, tmp_path):
+    cloud.add("my-tpu", "v4-8", schedulingConfig={"spot": True})
+    store = ["--store", tmp_path / "shared"]
+    runs = [customer.start(WAITING, *store, "--queue", "--", word) for word in (tmp_path / "go", "second")]
+    cloud.preempt("my-tpu")
+    elsewhere = {"PODPLAY_HOME": str(tmp_path / "elsewhere")}
+    states = [customer.podplay("recover", run, "--json", *store, **elsewhere).json()["state"] for run in runs]
+    assert states[1] == "queued"
+    (tmp_path / "go").touch()
+    assert "second in attempt 2" in customer.podplay("logs", runs[1], "-f", *store, **elsewhere).out
