@@ -12,6 +12,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--schedules", type=int, default=10_000)
+    parser.add_argument("--stop", action="store_true", help="at the first that breaks a promise")
     parser.add_argument("--only", type=int, metavar="SEED", help="play this one, and show all that happens in it")
     args = parser.parse_args()
     if args.only is not None:
@@ -25,6 +26,8 @@ def main() -> int:
             if not seeds[promise]:
                 print(f"{seed}: {promise}", flush=True)
             seeds[promise].append(seed)
+        if seeds and args.stop:
+            return 1
         tally.update(f"fault: {kind}" for _, kind in played.faults)
         tally.update(f"run: {each['state']}" for each in played.statuses.values() if each)
         tally.update(

@@ -36,6 +36,8 @@ def _of_a_run(played: Schedule, launch: Launch, run: str) -> Iterator[str]:
     for cancel in cancels:
         if cancel.answered and any(task.ended is None or task.ended > cancel.answered for task in tasks):
             yield "a task ran after its cancel had succeeded"
+        if not (cancel.answered or played.faults):
+            yield "nothing went wrong, and a cancel failed"
     if not status:
         yield from ["a run has no record"] * bool((tasks or launch.accepted) and "empty" not in kinds)
         return

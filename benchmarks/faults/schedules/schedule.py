@@ -82,7 +82,7 @@ class Schedule(kernel.World):
         }
         for _ in range(seed % 3 - len(self._triggers)):
             self.at(dice.uniform(0, 5), self._strike)
-        self._sent, self._last_beat = 0, 0.0
+        self._sent, self._last_beat, self._is_alone = 0, 0.0, seed % 3 == 1
         self.copies = self._copies
 
     def _draw(self, name: str) -> Launch:
@@ -186,6 +186,8 @@ class Schedule(kernel.World):
             there = [*hit, *self.laptop.processes.values()]
             groups = [[each for each in there if each.name.removeprefix("podplay-") in role.split()] for role in _ROLES]
             hit = dice.choice([group for group in groups if group] + [hit] * (kind == "freeze") or [[]])
+            if self._is_alone and [each.name for each in hit] == ["podplay-run"]:
+                seconds = _HORIZON  # its guard has to wake it
         elif kind == "reset":
             streams = [each for each in self.streams if each.host is host and not each.is_closed]
             hit = [(stream := dice.choice(streams)), stream.peer] if streams else []

@@ -61,6 +61,8 @@ def _lines(content: str) -> Iterator[list[str]]:
 def trials(content: str, name: str) -> list[list[str]]:
     found = []
     try:
+        if "\0" in content:
+            raise _Unreadable(content.index("\0"), "it has a NUL, as UTF-16 has. Save the file as UTF-8")
         for words in _lines(content + "\n\n"):
             found.append(words)
             if len(found) > MOST_WAITING:

@@ -184,6 +184,36 @@ def test_any_env_file_is_read_or_refused_by_its_line(tmp_path_factory, content):
         assert 1 <= int(re.match(r"Line (\d+) of ", str(error))[1]) <= content.count("\n") + 1
 
 
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("B=\u201csesame seed\u201d", "curly quotes"),
+        ("\ufeffB=sesame", "a name"),  # where two files were joined
+        ('$env:B="sesame"', "a name"),
+        ("export B=sesame;", "more than one"),
+        ("export B=sesame C=2", "more than one"),
+    ],
+)
+def test_an_env_files_line_that_would_be_misread_is_refused(tmp_path, line, complaint):
+    path = tmp_path / "env"
+    path.write_text(f"A=1\n{line}\n")
+    with pytest.raises(PodplayError, match=f"^Line 2 of .*{complaint}") as refusal:
+        env_file.read(path)
+    assert "sesame" not in str(refusal.value)
+
+
+def test_an_env_files_odd_values_stay_as_they_are(tmp_path):
+    path = tmp_path / "env"
+    path.write_text("A='\u201cx\u201d'\nB=--a=1 b=2;\nexport C='x D=2;'\nexport E=--a=1 --b=2\nf.g-h=1\n")
+    expected = {"A": "\u201cx\u201d", "B": "--a=1 b=2;", "C": "x D=2;", "E": "--a=1 --b=2", "f.g-h": "1"}
+    assert env_file.read(path).values == expected
+
+
+def test_a_sweep_that_powershell_has_added_to_is_named_with_its_line():
+    with pytest.raises(PodplayError, match=r"f, line 2: .*Save the file as UTF-8"):
+        sweep_file.trials("--lr 1\n" + "--lr 2\n".encode("utf-16-le").decode(), "f")
+
+
 def test_a_sweeps_lines_are_split_as_a_shell_splits_them():
     dice, read = random.Random(0), {}
     pieces = ["a", "é", "=", " ", " ", "\t", "#", "'", "'", '"', '"', "\\\\", "\\a", "\\'", '\\"', "\\$", "\\ ", "\\\n"]
@@ -198,7 +228,7 @@ def test_a_sweeps_lines_are_split_as_a_shell_splits_them():
     assert len(read) > 500
 
 
-@given(st.lists(st.lists(st.text(st.characters(exclude_characters="\n"), max_size=4), min_size=1), min_size=1))
+@given(st.lists(st.lists(st.text(st.characters(exclude_characters="\n\0"), max_size=4), min_size=1), min_size=1))
 def test_any_arguments_can_be_written_as_a_sweep(trials):
     assert sweep_file.trials(" # why\n\n".join(map(shlex.join, trials)), "f") == trials
 

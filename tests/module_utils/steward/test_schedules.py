@@ -1,0 +1,29 @@
+"""A share of the seeded schedules in benchmarks/faults, which play the workers' own code on a simulated kernel."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.faults import mended
+from tests.support.user import ROOT
+
+
+def play(tree, *flags):
+    argv = [sys.executable, "-m", "benchmarks.faults.schedules", *map(str, flags)]
+    return subprocess.run(argv, cwd=tree, capture_output=True, text=True, timeout=500)
+
+
+def test_the_first_schedules_keep_every_promise():
+    done = play(ROOT, "--schedules", 150)
+    assert done.stdout.endswith("150 of 150 kept every promise.\n"), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("fault", "broken"), [("frozen", "never ended"), ("reset", "a crash: OSError")])
+def test_the_schedules_find_a_mended_fault_that_is_put_back(tmp_path, fault, broken):
+    for folder in ("benchmarks", "plugins/module_utils"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    mended.put_back(fault, tmp_path / "plugins/module_utils")
+    done = play(tmp_path, "--stop", "--schedules", 1000)
+    assert done.returncode == 1 and broken in done.stdout, done.stdout + done.stderr
