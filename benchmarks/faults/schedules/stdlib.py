@@ -93,6 +93,12 @@ def _makedirs(path: str, mode: int = 0, exist_ok: bool = False) -> None:
         things.add(host, path, Folder())
 
 
+def _rmdir(path: str) -> None:
+    if me().host.paths.get(path):
+        raise error(errno.ENOTEMPTY)
+    things.remove(me().host, path)
+
+
 def _holder(path: str) -> kernel.Process | None:
     return me().host.processes.get(int(path.split("/")[2])) if path.startswith("/proc/") else me()
 
@@ -355,6 +361,7 @@ _OS = Module(
     mkfifo=lambda path, mode: things.add(me().host, path, Pipe()),
     makedirs=_makedirs,
     listdir=_listdir,
+    rmdir=_rmdir,
     replace=_replace,
     unlink=lambda path: things.remove(stumble().host, path),
     getpid=lambda: me().pid,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import signal
 import threading
@@ -59,8 +58,7 @@ class Conductor:
             for run in self._ends:
                 crew.tell({"step": "close", "run": run, "stop": stop})
         for link in crew.links.values():
-            with contextlib.suppress(OSError):
-                link.hush()
+            link.hush()
         deadline = time.monotonic() + 5
         while crew.links and time.monotonic() < deadline:
             crew.listen(0.2)
@@ -161,7 +159,9 @@ class Conductor:
                         if self._is_restarted(run, [worker]):
                             self._seat(run, worker, seat)
                             continue
-                    except Halt:
+                    except Halt as halt:
+                        why = f"It could not be restarted: {str(halt)[:3000]}"
+                        crew.tell({"step": "close", "run": run, "why": why}, [worker])
                         del self._ends[run]
                     free.append(seated.pop(run))
 

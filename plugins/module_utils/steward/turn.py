@@ -6,6 +6,7 @@ two attempts, and nobody takes the end of one for the end of the run.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import selectors
@@ -19,7 +20,7 @@ from ..calls import gate, start, survey
 from ..calls.visit import Visit
 from ..protocol.states import LIVE_STATES
 from ..supervisor import stopping
-from ..system import claims, forks, procs
+from ..system import claims, files, forks, procs
 from ..system.files import Refusal
 from ..workspace import advance, attempts, evidence
 from . import setting_up, starting
@@ -32,6 +33,14 @@ if TYPE_CHECKING:
     from ..protocol.tickets import Said, Step
 
 _LAST_WORD = 3.0  # after SIGTERM, when the host may go at any moment
+
+
+def _take_back(attempt: attempts.Attempt) -> None:
+    for path in (attempt.path("job.json"), attempt.control, attempt.unfinished):
+        files.remove(path)
+    for folder in (attempt.output, attempt.folder):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
 
 
 class Turn:
@@ -178,7 +187,11 @@ class Turn:
 
     def _again(self, step: Step) -> Said:
         job, last = cast("Job", {**self._job(step["run"]), **step["job"]}), self._held[step["run"]]
-        held = self._held[last.run] = Held(self._visit.root, job, self._ticket["worker"], "starting")
+        try:
+            held = self._held[last.run] = Held(self._visit.root, job, self._ticket["worker"], "starting")
+        except OSError:  # as on a full disk. What there is of it would hide how the last attempt ended
+            _take_back(attempts.Attempt(self._visit.root, last.run, job["attempt"]))
+            raise
         held.note({"turn": time.time(), **({"alone": True} if self._batch.shares else {})})
         self._over.discard(held.run)
         self._listen_to(held)
