@@ -8,6 +8,7 @@ import re
 import shlex
 import socket
 import subprocess
+import time
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.boot import _podplay_flight as flight
@@ -16,9 +17,10 @@ from ansible_collections.podplay.tpu.plugins.module_utils.judging import fatal, 
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol import wire
 from ansible_collections.podplay.tpu.plugins.module_utils.steward.links import Link
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import peers
-from ansible_collections.podplay.tpu.plugins.module_utils.system import files
-from ansible_collections.podplay.tpu.plugins.module_utils.workspace import masking
+from ansible_collections.podplay.tpu.plugins.module_utils.system import files, grpc_calls
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import indexes, masking, shell_lines
 from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import env_file
+from ansible_collections.podplay.tpu.plugins.plugin_utils.code import poetry
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators, sweep_file, values
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.choosing import parse_ranges
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
@@ -324,3 +326,37 @@ def test_a_torn_flight_record_gives_what_was_published_or_nothing(tears):
     for which, offset, noise in tears:
         data[marks[which] + offset : marks[which] + offset + len(noise)] = noise
     assert flight.summary(bytes(data)) in ([*published, None] if tears else published[1:])
+
+
+SHELL = scraps("python a.py", "tee f", "cd x", " ", "|", "||", "&&", "&", ";", "\n", "2>&1", "if ", "(", ")", "#")
+
+
+@given(SHELL, SHELL, st.sampled_from(["'{}'", '"{}"']))
+def test_what_a_shell_line_has_in_quotes_does_not_change_how_it_is_read(rest, inside, quotes):
+    assert shell_lines.read(f"python b.py {quotes.format(inside)} {rest}") == shell_lines.read(f"python b.py x {rest}")
+
+
+@given(st.text("ab1%:@._-~!$&+=é", min_size=1, max_size=8), st.sampled_from(["-i ", "--index-url=", "x @ "]))
+def test_any_login_of_an_index_is_kept_out_of_a_resolution_and_comes_back(password, option):
+    url = f"https://ada:sesame{password}@packages.example/simple"
+    named, lock = indexes.Indexes("/nowhere", [], f"{option}{url}\n", {}), f'url = "{url}/x.whl"\n'
+    assert "sesame" not in named.concealed(lock)
+    assert named.revealed(named.concealed(lock)) == lock
+
+
+@given(scraps("^", "~", "=", ">", "<", "!", "*", ".", "0", "1", "12", "a", ",", " ", "||", "-", "²"))
+def test_any_version_of_poetrys_is_translated_or_refused(written):
+    with contextlib.suppress(PodplayError):
+        assert not re.search(r"\^|\|\|", poetry.specifier(written))
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 9), st.integers(0, 3), st.binary(max_size=9)), max_size=4), st.binary(max_size=8)
+)
+def test_whole_frames_of_http2_are_read_and_a_torn_one_is_not(frames, torn):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(b"".join(grpc_calls._frame(kind, 1, stream, data) for kind, stream, data in frames) + torn)
+        theirs.shutdown(socket.SHUT_WR)
+        read = grpc_calls._frames(ours, time.monotonic() + 600)
+        assert [(kind, stream, data) for kind, _, stream, data in read] == frames
