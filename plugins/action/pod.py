@@ -6,6 +6,7 @@ import functools
 from typing import Any, ClassVar, cast
 
 from ..plugin_utils.ansible_api.cloud_action import CloudAction
+from ..plugin_utils.launch import unattended
 from ..plugin_utils.model import values
 from ..plugin_utils.model.cloud import PodInfo, PodRequest, liveliest
 from ..plugin_utils.model.errors import PodplayError, explained
@@ -68,6 +69,8 @@ class ActionModule(CloudAction):
         pod = liveliest(filter(None, seen))
         if pod and choice.is_own(pod):
             raise PodplayError(f"This machine is a worker of {name}. Delete it from another one.")
+        if pod and not pretend:
+            unattended.dismiss(pod, self._options)
         if pod:
             provider.delete(pod, limit, pretend)
         return _result(bool(pod), pod, None)

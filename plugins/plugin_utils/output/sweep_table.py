@@ -41,6 +41,10 @@ def whole(runs: Sequence[Run], statuses: Sequence[Status]) -> str:
         f"The sweep {sweep['run']}{name} of {sweep['entry']}: {sweeps.tally(statuses)}.",
         text.table(("RUN", "STATE", "TIME", "ARGUMENTS", "OUTCOME"), rows),
     ]
-    if sweep["state"] not in (*LIVE_STATES, "succeeded"):
+    if runs[-1].job.get("unattended") and statuses[-1]["state"] in ("lost", "preempted"):
+        lines.append(
+            f"It comes back by itself unless it has been given up. `podplay recover {sweep['run']}` says which."
+        )
+    elif sweep["state"] not in (*LIVE_STATES, "succeeded"):
         lines.append(f"`podplay rerun {sweep['run']} --failed` repeats those that did not succeed.")
     return "\n".join(lines)

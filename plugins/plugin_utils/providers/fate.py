@@ -47,11 +47,13 @@ def review(job: Job, status: Status, patience: float) -> Status:
 
 
 def preempted(job: Job, status: Status, found: str) -> Status:
+    recover = f"`podplay recover {job['run']}`"
+    by_itself = f"It comes back by itself unless it has been given up. {recover} says which."
     cause: Cause = {
         "worker": None,
         "kind": "preempted",
         "summary": f"The pod {job['pod']} {found}.",
-        "remedy": f"`podplay recover {job['run']}` brings it back and starts the run again.",
+        "remedy": by_itself if job.get("unattended") else f"{recover} brings it back and starts the run again.",
         "detail": "",
         "echoes": [],
     }
