@@ -55,7 +55,7 @@ SVG = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 {styles}
 </style>
 {chrome}
-<g transform="translate({terminal_x}, {terminal_y})" class="{unique_id}-matrix">{matrix}</g>
+<g transform="translate({terminal_x}, {terminal_y})" class="{unique_id}-matrix" xml:space="preserve">{matrix}</g>
 </svg>
 """
 

@@ -75,5 +75,5 @@ def attach(target: Target, store: RunStore, to_debug: bool = False) -> Iterator[
             run = instead_of(attached, to_debug) or run
         whose = f" of {run.job['owner']}" * (run.job["owner"] != home.owner())
         if _leaves_a_choice(target, run) and (run.id != attached.run.id or whose or _sweep(run)):
-            report.say(f"This is the run {run.id}{whose}. `podplay status --all` lists the others.")
+            report.say(f"This is the run {run.id}{whose}. `podplay status {_sweep(run) or '--all'}` lists the others.")
         yield attached._replace(run=run)

@@ -76,6 +76,7 @@ class _Watcher:
 def _of_pod(run: Run, workers: list[Sample]) -> PodSample:
     status = run.status()
     trouble, progress = status["cause"] or status.get("hang"), status.get("progress")
+    sweep = run.job["trial"]["sweep"] if "trial" in run.job and run.job["trial"]["shares"] else None
     return {
         "run": run.id,
         "attempt": status["attempt"],
@@ -90,6 +91,7 @@ def _of_pod(run: Run, workers: list[Sample]) -> PodSample:
             *tables.pauses(status).splitlines(),
             *text.fold(run.unreachable, most=1).splitlines(),
             *(progress["warnings"] if progress else []),
+            *([f"Other trials share the pod: see `podplay status {sweep}`."] if sweep else []),
         ],
     }
 
