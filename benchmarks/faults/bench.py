@@ -74,7 +74,7 @@ class Trial:
         self.user.write("job.py", JOB.replace("NUMBER = None", f"NUMBER = {plan.number}"))
         self.commands: list[subprocess.Popen[bytes]] = []
         self.endings: dict[str, str] = {}  # of the scripts of runs that differ from the plan
-        self.damaged: list[Path] = []
+        self.damaged: dict[Path, bytes] = {}  # with what each held
         self.is_harmless = all(fault.is_harmless for fault in plan.faults)
         self.is_struck: Callable[[], bool] = lambda: False  # whether a fault is yet to be undone
         self._before: set[str] = set()

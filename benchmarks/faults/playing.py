@@ -52,6 +52,8 @@ def _act(trial: Trial, blows: list[_Blow], calm: threading.Event) -> list[str]:
     # A claim ends with its process, and none is left. So a launch, which is dear, need follow only damage to files.
     if any(blow.hit and blow.fault.may_leave_damage for blow in blows) and trial.bench.hosts:
         trial.bench.launch_undisturbed()
+        for path, intact in trial.damaged.items():  # a launch loads only some of the agent's files
+            assert "agent" not in path.parts or checks.content(path) == intact, f"the agent's {path.name} stays damaged"
     return states
 
 

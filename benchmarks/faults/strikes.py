@@ -104,7 +104,7 @@ def damage(trial: Trial, fault: Fault, host: Host, undo: contextlib.ExitStack) -
     with contextlib.suppress(OSError):
         if files := sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file()):
             path = random.Random(fault.seed).choice(files)
-            trial.damaged.append(path)
+            trial.damaged.setdefault(path, path.read_bytes())
             path.write_text("" if fault.kind == "empty" else "{garbage")
             return True
     return False

@@ -361,6 +361,7 @@ _OS = Module(
     mkfifo=lambda path, mode: things.add(me().host, path, Pipe()),
     makedirs=_makedirs,
     listdir=_listdir,
+    readlink=_realpath,
     rmdir=_rmdir,
     replace=_replace,
     unlink=lambda path: things.remove(stumble().host, path),
