@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # How Ansible and Python say that a program broke, as opposed to refusing its input.
 _CRASH = re.compile(r"Unexpected Exception|worker was found in a dead state|^Traceback \(most recent", re.MULTILINE)
-_OUTPUT_ADVISES = ("status", "doctor", "free")  # the output of others may be the user's own text
+_OUTPUT_ADVISES = ("status", "top", "doctor", "free")  # the output of others may be the user's own text
 _UNCONFIRMED = "--down-after deleted nothing. If the pod is up, it is still billing, and `podplay down` deletes it."
 
 
@@ -175,9 +175,12 @@ class Screen:
             case {"handover": program}:
                 self.handover = program
             case {"first_top": sample}:
-                client.sendall(b"y" if self._begin_top(sample) else b"n")
+                client.sendall(b"y" if self._begin_top(self._with_aim(sample)) else b"n")
             case {"top": sample} if self._top:
-                self._top.show(sample)
+                self._top.show(self._with_aim(sample))
+
+    def _with_aim(self, sample: Any) -> Any:
+        return {**sample, "notes": [aimed(note, self._given) for note in sample["notes"]]}
 
     def _begin_top(self, sample: Any) -> bool:
         from ._top import Top, terminal
