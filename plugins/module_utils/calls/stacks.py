@@ -153,7 +153,6 @@ def take(visit: Visit, request: requests.OfAttempt) -> list[inside.TaskStacks]:
     for task in record["tasks"]:
         own = [each.found for each in everyone if each.task == task["task"]]
         own = [python for python in own if python["threads"] or python["problem"]]
-        answer.append(
-            {"task": task["task"], "log": task["log"], "pythons": own, "problem": None if own else _why_none(task)}
-        )
+        paused, problem = "paused" in task, None if own else _why_none(task)
+        answer.append({"task": task["task"], "log": task["log"], "paused": paused, "pythons": own, "problem": problem})
     return answer

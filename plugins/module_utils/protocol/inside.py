@@ -34,6 +34,7 @@ class Python(TypedDict):
 class TaskStacks(TypedDict):
     task: int
     log: str
+    paused: bool  # at a breakpoint
     pythons: list[Python]
     problem: str | None  # why there are none
 

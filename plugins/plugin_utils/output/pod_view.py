@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 import textwrap
 from collections import Counter, deque
@@ -141,6 +142,12 @@ def _cells(group: Sequence[Sample], odd: Mapping[int, tuple[str, ...]]) -> dict[
     return {header: cell + ODD * (header in marked) for header, cell in cells.items()}
 
 
+def _wrapped(note: str, width: int) -> list[str]:
+    """A command stays on one line if it can."""
+    joined = re.sub(r"`podplay [^`]*`", lambda command: command[0].replace(" ", "\N{NBSP}"), note)
+    return [line.replace("\N{NBSP}", " ") for line in textwrap.wrap(joined, width, break_on_hyphens=False)]
+
+
 class PodView:
     def __init__(self, pod: PodSample) -> None:
         self._paces: deque[dict[int, float | None]] = deque(maxlen=_LONGEST_SPARKLINE)
@@ -169,7 +176,7 @@ class PodView:
         pod, odd = self._pod, _oddities(self._pod)
         attempt = f", attempt {pod['attempt']}" * (pod["attempt"] > 1)
         title = f"{pod['run']}{attempt}  {pod['state']}  on {pod['pod']}  {pod['entry']}".replace("\n", " ")
-        notes = [line for note in pod["notes"] for line in textwrap.wrap(note, width)][: height // 4]
+        notes = [line for note in pod["notes"] for line in _wrapped(note, width)][: height // 4]
         rows = _folded(pod, odd, max(2, height - len(notes) - 5))
         cells = [_cells(row, odd) for row in rows]
         headers = list(cells[0])

@@ -22,6 +22,7 @@ class Group(TypedDict):
 
     workers: list[int]
     tasks: list[int]
+    paused: bool
     pythons: list[Python]
     problem: str | None
 
@@ -36,14 +37,14 @@ def _shape(task: TaskStacks) -> object:
         frames = [frame for thread in python["threads"] if thread["main"] for frame in thread["frames"]]
         return python["problem"], *((os.path.basename(f["file"]), f["line"], f["function"]) for f in frames)
 
-    return task["problem"], *map(main, task["pythons"])
+    return task["problem"], task["paused"], *map(main, task["pythons"])
 
 
 def fold(answers: dict[int, list[TaskStacks]]) -> list[Group]:
     groups: dict[object, Group] = {}
     for worker, tasks in sorted(answers.items()):
         for task in tasks:
-            first = Group(workers=[], tasks=[], pythons=task["pythons"], problem=task["problem"])
+            first = Group(workers=[], tasks=[], paused=task["paused"], pythons=task["pythons"], problem=task["problem"])
             group = groups.setdefault(_shape(task), first)
             group["tasks"].append(task["task"])
             group["workers"] += [worker] * (worker not in group["workers"])
@@ -77,7 +78,7 @@ def describe(groups: list[Group], shared: bool) -> str:
     blocks = []
     for group in shown:
         tasks = f", task{'s' * (len(group['tasks']) > 1)} {text.ranges(group['tasks'])}" * shared
-        lines = [f"On {text.workers(group['workers'])}{tasks}:"]
+        lines = [f"On {text.workers(group['workers'])}{tasks}{', paused at a breakpoint' * group['paused']}:"]
         lines += [f"    No stack: {group['problem']}."] if group["problem"] else []
         for python in group["pythons"]:
             lines += [f"  Process {python['pid']}:"] * (len(group["pythons"]) > 1) + _python(python, whole)

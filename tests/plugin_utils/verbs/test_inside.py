@@ -127,7 +127,8 @@ def test_the_run_that_has_processes_is_taken_and_not_the_latest(user, pod, tmp_p
     eventually(
         lambda: any("Attach with" in note for note in user.podplay("top", f"{sweep}-01", "--json").json()["notes"])
     )
-    assert f"share the pod: see `podplay status {sweep}`" in user.podplay("top", sweep).out
+    assert f"`podplay status {sweep} -i {user.inventory}`" in user.podplay("top", sweep).out
+    assert ", paused at a breakpoint:\n    job.py:" in user.podplay("stacks", f"{sweep}-01").out
     assert "no run of grace" in user.podplay("debug", code=2, PODPLAY_USER="grace").err
     user.shell("sh", "-c", 'echo continue | podplay debug -i "$0"', user.inventory)
     eventually(lambda: any(host.log(f"{sweep}-01") == "went on\n" for host in pod.hosts))
