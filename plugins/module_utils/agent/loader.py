@@ -46,18 +46,15 @@ def _checksum(folder: str) -> "int | None":
 
 def _install(folder: str) -> None:
     """File by file, since a live run or another controller may be using the folder."""
-    import io
-    import zipfile
-
     _say("need")
-    archive = zipfile.ZipFile(io.BytesIO(sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))))
-    for name in archive.namelist():
+    contents = zlib.decompress(sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))).split(b"\0")
+    for name, content in zip(["files", *contents[0].decode().split()], contents):
         path = os.path.join(folder, name)
         staging = f"{path}.{os.urandom(4).hex()}"
         os.makedirs(os.path.dirname(path), exist_ok=True)
         try:
             with open(staging, "wb") as file:
-                file.write(archive.read(name))
+                file.write(content)
             os.replace(staging, path)
         finally:
             if os.path.exists(staging):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
-import io
 import json
 import os
 import re
@@ -14,7 +13,6 @@ import socket
 import subprocess
 import tempfile
 import time
-import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,11 +53,8 @@ def _checksum() -> int:
 
 @functools.cache
 def _archive() -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in _files().items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
+    """One stream is a third smaller than a zip file. Source code holds no NUL."""
+    return zlib.compress(b"\0".join(_files().values()))
 
 
 def agent_command(python: list[str]) -> list[str]:

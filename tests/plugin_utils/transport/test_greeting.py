@@ -15,7 +15,7 @@ FIND = {"run": None, "owner": "", "history": True}
 
 @pytest.fixture
 def fleet(tmp_path):
-    config = {"root": str(tmp_path / "root"), "home": str(tmp_path), "environment": {}}
+    config = {"root": str(tmp_path / "root"), "home": str(tmp_path), "environment": {}, "claim_dir": None}
     workers = [Worker(0, "", None, None, [WORKER_PYTHON], None, config, "")]
     made = Fleet(Pod("local", workers, 1, "cpu", False, None, None, 1, None))
     yield made
