@@ -22,7 +22,7 @@ from tests.released.interface import RELEASED
 from tests.support.cloud import prepare_gcloud
 from tests.support.emulator import Emulator
 from tests.support.jobs import script
-from tests.support.pods import eventually, free_port
+from tests.support.pods import below, eventually, free_port, send
 from tests.support.user import ROOT, User
 
 FAILING = script("""
@@ -105,7 +105,6 @@ def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats:
         **baseline,
         "ssh, multiplexed": parallel_ssh(user, cloud, *shared),
         "`run -d`": ["podplay", "run", "-d", "job.py"],
-        "`run -d`, last release": [release.bin / "podplay", "run", "-d", "job.py"],
         "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
         "playbook, detached": ["ansible-playbook", ROOT / "playbooks/run.yml", *detached],
         "playbook, last release": [*earlier, "ansible-playbook", release.tree / "playbooks/run.yml", *detached],
@@ -113,6 +112,8 @@ def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats:
         "`exec -- true`": ["podplay", "exec", "--", "true"],
         "`--help`": ["podplay", "--help"],
     }
+    if count != 16:  # the one size at which the playbook is held to its last release
+        del cases["playbook, last release"]
     results: dict[str, list[dict[str, float]]] = {name: [] for name in cases}
     for what in ["memory", *["time"] * repeats]:  # in turns, so that the machine's moods hit all alike
         for name, argv in cases.items():
@@ -129,7 +130,7 @@ def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats:
 def far(args: argparse.Namespace) -> None:
     """A command's round trips are how much longer it takes, over so long a way that the machine's moods do not count."""
     print("| Command | Near s | 80 ms away s | Round trips |\n|---|---|---|---|")
-    with cloud_and_user() as (cloud, user), tempfile.TemporaryDirectory() as folder:
+    with cloud_and_user() as (cloud, user):
         node, way, long = cloud.add("bench", "v4-32"), Distance(), 1.0
         addresses = [each["accessConfig"]["externalIp"] for each in node["networkEndpoints"]]
         api = way.port_for(int(cloud.address.rpartition(":")[2]), ["127.0.0.1"], free_port())
@@ -137,7 +138,6 @@ def far(args: argparse.Namespace) -> None:
         user.env["CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU"] = f"http://127.0.0.1:{api}/"
         user.write("job.py", "")
         cases: dict[str, list[object]] = {
-            "`run -d`, last release": [Release(Path(folder)).bin / "podplay", "run", "-d", "job.py"],
             "`run -d`": ["podplay", "run", "-d", "job.py"],
             "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
             "`status`": ["podplay", "status"],
@@ -208,16 +208,22 @@ def inventory(args: argparse.Namespace) -> None:
 
 
 def scale(args: argparse.Namespace) -> None:
-    print("| Workers | Launch s | Follow s | Cancel s | Peak MB |\n|---|---|---|---|---|")
+    print("| Workers | Command | Wall s | Controller CPU s | Peak MB |\n|---|---|---|---|---|")
+    steps = {
+        "the first `run`, followed to its end": ["run", "job.py", "--", "0"],
+        "`run -d`": ["run", "-d", "job.py", "--", "600"],
+        "`cancel`": ["cancel"],
+    }
     for count in args.pods:
         with cloud_and_user() as (cloud, user):
             cloud.add("bench", f"v4-{8 * count}")
             user.write("job.py", "import sys, time; print('up'); time.sleep(float(sys.argv[1]))")
-            user.podplay("setup")
-            followed = meter(user, "memory", ["podplay", "run", "job.py", "--", "0"])
-            steps = [["run", "job.py", "--", "0"], ["run", "-d", "job.py", "--", "600"], ["cancel"]]
-            follow, start, cancel = (meter(user, "time", ["podplay", *step])["wall"] for step in steps)
-            print(f"| {count} | {start:.1f} | {follow:.1f} | {cancel:.1f} | {followed['memory']:.0f} |", flush=True)
+            user.patience = 3600
+            for name, step in steps.items():
+                used = meter(user, "all-memory", ["podplay", *step])
+                figures = f"{used['wall']:.1f} | {used['cpu']:.1f} | {used['memory']:.0f}"
+                print(f"| {count} | {name} | {figures} |", flush=True)
+            send(below(os.getpid()))  # or the emulator would search all these processes again for each worker
 
 
 def flood(args: argparse.Namespace) -> None:

@@ -18,10 +18,10 @@ WORKER_PYTHON = os.environ.get("PODPLAY_TEST_WORKER_PYTHON", sys.executable)
 
 def eventually(condition, limit=60):
     """Waits for something that has to happen. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + limit
+    deadline, pause = time.monotonic() + limit, 0.005
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause := min(2 * pause, 0.05))
     return result
 
 

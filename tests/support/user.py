@@ -51,6 +51,8 @@ class Result:
 
 
 class User:
+    patience = 400  # seconds for a command
+
     def __init__(self, folder, env, inventory=None, name="ada"):
         self.folder, self.inventory = folder, inventory
         self.home, self.repo = folder / "home", folder / "repo"
@@ -83,7 +85,7 @@ class User:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=400,
+            timeout=self.patience,
         )
         result = Result(done)
         assert result.code == code, result
