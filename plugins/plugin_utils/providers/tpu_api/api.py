@@ -1,7 +1,7 @@
 """The Cloud TPU API v2 through Google's client, which by itself has neither timeouts nor retries.
 
-Lists, which every command needs, are plain REST, since the client takes 0.3 s to import. Replies leave this module as
-plain dicts with the API's own field names.
+What everyday commands read is plain REST, since the client is slow to import. Replies leave this module as plain dicts
+with the API's own field names.
 """
 
 from __future__ import annotations
@@ -116,6 +116,12 @@ class Api(Rest):
 
     def node(self, zone: str, name: str) -> Json | None:
         return self._get("get_node", f"{self.parent(zone)}/nodes/{name}")
+
+    def node_as_listed(self, zone: str, name: str) -> Json | None:
+        try:
+            return dict(_with_field_names(self.rest("tpu", f"v2/{self.parent(zone)}/nodes/{name}")))
+        except failures.Missing:
+            return None
 
     def queued_resource(self, zone: str, name: str) -> Json | None:
         return self._get("get_queued_resource", f"{self.parent(zone)}/queuedResources/{name}")
