@@ -8,6 +8,7 @@ import time
 
 from ....module_utils.protocol.wire import Json
 from ..seam import JUST_NOW
+from .pods import STATES
 
 
 def reason(node: Json | None, identity: str, since: float, until: float | None) -> str | None:
@@ -19,7 +20,7 @@ def reason(node: Json | None, identity: str, since: float, until: float | None) 
         return None
     if node is None or str(node.get("id")) != identity:
         return "is gone"
-    if isinstance(node.get("state"), str) and node["state"] != "READY":
+    if node.get("state") in STATES and node["state"] != "READY":  # one that is newer than we are may be harmless
         return f"is {node['state']}"
     return "is under maintenance" if node.get("health") == "UNHEALTHY_MAINTENANCE" else None
 
