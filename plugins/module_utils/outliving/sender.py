@@ -19,7 +19,8 @@ from .mirror import Lanes
 from .shipment import Shipment
 
 PERIOD = 10.0
-_HURRIED = 1.5  # a bucket takes one write a second for each name
+_HURRIED = 1.5
+_APART = 1.1  # a bucket takes one write a second for each name, so one that was late must not crowd the next
 _HURRY_FOR = 120.0
 _LAST_TRIES = 25.0  # after SIGTERM, so that a store which is down holds up no shutdown
 _RETRY = 5.0
@@ -51,6 +52,10 @@ class _Sender:
 
     def _period(self) -> float:
         return _HURRIED if time.monotonic() < self._alarmed + _HURRY_FOR else PERIOD
+
+    def _spaced(self, due: float) -> float:
+        """What has been made due at once stays so."""
+        return max(due, time.monotonic() + _APART) if due and self._period() == _HURRIED else due
 
     def _hurry(self) -> None:
         self._alarmed = time.monotonic()
@@ -107,13 +112,17 @@ class _Sender:
             each.shipment.send_logs()
             if (sent := each.shipment.sent) and sent["state"] not in LIVE_STATES:
                 each.final, each.files_due, each.logs_due = version, 0.0, math.inf
+            else:
+                each.logs_due = self._spaced(each.logs_due)
 
     def _send_files(self, each: _Followed) -> None:
         each.files_due, final, attempt = time.monotonic() + self._period(), each.final, each.shipment.attempt
         each.mark = marks.get(attempt) or each.mark
         if not each.shipment.send_files(each.mark["driver_logs"]):
-            each.files_due = min(each.files_due, time.monotonic() + _HURRIED)
-        elif final:
+            each.files_due = self._spaced(min(each.files_due, time.monotonic() + _HURRIED))
+        elif not final:
+            each.files_due = self._spaced(each.files_due)
+        else:
             each.shipment.finish()
             problem = each.shipment.unreadable()
             marks.keep_receipt(attempt, {"problem": problem} if problem else {"whole": final})
