@@ -16,11 +16,10 @@ from ..model.cloud import place_of
 from ..model.errors import Exit, PodplayError
 from ..output import report
 from ..store import blueprints, snapshots, unsent
-from ..store.remote import Remote, as_error
+from ..store.remote import PATIENCE, Remote, as_error
 from ..store.seam import RunStore, full_id
 from ..store.shared import SharedStore
 from ..transport.fleet import Fleet
-from . import storing
 
 _GOES_ON = (
     "The run goes ahead, and its workers send their part once they can. "
@@ -49,7 +48,7 @@ def check(remote: Remote, job: Job, connect: Callable[[], Fleet], pretend: bool)
         return
     try:
         if not places.is_bucket(remote.address) and job["attempt"] == 1:
-            impatience.within(remote.address, storing.PATIENCE, lambda: _make_folder(remote.address))
+            impatience.within(remote.address, PATIENCE, lambda: _make_folder(remote.address))
         objects.write(mark, b"")
         try:
             objects.read(mark)

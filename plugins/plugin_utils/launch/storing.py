@@ -16,8 +16,6 @@ from ..store.shared import SharedStore
 if TYPE_CHECKING:
     from ..store.remote import Remote
 
-PATIENCE = 10.0
-
 
 def _normal(address: str | None) -> str | None:
     if not address:
@@ -35,7 +33,7 @@ def reach(address: str) -> Remote:
     """With the user's rights. Nothing is asked yet."""
     from ...module_utils.outliving import places
     from ..providers.google.tokens import UserToken
-    from ..store.remote import Remote
+    from ..store.remote import PATIENCE, Remote
 
     return Remote(places.impatiently_at(address, UserToken(), PATIENCE))
 

@@ -20,6 +20,7 @@ from .. import home
 from ..model.errors import Exit, PodplayError
 from ..output import report
 
+PATIENCE = 10.0
 _FRESH = 1.0
 _LISTING_FRESH = 5.0
 _REST = 30.0  # for so long a store that has failed is not asked, so that its timeouts do not add up
