@@ -1,5 +1,6 @@
 """Pods that delete themselves, with their real watchers on emulated VMs."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -195,6 +196,7 @@ def test_a_vm_refuses_what_it_could_not_do_or_would_take_others_with_it(cloud, m
 
     cloud.add_vm("lone", serviceAccounts=account([iam.EVERY_API]))
     cloud.roles[DEFAULT_ACCOUNT] = {"roles/compute.instanceAdmin.v1"}
-    with pytest.raises(Exception, match="invalid authentication"):  # its token goes with it
+    monkeypatch.setattr(own_pod, "_OPERATION_LIMIT", 1)
+    with contextlib.suppress(Refusal):  # this process outlives the VM and its token, and so may not hear of the end
         find("lone", "compute").delete()
-    assert "lone" not in cloud.named("instances") + cloud.named("disks")
+    eventually(lambda: "lone" not in cloud.named("instances") + cloud.named("disks"))

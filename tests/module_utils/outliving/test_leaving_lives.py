@@ -123,3 +123,17 @@ def test_down_idle_from_cron_saves_a_slices_runs_to_the_store(customer, cloud, b
     assert "The pod p is deleted" in cron.podplay("down", "--idle", "1", "-y", *store).err
     assert not cloud.things
     assert "ran 1" in cloud_user(tmp_path / "grace", cloud).podplay("logs", run, *store).out
+
+
+def test_a_pod_that_a_recovery_made_again_still_goes_when_idle_and_says_so(customer, cloud, bucket, hook, tmp_path):
+    gate, asked = tmp_path / "gate", ["--store", bucket.address, "--notify", hook.url]
+    own = customer.write("../startup", f"until [ -e {gate} ]; do sleep 0.5; done")
+    shape = ["--pod", "p", "--spot", "--queued", "--accelerator-type", "v4-8"]
+    customer.podplay("up", *shape, "--down-when-idle", "3", "--startup-script", own, *asked)
+    run = customer.start(GATED, "--recover", "1", *asked, "--", gate)
+    cloud.preempt("p")
+    eventually(lambda: not cloud.nodes)
+    assert "attempt 2" in customer.podplay("recover", run, PODPLAY_NOTIFY=hook.url).err
+    gate.touch()
+    until_nothing_is_left(cloud)
+    assert [body["event"] for body in hook.bodies[-2:]] == ["ended", "pod_deleted"]
