@@ -36,12 +36,14 @@ NAMES = {
     "make_service": (_JAXLIB, "get_distributed_runtime_service"),
     "make_client": (_JAXLIB, "get_distributed_runtime_client"),
 }
+# Only where pmap is not made of jit. It is like "fast_jit".
+_OLD_NAMES = {"fast_pmap": (("jax._src.api",), "_PmapFastpathData")}
 # The argument that we give each of these, for which JAX has no setting.
 ARGUMENTS = {"make_gloo": "hostname", "make_service": "shutdown_timeout", "make_client": "shutdown_timeout"}
 
 
 def _place(name: str) -> tuple[Any, str]:
-    modules, path = NAMES[name]
+    modules, path = NAMES.get(name) or _OLD_NAMES[name]
     *steps, last = path.split(".")
     for module in modules:
         holder: Any = sys.modules.get(module)
@@ -224,7 +226,7 @@ def runs_inside_dispatch(executable: Any) -> bool:
     return bool((costs[0] if isinstance(costs, list) else costs).get("flops", 0) < 1000)
 
 
-def dispatcher(compiled: Any) -> Any:
-    """What "execute" is a method of, if the compiled program has one."""
-    found = getattr(compiled, "unsafe_call", None)
+def dispatcher(args: tuple[Any, ...], caller: Any) -> Any:
+    """From a call of one of the "fast_" names: what "execute" is a method of, if the compiled program has one."""
+    found = getattr(args[0], "unsafe_call", None) if args else caller.f_locals.get("execute_replicated")
     return found if isinstance(found, sys.modules["jax._src.interpreters.pxla"].ExecuteReplicated) else None

@@ -78,7 +78,7 @@ class Recorder:
             with self._compiling(), timed(*args, **kwargs) as given:
                 yield given
 
-        for name in ("fast_jit", "fast_compiled"):
+        for name in ("fast_jit", "fast_compiled", *filter(private.has, ["fast_pmap"])):
             private.replace(name, self._unless_too_late(private.get(name)))
         private.replace("execute", noted)
         private.replace("timed_compile", timed_too)
@@ -86,10 +86,10 @@ class Recorder:
         os.register_at_fork(after_in_child=self._leave_to_parent)
 
     def _unless_too_late(self, go_fast: Any) -> Any:
-        @functools.wraps(go_fast)
+        @functools.wraps(go_fast, updated=())
         def decide(*args: Any, **kwargs: Any) -> Any:
             try:
-                executable = None if self.blind or not args else self._private.dispatcher(args[0])
+                executable = None if self.blind else self._private.dispatcher(args, sys._getframe(1))
                 if executable and self._kind(executable).slow:
                     return None
             except Exception as error:

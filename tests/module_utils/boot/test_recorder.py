@@ -175,8 +175,9 @@ def test_a_loader_that_holds_the_gil_is_named_once_its_breakpoint_is_over(fly):
     assert len(flight.records()[1]["tasks"][0]["pauses"]) == 1
 
 
-def test_an_extra_program_is_named_though_the_runtime_aborts_and_the_rings_are_collected(fly, tmp_path):
-    plan = {"fault": "extra", "how": "eval", "victim": 2, "style": "compiled", "width": 4, "only_first_logs": True}
+@pytest.mark.parametrize("style", ["compiled", "pmap"])
+def test_an_extra_program_is_named_though_the_runtime_aborts_and_the_rings_are_collected(fly, tmp_path, style):
+    plan = {"fault": "extra", "how": "eval", "victim": 2, "style": style, "width": 4, "only_first_logs": True}
     flight = fly(3, plan, coordinator=1, hang_timeout=9)
     cause = ending(flight)["cause"]
     assert (cause["kind"], cause["worker"]) == ("diverged", 2), flight.logs()
