@@ -41,7 +41,7 @@ class Machine:
         self._is_hub = worker == 0 or worker_count == 1  # a trial that shares the pod is alone, on any worker
         self._tasks = tasks
         self._limits = limits
-        self._stop: record.events.Stop | None = None
+        self._stop: record.Stop | None = None
         self._started = self._linked = self._signalled = self._shutdown = self._swept = False
         self._running: set[int] = set()
         self._failed: set[int] = set()
@@ -173,11 +173,11 @@ class Machine:
         elif not self._limits.independent and (self._running or self._is_hub):
             self._stop_for({"kind": "lost", "worker": self._worker if self._now < self._to_blame_until else worker})
 
-    def _stop_for(self, reason: record.events.Stop, grace: float | None = None) -> None:
+    def _stop_for(self, reason: record.Stop, grace: float | None = None) -> None:
         grace = self._limits.failure_grace if grace is None else grace
         self._begin_to_stop({"worker": self._worker, "time": self._date, "grace": grace, **reason})
 
-    def _begin_to_stop(self, reason: record.events.Stop) -> None:
+    def _begin_to_stop(self, reason: record.Stop) -> None:
         """The first reason stands; a later cancel can only bring the end nearer."""
         grace = reason["grace"] or 0.0
         if reason["kind"] == "shutdown" and not self._shutdown:
