@@ -13,8 +13,10 @@ import itertools
 import json
 import re
 import secrets
+import sys
 import threading
 import time
+import traceback
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -71,6 +73,11 @@ def authorized(key, until=None):
     return (time.strftime('expiry-time="%Y%m%d%H%M%S" ', time.localtime(until)) if until else "") + f"{key}\n"
 
 
+def _unless_its_client_died(request, client):
+    if not isinstance(sys.exc_info()[1], ConnectionError):
+        traceback.print_exc()
+
+
 class Emulator:
     def __init__(self, folder, env, address="127.0.0.1", ssh_port=None, first_id=1):
         self.folder, self.ssh_port = folder, ssh_port or free_port()
@@ -101,6 +108,7 @@ class Emulator:
         self._lock = threading.RLock()
         self._server = http.server.ThreadingHTTPServer((address, 0), _handler(self))
         self._server.socket.listen(128)
+        self._server.handle_error = _unless_its_client_died
         self.address = f"{address}:{self._server.server_port}"
         self.endpoint = f"http://{self.address}"
         self.env = {**env, **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP", "GCE_METADATA_ROOT"), self.address)}

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from tests.support.bucket import EVERYTHING, FakeBucket
 from tests.support.cloud import cloud_user
 from tests.support.compute_emulator import ComputeEmulator
+from tests.support.pods import keygen
 from tests.support.scheduling import Scheduling
 
 
@@ -29,6 +30,8 @@ def everything_in(world):
 
 def unattended_user(folder, world, api):
     user = cloud_user(folder, world.cloud)
+    (user.home / ".ssh").mkdir()
+    keygen(user.home / ".ssh/google_compute_engine")  # podplay's own, of RSA, takes far longer to make
     user.env["PODPLAY_HOME"] = str(folder / "podplay-home")
     user.write("inventory.tpu.yml", f"plugin: podplay.tpu.workers\napi: {api}\n")
     with (user.repo / "group_vars/tpu.yml").open("a") as variables:

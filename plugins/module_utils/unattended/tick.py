@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -128,7 +129,7 @@ def _step(post: Post, cloud: Cloud, now: float) -> Ticked:
     watch, action, said = steps.next_step(before, standings, sight, now)
     request = _request(cloud, recipe, action) if action in ("delete", "ask") else None
     if request:
-        watch["busy"] = now + LEASE
+        watch["busy"] = now + LEASE - random.random()  # so that no other tick takes this write for its own
         if request[1] == recipe["pod"]["create"]:
             watch["asked"] = {"time": now, "identity": None, "ready": None, "handed": False, "doomed": False}
             watch["trouble"] = None

@@ -15,12 +15,11 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choic
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google import schedule
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google.startup import MARK, Resuming
 
-from tests.support.cloud import cloud_user
 from tests.support.compute_emulator import EXHAUSTED, metadata_of
 from tests.support.discovery import document
 from tests.support.emulator import PROJECT, ZONE, Refused
 from tests.support.pods import eventually
-from tests.support.watching import everything_in, whole_cloud
+from tests.support.watching import everything_in, unattended_user, whole_cloud
 from tests.support.webhook import Webhook
 
 KINDS = {
@@ -109,9 +108,9 @@ def scene(tmp_path, base_env, monkeypatch):
     with whole_cloud(tmp_path, base_env) as world:
         world.cloud.real_workers, world.cloud.on_answer = False, check
         world.cloud.create_delay = world.cloud.suspend_delay = 0.01
-        for name in ("GOOGLE_APPLICATION_CREDENTIALS", "PODPLAY_HOME", "XDG_STATE_HOME"):
+        for name in ("GOOGLE_APPLICATION_CREDENTIALS", "XDG_STATE_HOME"):
             monkeypatch.delenv(name, raising=False)
-        for name, value in cloud_user(tmp_path / "ada", world.cloud).env.items():
+        for name, value in unattended_user(tmp_path / "ada", world, "both").env.items():
             monkeypatch.setenv(name, value)
         yield lambda *args, **options: Scene(world, *args, **options)
 
