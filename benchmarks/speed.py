@@ -186,10 +186,7 @@ def old_runs(args: argparse.Namespace) -> None:
         run = user.start("print('done')")
         idle(cloud)
         for host in cloud.workers("bench"):
-            for name in (f"{run[:-6]}{number:06x}" for number in range(args.runs - 1)):
-                shutil.copytree(host.attempt(run), host.attempt(name), ignore=shutil.ignore_patterns("control*"))
-                for record in host.attempt(name).glob("*.json"):
-                    record.write_text(record.read_text().replace(run, name))
+            host.copy_run(run, args.runs - 1)
         used = meter(user, "time", ["podplay", "down", "--pod", "bench", "--yes"])
         assert len(list(user.repo.glob("podplay-logs/*/attempt-1/worker-1.log"))) == args.runs
         print(f"`down` with {args.runs} old runs on 2 workers: {used['wall']:.1f} s, {used['cpu']:.1f} s of CPU")

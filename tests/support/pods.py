@@ -129,6 +129,15 @@ class Host:
     def attempt(self, run, number=1):
         return self.root / "runs" / run / f"attempt-{number}"
 
+    def copy_run(self, run, count):
+        """Makes old runs out of one that has ended. Returns their ids."""
+        names = [f"{run[:-6]}{number:06x}" for number in range(count)]
+        for name in names:
+            shutil.copytree(self.attempt(run), self.attempt(name), ignore=shutil.ignore_patterns("control*"))
+            for record in self.attempt(name).glob("*.json"):
+                record.write_text(record.read_text().replace(run, name))
+        return names
+
     def record(self, run, number=1):
         return json.loads((self.attempt(run, number) / "record.json").read_text())
 

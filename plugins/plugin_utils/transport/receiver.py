@@ -87,12 +87,18 @@ def _make_folders(top: Path, names: tuple[str, ...]) -> None:
 
 class Receiver:
     def __init__(self, folder_of: Callable[[Worker], Path]) -> None:
-        self._folder_of = folder_of
+        self._find_folder = folder_of
+        self._folders: dict[int, Path] = {}
         self._partials: dict[int, _Partial] = {}
         self._swept: set[Path] = set()
         self.files = 0
         self.bytes = 0
         self.failures: dict[int, str] = {}
+
+    def _folder_of(self, worker: Worker) -> Path:
+        if worker.number not in self._folders:
+            self._folders[worker.number] = self._find_folder(worker)
+        return self._folders[worker.number]
 
     def known(self, worker: Worker) -> dict[str, list[int]]:
         """The files that are already here, so that the worker can leave them out."""
@@ -109,12 +115,13 @@ class Receiver:
     def on_part(self, worker: Worker, part: FilePart, data: bytes) -> None:
         """A file that cannot be written counts as its worker's failure, and the others are still taken."""
         kind, name = part["kind"], part["name"]
-        top, names = self._folder_of(worker), Path(name).parts
-        if not names or ".." in names or Path(name).is_absolute():
+        top, names = self._folder_of(worker), tuple(each for each in name.split("/") if each not in ("", "."))
+        if not names or ".." in names or name.startswith("/"):
             raise PodplayError(f"Worker {worker.number} sent {name}, which would land outside {top}.", Exit.FAILED)
         try:
             if kind in ("file", "folder", "link"):
-                top.mkdir(parents=True, exist_ok=True)
+                if not os.path.isdir(top):
+                    top.mkdir(parents=True, exist_ok=True)
                 self._sweep_once(top)
             if kind == "file":
                 self._partials[worker.number] = _Partial(top)
@@ -151,6 +158,6 @@ class Receiver:
         partial.finish(part["mode"], part["mtime"])
         with _turn(top):
             _make_folders(top, names[:-1])
-            _make_way(top.joinpath(*names), stat.S_ISREG)
-            partial.path.replace(top.joinpath(*names))
+            _make_way(path := top.joinpath(*names), stat.S_ISREG)
+            os.replace(partial.path, path)
         self.files += 1

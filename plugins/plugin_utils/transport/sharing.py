@@ -1,0 +1,47 @@
+"""Shares a long list of small jobs out among processes, each with connections of its own, so that their waits overlap."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from .fleet import Fleet
+
+Item = TypeVar("Item")
+_PROCESSES = 4  # sshd allows ten sessions on a connection
+_WORTH_IT = 100  # items
+
+
+def share_out(fleet: Fleet, items: Sequence[Item], work: Callable[[Fleet, Sequence[Item]], bool]) -> None:
+    """`work` says whether all went well. If not, this process does that share again, and so learns why.
+
+    It must use no connection that is open already, other than those of the fleet that it is given.
+    """
+    count = _PROCESSES if len(items) >= _WORTH_IT and not fleet.down else 1
+    own, *others = (items[start::count] for start in range(count))
+    children = {_fork(fleet, share, work): share for share in others}
+    try:
+        work(fleet, own)
+        for child in list(children):
+            while not (ended := os.waitpid(child, os.WNOHANG))[0]:
+                fleet.ping()
+                time.sleep(0.02)
+            share = children.pop(child)
+            if ended[1]:
+                work(fleet, share)
+    finally:
+        for child in children:
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+
+
+def _fork(fleet: Fleet, share: Sequence[Item], work: Callable[[Fleet, Sequence[Item]], bool]) -> int:
+    if child := os.fork():
+        return child
+    try:  # its fleet ends it if this process goes
+        os._exit(0 if work(Fleet(fleet.pod, fleet.traceless), share) else 1)
+    finally:
+        os._exit(1)
