@@ -26,6 +26,8 @@ def folder(*names: str) -> Path:
 
 def make_ignored(place: Path) -> None:
     """Makes a folder that git ignores by itself. One that is in use for other things is left as it is."""
+    if os.path.exists(f"{place}/.gitignore"):  # it may hold thousands of runs
+        return
     place.mkdir(parents=True, exist_ok=True)
     if not any(place.iterdir()):
         (place / ".gitignore").write_text("*\n")

@@ -119,11 +119,11 @@ def _warn_of_unmatched(attached: Attached) -> None:
             report.warn(f"No worker has {pattern}, which --output names, as the run {attached.run.id} left it.")
 
 
-def settle(attached: Attached, patience: float = 0) -> Status:
-    """The run's status, with the cloud's opinion heard, and written down if it is final."""
+def settle(attached: Attached, patience: float = 0, spared: bool = False) -> Status:
+    """The run's status, written down if it is final. The cloud's opinion is heard, unless it has said `spared`."""
     run = attached.run
     status = run.status()
-    if run.job["cloud"] and not run.settled:
+    if run.job["cloud"] and not (run.settled or spared):
         status = fate.review(run.job, status, patience)
     try:
         keep_end(attached.store, run, status)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import posixpath
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...module_utils.judging import text
 from ...module_utils.protocol import calls
@@ -20,9 +20,11 @@ from ..model.errors import Exit, PodplayError, explained
 from ..model.run import Run, outline
 from ..model.target import Target
 from ..output import report
+from ..providers import fate
 from ..store.folder import FolderStore
 from ..store.seam import RunStore
-from ..transport.fleet import Replies
+from ..transport.fleet import Fleet, Replies
+from ..transport.sharing import share_out
 from . import claim, follow
 
 # The workers keep their disks, and cannot be asked what is on them.
@@ -35,25 +37,35 @@ def everything(target: Target, store: RunStore, workers: Workers) -> tuple[dict[
     """Every attempt at every run that has a folder on a worker. Returns those that refused, and those out of reach."""
     known, listed = workers.finder().all()
     described = {(run.id, run.job["attempt"]): run for run in known}
-    holders: dict[tuple[str, int], set[int]] = {}
+    holders: dict[str, dict[int, set[int]]] = {}  # by run and attempt
     for number, found in listed.values.items():
         for each in found:  # a worker names only its latest attempt
             for attempt in range(1, each["attempt"] + 1):
-                holders.setdefault((each["run"], attempt), set()).add(number)
+                holders.setdefault(each["run"], {}).setdefault(attempt, set()).add(number)
     missing, pod = dict(listed.refusals), target.pod()
-    direct = Workers(target, FolderStore(home.path()), workers.connect())  # what a store has does not go with the pod
-    for (name, attempt), numbers in sorted(holders.items()):
-        run = described.get((name, attempt)) or Run(outline(name, attempt, pod.name, pod.size), damaged=True)
-        attached = Attached(target, store, direct, run)
-        fetched = follow.collect(attached, numbers)
-        missing.update(fetched.missing)
-        if (name, attempt) in described:
-            follow.settle(attached)
-        with contextlib.suppress(OSError):
-            attached.folder().rmdir()  # if it is empty, the attempt ran on an earlier pod
-        if attached.folder().exists() and not fetched.missing:
-            report.say(f"Collected the run {name} into {attached.folder()}.")
-    if any(run.job.get("store") for run in known):
+    spared = fate.spared([run.job for run in known if run.id in holders and not run.settled])
+
+    def save(fleet: Fleet, names: Sequence[str]) -> bool:
+        direct = Workers(target, FolderStore(home.path()), fleet)  # what a store has does not go with the pod
+        for name, attempt in ((each, number) for each in names for number in sorted(holders[each])):
+            run = described.get((name, attempt)) or Run(outline(name, attempt, pod.name, pod.size), damaged=True)
+            attached = Attached(target, store, direct, run)
+            fetched, folder = follow.collect(attached, holders[name][attempt]), attached.folder()
+            missing.update(fetched.missing)
+            if (name, attempt) in described:
+                follow.settle(attached, spared=name in spared)
+            with contextlib.suppress(OSError):
+                folder.rmdir()  # if it is empty, the attempt ran on an earlier pod
+            if folder.exists() and not fetched.missing:
+                report.say(f"Collected the run {name} into {folder}.")
+        return not missing
+
+    has_stores = any(run.job.get("store") for run in known)
+    if has_stores or missing or store.remote():  # a store's connections cannot be shared
+        save(workers.connect(), sorted(holders))
+    else:
+        share_out(workers.connect(), sorted(holders), save)
+    if has_stores:
         _await_the_stores(workers)
     unreachable = dict(workers.connect().down)
     return {number: why for number, why in missing.items() if number not in unreachable}, unreachable

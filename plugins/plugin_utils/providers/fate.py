@@ -19,6 +19,15 @@ def reason(job: Job, until: float | None = None) -> str | None:
     return choice.cloud(job["cloud"]["options"]).fate(job, until) if job["cloud"] else None
 
 
+def spared(jobs: list[Job]) -> set[str]:
+    """The runs since whose start nothing has befallen their pod. The cloud is asked once for each pod."""
+    by_pod: dict[str, list[Job]] = {}
+    for job in jobs:
+        by_pod.setdefault(repr(job["cloud"]), []).append(job)
+    calm = (some for some in by_pod.values() if not reason(min(some, key=lambda job: job["created"])))
+    return {job["run"] for some in calm for job in some}
+
+
 def await_reason(job: Job, patience: float) -> str | None:
     deadline, pause = time.monotonic() + patience, 0.5
     while not (found := reason(job)) and time.monotonic() < deadline:

@@ -16,7 +16,7 @@ def folder(job: Job, settings: Settings, store: RunStore) -> Path:
     if settings.logs_dir == Settings.logs_dir.default:
         launched_with = store.recall(job["run"]).get("logs_dir")
         place = Path(launched_with) if launched_with and Path(launched_with, job["run"]).is_dir() else place
-    return place / job["run"] / f"attempt-{job['attempt']}"
+    return place / f"{job['run']}/attempt-{job['attempt']}"
 
 
 def made(attempt: Path) -> Path:

@@ -27,14 +27,14 @@ class FolderStore:
 
     def _made(self, *names: str) -> Path:
         home.make_ignored(self._top)
-        self._top.joinpath(*names).mkdir(parents=True, exist_ok=True)
-        return self._top.joinpath(*names)
+        (place := self._top.joinpath(*names)).mkdir(parents=True, exist_ok=True)
+        return place
 
     def runs(self) -> list[str]:
         return files.names_in(str(self._top / "runs"))[::-1]
 
     def recall(self, run: str) -> Kept:
-        return cast(Kept, files.read_json(str(self._top / "runs" / run / "run.json")) or {})
+        return cast(Kept, files.read_json(f"{self._top}/runs/{run}/run.json") or {})
 
     def remember(self, run: str, news: Kept) -> None:
         place = self._made("runs", run)
