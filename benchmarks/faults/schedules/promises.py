@@ -36,7 +36,7 @@ def _of_a_run(played: Schedule, launch: Launch, run: str) -> Iterator[str]:
     for cancel in cancels:
         if cancel.answered and any(task.ended is None or task.ended > cancel.answered for task in tasks):
             yield "a task ran after its cancel had succeeded"
-        if not (cancel.answered or played.faults):
+        if not (cancel.answered or played.is_shaken):
             yield "nothing went wrong, and a cancel failed"
     if not status:
         yield from ["a run has no record"] * bool((tasks or launch.accepted) and "empty" not in kinds)
@@ -54,7 +54,7 @@ def _of_a_run(played: Schedule, launch: Launch, run: str) -> Iterator[str]:
         yield "preempted, though no host went"
     if state != "succeeded" and not status["cause"]:
         yield "a failure with no cause"
-    if not played.faults:
+    if run not in played.harmed:
         yield from _in_fair_weather(played, launch, run, bool(cancels), tasks)
 
 
@@ -87,13 +87,13 @@ def _of_notices(played: Schedule, launch: Launch) -> Iterator[str]:
     ends = [
         each for each in played.notices if each["run"] == launch.name and each["event"] not in ("restarted", "hang")
     ]
-    if not played.faults and len(ends) != bool(launch.accepted and launch.flags["notify"]):
+    if not played.is_shaken and len(ends) != bool(launch.accepted and launch.flags["notify"]):
         yield f"{len(ends)} notices of one end"
     for notice in ends:
         states = {each and each["state"] for run, each in played.statuses.items() if run in launch.scripts}
         if notice["state"] in _LIVE:
             yield "a notice of an end that had not come"
-        elif not played.faults and (notice["state"] == "succeeded") != (states == {"succeeded"}):
+        elif not played.is_shaken and (notice["state"] == "succeeded") != (states == {"succeeded"}):
             yield "a notice differs from the verdict"
 
 
@@ -114,7 +114,8 @@ def broken(played: Schedule) -> list[str]:
         if is_later and None not in (began[first.name], began[second.name]) and began[second.name] < began[first.name]:
             found += ["the queue was jumped"] * ("empty" not in {kind for _, kind in played.faults})
     for launch in played.launches:
-        if not played.faults and launch.refusal and (launch.flags["queue"] or launch.refusal != "busy"):
+        is_spared = played.harmed.isdisjoint(launch.scripts)
+        if is_spared and launch.refusal and (launch.flags["queue"] or launch.refusal != "busy"):
             found.append(f"nothing went wrong, and a launch was refused: {launch.refusal}")
         found += _of_notices(played, launch)
         for run in launch.scripts:

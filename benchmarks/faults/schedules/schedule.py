@@ -74,6 +74,9 @@ class Schedule(kernel.World):
         self.cancels: list[Cancel] = []
         self.notices: list[dict] = []
         self.faults: list[tuple[float, str]] = []  # those that hit
+        self.harmed: set[str] = set()  # the runs that they may have changed
+        self.is_shaken = False  # whether one may have changed more than a single run
+        self._delay = 0.0
         self.statuses: dict[str, dict | None] = {}
         self.left: list[str] = []
         # Half of the faults follow a message at once, since that is when something is half done.
@@ -197,6 +200,7 @@ class Schedule(kernel.World):
         if not hit:
             return
         self.faults.append((self.now, kind))
+        self._weigh(kind, seconds, hit)
         self.say(f"FAULT {kind} on {host.number} for {seconds}: {', '.join(map(str, hit))}")
         if kind in ("cut", "power"):
             things.cut(host, seconds)
@@ -214,6 +218,17 @@ class Schedule(kernel.World):
                 each.reset()
             elif kind == "empty":
                 host.paths[each].data = b""
+
+    def _weigh(self, kind: str, seconds: float, hit: list) -> None:
+        """Delays that are well within every limit must change nothing, and the end of a run's process only that run."""
+        if kind in ("freeze", "cut") and self._delay + seconds <= controller.HEARTBEAT / 2:
+            self._delay += seconds
+        elif kind == "kill" and {each.name for each in hit} <= {"podplay-run", "podplay-guard", "task"}:
+            paths = [thing.path for each in hit for thing in each.fds.values()]
+            self.harmed |= {run for run in self.scripts if any(f"/{run}/" in path for path in paths)}
+            self.harmed |= {each.environ["run"] for each in hit if each.name == "task"}
+        else:
+            self.harmed, self.is_shaken = set(self.scripts), True
 
     def _look(self) -> None:
         self.left = [str(each) for each in self.everyone if not each.dead and each is not kernel.me()]
