@@ -141,7 +141,7 @@ class Resumption:
         request: Survey = {
             "claim": {"run": job["run"], "owner": job["owner"], "chips": None},
             "patience": 0,
-            "first": False,
+            "first": self._worker == 0,
             "replacing": False,
             "trial": False,
             "uv": job["uv"],

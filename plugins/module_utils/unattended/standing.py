@@ -24,6 +24,7 @@ class Standing(NamedTuple):
     started: bool = False
     written: float | None = None  # when a worker last wrote of it
     ending: str = ""  # a sign that a live run may have ended, and not all of that have reached the store
+    warned: bool = False  # of its pod's end, while it was live
 
 
 def of(entry: Entry, known: dict[int, Sent]) -> Standing:
@@ -37,7 +38,7 @@ def of(entry: Entry, known: dict[int, Sent]) -> Standing:
         return seen
     # Trainers that are warned of a preemption save their state and exit with 0.
     warned = any(record.get("noticed") or "shutdown" in record for record in known.values())
-    seen = seen._replace(ending=_ending(job, known, warned))
+    seen = seen._replace(ending=_ending(job, known, warned), warned=warned)
     status = verdict.judge(job, known, {})
     if status["state"] in LIVE_STATES:
         return seen

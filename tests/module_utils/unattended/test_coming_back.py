@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -119,3 +120,36 @@ def test_a_launch_that_could_not_come_back_is_refused_and_leaves_nothing(world, 
     assert "The image is not allowed" in refused
     assert world.scheduling.left() == []
     assert not list(world.cloud.workers("p")[0].root.glob("runs/*"))
+
+
+@needs_root
+def test_a_reboot_resumes_a_run_and_a_cancel_wins_against_a_pod_that_is_about_to_start_it(world, tmp_path):
+    user = unattended_user(tmp_path / "ada", world, "tpu")
+    variables = user.repo / "group_vars/tpu.yml"
+    variables.write_text(variables.read_text().replace("podplay_host: false", "podplay_driver_logs: /run/tpu_logs"))
+    own = user.write("../startup", "echo up >> ~/booted")
+    user.podplay("up", "--pod", "p", "--accelerator-type", "v4-8", "--spot", "--startup-script", own)
+    run = user.start(
+        JOB, "/nowhere", "--recover", "5", "--unattended", "--secret", "API_TOKEN", API_TOKEN="hunter2-token"
+    )
+    eventually(lambda: stored_log(world, run, 1))
+    world.cloud.workers("p")[0].reboot()
+    assert eventually(lambda: stored_log(world, run, 2)) == "attempt 2 root up\nup 13\n"
+
+    offered, cancelled = threading.Event(), threading.Event()
+
+    def hold(method, name):
+        if method == "POST" and name.endswith("/plan"):
+            offered.set()
+            cancelled.wait()
+
+    world.bucket.before = hold
+    try:
+        world.cloud.preempt("p")
+        tick_until(world, offered.is_set)
+        assert (world.cloud.workers("p")[0].folder / "layers/etc/tmpfiles.d/podplay.conf").exists()
+        assert "Deleting the new pod" in user.podplay("cancel").err
+    finally:
+        cancelled.set()
+    assert (everything_in(world), stored_log(world, run, 3)) == ([], "")
+    assert user.status()["state"] == "cancelled"

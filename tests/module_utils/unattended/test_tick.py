@@ -8,7 +8,8 @@ import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, ledger, places
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import StoreError, write_json
 from ansible_collections.podplay.tpu.plugins.module_utils.unattended import sealed, steps, tick
-from ansible_collections.podplay.tpu.plugins.module_utils.unattended.post import Bounds, Post
+from ansible_collections.podplay.tpu.plugins.module_utils.unattended.post import Bounds, Post, code_of
+from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import arming
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import PodRequest
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice, revival
@@ -273,3 +274,26 @@ def test_a_watch_that_names_what_is_not_its_own_is_not_used(scene):
     with pytest.raises(StoreError, match="payroll', which is no part of its pod"):
         scene.tick()
     assert f"projects/{PROJECT}/secrets/payroll" in scene.world.scheduling.left()
+
+
+def test_a_run_that_was_warned_comes_back_however_late_the_api_admits_it(scene):
+    scene = scene("node")
+    scene.record(1, "running", "running", noticed=True)
+    scene.tick(steps.SILENCE + 1)
+    scene.revive()
+    assert scene.boot() == [2]
+
+
+def test_a_tick_runs_no_changed_code_and_its_schedule_expires_all_the_same(scene):
+    scene = scene("node")
+    services = schedule.Services(PROJECT, {"api_endpoint": scene.cloud.endpoint, "api_timeout": 30})
+    scene.post.objects.write(code_of("0" * 64), b"another's")
+    for name, last_day in (("podplay-old", scene.now - 1), ("podplay-young", scene.now + 1e6)):
+        own = services.schedule_urls("us-central1", name)
+        program = arming._program(
+            "tick", scene.world.bucket.address, "u/", "0" * 64, (PROJECT, scene.cloud.endpoint), own, last_day
+        )
+        services.make_schedule("us-central1", name, ACCOUNT, program, "")
+    assert sum("has been changed" in each.output.read_text() for each in scene.world.scheduling.fire()) == 2
+    left = [each.rpartition("/")[2] for each in scene.world.scheduling.left()]
+    assert (left.count("podplay-old"), left.count("podplay-young")) == (0, 2)
