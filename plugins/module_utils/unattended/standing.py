@@ -24,7 +24,11 @@ class Standing(NamedTuple):
     started: bool = False
     written: float | None = None  # when a worker last wrote of it
     ending: str = ""  # a sign that a live run may have ended, and not all of that have reached the store
+<<<<<<< Updated upstream
     warned: bool = False  # of its pod's end, while it was live
+=======
+    outlived: bool = False  # it has failed, and every worker lived to send all of it
+>>>>>>> Stashed changes
 
 
 def of(entry: Entry, known: dict[int, Sent]) -> Standing:
@@ -46,7 +50,9 @@ def of(entry: Entry, known: dict[int, Sent]) -> Standing:
     final = not kind or any("not_restarted" in record for record in known.values())
     restarts = job.get("restarted", 0) < job.get("restarts", 0) and not final
     if status["state"] != "cancelled" and (kind in _UNCLEAR or restarts or (warned and not kind)):
-        return seen._replace(state="unclear", why=f"it has ended ({status['state']})")
+        end = entry.get("seen")
+        outlived = bool(end and (end["attempt"], end["state"]) == (job["attempt"], "failed"))
+        return seen._replace(state="unclear", why=f"it has ended ({status['state']})", outlived=outlived)
     return seen._replace(state="over", why=f"it has ended ({status['state']})")
 
 

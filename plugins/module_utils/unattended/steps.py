@@ -189,6 +189,9 @@ def _see_dead(watch: Watch, standings: Mapping[str, Standing], state: str) -> No
     if state == "left" or (was_up and state == "absent" and not watch["recipe"]["vanishes"]):
         drop_all(watch, "somebody deleted or emptied its pod")
     elif was_up:
+        for run in list(watch["runs"]) if state == "absent" else ():  # as when it deletes itself after its run
+            if (standing := standings[run["run"]]).outlived and standing.attempt >= run["attempt"]:
+                drop(watch, run, f"{standing.why} before its pod went")
         pay(watch, standings)
         watch["replacing"] = is_wanted(watch) or bool(asked)  # what a tick asked for, it clears away
 
