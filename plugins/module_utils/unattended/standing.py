@@ -24,11 +24,8 @@ class Standing(NamedTuple):
     started: bool = False
     written: float | None = None  # when a worker last wrote of it
     ending: str = ""  # a sign that a live run may have ended, and not all of that have reached the store
-<<<<<<< Updated upstream
     warned: bool = False  # of its pod's end, while it was live
-=======
     outlived: bool = False  # it has failed, and every worker lived to send all of it
->>>>>>> Stashed changes
 
 
 def of(entry: Entry, known: dict[int, Sent]) -> Standing:

@@ -276,7 +276,6 @@ def test_a_watch_that_names_what_is_not_its_own_is_not_used(scene):
     assert f"projects/{PROJECT}/secrets/payroll" in scene.world.scheduling.left()
 
 
-<<<<<<< Updated upstream
 def test_a_run_that_was_warned_comes_back_however_late_the_api_admits_it(scene):
     scene = scene("node")
     scene.record(1, "running", "running", noticed=True)
@@ -298,7 +297,8 @@ def test_a_tick_runs_no_changed_code_and_its_schedule_expires_all_the_same(scene
     assert sum("has been changed" in each.output.read_text() for each in scene.world.scheduling.fire()) == 2
     left = [each.rpartition("/")[2] for each in scene.world.scheduling.left()]
     assert (left.count("podplay-old"), left.count("podplay-young")) == (0, 2)
-=======
+
+
 @pytest.mark.parametrize(("kind", "creations"), [("vm", 1), ("node", 2)])
 def test_a_crash_that_every_worker_outlived_does_not_bring_back_a_deleted_pod(scene, kind, creations):
     """A lone spot VM that deletes itself after its run looks like one that was preempted."""
@@ -311,4 +311,3 @@ def test_a_crash_that_every_worker_outlived_does_not_bring_back_a_deleted_pod(sc
     scene.provider.delete(scene.pod) if kind == "vm" else scene.preempt()
     scene.until(lambda: scene.watch()["closed"] or scene.state() == "ready")
     assert scene.creations() == creations
->>>>>>> Stashed changes
