@@ -204,16 +204,26 @@ def inventory(args: argparse.Namespace) -> None:
             print(f"50 pods and 2,000 workers, ansible-inventory {form}: {wall:.1f} s", flush=True)
 
 
+def _add_known_pod(cloud: Emulator, user: User, count: int) -> None:
+    """It has the user's key and a compiled agent, on which hundreds of workers would spend minutes of one machine."""
+    seed = cloud.add("seed", "v4-8")
+    user.run("")
+    cloud.add("bench", f"v4-{8 * count}", metadata=seed["metadata"])
+    for host in cloud.workers("bench"):
+        shutil.copytree(cloud.workers("seed")[0].root / "agent", host.root / "agent", copy_function=os.link)
+    user.write("inventory.tpu.yml", "{plugin: podplay.tpu.workers, pods: [bench]}")
+
+
 def scale(args: argparse.Namespace) -> None:
     print("| Workers | Command | Wall s | Controller CPU s | Peak MB |\n|---|---|---|---|---|")
     steps = {
-        "the first `run`, followed to its end": ["run", "job.py", "--", "0"],
+        "`run` with its set-up, followed to its end": ["run", "job.py", "--", "0"],
         "`run -d`": ["run", "-d", "job.py", "--", "600"],
         "`cancel`": ["cancel"],
     }
     for count in args.pods:
         with cloud_and_user() as (cloud, user):
-            cloud.add("bench", f"v4-{8 * count}")
+            _add_known_pod(cloud, user, count)
             user.write("job.py", "import sys, time; print('up'); time.sleep(float(sys.argv[1]))")
             user.patience = 3600
             for name, step in steps.items():
