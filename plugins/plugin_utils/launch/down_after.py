@@ -16,6 +16,7 @@ from ..model.run import Run
 from ..model.target import Target, pod_if_there
 from ..output import report
 from ..providers import choice as providers
+from ..store.seam import RunStore
 from ..transport.fleet import Fleet
 from . import saving
 from .follow import Ended
@@ -86,6 +87,11 @@ class DownAfter:
             report.send(billing=None)
             report.say(f"The pod {job['pod']} deletes itself once its runs have ended and are in the store.")
 
+    def warn_of_old_runs(self, store: RunStore, job: Job) -> None:
+        """One that was preempted and then forgotten would keep every later pod of the name billing."""
+        if self.by_the_pod and job["attempt"] == 1 and (why := _wanted_by(store, job, of_earlier_pods=True)):
+            report.warn(f"The pod {job['pod']} may stay after this run, and go on billing.\n{why}")
+
     @contextlib.contextmanager
     def told_of_failure(self) -> Iterator[None]:
         try:
@@ -134,16 +140,18 @@ class DownAfter:
             tell_what_is_left(cloud["pod"], cloud["options"], self.run)
 
 
-def _require_unwanted(attached: Attached) -> None:
+def _wanted_by(store: RunStore, job: Job, of_earlier_pods: bool = False) -> str | None:
     from ...module_utils.outliving.awaited import wanted_by
     from ...module_utils.outliving.seam import StoreError
 
-    objects = attached.store.objects
     try:
-        why = wanted_by(objects, attached.run.job) if objects else None
+        return wanted_by(store.objects, job, of_earlier_pods) if store.objects else None
     except StoreError as error:
-        why = str(error)
-    if why:
+        return str(error)
+
+
+def _require_unwanted(attached: Attached) -> None:
+    if why := _wanted_by(attached.store, attached.run.job):
         raise PodplayError(why, Exit.NOT_STARTED)
 
 

@@ -182,6 +182,7 @@ class Launch:
         what = f"sweep {job['run']}, of {len(trials)} trial{'s' * (len(trials) > 1)}" if trials else f"run {job['run']}"
         report.through("queue" if queued else "start", job["worker_count"], what)
         self.progress.down_after.started(job, self.target, self.open_fleet())
+        self.progress.down_after.warn_of_old_runs(self.store, job)
         return state
 
 

@@ -11,6 +11,7 @@ from ansible_collections.podplay.tpu.plugins.module_utils.google import own_pod
 from ansible_collections.podplay.tpu.plugins.module_utils.system import claims, files
 from ansible_collections.podplay.tpu.plugins.module_utils.system.files import Refusal
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice
 
 from tests.plugin_utils.providers import test_contract
@@ -18,7 +19,7 @@ from tests.plugin_utils.providers.test_compute import module
 from tests.support import iam
 from tests.support.bucket import EVERYTHING, FakeBucket
 from tests.support.discovery import document
-from tests.support.emulator import DEFAULT_ACCOUNT, PROJECT
+from tests.support.emulator import DEFAULT_ACCOUNT, PROJECT, ZONE
 from tests.support.jobs import GATED, needs_root, script
 from tests.support.pods import eventually
 from tests.support.webhook import Webhook
@@ -123,17 +124,20 @@ def test_down_after_waits_for_a_recovery_and_for_a_colleague(customer, cloud, tm
     assert not list(cloud.workers("p")[0].root.glob("runs/*"))
 
     cloud.roles[DEFAULT_ACCOUNT] = {"roles/tpu.admin"}
+    lost, earlier = "20200101-000000-abcdef", {"project": PROJECT, "zone": ZONE, "nodes": {"p": "1"}, "options": {}}
+    entry = {"job": {**outline(lost, 1, "p", 2), "owner": "grace", "recover": 1, "cloud": earlier}}
+    entry["job"]["limits"]["independent"] = False
+    (store / "runs").mkdir(exist_ok=True)
+    (store / f"runs/{lost}.json").write_text(json.dumps(entry))
     started = customer.run(GATED, "-d", *asked, PODPLAY_NOTIFY=hook.url)
     run, (first, second) = started.out.strip(), cloud.workers("p")
     assert "deletes itself once" in started.err
     assert "still billing" not in started.err
+    assert f"`podplay cancel {lost}` gives that up" in started.err
 
     def heard(words):
         return eventually(lambda: words in next(first.root.glob("down-after/*.log")).read_text())
 
-    entry, lost = json.loads((store / f"runs/{run}.json").read_text()), "20200101-000000-abcdef"
-    entry = {"job": {**entry["job"], "run": lost, "owner": "grace", "recover": 1}}
-    (store / f"runs/{lost}.json").write_text(json.dumps(entry))
     gate.touch()
     heard(f"The run {lost} of grace is to be brought back")
     claim = claims.take(str(second.root / "claims"), {"run": "20260101-000000-abcdef", "owner": "bob", "chips": None})
