@@ -33,7 +33,8 @@ def _status(method: str, url: str) -> int:
     """0 if no answer came."""
     try:
         token = _metadata("service-accounts/default/token")["access_token"]
-        request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"}, method=method)
+        request = urllib.request.Request(url, method=method)
+        request.add_unredirected_header("Authorization", f"Bearer {token}")
         with urllib.request.urlopen(request, timeout=30) as reply:
             return int(reply.status)
     except OSError as error:

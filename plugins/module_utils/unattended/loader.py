@@ -35,7 +35,8 @@ def _metadata(path: str) -> bytes:
 def _call(method: str, url: str) -> bytes:
     token = os.environ.get("CLOUDSDK_AUTH_ACCESS_TOKEN")
     token = token or json.loads(_metadata("service-accounts/default/token"))["access_token"]
-    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"}, method=method)
+    request = urllib.request.Request(url, method=method)
+    request.add_unredirected_header("Authorization", f"Bearer {token}")
     with urllib.request.urlopen(request, timeout=60) as reply:
         return bytes(reply.read())
 
