@@ -51,6 +51,7 @@ def test_a_colleague_recovers_a_run_with_nothing_but_the_bucket(customer, cloud,
     for number in range(2):
         eventually(lambda n=number: bucket.read(f"runs/{run}/attempt-2/logs/worker-{n}.log/000000"), 200)
         eventually(lambda n=number: b"weights" in (bucket.read(f"runs/{run}/attempt-2/manifests/{n}.json") or b""))
+    eventually(lambda: len(bucket.names(f"runs/{run}/attempt-1/whole/")) == 2, 200)
     cloud.preempt("my-tpu")
     shutil.rmtree(customer.folder)
 
@@ -149,6 +150,7 @@ def test_a_sweep_that_lost_its_pod_is_preempted_and_has_each_trials_log(customer
     (tmp_path / "lines").write_text("bad\n/one\n/two\nnever\n")
     sweep = customer.start(WAITING, *store, "--sweep", tmp_path / "lines", "--independent")
     eventually(lambda: b'"seen"' in bucket.read(f"runs/{sweep}-01.json"), 200)
+    eventually(lambda: len(bucket.names(f"runs/{sweep}-04/attempt-1/records/")) == 2, 200)
     for vm in cloud.workers("my-tpu"):
         vm.give_notice()
     eventually(lambda: all(bucket.names(f"runs/{sweep}-0{number}/attempt-1/logs/") for number in (2, 3)), 200)
