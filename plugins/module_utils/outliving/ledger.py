@@ -4,25 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import random
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypedDict, cast
 
 from ..judging import restarts, verdict
 from ..protocol.record import Record
-from ..protocol.states import FORMAT, LIVE_STATES
+from ..protocol.states import FORMAT, LIVE_STATES, UNCLEAR_KINDS
 from . import layout
-from .seam import ABSENT, Conflict, Objects, Outage, as_json, read_json, write_json
+from .seam import ABSENT, Conflict, Objects, Outage, as_json, read_json, tries, write_json
 
 if TYPE_CHECKING:
     from ..judging.status import Status
     from ..protocol.job import Job
 
 WANTED, ENDED, CANCELLED = "wanted", "ended", "cancelled"
-# What a host that is taken away can look like from the others.
-_UNCLEAR = ("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault")
-_TRIES = 30
 SILENT = 180.0  # a live record that is older is of a worker that is gone, or cannot reach the store
 
 
@@ -57,7 +53,7 @@ def read(objects: Objects, run: str) -> Entry:
 
 def update(objects: Objects, run: str, change: Callable[[Entry], Entry]) -> Entry:
     """`change` gives the keys to set, and is asked again if another wrote first. Returns the entry as it then is."""
-    for tried in range(_TRIES):
+    for _ in tries():
         stored = objects.read(layout.entry(run))
         entry = cast(Entry, as_json(stored) or {})
         changed: Entry = {**entry, **change(copy.deepcopy(entry))}
@@ -67,7 +63,6 @@ def update(objects: Objects, run: str, change: Callable[[Entry], Entry]) -> Entr
             changed = {"format": FORMAT, **changed}
             write_json(objects, layout.entry(run), changed, stored.generation if stored else ABSENT)
             return changed
-        time.sleep(random.uniform(0, 0.05 * tried))
     raise Outage(f"Too many are writing to the run {run} in the store {objects.address}.")
 
 
@@ -160,7 +155,7 @@ def standing(objects: Objects, entry: Entry) -> str:
         restart_follows = any(each.get("restarted") for each in ended.values())
     if status["state"] == "cancelled":
         return CANCELLED
-    unclear = in_doubt and status["cause"] and status["cause"]["kind"] in _UNCLEAR
+    unclear = in_doubt and status["cause"] and status["cause"]["kind"] in UNCLEAR_KINDS
     return WANTED if status["state"] == "preempted" or restart_follows or unclear else ENDED
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import random
+import time
 from collections.abc import Iterator, Mapping
 from typing import IO, NamedTuple, Protocol
 
@@ -10,6 +12,7 @@ from ..protocol.wire import CHUNK, Json
 from ..system.files import Refusal
 
 ABSENT = "0"  # the generation of an object that is not there
+_TRIES = 30
 
 
 class StoreError(Refusal):
@@ -63,6 +66,13 @@ class Objects(Protocol):
 
     def delete(self, name: str) -> None:
         """One that is not there is no error."""
+
+
+def tries() -> Iterator[None]:
+    """For a conditional write that others may cross, with a growing pause between."""
+    for tried in range(_TRIES):
+        yield
+        time.sleep(random.uniform(0, 0.05 * tried))
 
 
 def check_name(name: str) -> None:

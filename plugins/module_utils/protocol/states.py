@@ -4,6 +4,8 @@ FORMAT = 1
 USUAL_GRACE = 30.0  # for a run whose own cannot be read
 USUAL_DEBUG_TIMEOUT = 600.0
 LIVE_STATES = ("queued", "starting", "running", "stopping")
+# The kinds of cause that a host which is taken away can look like from the others.
+UNCLEAR_KINDS = ("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault")
 
 # Why a run was stopped, and the state that this leaves it in.
 STATE_AFTER = {

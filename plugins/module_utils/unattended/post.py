@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import random
 import re
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, cast
 
 from ..outliving import ledger
-from ..outliving.seam import ABSENT, Conflict, Objects, Outage, StoreError, as_json, write_json
+from ..outliving.seam import ABSENT, Conflict, Objects, Outage, StoreError, as_json, tries, write_json
 from ..protocol.watch import Watch
 from . import standing
 from .standing import Standing
-
-_TRIES = 30
 
 
 def folder_of(project: str, zone: str, pod: str) -> str:
@@ -85,12 +81,11 @@ class Post(NamedTuple):
 
     def replace(self, change: Callable[[Watch | None], Watch | None]) -> Watch | None:
         """`change` is asked again if another wrote first. With None it leaves all as it is."""
-        for tried in range(_TRIES):
+        for _ in tries():
             before, generation = self.read()
             watch = change(copy.deepcopy(before))
             if watch in (None, before) or (watch and self.write(watch, generation)):
                 return watch or before
-            time.sleep(random.uniform(0, 0.05 * tried))
         raise Outage(f"Too many are writing to {self.folder} in the store {self.objects.address}.")
 
     def update(self, change: Callable[[Watch], object]) -> Watch | None:

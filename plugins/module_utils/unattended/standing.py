@@ -7,14 +7,11 @@ from typing import NamedTuple
 from ..judging import text, verdict
 from ..outliving.ledger import Entry, Sent
 from ..protocol.job import Job
-from ..protocol.states import LIVE_STATES
+from ..protocol.states import LIVE_STATES, UNCLEAR_KINDS
 
 CANCELLED = "it was cancelled"
 # How a run can end when its pod is taken away under it.
-_UNCLEAR = (
-    *("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault"),
-    *("shutdown", "reboot", "setup"),
-)
+_UNCLEAR = (*UNCLEAR_KINDS, "shutdown", "reboot", "setup")
 
 
 class Standing(NamedTuple):

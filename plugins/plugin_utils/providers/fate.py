@@ -6,11 +6,11 @@ import time
 
 from ...module_utils.judging.status import Cause, Status
 from ...module_utils.protocol.job import Job
+from ...module_utils.protocol.states import UNCLEAR_KINDS
 from ..output import report
 from . import choice
 from .seam import JUST_NOW
 
-_UNCLEAR = ("lost", "unreachable", "unknown", "never_met", "signal", "supervisor", "undone", "chip_fault")
 _LATE = 10  # times the usual patience: the API can call a pod READY for minutes after its hosts have gone
 
 
@@ -43,7 +43,7 @@ def review(job: Job, status: Status, patience: float) -> Status:
     cause = status["cause"]
     if status["state"] == "succeeded":  # trainers that are warned save their state and exit with 0
         found = reason(job, status["ended"])
-    elif status["state"] in ("lost", "failed") and cause and cause["kind"] in _UNCLEAR:
+    elif status["state"] in ("lost", "failed") and cause and cause["kind"] in UNCLEAR_KINDS:
         # With a worker gone and a recovery left, giving up early would cost far more than waiting does.
         gone = any(worker["state"] == "unreachable" for worker in status["workers"])
         times = _LATE if gone and job["attempt"] - job.get("restarted", 0) <= (job["recover"] or 0) else 1
