@@ -11,12 +11,12 @@ from ....module_utils.protocol.wire import Json
 from ..google import failures
 from ..google.rest import Refused, Rest
 from . import errors
-from .pods import last, path_of
+from .pods import items, last, path_of
 
 
 class Api(Rest):
     def _ask(self, method: str, path: str, query: dict[str, str], body: Json | None = None) -> Json:
-        url = f"{self.endpoint or 'https://compute.googleapis.com'}/compute/v1/projects/{self.project}/{path}"
+        url = self.url("compute", f"compute/v1/projects/{self.project}/{path}")
 
         def request() -> Json:
             reply = self._session.request(
@@ -63,6 +63,11 @@ class Api(Rest):
         """Returns the path of its operation. Every try carries the same id, so a retry does nothing twice."""
         operation = self._ask(method, path, {**query, "requestId": str(uuid.uuid4())}, body)
         return path_of(operation["selfLink"])
+
+    def set_metadata(self, vm: Json, metadata: dict[str, str]) -> str:
+        """It replaces every item, and those that number the workers are among them."""
+        body = {**items(metadata), "fingerprint": vm["metadata"]["fingerprint"]}
+        return self.change("POST", f"{path_of(vm['selfLink'])}/setMetadata", body)
 
     def finished(self, operation: str) -> bool:
         """Raises if it failed, which the API tells with HTTP 200."""

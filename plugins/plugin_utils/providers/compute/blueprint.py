@@ -16,7 +16,7 @@ from ...model.cloud import OWNER_LABEL, PodPlace, PodRequest, label_value
 from ...model.errors import PodplayError
 from ..google import startup
 from . import parts, pods
-from .pods import Found, last
+from .pods import Found, items, last
 
 if TYPE_CHECKING:
     from .api import Api
@@ -112,10 +112,6 @@ def _interface(request: PodRequest, zone: str) -> Json:
         within = f"regions/{pods.region_of(zone)}/subnetworks/"
         interface["subnetwork"] = subnetwork if "/" in subnetwork else within + subnetwork
     return interface
-
-
-def items(metadata: dict[str, str]) -> Json:
-    return {"items": [{"key": key, "value": value} for key, value in metadata.items()]}
 
 
 def requested(request: PodRequest, zone: str, metadata: dict[str, str]) -> Blueprint:

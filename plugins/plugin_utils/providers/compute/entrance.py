@@ -137,8 +137,6 @@ def admit(api: Api, pod: PodInfo, user: str | None) -> None:
 
 
 def _add_key(api: Api, vm: Json, user: str) -> str:
-    """The call replaces every item, and those that number the workers are among them."""
     metadata = pods.metadata_of(vm)
     metadata["ssh-keys"] = access.with_key(metadata.get("ssh-keys", ""), user)
-    body = {**blueprint.items(metadata), "fingerprint": vm["metadata"]["fingerprint"]}
-    return api.change("POST", f"{pods.path_of(vm['selfLink'])}/setMetadata", body)
+    return api.set_metadata(vm, metadata)

@@ -52,6 +52,10 @@ def region_of(zone: str) -> str:
     return zone.rpartition("-")[0]
 
 
+def items(metadata: dict[str, str]) -> Json:
+    return {"items": [{"key": key, "value": value} for key, value in metadata.items()]}
+
+
 def metadata_of(model: Json) -> dict[str, str]:
     return {item["key"]: item.get("value", "") for item in model.get("metadata", {}).get("items", [])}
 

@@ -28,7 +28,7 @@ _OF_A_SLICE = [
 
 
 def _recipe(api: Api, zone: str, name: str, design: Blueprint) -> Recipe:
-    base = f"{api.endpoint or 'https://compute.googleapis.com'}/compute/v1/projects/{api.project}"
+    base = api.url("compute", f"compute/v1/projects/{api.project}")
 
     def part(collection: str, body: Json) -> Part:
         url = f"{base}/{collection}/{body['name']}"
@@ -72,16 +72,11 @@ def _install(api: Api, pod: PodPlace, startup: Resuming) -> None:
         behind := [vm for vm in found.vms if pods.metadata_of(vm) != startup.within(pods.metadata_of(vm))]
     ):
         try:
-            for change in [_set_metadata(api, vm, startup.within(pods.metadata_of(vm))) for vm in behind]:
+            for change in [api.set_metadata(vm, startup.within(pods.metadata_of(vm))) for vm in behind]:
                 waiting.for_operation(api, change, "getting its startup script")
             return
         except failures.Conflict:
             waiting.pause("busy with another change")
-
-
-def _set_metadata(api: Api, vm: Json, metadata: dict[str, str]) -> str:
-    body = {**blueprint.items(metadata), "fingerprint": vm["metadata"]["fingerprint"]}
-    return api.change("POST", f"{pods.path_of(vm['selfLink'])}/setMetadata", body)
 
 
 def of(api: Api, pod: PodPlace, startup: Resuming) -> Revival:
@@ -98,7 +93,7 @@ def of(api: Api, pod: PodPlace, startup: Resuming) -> Revival:
     metadata = pods.metadata_of(design["properties"])
     if keys := pods.metadata_of(found.vms[0]).get("ssh-keys"):  # a template lacks those that came later
         metadata["ssh-keys"] = keys
-    design["properties"]["metadata"] = blueprint.items(startup.within(metadata))
+    design["properties"]["metadata"] = pods.items(startup.within(metadata))
     return Revival(
         _recipe(api, zone, name, design),
         _OF_A_VM + _OF_A_SLICE * bool(found.group),

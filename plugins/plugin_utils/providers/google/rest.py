@@ -86,11 +86,14 @@ class Rest:
             time.sleep(0.4 * 2**attempt * random.uniform(0.75, 1.25))
         raise problem
 
+    def url(self, service: str, path: str) -> str:
+        return f"{self.endpoint or f'https://{service}.googleapis.com'}/{path}"
+
     def rest(self, service: str, path: str, body: Json | None = None, method: str | None = None) -> Json:
         """A call that Google's client lacks, or parses too strictly."""
 
         def request() -> Json:
-            url = f"{self.endpoint or f'https://{service}.googleapis.com'}/{path}"
+            url = self.url(service, path)
             reply = self._session.request(
                 method or ("GET" if body is None else "POST"), url, json=body, timeout=self._timeout
             )

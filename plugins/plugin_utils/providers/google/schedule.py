@@ -56,9 +56,6 @@ class Services(Rest):
         super().__init__(project, options)
         self._top = f"projects/{project}"
 
-    def url(self, service: str, path: str) -> str:
-        return f"{self.endpoint or f'https://{service}.googleapis.com'}/{path}"
-
     def token(self) -> str | None:
         def fresh() -> str | None:
             if not self._credentials.valid:

@@ -35,7 +35,7 @@ def _sign(url: str, path: str, means: str, *values: str) -> Sign:
 def _recipe(api: Api, found: Found, startup: Resuming) -> Recipe:
     design, name, parent = blueprint.of(found), found.pod["name"], api.parent(found.pod["zone"])
     design["node"]["metadata"] = startup.within(design["node"].get("metadata", {}))
-    base = f"{api.endpoint or 'https://tpu.googleapis.com'}/v2/{parent}"
+    base = api.url("tpu", f"v2/{parent}")
     nodes = {node["name"]: f"{base}/nodes/{node['name']}" for node in found.pod["nodes"]}
     if found.resource:
         queue = pods.last(found.resource["name"])
