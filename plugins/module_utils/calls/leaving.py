@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..protocol.leaving import DOWN
 from ..system.files import Refusal
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def look(visit: Visit, request: leaving.LookAtUse) -> leaving.Use:
     config, store = visit.config, request["store"]
     ground = idleness.Ground(visit.root, config["claim_dir"], config["devices"], config["driver_logs"])
     # Our claim is on the whole worker, so no other is beside it.
-    use = idleness.look(ground, lambda held: visit.claim is not None and held["run"] == "`podplay down`")
+    use = idleness.look(ground, lambda held: visit.claim is not None and held["run"] == DOWN)
     if use["kind"] == "person" and request["mark"]:
         idleness.mark(ground)
     if use["busy"] or (use["quiet"] < request["idle"] and not request["claimed"]):

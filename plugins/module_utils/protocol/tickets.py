@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 MOST_WAITING = 1000
 
 
+def steward_port(channel_port: int) -> int:
+    """0 is any."""
+    return channel_port and channel_port + 1
+
+
 class Endpoint(TypedDict):
     """Where a steward listens, and the word that lets one in."""
 

@@ -18,7 +18,7 @@ from ...module_utils.outliving.seam import Objects, write_json
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import Job, Whereabouts
 from ...module_utils.protocol.requests import InstallUv
-from ...module_utils.protocol.tickets import Offer
+from ...module_utils.protocol.tickets import Offer, steward_port
 from ...module_utils.protocol.watch import OWN_SCRIPT_KEY, Host, Order, Recipe, Sealed, Share, Vouched, Watch, Watched
 from ...module_utils.unattended import loader, sealed, steps
 from ...module_utils.unattended.post import Post, code_of, wheel_of
@@ -189,8 +189,7 @@ def _order(post: Post, offers: Sequence[Offer], settings: Settings, system: str)
     shares = [
         Share(address=t["stewards"][t["worker"]]["address"], tasks=t["tasks"], terms=t["terms"], uv=uv) for t in tickets
     ]
-    port = settings.channel_port and settings.channel_port + 1
-    return {"job": job, "trials": offers[0]["trials"], "port": port, "shares": shares}
+    return {"job": job, "trials": offers[0]["trials"], "port": steward_port(settings.channel_port), "shares": shares}
 
 
 def _sealed(fleet: Fleet, offer: Offer) -> Sealed:

@@ -9,7 +9,7 @@ from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import HeldClaim, Surveyed
 from ...module_utils.protocol.job import Job, UvTool
-from ...module_utils.protocol.leaving import DELETERS
+from ...module_utils.protocol.leaving import DELETERS, DOWN
 from ...module_utils.protocol.requests import Claim, Reserve, Survey
 from .. import home
 from ..backends.workers.backend import cancel
@@ -100,7 +100,7 @@ def look(fleet: Fleet, uv: UvTool) -> dict[int, Surveyed]:
 
 def for_deletion(fleet: Fleet, force: bool) -> list[HeldClaim]:
     """Keeps new runs off the pod. Returns the claims of those that are on it."""
-    claim = Claim(run="`podplay down`", owner=home.owner(), chips=None)
+    claim = Claim(run=DOWN, owner=home.owner(), chips=None)
     replies = fleet.call(calls.RESERVE, Reserve(claim=claim, patience=_PATIENCE))
     return _holders((replies.values if force else replies.all()).values())
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...module_utils.judging import arguments
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import Job, Secrets
-from ...module_utils.protocol.tickets import Confirm, Endpoint, Offer, OpenSteward, Variant
+from ...module_utils.protocol.tickets import Confirm, Endpoint, Offer, OpenSteward, Variant, steward_port
 from ..backends.workers import gate, layout
 from ..backends.workers.backend import Workers
 from ..model import job_tasks
@@ -69,7 +69,7 @@ def start(
         report.warn("This run was launched with --notify. No notice is sent for this attempt without PODPLAY_NOTIFY.")
     if not queued:  # the pod looks again, but a refusal now leaves no failed run behind
         gate.check(fleet, job, layout.tasks(job, fleet.pod, settings, workers.connect), settings)
-    opened = fleet.call(calls.OPEN_STEWARD, OpenSteward(port=settings.channel_port and settings.channel_port + 1))
+    opened = fleet.call(calls.OPEN_STEWARD, OpenSteward(port=steward_port(settings.channel_port)))
     _require(opened)
     stewards = [opened.values[number] for number in sorted(opened.values)]
     addresses = {number: steward["address"] for number, steward in enumerate(stewards)}

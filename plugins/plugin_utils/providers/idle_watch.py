@@ -10,13 +10,14 @@ from pathlib import Path
 
 from ...module_utils.judging import text
 from ...module_utils.outliving import idle_boot, places
-from ...module_utils.outliving.seam import Outage, StoreError
+from ...module_utils.outliving.seam import StoreError
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import ApiOptions
 from ...module_utils.protocol.leaving import IdleOrder
 from ..model.cloud import PodInfo
 from ..model.errors import Exit, PodplayError
 from ..output import report
+from ..store.remote import as_error
 from ..transport.fleet import Fleet
 from .google.tokens import UserToken
 from .seam import Provider
@@ -52,7 +53,7 @@ def order(pod: str, project: str, options: ApiOptions, idle: float, store: str |
         if not pretend and ((there := objects.read(name)) is None or there.data != code):
             objects.write(name, code)
     except StoreError as error:
-        raise PodplayError(str(error), Exit.UNREACHABLE if isinstance(error, Outage) else Exit.NOT_STARTED) from None
+        raise as_error(error) from None
     endpoint = options["api_endpoint"]
     return IdleOrder(pod=pod, project=project, api="", endpoint=endpoint, store=store, idle=idle, code=digest)
 
