@@ -76,7 +76,7 @@ def _worker(number: int, record: Record | None, unreachable: bool) -> WorkerStat
         for task in record["tasks"]
     ]
     codes = [task["exit_code"] for task in sorted(record["tasks"], key=lambda task: "failure" not in task)]
-    code = next((code for code in codes if code), None if None in codes else 0)
+    code = next((code for code in codes if code), 0 if codes and None not in codes else None)
     worker: WorkerStatus = {"worker": number, "state": record["state"], "exit_code": code, "tasks": tasks}
     for shown, task in zip(tasks, record["tasks"]):
         if "paused" in task and record["state"] == "running":

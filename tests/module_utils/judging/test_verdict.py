@@ -190,3 +190,8 @@ def test_a_breakpoint_shows_while_it_lasts_and_in_the_verdict_if_nobody_came():
     )
     assert (status["cause"]["kind"], "paused" in status["workers"][1]) == ("unattached", False)
     assert "On worker 1: It was paused at train.py:12 in f, and nobody attached within 9 s." in explain(status)
+
+
+def test_a_worker_that_never_had_a_task_has_no_exit_code():
+    waiting = ({**record(n, state="queued"), "tasks": []} for n in range(3))
+    assert [worker["exit_code"] for worker in judge(*waiting)["workers"]] == [None] * 3
