@@ -52,6 +52,27 @@ def instead_of(attached: Attached, to_debug: bool = False) -> Run | None:
     return nearest(runs, home.owner(), to_debug)
 
 
+def passed_over(attached: Attached) -> Run | None:
+    """With no run named: the owner's earlier run that goes on while the latest, which was queued, does not."""
+    latest = attached.run
+    if attached.target.settings.run or not latest.job.get("queue") or latest.status()["state"] == "running":
+        return None
+    own = [run for run in attached.backend.history().runs if run.job["owner"] == home.owner()]
+    found = nearest(own, home.owner(), to_debug=False)
+    return found if found and whole_id(found) != whole_id(latest) else None
+
+
+def whole_id(run: Run) -> str:
+    """For a trial, its sweep's."""
+    return _sweep(run) or run.id
+
+
+def mention_earlier(attached: Attached, verb: str) -> None:
+    if earlier := passed_over(attached):
+        state, other = earlier.status()["state"], whole_id(earlier)
+        report.say(f"This is your latest. An earlier one is {state}: `podplay {verb} {other}`.")
+
+
 def _latest(backend: RunBackend, or_anybodys: bool) -> Run:
     try:
         return backend.observe(None)

@@ -9,6 +9,7 @@ from ...module_utils.judging.sweeps import status as sweep_status
 from ...module_utils.judging.sweeps import tally
 from ...module_utils.protocol.states import LIVE_STATES
 from .. import home
+from ..backends import running
 from ..backends.choice import Attached, attach
 from ..backends.seam import Watching
 from ..launch import follow, sweeps, unattended
@@ -24,6 +25,8 @@ from ..store.seam import RunStore
 def cancel(target: Target, store: RunStore) -> WithStatus:
     with attach(target, store) as attached:
         run, before = attached.run, attached.run.status()
+        if earlier := running.passed_over(attached):
+            raise PodplayError(_which(run, earlier))
         if before["owner"] != home.owner() and not target.settings.force:
             whose = (
                 "may be anyone's, as its job.json cannot be read" if run.damaged else f"belongs to {before['owner']}"
@@ -62,6 +65,14 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
     if any(ended.folder().glob("*.log")):
         report.say(f"Logs: {os.path.relpath(ended.folder())}")
     return {"changed": changed, "status": status}
+
+
+def _which(latest: Run, earlier: Run) -> str:
+    first, last = running.whole_id(earlier), running.whole_id(latest)
+    lines = [f"Name the run to cancel. `podplay cancel {first}` ends the one that is {earlier.status()['state']}."]
+    if latest.is_live():
+        lines.append(f"`podplay cancel {last}` ends your latest, which comes after it.")
+    return "\n".join([*lines, "`podplay status --all` lists them all."])
 
 
 def _cancel_sweep(attached: Attached) -> WithStatus:

@@ -9,6 +9,7 @@ from ...module_utils.judging.explanation import explain
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol import wire
 from ...module_utils.system import files
+from ..backends import running
 from ..backends.choice import attach
 from ..backends.seam import Watching
 from ..launch import follow, sweeps
@@ -25,6 +26,7 @@ from ..store.seam import RunStore
 def logs(target: Target, store: RunStore) -> OfRun:
     settings = target.settings
     with attach(target, store) as found:
+        running.mention_earlier(found, "logs")
         attached = sweeps.most_telling(found).at_attempt(settings.attempt)
         run = attached.run
         numbers, only = set(parse_ranges(settings.worker, run.job["worker_count"])), None

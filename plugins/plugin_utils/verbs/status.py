@@ -6,6 +6,7 @@ import contextlib
 
 from ...module_utils.judging.status import Status
 from ...module_utils.judging.sweeps import status as sweep_status
+from ..backends import running
 from ..backends.choice import Attached, attach, backend_for
 from ..launch import follow, sweeps
 from ..model.errors import Exit, PodplayError
@@ -25,6 +26,7 @@ def status(target: Target, store: RunStore) -> WithStatus | Runs:
     if target.settings.all:
         return _history(target, store)
     with attach(target, store) as attached:
+        running.mention_earlier(attached, "status")
         if sweeps.is_meant(attached):
             return _of_sweep(attached)
         run, found = attached.run, follow.settle(attached)

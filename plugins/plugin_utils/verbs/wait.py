@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..backends import running
 from ..backends.choice import attach
 from ..launch import follow, sweeps
 from ..launch.down_after import DownAfter
@@ -15,6 +16,7 @@ def wait(target: Target, store: RunStore) -> Verdict:
     deletion = DownAfter()
     with attach(target, store) as attached, deletion.told_of_failure():
         report.send(billing=None)
+        running.mention_earlier(attached, "wait")
         deletion.require_possible(attached.target, attached.run)
         deletion.promise(attached.target, attached.run.id)
         if sweeps.is_meant(attached):

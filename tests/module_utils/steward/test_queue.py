@@ -35,7 +35,10 @@ def test_a_nights_work_goes_on_with_the_controller_gone(user, pod, base_env, tmp
 
     listed = {each["run"]: (each["state"], each.get("place")) for each in user.status("--all")}
     assert listed == {first: ("running", None), fails: ("queued", 1), dropped: ("queued", 2), last: ("queued", 3)}
-    assert "queued, place 3" in user.podplay("status").out
+    shown = user.podplay("status")
+    assert "queued, place 3" in shown.out and f"An earlier one is running: `podplay status {first} " in shown.err
+    asked = user.podplay("cancel", code=2).err
+    assert f"`podplay cancel {first} " in asked and f"`podplay cancel {last} " in asked
     assert on_disk(pod.folder, SECRET) == on_disk(pod.folder, hook.url) == on_disk(user.home, SECRET) == []
     assert user.podplay("cancel", dropped, "--json").json()["state"] == "cancelled"
     assert eventually(lambda: hook.bodies)[0]["state"] == "cancelled"
