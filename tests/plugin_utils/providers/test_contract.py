@@ -77,7 +77,7 @@ def test_a_pod_is_the_same_however_it_is_found(provider):
     assert pod.keys() | {"api"} == PodInfo.__annotations__.keys()
     assert (pod["name"], pod["state"], pod["accelerator_type"], pod["slices"]) == (NAME, "READY", "v4-16", 1)
     assert [worker.keys() for worker in pod["nodes"][0]["workers"]] == [Addresses.__annotations__.keys()] * 2
-    assert provider.pods([PROJECT], ["all"], waiting=False) == ([pod], [])
+    assert provider.pods([PROJECT], ["all"], waiting=False) == ([pod], [], None)
     assert provider.look(pod) == pod
     assert provider.look({**pod, "name": "other"}) is None
 
