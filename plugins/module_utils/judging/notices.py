@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -74,6 +75,11 @@ def of_giving_up(run: str, pod: str, why: str) -> dict[str, object]:
         "pod": pod,
         "why": why,
     }
+
+
+def of_pod(event: str, pod: str, reason: str, said: str) -> dict[str, object]:
+    headline, *details = re.split(r"(?<=\.)\s", said, maxsplit=1)
+    return {"text": _shown(headline, "".join(details)), "event": event, "pod": pod, "reason": reason}
 
 
 def of_end(statuses: Sequence[Status], is_sweep: bool) -> dict[str, object]:

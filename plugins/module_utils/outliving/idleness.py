@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -37,9 +38,15 @@ class Places(NamedTuple):
     devices: list[str]
 
 
+def _is_open_to_all(folder: str) -> bool:
+    """Anyone may leave a note, so one must not lead root to write where its author could not."""
+    return os.path.isdir(folder) and bool(os.stat(folder).st_mode & stat.S_IWOTH)
+
+
 def places(ground: Ground) -> Places:
     noted = notes.every()
-    shared = sorted({folder for folder in (ground.claim_dir, *(note["claim_dir"] for note in noted)) if folder})
+    in_use = [folder for note in noted if (folder := note["claim_dir"]) and _is_open_to_all(folder)]
+    shared = sorted({*filter(None, [ground.claim_dir]), *in_use})
     paths = [*filter(None, [ground.root]), *(note["root"] for note in noted)]
     paths += roots.in_homes() if shared or not ground.root else []
     for folder in shared:  # a claim's file stays until the next is taken

@@ -15,8 +15,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypedDict, cast
 
 from ..google.rest import Failure
-from ..judging import text
-from ..protocol.leaving import notice
+from ..judging import notices, text
 from ..system import posting
 from ..system.files import Refusal
 from . import idleness, places
@@ -277,7 +276,7 @@ class Watch:
         if said not in self._told:
             self._told.add(said)
             _log(said)
-            body = notice(event, self._wish.order["pod"], self._wish.reason, text.harmless(said))
+            body = notices.of_pod(event, self._wish.order["pod"], self._wish.reason, said)
             if (url := self._wish.notify()) and not posting.post(url, body):
                 _log("The notice was not taken.")
 

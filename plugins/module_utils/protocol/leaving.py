@@ -62,13 +62,3 @@ class KeepUrl(TypedDict):
 def part_name(zone: str, pod: str) -> str:
     """Of the template and the policy that podplay makes for a slice on Compute Engine."""
     return f"{PART_PREFIX}{pod[:45]}-{hashlib.sha256(f'{zone}/{pod}'.encode()).hexdigest()[:8]}"
-
-
-def notice(event: str, pod: str, reason: str, said: str) -> dict[str, str]:
-    """Slack and Google Chat show `text`, and would read a mention between < and >."""
-    return {
-        "text": said.replace("<", "\u2039").replace(">", "\u203a")[:3500],
-        "event": event,
-        "pod": pod,
-        "reason": reason,
-    }

@@ -6,9 +6,9 @@ import contextlib
 import datetime
 import time
 
-from ...module_utils.judging import text
+from ...module_utils.judging import notices, text
 from ...module_utils.protocol import calls
-from ...module_utils.protocol.leaving import LookAtUse, notice
+from ...module_utils.protocol.leaving import LookAtUse
 from ..backends.workers.backend import Workers
 from ..model.cloud import PodInfo
 from ..model.errors import PodplayError, explained
@@ -89,5 +89,5 @@ def tell_of_deletion(target: Target, pod: str, reason: str, said: str) -> None:
     from ...module_utils.system import posting
 
     report.say(said)
-    if (url := notify_url(target.settings)) and not posting.post(url, notice("pod_deleted", pod, reason, said)):
+    if (url := notify_url(target.settings)) and not posting.post(url, notices.of_pod("pod_deleted", pod, reason, said)):
         report.warn("The notice of its deletion could not be delivered.")

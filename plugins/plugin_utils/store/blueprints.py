@@ -16,9 +16,9 @@ from .. import home
 from ..model.cloud import PodPlace, api_of
 from ..output import report
 
-_PUBLIC = re.compile(r"enable-[a-z0-9-]+|block-project-ssh-keys|ssh-keys|podplay-[a-z-]+")
+_PUBLIC = re.compile(r"enable-[a-z0-9-]+|block-project-ssh-keys|ssh-keys|podplay-idle|podplay-watch")
 _SCRIPTS = ("startup-script", "podplay-idle-then", "podplay-startup-script")
-_OUR_SCRIPT = re.compile("podplay-idle-then|podplay-startup-script")  # each of ours names the key that it hands over to
+_OUR_SCRIPT = re.compile(r'#!.+\n(# podplay resumes its|"""The startup script of a pod that podplay made) ')
 
 
 def _file(pod: PodPlace) -> Path:
@@ -28,7 +28,7 @@ def _file(pod: PodPlace) -> Path:
 
 
 def is_public(key: str, value: str) -> bool:
-    return not value or bool(_OUR_SCRIPT.search(value) if key in _SCRIPTS else _PUBLIC.fullmatch(key))
+    return not value or bool(_OUR_SCRIPT.match(value) if key in _SCRIPTS else _PUBLIC.fullmatch(key))
 
 
 def public(design: Json) -> Json:

@@ -148,3 +148,14 @@ def test_a_recovery_leaves_its_url_only_on_a_pod_that_deletes_itself_and_has_non
     notes.replace_lost_url("http://third")
     assert notes.url() == "http://second"
     assert [path.stat().st_mode & 0o777 for path in (tmp_path / "notes").iterdir()] == [0o600]
+
+
+def test_a_note_leads_the_watcher_only_where_anyone_may_write(tmp_path, monkeypatch):
+    monkeypatch.setattr(notes, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(idleness.roots, "in_homes", list)
+    for name, mode in (("open", 0o777), ("closed", 0o755), ("absent", None)):
+        if mode:
+            (tmp_path / name).mkdir()
+            (tmp_path / name).chmod(mode)
+        notes.leave({"root": str(tmp_path / "root"), "claim_dir": str(tmp_path / name), "devices": []})
+    assert idleness.places(idleness.Ground(None, None, [], None)).claim_folders == [str(tmp_path / "open")]

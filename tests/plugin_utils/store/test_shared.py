@@ -220,8 +220,9 @@ def test_code_goes_once_an_edit_adds_little_and_another_machine_gets_it_whole(bu
 @pytest.mark.parametrize("api", ["tpu", "compute"])
 def test_a_blueprint_goes_without_what_may_be_secret_and_not_after_down(bucket, tmp_path, warnings, api):
     given = {
-        "startup-script": "login hunter2",
+        "startup-script": "login hunter2  # before podplay-startup-script",
         "wandb": "hunter2",
+        "podplay-token": "hunter2",
         "podplay-idle-then": "hunter2",
         "enable-oslogin": "1",
     }
@@ -234,7 +235,7 @@ def test_a_blueprint_goes_without_what_may_be_secret_and_not_after_down(bucket, 
     path.unlink()
     blueprints.adopt(objects, pod)
     assert "hunter2" not in path.read_text() and "enable-oslogin" in path.read_text()
-    assert "podplay-idle-then, startup-script, wandb" in warnings[0]
+    assert "podplay-idle-then, podplay-token, startup-script, wandb" in warnings[0]
     blueprints.forget(objects, pod)
     blueprints.adopt(objects, pod)
     assert not path.exists()
