@@ -202,8 +202,11 @@ class Steward:
         for message in link.read():
             batch = self._batches.get(message["batch"])
             if "stop" not in message:
+                undone: LinkMessage = {"batch": message["batch"], "stop": {"kind": "undone", "worker": 0}}
                 if not batch:
-                    link.send({"batch": message["batch"], "stop": {"kind": "undone", "worker": 0}})
+                    link.send(undone)
+                elif dropped := sorted(set(batch.runs) - batch.waiting.keys() - batch.conducted):  # before it had them
+                    link.send({**undone, "runs": dropped})
             elif batch:
                 batch.notifies &= message["stop"]["kind"] != "undone"
                 self._drop(batch, message.get("runs", batch.runs), message["stop"], link)

@@ -53,6 +53,7 @@ class Turn:
         self._held = {held.run: held for held in group}
         self._supervised: dict[str, int] = {}  # a pipe that closes with the last of its processes
         self._over: set[str] = set()  # their attempts have ended, and the conductor has been told
+        self._told: set[str] = set()  # their supervisors have been told why to stop
         self._hangs: set[tuple[object, ...]] = set()  # of which word has been sent
         self._selector = selectors.DefaultSelector()
         self._terminated = float("inf")
@@ -113,8 +114,8 @@ class Turn:
                 self._say(answer)
         if not self._link.open:
             self._selector.unregister(self._link)
-            if self._visit.supervisor:  # which undoes the start
-                self._visit.supervisor.close()
+            if self._visit.supervisor and self._supervised.keys() - self._told:
+                self._visit.supervisor.close()  # which undoes the start, and may be noticed before a reason that was told
             for run in set(self._held) - set(self._supervised):
                 self._finish(run, {"kind": "lost", "worker": 0})
 
@@ -218,6 +219,7 @@ class Turn:
         stop: Stop = step.get("stop") or {"kind": "undone"}
         if held.run in self._supervised:
             held.attempt.tell({"stop": {"grace": 1.0, **stop}})
+            self._told.add(held.run)
         else:
             self._finish(held.run, stop)
 

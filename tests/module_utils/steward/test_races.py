@@ -1,0 +1,69 @@
+"""Moments that the seeded schedules came upon, each played in this process."""
+
+import errno
+import os
+import select
+import socket
+
+import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.steward.batches import Batch, Held
+from ansible_collections.podplay.tpu.plugins.module_utils.steward.links import Link
+from ansible_collections.podplay.tpu.plugins.module_utils.steward.steward import Steward
+from ansible_collections.podplay.tpu.plugins.module_utils.steward.turn import Turn
+from ansible_collections.podplay.tpu.plugins.module_utils.system import files
+from ansible_collections.podplay.tpu.plugins.module_utils.workspace import attempts
+
+JOB = {"run": "r", "attempt": 1, "owner": "ada", "split": {"chips": None}}
+
+
+@pytest.fixture
+def links():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        yield Link(ours), Link(theirs)
+
+
+@pytest.fixture
+def held(tmp_path):
+    yield (made := Held(str(tmp_path), JOB, 0, "failed"))
+    made.release()
+
+
+def batch_in(root, trials=()):
+    ticket = {"worker": 0, "notify": None, "terms": {"patience": 1}}
+    offer = {"job": JOB, "trials": [{"run": run, "trial": {"shares": False}} for run in trials], "ticket": ticket}
+    return Batch(offer, {"root": str(root), "claim_dir": None}, dict(os.environ), None)
+
+
+def test_a_restart_on_a_full_disk_leaves_the_last_attempt_in_view(tmp_path, monkeypatch, links, held):
+    def full(path, value):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(files, "write_json", full)
+    links[0].send({"step": "again", "run": "r", "job": {"attempt": 2}})
+    Turn(batch_in(tmp_path), [held], None, links[1])._on_conductor()
+    assert "No space left" in links[0].one()["refusal"]
+    assert attempts.latest(str(tmp_path), "r").record()["state"] == "failed"
+
+
+@pytest.mark.parametrize("is_cancelled", [True, False])
+def test_a_start_is_undone_by_its_conductors_end_unless_it_was_cancelled(tmp_path, links, held, is_cancelled):
+    turn = Turn(batch_in(tmp_path), [held], None, links[1])
+    turn._selector.register(links[1], 1)
+    line, supervisor = socket.socketpair()
+    with line, supervisor:
+        turn._visit.supervisor, turn._supervised = line, {"r": -1}
+        if is_cancelled:
+            links[0].send({"step": "close", "run": "r", "stop": {"kind": "cancel"}})
+        links[0].hush()
+        while links[1].open:
+            turn._on_conductor()
+        assert select.select([held.fd, supervisor], [], [], 0)[0] == [held.fd if is_cancelled else supervisor]
+
+
+def test_a_worker_that_is_late_with_an_offer_hears_which_runs_are_already_dropped(tmp_path, links, held):
+    steward, batch = Steward(str(tmp_path), str(tmp_path), {}, None, None), batch_in(tmp_path, ["r-1", "r-2", "r-3"])
+    steward._batches[batch.name], batch.conducted, batch.waiting = batch, {"r-1"}, {"r-3": held}
+    links[0].send({"batch": batch.name})
+    steward._hear_link("token", links[1])
+    assert links[0].one() == {"batch": "r.1", "runs": ["r-2"], "stop": {"kind": "undone", "worker": 0}}
