@@ -1,15 +1,16 @@
-"""The job of recorder.py. It answers each line, which names a thing to time, with the seconds that one took."""
+"""The job of recorder.py. It answers each line, which names a thing to time, with the CPU seconds that one took."""
 
 import functools
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
 
-STEPS_A_TURN = 25
 weights = [jax.device_put(np.full((128, 128), 0.01, np.float32)) for _ in range(8)]
 one = jax.device_put(np.float32(1))
+watchers = []
 
 
 @jax.jit
@@ -29,14 +30,24 @@ def batch_of(rows):
     return jax.device_put(np.ones((rows, 128), np.float32))
 
 
+def watched():
+    return sum(int(each.read_text().split()[0]) for each in watchers) / 1e9
+
+
 def timed(count, program, *args):
+    """Less the recorder's watching thread, which goes by the clock. Asking about that takes time, so it is not timed."""
     program(*args).block_until_ready()
-    began = time.perf_counter()
+    before, began = watched(), time.process_time()
     for _ in range(count):
         program(*args).block_until_ready()
-    return (time.perf_counter() - began) / count
+    return (time.process_time() - began - (watched() - before)) / count
 
 
 for thing, number in map(str.split, sys.stdin):
-    is_step = thing == "step"
-    print(timed(STEPS_A_TURN, train_step, weights, batch_of(int(number))) if is_step else timed(int(number), tiny, one))
+    if thing == "watcher":
+        watchers.append(Path(f"/proc/self/task/{number}/schedstat"))
+        print(0)
+    elif thing == "step":
+        print(timed(1, train_step, weights, batch_of(int(number))))
+    else:
+        print(timed(int(number), tiny, one))

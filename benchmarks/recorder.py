@@ -1,8 +1,9 @@
 """What the flight recorder costs: `python -m benchmarks.recorder [--turns N]`.
 
 Two processes of real JAX under the bootstrap, one with the recorder and one without, take turns at the same steps, and
-each is stopped during the other's. A step's time is noisier than the cost, so the cost is also added up from its two
-parts: the hook at each dispatch, and the thread that watches. It fails at 1% of a 10 ms step, or if memory grows.
+each is stopped during the other's. They share one core and count CPU time, so that a busy machine matters little. The
+thread that watches is timed apart, and added. It fails unless the cost is surely under 1% of a 10 ms step, or if
+memory grows.
 """
 
 import argparse
@@ -72,6 +73,7 @@ def measure(plain, recorded, turns, summary):
         rows = round(rows * STEP / min(plain.ask("step", rows) for _ in range(3)))
     recorded.ask("step", rows)
     watcher, awake = summary()["watcher"], recorded.awake
+    recorded.ask("watcher", watcher)
     cpu = recorded.cpu_of(watcher)
     without, with_it = in_turns(sides, turns, "step", rows)
     watching = (recorded.cpu_of(watcher) - cpu) / (recorded.awake - awake)
@@ -81,24 +83,27 @@ def measure(plain, recorded, turns, summary):
     print(f"A step: {statistics.median(without) * 1e3:.2f} ms without, {statistics.median(with_it) * 1e3:.2f} ms with")
     print(f"Turn by turn: {statistics.median(ratios):+.2%}, give or take {doubt:.2%}")
 
-    without, with_it = map(min, in_turns(sides, turns, "dispatch", DISPATCHES_A_TURN))
-    cost = (with_it - without) / STEP + watching
+    without, with_it = map(statistics.median, in_turns(sides, 20, "dispatch", DISPATCHES_A_TURN))
+    cost = statistics.median(ratios) + watching
     print(f"A dispatch: {without * 1e6:.1f} us without, {with_it * 1e6:.1f} us with")
-    print(f"The watching thread: {watching:.2%} of a core. Both together: {cost:.2%} of a 10 ms step")
+    print(
+        f"The watching thread: {watching:.2%} of a core. With it: {cost:.2%} of a step, and at most {cost + doubt:.2%}"
+    )
 
     before = recorded.resident()
     recorded.ask("dispatch", DISPATCHES_FOR_MEMORY)
     grown = recorded.resident() - before
     print(f"Memory: {grown / 1024:+.0f} KiB over {DISPATCHES_FOR_MEMORY:,} more programs")
     counted = not summary()["blind"] and summary()["programs"] > DISPATCHES_FOR_MEMORY
-    return counted and cost < 0.01 and statistics.median(ratios) - doubt < 0.01 and grown < DISPATCHES_FOR_MEMORY
+    return counted and cost + doubt < 0.01 and grown < DISPATCHES_FOR_MEMORY
 
 
 def main():
     isolate("benchmarks.recorder")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=150)
+    parser.add_argument("--turns", type=int, default=1000)
     turns = parser.parse_args().turns
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as folder:
         sides = Side(folder), Side(folder, flight=f"{folder}/flight")
         try:
