@@ -111,6 +111,10 @@ def _has_started(run: Watched, standing: Standing) -> bool:
     return standing.started and standing.attempt >= run["attempt"]
 
 
+def _is_stopped(run: Watched, standing: Standing) -> bool:
+    return standing.state == "unclear" and standing.attempt >= run["attempt"]
+
+
 def _is_waiting(run: Watched, standing: Standing, now: float) -> bool:
     return standing.state == "live" and standing.attempt >= run["attempt"] and now - (standing.written or 0) < SILENCE
 
@@ -172,6 +176,8 @@ def _see_ready(watch: Watch, standings: Mapping[str, Standing], now: float) -> N
         watch["replacing"] = False
         return _note_what_lives(watch, standings, now)
     ready = asked["ready"] = asked["ready"] or now
+    if asked["handed"] and watch["runs"] and all(_is_stopped(run, standings[run["run"]]) for run in watch["runs"]):
+        watch["trouble"] = watch["trouble"] or "its set-up did not get through. See `podplay logs`"
     if asked["doomed"] or not (watch["trouble"] or now - ready > watch["patience"]):
         return
     if asked["handed"] and any(_is_waiting(run, standings[run["run"]], now) for run in watch["runs"]):

@@ -136,9 +136,10 @@ def cancel(runs: Sequence[Run]) -> bool:
             report.warn(str(error))
             return False
         raise PodplayError(f"{error}\nSo the run may still come back by itself. Cancel it again.", error.code) from None
-    if watched or (watch and runs[0].id in watch["dropped"] and (watch["litter"] or not watch["closed"])):
+    why = watch and watch["dropped"].get(runs[0].id)  # a tick may have seen the cancel already
+    if watched or (watch and why and (watch["litter"] or not watch["closed"])):
         attendant.tidy(lambda now: _note_use(now, watched))
-    return bool(watched)
+    return bool(watched) or why == standing.CANCELLED
 
 
 def tick_for(job: Job, pretend: bool) -> tuple[bool, str] | None:
@@ -201,8 +202,10 @@ def go_on(attached: Attached, status: Status, deadline: float | None) -> bool:
     except PodplayError as error:
         report.warn(f"{error}\nWhether the run comes back by itself is unknown.")
         return False
-    if status["state"] == "preempted" or (warned and status["state"] != "cancelled"):
-        if (cause := status["cause"]) and _has(watch, run.id):
+    cause = status["cause"]
+    on_a_bad_pod = cause and cause["kind"] == "setup" and (watch["asked"] or watch["replacing"])  # which is replaced
+    if status["state"] == "preempted" or on_a_bad_pod or (warned and status["state"] != "cancelled"):
+        if cause and _has(watch, run.id):
             report.say(explain({**status, "cause": {**cause, "remedy": "Waiting for it to come back."}}))
         return _await_next(attached, attendant, deadline)
     if status["state"] == "lost":  # which may be this machine's network, or an attempt that has only just been begun

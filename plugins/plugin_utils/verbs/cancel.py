@@ -37,7 +37,7 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
         if target.pretend:
             report.say(f"The run {run.id} is {before['state']}. A dry run cancels nothing.")
             return {"changed": run.is_live(), "status": before}
-        if store.recall(run.id):
+        if known := store.recall(run.id):
             store.remember(run.id, {"cancelled": True})  # also keeps `recover` from bringing it back
         try:
             changed, problem = attached.backend.stop(run)
@@ -50,7 +50,7 @@ def cancel(target: Target, store: RunStore) -> WithStatus:
         if target.settings.json:
             report.result(status)
         report.say(f"The run {run.id} was between two pods. It is cancelled, and does not come back.")
-        return {"changed": True, "status": status}
+        return {"changed": not known.get("cancelled"), "status": status}
     if problem and status["state"] == "cancelled":  # on the workers that answered
         status = {**status, "state": "stopping", "cause": None, "ended": None}
     if target.settings.json:

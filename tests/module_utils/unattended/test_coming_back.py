@@ -84,19 +84,31 @@ def test_it_comes_back_as_its_user_and_its_follower_stays_with_it_until_a_cancel
     user.env["ANSIBLE_REMOTE_USER"] = "grace"
     with (user.repo / "group_vars/tpu.yml").open("a") as variables:
         variables.write("ansible_python_interpreter: /usr/bin/python3\npodplay_unattended_tick: cron\n")
-    own = user.write("../startup", "useradd -M -d ~ -p '*' grace; chown grace ~; echo up > ~/booted")
+        variables.write("podplay_uv_env: {UV_OFFLINE: '1', UV_PYTHON_DOWNLOADS: never}\n")  # a login forgets the VM's
+    fault = world.cloud.folder / "fault"
+    own = user.write(
+        "../startup",
+        f"""
+        ln -sf /usr/bin/python3 ~/../bin/python3
+        if rm {fault}; then mkdir -p /etc/uv; echo "not TOML" > /etc/uv/uv.toml; fi
+        echo up > ~/booted
+        chown -R 4321 ~
+        useradd -M -d ~ -p '*' -u 4321 grace
+        """,
+    )
     user.podplay("up", "--pod", "p", "--accelerator-type", "v6e-4", "--spot", "--startup-script", own)
     user.write("job.py", JOB)
     follower = user.background("run", "job.py", "/nowhere", "--recover", "3", "--unattended")
     try:
         eventually(lambda: "attempt 1 grace" in follower.output.read_text() or follower.poll())
         assert follower.poll() is None, follower.output.read_text()
+        fault.touch()  # the next pod cannot install packages
         take_away(world, "p")
-        eventually(lambda: "attempt 2 grace" in follower.output.read_text() or follower.poll(), 180)
+        eventually(lambda: "attempt 3 grace" in follower.output.read_text() or follower.poll(), 180)
         assert follower.poll() is None, follower.output.read_text()
         world.cloud.obstacles = {ZONE: EXHAUSTED}
         take_away(world, "p")
-        eventually(lambda: follower.output.read_text().count("Asking for the pod") == 2 or follower.poll())
+        eventually(lambda: follower.output.read_text().count("Asking for the pod") == 3 or follower.poll())
         (tick,) = [world.bucket.read(name) for name in world.bucket.names() if name.endswith("tick.py")]
         assert user.shell(WORKER_PYTHON, "-S", "-c", tick.decode(), CLOUDSDK_AUTH_ACCESS_TOKEN="ada").out
         assert "does not come back" in user.podplay("cancel").err
