@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 
+from tests.support.jobs import GATED
 from tests.support.plays import execute, note, perform, play, role
 from tests.support.pods import eventually
 from tests.support.user import ROOT
@@ -108,6 +109,19 @@ def test_rescue_and_always_see_a_failed_job_and_a_job_needs_every_worker(user, p
     assert "it lacks worker 2" in played.notes("refused")["node0"]
     assert played.notes("last") == dict.fromkeys(NODES, "failed")
     assert played.hosts_that("failed") == NODES
+
+
+def test_a_play_cancels_its_own_run_and_no_other_of_its_owners(user, pod, tmp_path):
+    other = user.start(GATED, "--", tmp_path / "go")
+    given = {"podplay_script": "job.py", "podplay_script_args": [tmp_path / "go"], "podplay_detach": True}
+    refused = {"block": [role("job", vars=given)], "rescue": [role("job", "cancel")]}
+    queued = role("job", vars={**given, "podplay_queue": True})
+    played = perform(user, play(refused, queued, role("job", "cancel"), note("own", "podplay_result.status")))
+    assert "started no run, so none is cancelled" in played.out
+    own = played.notes("own")["node0"]
+    assert (own["state"], pod[0].record(other)["state"]) == ("cancelled", "running")
+    (tmp_path / "go").touch()
+    pod.until_over(other)
 
 
 def test_an_imported_run_lists_every_worker_and_its_failure_spares_other_hosts(user, pod):

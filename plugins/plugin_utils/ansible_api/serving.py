@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
 
 from ..model.errors import PodplayError, explained
 from ..model.pod import NoneChosen
@@ -14,6 +15,8 @@ from .play import Play
 from .roll_call import RollCall, TaskResult
 from .steps import STEPS, Reach
 from .target import PlayTarget
+
+_OF_A_RUN = ("status", "logs", "wait", "collect", "cancel")
 
 
 class Service:
@@ -57,11 +60,25 @@ class Service:
         try:
             self._ready(present)
             target = self._target(present, self._wanted())
+            launched = self._own_launch(target)
         except Exception as error:
             report.failure(problem := explained(error))
             return Outcome(None, problem), {}
         numbers = _numbers(target)
+        if launched.get("run"):
+            vars(target.settings)["run"] = launched["run"]
+        elif launched.get("failed") and self._name == "cancel":
+            report.say("The role `job` started no run, so none is cancelled. To end another, set podplay_run.")
+            return Outcome(None, None), numbers
         return self._perform(target), numbers
+
+    def _own_launch(self, target: PlayTarget) -> Mapping[str, Any]:
+        """What the role `job` registered, if the step is about a run and names none. The latest may be another play's."""
+        play = self._play
+        if self._name not in _OF_A_RUN or play.group or self._pod or target.settings.run:
+            return {}
+        launched: Mapping[str, Any] = play.first.get("podplay_started") or {}
+        return launched if launched and not launched.get("skipped") and len(roster.pods(play)) == 1 else {}
 
     def _nothing_to_follow(self) -> bool:
         return self._name == "follow" and not self._play.first.get("podplay_started")["run"]

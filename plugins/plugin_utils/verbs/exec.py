@@ -81,5 +81,5 @@ def execute(target: Target, two_streams: bool) -> PerWorker:
 
 def _argv(given: list[str]) -> list[str]:
     if not given:
-        raise PodplayError("There is no command. Give it after --, as in `podplay exec -- uptime`.")
+        raise PodplayError("There is no command. Give it after --, as in `podplay exec -- uptime`, or in podplay_argv.")
     return ["bash", "-c", given[0]] if len(given) == 1 else given
