@@ -32,13 +32,23 @@ def _recall(store: RunStore, run: str) -> Remembered | None:
     kept = store.recall(run)
     if not (job := kept.get("job")):
         return None
-    status = restarts.status(job, {}, {})
     ends = [end for end in (kept.get("status"), kept.get("seen")) if end and end["attempt"] == job["attempt"]]
     if ends:
-        return Remembered(job, {**status, **min(ends, key=lambda end: end["state"] == "lost")})
+        return Remembered(job, {**restarts.status(job, {}, {}), **min(ends, key=lambda end: end["state"] == "lost")})
+    return Remembered(job, _unknown(job))
+
+
+def _unknown(job: Job) -> Status:
+    status = restarts.status(job, {}, {})
     for worker in status["workers"]:
         worker["state"] = UNKNOWN
-    return Remembered(job, {**status, "state": UNKNOWN, "cause": None})
+    return {**status, "state": UNKNOWN, "cause": None}
+
+
+def _is_open(status: Status) -> bool:
+    """Whoever found it lost with no word from any worker may only have had no way to them."""
+    unheard = all(worker["state"] in ("lost", "unreachable") and not worker["tasks"] for worker in status["workers"])
+    return status["state"] == UNKNOWN or (status["state"] == "lost" and unheard)
 
 
 def with_live_states(store: RunStore, runs: list[Remembered]) -> list[Remembered]:
@@ -51,11 +61,10 @@ def with_live_states(store: RunStore, runs: list[Remembered]) -> list[Remembered
     from ...module_utils.outliving import ledger
 
     def refreshed(each: Remembered) -> Remembered:
-        if each.status["state"] == UNKNOWN and each.job.get("store") and not remote.is_resting:
+        if _is_open(each.status) and each.job.get("store") and not remote.is_resting:
             with remote.or_warn():
-                return each._replace(
-                    status={**each.status, "state": ledger.live_state(remote.objects, each.job) or UNKNOWN}
-                )
+                if state := ledger.live_state(remote.objects, each.job):
+                    return each._replace(status={**_unknown(each.job), "state": state})
         return each
 
     with ThreadPoolExecutor(32) as pool:

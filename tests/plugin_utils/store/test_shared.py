@@ -23,7 +23,7 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.store import (
     unsent,
 )
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store.folder import FolderStore
-from ansible_collections.podplay.tpu.plugins.plugin_utils.store.seam import full_id
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.seam import full_id, keep_end
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store.shared import SharedStore
 
 from tests.support.bucket import FakeBucket
@@ -129,6 +129,21 @@ def test_a_sweep_is_named_as_a_run_is_and_its_trials_are_live_while_their_worker
         write_json(objects, f"{layout.records(name, 1)}{worker}.json", record)
     listed = history.with_live_states(bob, list(history.everything(bob)))
     assert [each.status["state"] for each in listed] == ["queued", "running", "unknown"]
+
+
+def test_a_colleague_with_no_way_to_the_workers_does_not_make_a_live_run_lost(command, bucket):
+    objects, launched = places.at(bucket.address), job(pod="practice")
+    command("ada").remember(RUN, {"job": launched})
+    for age, state, listed in ((0, "unreachable", "running"), (3600, "lost", "lost")):
+        record = {"state": "running", "stop": None, "tasks": [], "sent": time.time() - age}
+        write_json(objects, f"{layout.records(RUN, 1)}0.json", record)
+        run = finding.with_stored_records(Run(launched), bob := command("bob"))
+        assert run.status()["workers"][0]["state"] == state
+        keep_end(bob, run, run.status())
+        ada = command("ada")
+        assert [each.status["state"] for each in history.with_live_states(ada, list(history.everything(ada)))] == [
+            listed
+        ]
 
 
 def test_an_end_that_every_worker_has_sent_stands_whatever_became_of_the_pod(command, bucket):

@@ -15,6 +15,7 @@ from ...model.errors import Exit, PodplayError
 from ...model.run import Run
 from ...output import report
 from ...output.lines import Screen
+from ...providers import practice
 from ...store import copies, fetching
 from ...transport.fleet import unreachable_text
 from ...transport.receiver import cannot_write
@@ -33,6 +34,10 @@ def add_records(remote: Remote, run: Run) -> None:
                 run.records[number] = record
                 run.unreachable.pop(number, None)
                 run.stored.add(number)
+        is_elsewhere = records and run.job["pod"] == practice.NAME and not run.records
+        if is_elsewhere and ledger.live_state(remote.objects, run.job):
+            why = "the run goes on, but on the practice pod of another machine or PODPLAY_HOME"
+            run.unreachable = dict.fromkeys(range(run.job["worker_count"]), why)
         if run.stored and not run.settled:  # a pod that has gone since, as by deleting itself, was not preempted
             run.settled = ledger.sure_end(remote.objects, run.job, records)
 
