@@ -42,7 +42,8 @@ def read(worker: int, task: TaskRecord) -> Failure:
     rows = _rows(task.get("excerpt", ""))
     kind = task["failure"]
     end = _reported(task, rows) if "error" in task else _logged(task, rows) or _unspoken(task, rows)
-    detail = "\n".join(rows[-_LAST_LINES:] if end.detail is None else end.detail)
+    own = [row for row in rows if not (row.startswith("[Gloo] Rank ") and row.rpartition(" is : ")[2].isdigit())]
+    detail = "\n".join(own[-_LAST_LINES:] if end.detail is None else end.detail)
     if kind == "cpu":
         remedy = "Do not set JAX_PLATFORMS in the script. To compute on the CPU, say --env JAX_PLATFORMS=cpu."
         return Failure(worker, task, "cpu_fallback", "JAX fell back to the CPU.", detail, remedy, False, [], set())

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from ...module_utils.judging import arguments, text
-from ...module_utils.judging.explanation import explain, of_hang
+from ...module_utils.judging.explanation import explain, of_attempt, of_hang
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.job import Code
 from ...module_utils.protocol.states import LIVE_STATES
@@ -76,7 +76,9 @@ def status(status: Status) -> str:
     if status["state"] == "running" and "hang" in status:
         parts.append(of_hang(status["run"], status["hang"]))
     elif status["cause"] or (status["ended"] and "hang" in status):
-        parts.append(explain(status))
+        return "\n\n".join([*parts, explain(status)])
+    if (restarts := status.get("restarts")) and restarts["earlier"]:
+        parts.append("\n".join(map(of_attempt, restarts["earlier"])))
     return "\n\n".join(parts)
 
 

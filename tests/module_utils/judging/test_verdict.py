@@ -134,6 +134,11 @@ def test_an_earlier_line_is_only_a_hint(earlier, how, code, summary):
     assert f"perhaps no cause: {earlier}" in words
 
 
+def test_gloos_greetings_are_not_among_a_tasks_last_lines():
+    greeting = "[Gloo] Rank 5 is connected to 7 peer ranks. Expected number of connected peer ranks is : 7\n"
+    assert alone(text=f"loading\n{greeting * 8}step 0", how="signal", code=-11)[0]["detail"] == "loading\nstep 0"
+
+
 def test_what_native_code_says_as_it_dies_is_its_fatal_error():
     words = "E0101 10:00:00.1 7 server.cc:9] Failed to add port to server\n*** SIGSEGV received ***\n    @ 0x1 main"
     assert alone(text=words, how="signal", code=-11)[0]["kind"] == "port"

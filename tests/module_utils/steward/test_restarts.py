@@ -59,6 +59,7 @@ def test_a_killed_supervisor_is_restarted_and_a_cancel_that_comes_second_still_h
     eventually(lambda: "TERM" in pod[1].log(run))
     send([host.record(run)["tasks"][0]["pid"] for host in pod.hosts[1:]])
     eventually(lambda: all("up" in host.log(run, 2) for host in pod.hosts))
+    assert "Attempt 1 failed on worker 0" in user.podplay("status").out
     send([eventually(lambda: pod[1].record(run, 2)["tasks"][0].get("pid"))])
     eventually(lambda: "TERM" in pod[0].log(run, 2))
     status = user.podplay("cancel", "--grace", 0, "--json").json()
