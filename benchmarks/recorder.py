@@ -101,7 +101,7 @@ def measure(plain, recorded, turns, summary):
 def main():
     isolate("benchmarks.recorder")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=1000)
+    parser.add_argument("--turns", type=int, default=1500)
     turns = parser.parse_args().turns
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as folder:
