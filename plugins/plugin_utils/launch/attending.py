@@ -226,6 +226,16 @@ def go_on(attached: Attached, status: Status, deadline: float | None) -> bool:
     return False
 
 
+def is_awaited(pod: PodInfo, options: ApiOptions) -> bool:
+    try:
+        store = revival.watched_from(pod, options)
+        watch = Attendant(store, pod["project"], pod["zone"], pod["name"], options).watch() if store else None
+    except PodplayError as error:
+        report.warn(f"If an unattended run is to bring {pod['name']} back, deleting it gives that up.\n{error}")
+        return False
+    return bool(watch and steps.is_wanted(watch) and watch["expires"] > time.time())
+
+
 def dismiss(pod: PodInfo, options: ApiOptions) -> None:
     """The pod's own metadata tells where it is watched from."""
     try:

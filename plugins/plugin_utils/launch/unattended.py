@@ -103,6 +103,13 @@ def tick(attached: Attached) -> tuple[bool, str] | None:
     return attending.tick_for(attached.run.job, attached.target.pretend)
 
 
+def is_awaited(pod: PodInfo, options: ApiOptions) -> bool:
+    """Whether a tick is to replace this dead pod. It would take a deletion for the run's dismissal."""
+    from . import attending
+
+    return attending.is_awaited(pod, options)
+
+
 def dismiss(pod: PodInfo, options: ApiOptions) -> None:
     """For a pod that is about to be deleted on purpose."""
     from . import attending

@@ -25,6 +25,8 @@ def down(target: Target, store: RunStore) -> Deleted:
     listing = where.everything(target) if settings.dead else None
     if listing:
         doomed = [pod for pod in listing.pods if pod["state"] in DEAD and target.name in (None, pod["name"])]
+        awaited = [pod for pod in doomed if _is_coming_back(pod, where)]
+        doomed = [pod for pod in doomed if pod not in awaited]
     else:
         name = where.name(target, may_guess=not settings.yes)  # the only pod may be a colleague's
         if not (doomed := _named(where, name)):
@@ -47,8 +49,15 @@ def down(target: Target, store: RunStore) -> Deleted:
     if listing and not (target.name and any(pod["name"] == target.name for pod in listing.pods)):
         _require_whole(listing)
     if listing and not listed:
-        report.say("No pod is dead.")
+        report.say("No other pod is dead." if awaited else "No pod is dead.")
     return {"changed": bool(doomed), "deleted": [pod["name"] for pod in doomed]}
+
+
+def _is_coming_back(pod: PodInfo, where: scope.Scope) -> bool:
+    if awaited := unattended.is_awaited(pod, where.facts["api"]):
+        name = pod["name"]
+        report.say(f"The pod {name} is left for its unattended run. `podplay down --pod {name}` gives that up.")
+    return awaited
 
 
 def _require_whole(listing: Listing) -> None:
@@ -112,7 +121,7 @@ def _delete(target: Target, store: RunStore, where: scope.Scope, pod: PodInfo) -
     try:
         provider.delete(pod, pretend=True)  # the question may have stood for hours
         with saving.before_deletion(target, store, pod, target.settings.force, told=not target.settings.yes):
-            if not target.settings.dead:  # clearing away the dead gives no run up
+            if not target.settings.dead:  # then no run is waiting for it
                 unattended.dismiss(pod, where.facts["api"])
             provider.delete(pod)
     except Changed as change:

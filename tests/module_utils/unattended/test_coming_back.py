@@ -56,6 +56,7 @@ def test_a_run_and_its_queue_come_back_with_no_controller_and_leave_only_the_sto
     shutil.rmtree(user.env["PODPLAY_HOME"])
 
     cloud.preempt("p")
+    assert "is left for its unattended run" in user.podplay("down", "--dead", "--yes").err
     tick_until(world, lambda: stored_log(world, run, 2) == "attempt 2 root hunter2-script 13\n" * 2)
     gate.touch()
     tick_until(world, lambda: not everything_in(world))
