@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..protocol.leaving import DOWN
+from ..protocol.labels import DOWN
 from ..system.files import Refusal
 
 if TYPE_CHECKING:

@@ -13,9 +13,6 @@ if TYPE_CHECKING:
 PART_PREFIX = "podplay-"
 TPU_DEVICES = ["/dev/accel*", "/dev/vfio/[0-9]*"]
 TPU_CLAIMS = "/tmp/podplay-claims"
-DOWN = "`podplay down`"
-DELETERS = (DOWN, "`--down-after`", "`--down-when-idle`")  # as their claims name them
-GLANCE = "only-looking"  # ends the command line of an agent that is no use of the pod, such as that of `ls`
 
 
 class Order(TypedDict):

@@ -9,7 +9,7 @@ from ...module_utils.judging import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import HeldClaim, Surveyed
 from ...module_utils.protocol.job import Job, UvTool
-from ...module_utils.protocol.leaving import DELETERS, DOWN
+from ...module_utils.protocol.labels import DELETERS, DOWN
 from ...module_utils.protocol.requests import Claim, Reserve, Survey
 from .. import home
 from ..backends.workers.backend import cancel

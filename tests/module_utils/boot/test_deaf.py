@@ -6,14 +6,17 @@ import pytest
 
 ALONE = {"address": None, "bind": None, "count": 1, "id": 0, "host": "127.0.0.1", "implicit": False}
 SOURCE = """
-    import _thread, faulthandler, os, signal, sys, time
+    import faulthandler, gc, os, signal, sys, time
     import jax
     from jax.experimental.multihost_utils import reached_preemption_sync_point
     {before}
     jax.distributed.initialize()
     {after}
     print("up")
-    while not os.path.exists("told") or _thread._count():
+    gc.disable()  # see frames() in _podplay_boot.py
+    def judging():
+        return any(top.f_code.co_filename.endswith("_podplay_deaf.py") for top in sys._current_frames().values())
+    while not os.path.exists("told") or judging():
         time.sleep(0.05)
     print("left alone")
     time.sleep(600)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.google.own_pod import OwnPod
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving import down_after, idleness, leaving, notes
-from ansible_collections.podplay.tpu.plugins.module_utils.protocol.leaving import GLANCE
+from ansible_collections.podplay.tpu.plugins.module_utils.protocol.labels import GLANCE
 from ansible_collections.podplay.tpu.plugins.module_utils.system import claims, logins, procs
 from ansible_collections.podplay.tpu.plugins.module_utils.system.files import Refusal
 

@@ -64,7 +64,7 @@ def test_a_relaunch_does_no_work_and_keeps_what_the_job_wrote(user, pod):
     again = user.playbook("run", "-e", "script=app/go.py").out
     assert "[w0-2] oneone" in again
     assert all(f"{stage} in place" in again for stage in ("uv: 0.13.15,", "checkout:", "venv:"))
-    assert len(re.findall(r"\[node2\]", again)) == 2, "only the first task and the last run for each host"
+    assert len(re.findall(r"\[node2\]", again)) == 1, "only the last task runs for each host"
 
     user.write("app/src/app/__init__.py", "WORD = 'two'")
     edited = user.podplay("run", "go.py", cwd=user.repo / "app")

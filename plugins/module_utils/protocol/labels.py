@@ -1,0 +1,5 @@
+"""What tells our own processes and claims from a use of the pod."""
+
+DOWN = "`podplay down`"
+DELETERS = (DOWN, "`--down-after`", "`--down-when-idle`")  # as their claims name them
+GLANCE = "only-looking"  # ends the command line of an agent that is no use of the pod, such as that of `ls`
