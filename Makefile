@@ -10,7 +10,8 @@ PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=fake
 DEPENDS := pyproject.toml constraints.txt
 # Whole lives of pods and whole installs, which `make test-long` runs.
 LONG := tests/playbooks/test_provisioning.py tests/launcher/test_install.py tests/module_utils/test_replace.py \
-	tests/module_utils/outliving/test_leaving_lives.py \
+	$(patsubst %,tests/module_utils/%.py,outliving/test_leaving_lives unattended/test_coming_back steward/test_training) \
+	tests/plugin_utils/store/test_outliving.py \
 	$(patsubst %,tests/plugin_utils/launch/test_%.py,preemption recovery in_and_out) \
 	$(patsubst %,tests/plugin_utils/verbs/test_%.py,up_down_ls history) $(patsubst %,tests/roles/test_%.py,host sudo molecule)
 

@@ -35,7 +35,7 @@ def local_fleet(tmp_path):
     made = []
 
     def make(*pythons):
-        config = {"root": str(tmp_path / "root"), "home": str(tmp_path), "environment": {}}
+        config = {"root": str(tmp_path / "root"), "home": str(tmp_path), "environment": {}, "claim_dir": None}
         workers = [Worker(n, "", None, None, each, None, config, "") for n, each in enumerate(pythons)]
         made.append(fleet.Fleet(Pod("local", workers, len(workers), "cpu", False, None, None, 1, None)))
         return made[-1]

@@ -109,7 +109,7 @@ def test_torch_xla_is_noticed_and_its_childs_failure_is_the_cause(user, pod, bas
     assert (user.logs() / "worker-2.log").read_text().startswith("CPU None\n")
     on_tpu = user.podplay("run", "job.py", "--dry-run", "--json", "-e", "podplay_platform=tpu").json()["tasks"]
     assert [[name for name in task["env"] if not name.startswith("PODPLAY")] for task in on_tpu] == [
-        ["PJRT_DEVICE"]
+        ["TPU_RUNTIME_METRICS_PORTS", "PJRT_DEVICE"]
     ] * 3
     assert json.dumps(on_tpu).count('"TPU"') == 3
     assert "splits a host's chips itself" in user.podplay("run", "job.py", "--independent", code=2).err
