@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from typing import Any
 
+_PAUSE = 0.25  # a look finds the CPU's caches cold, and takes half a millisecond
 _MEMORY_EVERY = 2.0
 _HAUNT_SAMPLES = 200
 
@@ -51,7 +52,9 @@ class Watch:
         self._said["watcher"] = _thread.get_native_id()
         try:
             while not self._ended:
-                time.sleep(0.05 + os.urandom(1)[0] / 2550)  # unevenly, or we might always meet a step at one point
+                time.sleep(
+                    _PAUSE * (0.5 + os.urandom(1)[0] / 255)
+                )  # unevenly, or we might always meet a step at one point
                 with self._busy:
                     if not self._ended:
                         self._look()
