@@ -11,15 +11,17 @@ from typing import Any
 from .. import home
 
 # A relaunch within half an hour finds its connections warm, and a dead link is noticed within 20 s.
-_OURS = ("ControlMaster=auto", "ControlPersist=30m", "ServerAliveInterval=5", "ServerAliveCountMax=3")
+_OURS = ("ControlPersist=30m", "ServerAliveInterval=5", "ServerAliveCountMax=3")
+# A warm connection is two processes in place of one, which for 512 workers would pass 1 GB.
+_MOST_WARM = 256
 
 
 def destination(name: str, options: Mapping[str, Any]) -> str:
     return str(options.get("host", name))
 
 
-def command(name: str, options: Mapping[str, Any], fallback: Sequence[str] = ()) -> list[str]:
-    """Up to and including the destination. `fallback` holds the options of the pod's source."""
+def command(name: str, options: Mapping[str, Any], fallback: Sequence[str], among: int) -> list[str]:
+    """Up to the destination, for one `among` so many workers. `fallback` holds the options of the pod's source."""
     argv = [options.get("ssh_executable", "ssh"), *shlex.split(options.get("ssh_args", ""))]
     settings = [f"ConnectTimeout={options.get('timeout', 10)}"]
     if not options.get("host_key_checking", True):
@@ -36,7 +38,8 @@ def command(name: str, options: Mapping[str, Any], fallback: Sequence[str] = ())
     host = destination(name, options)
     # Named after everything that shapes the connection, so that a changed setting never meets an old one.
     socket = home.sockets() / hashlib.sha256(repr([*argv, host]).encode()).hexdigest()[:24]
-    return [*argv, *as_options([*_OURS, f"ControlPath={socket}"]), "--", host]
+    master = "auto" if among <= _MOST_WARM else "no"
+    return [*argv, *as_options([f"ControlMaster={master}", *_OURS, f"ControlPath={socket}"]), "--", host]
 
 
 def as_options(settings: Sequence[str]) -> list[str]:
