@@ -52,6 +52,16 @@ def _inventories(given: dict[str, Any], scratch: Path) -> list[str]:
     return [str(scratch / "flags.tpu.yml")]
 
 
+def _inventories_of_queues(given: dict[str, Any], scratch: Path) -> list[str]:
+    """`runs` reads an inventory only while a run may be waiting in a pod's queue."""
+    from ansible_collections.podplay.tpu.plugins.plugin_utils import home
+    from ansible_collections.podplay.tpu.plugins.plugin_utils.store import folder, history
+
+    store = folder.FolderStore(home.path())
+    pods = history.pods_with_queues(store, store.runs())
+    return _inventories({"local": pods == {"practice"}, **given}, scratch) if pods else []
+
+
 def _arguments(given: dict[str, Any], inventories: list[str], scratch: Path) -> list[str]:
     variables = {f"podplay_{name}": _literal(value) for name, value in given.items() if name not in LAUNCHER}
     if "podplay_env" in variables:
@@ -123,6 +133,8 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         if given.get("down_after") and not given.get("dry_run"):
             screen.expect_deletion()
         inventories = ["localhost,"] if VERBS[verb].offline else _inventories(given, scratch)
+        if verb == "runs":
+            inventories = _inventories_of_queues(given, scratch) or inventories
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, screen.on_signal)
         over = threading.Event()

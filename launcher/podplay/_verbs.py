@@ -12,7 +12,7 @@ class Verb(NamedTuple):
     usage: str = ""  # its arguments, as the help shows them
     first: str | None = None  # the variable that takes the first argument
     rest: str | None = None  # and the one that takes the others
-    offline: bool = False  # it reads no inventory
+    offline: bool = False  # it needs no inventory
 
 
 _CODE = "commit repo include fetch python requirements with extra group uv_args post_install"

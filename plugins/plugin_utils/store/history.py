@@ -71,6 +71,16 @@ def with_live_states(store: RunStore, runs: list[Remembered]) -> list[Remembered
         return list(pool.map(refreshed, runs))
 
 
+def pods_with_queues(store: RunStore, runs: Iterable[str]) -> set[str]:
+    """Those on which one of these runs may still wait, and which alone can tell."""
+    return {
+        job["pod"]
+        for kept in map(store.recall, runs)
+        if (job := kept.get("job")) and job.get("queue") and not job.get("store")
+        if not any(end and end["attempt"] >= job["attempt"] for end in (kept.get("status"), kept.get("seen")))
+    }
+
+
 def named(store: RunStore, name: str, pod: str | None = None) -> str | None:
     return naming.latest(
         (each.status for each in everything(store) if pod in (None, each.job["pod"])), name, home.owner()

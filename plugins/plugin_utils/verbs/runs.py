@@ -1,15 +1,18 @@
-"""Lists the runs that this machine or the store remembers. It needs no pod."""
+"""Lists the runs that this machine or the store remembers. It needs no pod, and asks one only about its queue."""
 
 from __future__ import annotations
 
+import contextlib
+
 from ...module_utils.judging.status import Status
 from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
+from ..backends.choice import backend_for
 from ..code import belonging
 from ..launch import storing
 from ..model.errors import Exit, PodplayError
 from ..model.results import Result
 from ..model.settings import Settings
-from ..model.target import Target
+from ..model.target import Target, pod_if_there
 from ..output import report, tables
 from ..providers import practice
 from ..store import history
@@ -37,6 +40,9 @@ def runs(target: Target, store: RunStore) -> Runs:
     shown = [each for each in fitting if not is_here or is_here(each.job["code"])]
     is_of_others = bool(fitting) and not shown
     shown = history.with_live_states(store, shown if states else shown[: settings.runs_last])
+    for pod in sorted(history.pods_with_queues(store, (each.job["run"] for each in shown))):
+        now = _on_the_pod(target, store, pod)
+        shown = [each._replace(status=now.get(each.job["run"], each.status)) for each in shown]
     shown = [each for each in shown if not states or each.status["state"] in {*states, *settings.runs_state}]
     shown = shown[: settings.runs_last]
     statuses = [each.status for each in shown]
@@ -52,6 +58,24 @@ def runs(target: Target, store: RunStore) -> Runs:
     if (remote := store.remote()) and remote.problem:
         raise PodplayError(f"Runs may be missing, as {remote.address} could not be read.", Exit.UNREACHABLE)
     return {"changed": False, "runs": statuses}
+
+
+def _on_the_pod(target: Target, store: RunStore, pod: str) -> dict[str, Status]:
+    """Nothing, unless every worker answers."""
+    try:
+        target = target.other(pod, afresh=bool(target.cloud and target.cloud["cached"]))
+        if not pod_if_there(target):
+            return {}
+        with contextlib.closing(backend_for(target, store)) as backend:
+            found, problem = backend.history()
+        if problem:
+            raise problem
+    except PodplayError as error:
+        report.warn(f"The queue of {pod} could not be read. {error}")
+        return {}
+    statuses = [run.status() for run in found if run.reached()]
+    history.note_ends(store, statuses)
+    return {each["run"]: each for each in statuses}
 
 
 def _states(settings: Settings) -> set[str]:

@@ -35,6 +35,9 @@ def test_a_nights_work_goes_on_with_the_controller_gone(user, pod, base_env, tmp
 
     listed = {each["run"]: (each["state"], each.get("place")) for each in user.status("--all")}
     assert listed == {first: ("running", None), fails: ("queued", 1), dropped: ("queued", 2), last: ("queued", 3)}
+    mine = {each["run"]: (each["state"], each.get("place")) for each in user.podplay("runs", "--json").json()}
+    assert mine == {run: listed[run] for run in (first, dropped, last)}
+    assert [each["run"] for each in user.podplay("runs", "--state", "queued", "--json").json()] == [last, dropped]
     shown = user.podplay("status")
     assert "queued, place 3" in shown.out and f"An earlier one is running: `podplay status {first} " in shown.err
     asked = user.podplay("cancel", code=2).err
