@@ -27,16 +27,15 @@ class Held:
 
     def __init__(self, root: str, job: Job, worker: int, state: str) -> None:
         self.attempt = Attempt(root, job["run"], job["attempt"])
-        self.run, self._worker = job["run"], worker
-        self.fd = self.attempt.create(job, attempts.first_record(job, worker, state))
+        self.run, self._first = job["run"], attempts.first_record(job, worker, state)
+        self.fd = self.attempt.create(job, self._first)
         if job.get("store"):  # from now on, as it may end without ever having a supervisor
             from ..outliving import sending
 
             sending.follow(self.attempt, job)
 
     def record(self) -> Record:
-        unread: Record = {"worker": self._worker, "state": "starting", "stop": None, "tasks": []}
-        return self.attempt.record() or unread
+        return self.attempt.record() or {**self._first, "state": "starting"}
 
     def note(self, fields: Record | dict[str, object]) -> None:
         self.attempt.save(cast("Record", {**self.record(), **fields}))

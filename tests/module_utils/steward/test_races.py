@@ -67,3 +67,15 @@ def test_a_worker_that_is_late_with_an_offer_hears_which_runs_are_already_droppe
     links[0].send({"batch": batch.name})
     steward._hear_link("token", links[1])
     assert links[0].one() == {"batch": "r.1", "runs": ["r-2"], "stop": {"kind": "undone", "worker": 0}}
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff{garbled"])
+def test_a_turn_whose_record_is_damaged_writes_a_whole_one_and_tells_of_its_end(tmp_path, links, held, damage):
+    before, turn = held.record(), Turn(batch_in(tmp_path), [held], None, links[1])
+    (tmp_path / "runs/r/attempt-1/record.json").write_bytes(damage)
+    turn._listen_to(held)
+    links[0].send({"step": "close", "run": "r", "stop": {"kind": "cancel"}})
+    turn._on_conductor()
+    for record in (links[0].one()["ended"], held.attempt.record()):
+        assert record.keys() >= before.keys()
+        assert (record["state"], record["created"]) == ("cancelled", before["created"])
