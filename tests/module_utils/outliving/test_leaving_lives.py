@@ -52,9 +52,13 @@ def test_a_nights_work_ends_with_nothing_but_the_store(customer, cloud, bucket, 
     assert remedy in customer.run(GATED, "-d", *asked, "--", gate, code=3).err
     grant(cloud, api)
     run = customer.start(GATED, *asked, "--", gate)
-    trial = script(
-        "open(os.environ['PODPLAY_OUTPUT'] + '/model', 'w').write(sys.argv[1]); sys.exit(sys.argv[1] == 'b')"
-    )
+    trial = script(f"""
+        open(os.environ['PODPLAY_OUTPUT'] + '/model', 'w').write(sys.argv[1])
+        open(f"{gate}.{{sys.argv[1]}}{{me}}", "w").close()
+        while not os.path.exists(f"{gate}.{{sys.argv[1]}}{{1 - me}}"):  # or the first to fail would stop the other too soon
+            time.sleep(0.05)
+        sys.exit(sys.argv[1] == 'b')
+    """)
     sweep = customer.start(trial, *asked, "--sweep", customer.write("../lines", "a\nb"))
     eventually(lambda: [watchers(vm) for vm in cloud.workers("p")] == [1, 1])
 
