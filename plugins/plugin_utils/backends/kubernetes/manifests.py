@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import math
+import modulefinder
 from pathlib import Path
 
 from ....module_utils.judging import arguments
@@ -39,13 +41,18 @@ _ON_FAILURE: Json = {
     },
 }
 _WORKER_CODE = Path(layout.__file__).parents[1]
-_ROOMS = ("kubernetes", "workspace", "boot", "system", "protocol")  # a pod's entry, and all below it
 
 
+@functools.cache
 def _sources() -> dict[str, Path]:
-    """The pods' program by its keys in the ConfigMap, which can hold no slash."""
-    paths = [Path("__init__.py")]
-    paths += sorted(path.relative_to(_WORKER_CODE) for room in _ROOMS for path in (_WORKER_CODE / room).rglob("*.py"))
+    """The pods' program by its keys in the ConfigMap, which can hold no slash.
+
+    Only what the entry imports, and the job's hooks: `kubectl apply` copies it into an annotation, of 256 KiB at most.
+    """
+    finder = modulefinder.ModuleFinder([str(_WORKER_CODE.parent)])
+    finder.import_hook(f"{_WORKER_CODE.name}.kubernetes.entry")
+    imported = (Path(file) for module in finder.modules.values() if (file := vars(module)["__file__"]))
+    paths = sorted(path.relative_to(_WORKER_CODE) for path in {*imported, *_WORKER_CODE.glob("boot/*.py")})
     return {".".join(path.parts): path for path in paths}
 
 
