@@ -22,7 +22,7 @@ _POLL = 0.1
 
 
 def stream(visit: Visit, request: requests.Tail, emit: Emit[answers.TailPart]) -> answers.TailEnd | None:
-    """Emits each log from its offset on, and the record whenever it changes. Returns the last record."""
+    """Emits each log from its offset on, and if it follows, the record whenever it changes. Returns the last record."""
     place = Attempt(visit.root, request["run"], request["attempt"])
     offsets, last, only = request["offsets"], request["last"], request["only"]
     if request["tether"]:
@@ -30,7 +30,7 @@ def stream(visit: Visit, request: requests.Tail, emit: Emit[answers.TailPart]) -
     sent = None
     while True:
         record = liveness.Places(visit.claim_folder).added(liveness.current_record(place))
-        if record != sent:
+        if record != sent and request["follow"]:
             emit({"record": record}, b"")
             sent = record
         for name in files.names_in(place.folder):

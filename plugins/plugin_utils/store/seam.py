@@ -86,4 +86,4 @@ def keep_end(store: RunStore, run: Run, status: Status) -> None:
     is_whole = not (run.damaged or run.told)  # or its job is only an outline
     if status["state"] not in LIVE_STATES and is_whole and is_latest and kept.get("status") != status:
         store.remember(run.id, {"job": run.job, "status": status})
-        run.settled = settled(store, run.job)
+        run.settled = None if status["state"] == "lost" else status

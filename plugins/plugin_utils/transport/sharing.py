@@ -11,7 +11,8 @@ from typing import TypeVar
 from .fleet import Fleet
 
 Item = TypeVar("Item")
-_PROCESSES = 4  # sshd allows ten sessions on a connection
+# More than there are cores only get in each other's way, and sshd allows ten sessions on a connection.
+_PROCESSES = max(2, min(4, os.cpu_count() or 2))
 _WORTH_IT = 100  # items
 
 
