@@ -166,3 +166,25 @@ def test_a_reboot_resumes_a_run_and_a_cancel_wins_against_a_pod_that_is_about_to
         cancelled.set()
     assert (everything_in(world), stored_log(world, run, 3)) == ([], "")
     assert user.status()["state"] == "cancelled"
+
+
+@needs_root
+def test_restarts_in_place_go_on_after_it_came_back_and_use_up_no_recovery(world, tmp_path):
+    user = unattended_user(tmp_path / "ada", world, "tpu")
+    user.podplay("up", "--pod", "p", "--accelerator-type", "v4-8", "--spot")
+    job = script("""
+        import signal
+        attempt = int(os.environ["PODPLAY_ATTEMPT"])
+        print("attempt", attempt, flush=True)
+        if attempt % 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(600 if attempt == 2 else 0)
+    """)
+    run = user.start(job, "--restarts", "2", "--recover", "1", "--unattended", "--down-after")
+    eventually(lambda: stored_log(world, run, 2))
+    shutil.rmtree(user.env["PODPLAY_HOME"])
+
+    world.cloud.preempt("p")
+    tick_until(world, lambda: not everything_in(world))
+    assert [stored_log(world, run, each) for each in (1, 2, 3, 4)] == [f"attempt {each}\n" for each in (1, 2, 3, 4)]
+    assert user.status(run)["state"] == "succeeded"
