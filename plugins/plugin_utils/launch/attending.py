@@ -86,18 +86,26 @@ class Attendant:
             time.sleep(pause)
             pause = min(_LONGEST_PAUSE, pause * 1.3)
 
-    def tidy(self, change: Callable[[Watch], object]) -> None:
-        """Changes the watch, and takes the steps that follow. What is left undone is left to the next tick."""
+    def tidy(self, change: Callable[[Watch], object], ended: Sequence[Run] = ()) -> None:
+        """Changes the watch, and takes the steps that follow. What is left undone is left to the next tick.
+
+        `ended` are runs that a tick has yet to drop. Ours does not while another is at work, or is quicker.
+        """
         why = "the pod that was asked for it cannot be deleted yet"
+        tried: list[str] = []
         try:
             with explained():
                 self.post.update(change)
             for watch in self.rounds(time.monotonic() + _TIDYING):
-                if not watch or watch["closed"] or steps.is_wanted(watch):
-                    if not (watch and watch["litter"]):
+                if not watch:
+                    return
+                if watch["closed"] or (steps.is_wanted(watch) and not any(_has(watch, run.id) for run in ended)):
+                    if not watch["litter"]:
                         return
-                    why = "not all that it made could be deleted"
-                    break
+                    if watch["litter"] == tried:  # or else another tick may have only just added to it
+                        why = "not all that it made could be deleted"
+                        break
+                    tried = watch["litter"]
         except PodplayError as error:
             why = str(error).rstrip(".")
         report.warn(f"The unattended run is not cleared away: {why}. Its tick tries on. `podplay ls` shows what bills.")
@@ -138,7 +146,7 @@ def cancel(runs: Sequence[Run]) -> bool:
         raise PodplayError(f"{error}\nSo the run may still come back by itself. Cancel it again.", error.code) from None
     why = watch and watch["dropped"].get(runs[0].id)  # a tick may have seen the cancel already
     if watched or (watch and why and (watch["litter"] or not watch["closed"])):
-        attendant.tidy(lambda now: _note_use(now, watched))
+        attendant.tidy(lambda now: _note_use(now, watched), watched)
     return bool(watched) or why == standing.CANCELLED
 
 

@@ -8,10 +8,10 @@ import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving import layout, ledger, places
 from ansible_collections.podplay.tpu.plugins.module_utils.outliving.seam import StoreError, write_json
 from ansible_collections.podplay.tpu.plugins.module_utils.unattended import sealed, steps, tick
-from ansible_collections.podplay.tpu.plugins.module_utils.unattended.post import Bounds, Post, code_of
-from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import arming
+from ansible_collections.podplay.tpu.plugins.module_utils.unattended.post import Bounds, Post, code_of, folder_of
+from ansible_collections.podplay.tpu.plugins.plugin_utils.launch import arming, attending
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.cloud import PodRequest
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import outline
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.run import Run, outline
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers import choice, revival
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google import schedule
 from ansible_collections.podplay.tpu.plugins.plugin_utils.providers.google.startup import MARK, Resuming
@@ -46,7 +46,9 @@ class Scene:
         self.cloud.roles[ACCOUNT] = {each for permissions in rights.values() for each in permissions}
         token, services = self.cloud.mint(ACCOUNT), schedule.Services(PROJECT, options)
         self.api = tick.Cloud(lambda: token)
-        self.post = Post(places.at(world.bucket.address, lambda: token), "u/", Bounds(PROJECT, self.cloud.endpoint))
+        objects = places.at(world.bucket.address, lambda: token)
+        self.post = Post(objects, folder_of(PROJECT, ZONE, "p"), Bounds(PROJECT, self.cloud.endpoint))
+        self.where = {"store": world.bucket.address, "cloud": {"project": PROJECT, "zone": ZONE, "options": options}}
         services.make_schedule("us-central1", "podplay-tick", ACCOUNT, "pass", "")
         services.make_secret("podplay-s", sealed.packed({**sealed.nothing(), "notify": notify}), self.now + 1e6)
         made = services.schedule_urls("us-central1", "podplay-tick")
@@ -90,6 +92,10 @@ class Scene:
         taken = []
         self.post.update(lambda watch: taken.extend(steps.hand_over(watch, self.post.standings(watch), self.now)))
         return [run["attempt"] for run in taken]
+
+    def cancel(self):
+        """As the command does."""
+        return attending.cancel([Run({**outline(RUN, 1, "p", 2), **self.where})])
 
     def end(self):
         self.until(lambda: self.watch()["closed"])
@@ -164,6 +170,53 @@ def test_a_cancel_after_a_tick_has_looked_keeps_it_from_asking(scene):
     scene.world.bucket.before = cancel
     assert scene.tick().said == "Another tick was quicker."
     assert (scene.creations(), everything_in(scene.world)) == (1, [])
+
+
+@pytest.mark.parametrize("other_tick", ["is quicker", "is at work"])
+def test_a_cancel_that_meets_another_tick_has_cleared_all_away_when_it_returns(scene, other_tick):
+    scene = scene("node")
+    scene.revive()
+
+    def overtake(method, name):
+        if method == "POST" and name.endswith("watch.json"):
+            scene.world.bucket.before = None
+            scene.tick()
+
+    if other_tick == "is quicker":
+        scene.world.bucket.before = overtake
+    else:
+        scene.post.update(lambda watch: watch.update(busy=time.time() + 2))
+    assert scene.cancel()
+    assert (scene.watch()["closed"], everything_in(scene.world)) == (True, [])
+
+
+def test_a_cancel_warns_only_of_what_it_has_tried_to_delete(scene, monkeypatch):
+    scene, warnings = scene("node"), []
+    monkeypatch.setattr(attending.report, "warn", warnings.append)
+    services = schedule.Services(PROJECT, scene.where["cloud"]["options"])
+    services.make_secret("podplay-late", b"another tick's litter", scene.now + 1e6)
+
+    def add_litter(method, name):
+        if scene.world.scheduling.left() == [late]:  # the cancel has deleted all that it knew of
+            scene.world.bucket.before = None
+            scene.post.update(lambda watch: watch["litter"].append(services.secret_url("podplay-late")))
+
+    late, scene.world.bucket.before = f"projects/{PROJECT}/secrets/podplay-late", add_litter
+    assert scene.cancel()
+    assert (warnings, scene.world.scheduling.left()) == ([], [])
+
+
+def test_a_cancel_that_is_refused_a_deletion_says_so_and_leaves_it_to_the_next_tick(scene, monkeypatch):
+    scene, warnings = scene("node"), []
+    monkeypatch.setattr(attending.report, "warn", warnings.append)
+    scene.world.scheduling.disabled = {"secretmanager"}
+    assert scene.cancel()
+    (warning,) = warnings
+    assert "not all that it made could be deleted" in warning
+    assert scene.world.scheduling.left() == [f"projects/{PROJECT}/secrets/podplay-s"]
+    scene.world.scheduling.disabled = set()
+    scene.tick()
+    assert scene.world.scheduling.left() == []
 
 
 @pytest.mark.parametrize("kind", ["node", "group"])
@@ -291,7 +344,7 @@ def test_a_tick_runs_no_changed_code_and_its_schedule_expires_all_the_same(scene
     for name, last_day in (("podplay-old", scene.now - 1), ("podplay-young", scene.now + 1e6)):
         own = services.schedule_urls("us-central1", name)
         program = arming._program(
-            "tick", scene.world.bucket.address, "u/", "0" * 64, (PROJECT, scene.cloud.endpoint), own, last_day
+            "tick", scene.world.bucket.address, scene.post.folder, "0" * 64, tuple(scene.post.bounds), own, last_day
         )
         services.make_schedule("us-central1", name, ACCOUNT, program, "")
     assert sum("has been changed" in each.output.read_text() for each in scene.world.scheduling.fire()) == 2
