@@ -20,8 +20,8 @@ from ._verbs import VERBS, Verb
 
 
 def _unconverted(parameter: Any, ctx: Any, value: Any) -> Any:
-    if value is None and (parameter.multiple or parameter.nargs == -1):
-        return ()
+    if parameter.multiple or parameter.nargs == -1:
+        return list(value or ())  # the parser gives a tuple, a list or None
     return parameter.callback(ctx, parameter, value) if parameter.callback else value
 
 
@@ -63,7 +63,7 @@ def _parameter(name: str, flag: Flag) -> inspect.Parameter:
 
 
 def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list[str] | None) -> dict[str, Any]:
-    given = {name.rstrip("_"): value for name, value in flags.items() if value not in (None, False, [], ())}
+    given = {name.rstrip("_"): value for name, value in flags.items() if value not in (None, False, [])}
     if empty := [name for name, value in given.items() if value == ""]:
         raise typer.BadParameter(f"{FLAGS[empty[0]].spellings.split()[-1]} needs a value, and got an empty one.")
     if verb.first and words and not given.keys() & {verb.first, "module", "command"}:
