@@ -109,7 +109,7 @@ $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 
 .tools/oldest-ansible/.complete: $(DEPENDS) constraints-oldest.txt $(WHEELS)/.complete
 	$(PYTHON) -m venv $(@D)
-	grep -v -e '^ansible-core=' -e '^resolvelib=' constraints.txt | cat - constraints-oldest.txt >$(@D)/constraints.txt
+	grep -v -e '^ansible-core=' -e '^resolvelib=' -e '^typer=' constraints.txt | cat - constraints-oldest.txt >$(@D)/constraints.txt
 	$(@D)/bin/python -m pip --quiet install -c $(@D)/constraints.txt -e '.[test]'
 	touch $@
 

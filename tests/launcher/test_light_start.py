@@ -1,6 +1,7 @@
 """Everyday commands load nothing that is slow to import, or that only a store, a queue or a cluster needs."""
 
 import re
+import sys
 
 NOTE_IMPORTS = """
     import os, sys
@@ -27,4 +28,6 @@ def test_a_relaunch_and_the_status_of_a_success_import_only_what_they_use(custom
     assert "succeeded" in customer.podplay("status", **noted).out
     names = set(imported.read_text().split())
     assert any(name.endswith("launch.recovery") for name in names), "the tasks' own imports were not seen"
-    assert sorted(filter(UNUSED.search, names)) == []
+    # Old releases of Typer load rich by themselves.
+    typers = customer.shell(sys.executable, "-c", "import sys, typer; print(*sys.modules)").out.split()
+    assert sorted(filter(UNUSED.search, names - set(typers))) == []
