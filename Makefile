@@ -83,9 +83,10 @@ docs: .venv/.dev
 	$(PIP) install -c constraints.txt -e '.[test,lint]'
 	touch $@ .venv/.run
 
-# The tests install from this folder, and never from the network.
+# The tests install from this folder, and never from the network. The older Typer is for tests/released.
 $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 	$(PIP) download -c constraints.txt --dest $(WHEELS) . jax hatchling editables uv
+	$(PIP) download --no-deps --dest $(WHEELS) typer==0.29.5
 	touch $@
 
 .venv/.extra: .venv/.dev

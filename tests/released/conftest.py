@@ -6,7 +6,9 @@ import sys
 import pytest
 
 from tests.released.interface import RELEASED
-from tests.support.user import ROOT, User
+from tests.support.user import ROOT, WHEELS, User
+
+ITS_TYPER = WHEELS / "typer-0.29.5-py3-none-any.whl"  # as it was pinned: the released command fails with 0.31
 
 
 class Release:
@@ -25,7 +27,7 @@ class Release:
         self.tree.mkdir()
         subprocess.run(["tar", "-x", "-C", self.tree], input=archive.stdout, check=True)
         self.bin.mkdir()
-        path = shlex.quote(f"{self.tree}/launcher:{self.tree}/.collections")
+        path = shlex.quote(f"{self.tree}/launcher:{self.tree}/.collections:{ITS_TYPER}")
         command = self.bin / "podplay"
         command.write_text(f'#!/bin/sh\nPYTHONPATH={path} exec {shlex.quote(sys.executable)} -P -m podplay "$@"\n')
         command.chmod(0o755)
