@@ -93,6 +93,7 @@ def of_end(statuses: Sequence[Status], is_sweep: bool) -> dict[str, object]:
         for each in bad[:_TRIALS_NAMED]
         if each["cause"]
     ] + [f"And {len(bad) - _TRIALS_NAMED} more."] * (len(bad) > _TRIALS_NAMED)
+    lines += sweeps.warnings(statuses)
     headline = f"{_called(first, 'sweep', first['sweep'])} is over: {sweeps.tally(statuses)}."
     trials = [{key: each[key] for key in ("run", "trial", "state", "args")} for each in statuses]
     return {"text": _shown(headline, "\n".join(lines)), "event": "sweep", **sweeps.status(statuses), "trials": trials}

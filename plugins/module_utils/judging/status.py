@@ -32,6 +32,8 @@ class Heading(TypedDict):
     code: Based
     entry: Called
     name: NotRequired[str | None]
+    down_after: NotRequired[bool]
+    unattended: NotRequired[bool]
 
 
 class TaskStatus(TypedDict):

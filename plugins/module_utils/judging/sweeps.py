@@ -7,10 +7,17 @@ from collections.abc import Sequence
 
 from ..protocol.states import LIVE_STATES
 from .status import Status, SweepStatus
+from .verdict import left_billing
 
 
 def tally(trials: Sequence[Status]) -> str:
     return ", ".join(f"{count} {state}" for state, count in Counter(each["state"] for each in trials).most_common())
+
+
+def warnings(trials: Sequence[Status]) -> list[str]:
+    """What a trial's remedy says of the whole pod."""
+    said = left_billing(trials[0]["pod"])
+    return [said] if any(each["cause"] and said in each["cause"]["remedy"] for each in trials) else []
 
 
 def _state(states: set[str]) -> str:

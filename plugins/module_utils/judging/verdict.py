@@ -35,6 +35,8 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
         state = "succeeded"
     else:
         state, cause = _diagnose(job["run"], known, stops, workers)
+        if cause["kind"] in ("shutdown", "reboot") and job.get("down_after") and not job.get("unattended"):
+            cause["remedy"] += f"\n{left_billing(job['pod'])}"
     ends = [record["ended"] for record in known.values() if "ended" in record]
     status: Status = {
         "run": job["run"],
@@ -59,6 +61,13 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
     if hang := next(filter(None, (record.get("hang") for record in known.values())), None):
         status["hang"] = {**hang, "summary": text.harmless(hang["summary"])}
     return status
+
+
+def left_billing(pod: str) -> str:
+    """The watchers of --down-after go with their hosts, and only an unattended run sets them going again."""
+    return (
+        f"--down-after does not outlast a reboot. If the pod comes back up, it bills until `podplay down --pod {pod}`."
+    )
 
 
 def _taking_part(job: Job | Heading, records: Mapping[int, Record | None]) -> list[int]:

@@ -85,7 +85,8 @@ class DownAfter:
             if target and fleet:  # a worker that misses this only keeps a watcher too many
                 fleet.call(calls.DOWN_AFTER, {**self._request(target, job), "started": True})
             report.send(billing=None)
-            report.say(f"The pod {job['pod']} deletes itself once its runs have ended and are in the store.")
+            unless = "" if job.get("unattended") else ", unless a worker reboots"
+            report.say(f"The pod {job['pod']} deletes itself once its runs have ended and are in the store{unless}.")
 
     def warn_of_old_runs(self, store: RunStore, job: Job) -> None:
         """One that was preempted and then forgotten would keep every later pod of the name billing."""

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import time
 
@@ -21,7 +22,7 @@ from tests.support.bucket import EVERYTHING, FakeBucket
 from tests.support.discovery import document
 from tests.support.emulator import DEFAULT_ACCOUNT, PROJECT, ZONE
 from tests.support.jobs import GATED, needs_root, script
-from tests.support.pods import eventually
+from tests.support.pods import eventually, send
 from tests.support.webhook import Webhook
 
 cloud, options = test_contract.cloud, test_contract.options
@@ -149,6 +150,28 @@ def test_down_after_waits_for_a_recovery_and_for_a_colleague(customer, cloud, tm
     assert stored_logs(store, run) == "up\nup\n"
     assert [body["event"] for body in hook.bodies] == ["ended", "pod_deleted"]
     assert not [path for path in tmp_path.rglob("*.[jl]*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.parametrize("how", ["orderly", "sweep", "reset"])
+def test_a_reboot_that_ends_down_after_says_that_the_pod_bills(customer, cloud, tmp_path, hook, how):
+    store, billing = tmp_path / "store", "it bills until `podplay down --pod p`"
+    store.mkdir()
+    cloud.add("p", "v4-8")
+    cloud.roles[DEFAULT_ACCOUNT] = {"roles/tpu.admin"}
+    sweep = ["--sweep", customer.write("../lines", "a\nb")] if how == "sweep" else []
+    asked = ["-d", "--down-after", "--store", store, *sweep, "--", tmp_path / "gate"]
+    assert "unless a worker reboots" in customer.run(GATED, *asked, PODPLAY_NOTIFY=hook.url).err
+    (only,) = cloud.workers("p")
+    eventually(lambda: any("up" in log.read_text() for log in only.root.glob("runs/*/*/worker-0.log")))
+    if how != "reset":
+        send([pid for pid in only.processes() if pid != only.server.pid], signal.SIGTERM)
+        assert eventually(lambda: hook.bodies)[0]["text"].count(billing.replace("`", "'")) == 1
+    only.reboot()
+    if how == "reset":  # which on one machine leaves the boot's id as it was
+        (record,) = only.root.glob("runs/*/*/record.json")
+        record.write_text(json.dumps({**json.loads(record.read_text()), "boot": "an earlier one"}))
+    assert customer.podplay("status").out.count(billing) == 1
+    assert cloud.nodes
 
 
 def test_down_idle_deletes_only_what_is_idle_on_every_worker(customer, cloud, hook):
