@@ -196,6 +196,8 @@ def _loss(
         return "preempted", cause_of(
             shutdown, "shutdown", "Its supervisor got SIGTERM, as when a host shuts down.", again
         )
+    if "shutdown" in named:  # with no supervisor to note it
+        return "preempted", cause_of(named["shutdown"], "shutdown", "The worker shut down before its turn.", again)
     if "reboot" in named:
         return "preempted", cause_of(named["reboot"], "reboot", "The worker rebooted during the run.", again)
     if "supervisor" in named:

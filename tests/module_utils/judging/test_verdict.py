@@ -1,6 +1,7 @@
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.judging import verdict
 from ansible_collections.podplay.tpu.plugins.module_utils.judging.explanation import explain
+from ansible_collections.podplay.tpu.plugins.module_utils.protocol.states import STATE_AFTER
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import errors
 
 JOB = {"run": "r", "attempt": 1, "worker_count": 3, "code": {"commit": "c"}, "pod": "p", "owner": "o", "created": 0}
@@ -200,3 +201,11 @@ def test_a_breakpoint_shows_while_it_lasts_and_in_the_verdict_if_nobody_came():
 def test_a_worker_that_never_had_a_task_has_no_exit_code():
     waiting = ({**record(n, state="queued"), "tasks": []} for n in range(3))
     assert [worker["exit_code"] for worker in judge(*waiting)["workers"]] == [None] * 3
+
+
+@pytest.mark.parametrize("kind", ["shutdown", "reboot", "lost", "cancel", "refused", "undone", "supervisor"])
+def test_a_run_that_was_still_waiting_ends_for_the_reason_that_its_workers_give(kind):
+    stop = {"kind": kind, "worker": 0, "why": "The chips are held."}
+    status = judge(*(record(worker, stop, STATE_AFTER[kind], tasks=[]) for worker in range(3)))
+    assert status["state"] == STATE_AFTER[kind]
+    assert status["cause"]["kind"] == {"cancel": "cancelled", "refused": "setup"}.get(kind, kind)

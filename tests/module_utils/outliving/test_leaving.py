@@ -170,7 +170,9 @@ def test_a_reboot_that_ends_down_after_says_that_the_pod_bills(customer, cloud, 
     if how == "reset":  # which on one machine leaves the boot's id as it was
         (record,) = only.root.glob("runs/*/*/record.json")
         record.write_text(json.dumps({**json.loads(record.read_text()), "boot": "an earlier one"}))
-    assert customer.podplay("status").out.count(billing) == 1
+    shown = customer.podplay("status").out
+    assert shown.count(billing) == 1
+    assert ("2 preempted" if sweep else "was preempted") in shown
     assert cloud.nodes
 
 
