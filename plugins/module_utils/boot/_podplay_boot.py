@@ -14,7 +14,7 @@ from json import dumps, loads
 
 TYPE_CHECKING = False  # importing typing would slow the start of every job
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterator
     from typing import Any, NoReturn
 
 config: dict[str, Any] = {}
@@ -48,18 +48,6 @@ def hand_to_owner(path: str) -> None:
     """In a container we may be root, and the run's user has to reach what we make."""
     if (owner := os.stat(config["control"]).st_uid) != os.geteuid():
         os.chown(path, owner, -1)
-
-
-def start_thread(work: Callable[..., object], *args: object) -> None:
-    """One that the script does not see, and that takes none of its signals."""
-    import _thread
-    import signal
-
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    try:
-        _thread.start_new_thread(work, args)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def frames() -> dict[int, Any]:
@@ -247,6 +235,7 @@ def install(text: str) -> None:
     if "debug_timeout" in config:  # on Kubernetes nobody can ask
         with optional("`podplay stacks` will not show this task"):
             load("stacks").listen(boot)
+            atexit.register(load("threads").end_all)  # so it runs before the files for stacks are removed
     after_import("pdb", _adapt_pdb)
     after_import("jax", lambda jax: load("jax").adapt(boot, jax))
     after_import("torch_xla", lambda package: load("torch_xla").check(boot, package))

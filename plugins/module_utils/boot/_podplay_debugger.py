@@ -76,15 +76,18 @@ class _Console:
         os.chmod(self._path, 0o600)
         boot.hand_to_owner(self._path)
         self._listener.listen()
-        boot.start_thread(self._accept)
+        self._attend(self._accept, self._listener)
 
     def disown(self) -> None:
         self._listener.close()
 
-    def _accept(self) -> None:
+    def _attend(self, work: Callable[[socket.socket], None], door: socket.socket) -> None:
+        self._boot.load("threads").start(work, door, stop=lambda: door.shutdown(socket.SHUT_RDWR))
+
+    def _accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):
             while True:
-                self._boot.start_thread(self._hear, self._listener.accept()[0])
+                self._attend(self._hear, listener.accept()[0])
 
     def _hear(self, client: socket.socket) -> None:
         """The last to attach wins, since a connection that has dropped can look alive for minutes."""

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import json
 import os
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -166,31 +164,12 @@ def _announce(boot: Any, jax: Any) -> None:
     with boot.optional("An error that names this process cannot be traced to its worker"):
         # The coordination service knows a process by its own number, which on a TPU is not the process index.
         boot.report(peer=private.get("peer"))
+    if boot.config.get("profile"):  # before the recorder, so that finishing a trace at the exit is not taken for a hang
+        boot.load("profile").listen(boot, jax)
     if boot.config.get("flight"):
         with boot.optional(boot.load("recorder").LOSS):
             boot.load("recorder").start(boot, jax, private.get("default_backend")())
-    if boot.config.get("profile"):
-        threading.Thread(target=_serve_profiles, args=(boot, jax), name="podplay-profile", daemon=True).start()
     if backend == "cpu" and boot.config.get("needs_chips"):
         boot.refuse("JAX fell back to the CPU.", "cpu")
     if backend == "cpu":
         _check_cpu_devices(boot, jax, devices)
-
-
-def _serve_profiles(boot: Any, jax: Any) -> None:
-    """Traces on request. A FIFO in the run's folder needs no port, and no XProf on the worker."""
-    requests = f"{boot.config['control']}-profile-{boot.config['task']}"
-    if not os.path.exists(requests):
-        os.mkfifo(requests)
-    with open(os.open(requests, os.O_RDWR)) as lines:
-        boot.report(profiling=True)
-        for request in map(json.loads, lines):
-            try:
-                with jax.profiler.trace(request["folder"]):
-                    time.sleep(request["seconds"])
-                problem = None
-            except Exception as error:  # the script may be tracing already
-                problem = str(error)
-            with open(request["folder"] + ".part", "w") as answer:
-                json.dump({"problem": problem}, answer)
-            os.replace(answer.name, request["folder"] + ".json")

@@ -60,13 +60,13 @@ def _take_the_signal(force: int) -> None:
         fcntl.fcntl(force, _F_SETOWN_EX, this_thread)
 
 
-def _serve(boot: Any, stack: int, ask: int, force: int) -> None:
+def _serve(boot: Any, stack: int, ask: int, force: int, over: threading.Event) -> None:
     with contextlib.suppress(Exception):
         if sys.platform == "linux":
             _take_the_signal(force)
         ours = os.fstat(ask).st_ino, os.fstat(stack).st_ino
         # A script may close every descriptor, and use the numbers again.
-        while os.read(ask, 4096) and ours == (os.fstat(ask).st_ino, os.fstat(stack).st_ino):
+        while os.read(ask, 4096) and not over.is_set() and ours == (os.fstat(ask).st_ino, os.fstat(stack).st_ino):
             with contextlib.suppress(OSError):
                 os.write(stack, b"\n" + dumps(_threads(boot)).encode() + b"\n")
 
@@ -105,6 +105,12 @@ def listen(boot: Any) -> None:
                 if os.fstat(fd).st_ino == inode:
                     os.close(fd)
 
+    def stop() -> None:
+        over.set()
+        with open(os.open(paths[KINDS.index("ask")], os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as fifo:
+            fifo.write(b"?")
+
+    over = threading.Event()
     remove()
     atexit.register(remove)
     stack, ask, force = (_open(boot, path) for path in paths)
@@ -113,4 +119,4 @@ def listen(boot: Any) -> None:
     if sys.version_info >= (3, 12):
         os.register_at_fork(before=_before_fork)
     _arm(force, stack)
-    boot.start_thread(_serve, boot, stack, ask, force)
+    boot.load("threads").start(_serve, boot, stack, ask, force, over, stop=stop)

@@ -7,6 +7,7 @@ import os
 import time
 from typing import TYPE_CHECKING
 
+from ..boot._podplay_profile import WRITING
 from ..supervisor import liveness
 from ..system import files
 from ..system.files import Refusal
@@ -15,8 +16,6 @@ from ..workspace.attempts import Attempt
 if TYPE_CHECKING:
     from ..protocol import requests
     from .visit import Visit
-
-_WRITING = 600.0
 
 
 def capture(visit: Visit, request: requests.Profile) -> None:
@@ -33,7 +32,7 @@ def capture(visit: Visit, request: requests.Profile) -> None:
         os.write(fd, json.dumps({"folder": folder, "seconds": seconds}).encode() + b"\n")
         os.close(fd)
         results.append(folder + ".json")
-    deadline = time.monotonic() + seconds + _WRITING
+    deadline = time.monotonic() + seconds + WRITING
     while not all(map(os.path.exists, results)):
         if not place.alive() or time.monotonic() > deadline:
             raise Refusal("The job ended or hung before it had written its trace. Try fewer --seconds.")
