@@ -165,7 +165,8 @@ def _announce(boot: Any, jax: Any) -> None:
         # The coordination service knows a process by its own number, which on a TPU is not the process index.
         boot.report(peer=private.get("peer"))
     if boot.config.get("profile"):  # before the recorder, so that finishing a trace at the exit is not taken for a hang
-        boot.load("profile").listen(boot, jax)
+        with boot.optional("`podplay profile` cannot trace this task"):
+            boot.load("profile").listen(boot, jax)
     if boot.config.get("flight"):
         with boot.optional(boot.load("recorder").LOSS):
             boot.load("recorder").start(boot, jax, private.get("default_backend")())

@@ -75,3 +75,29 @@ def test_a_job_that_ends_as_a_trace_begins_succeeds_and_leaves_the_trace(with_ja
     assert job.finish().entry["exit_code"] == 0, job.log
     assert json.loads(folder.with_suffix(".json").read_text()) == {"problem": None}
     assert list(folder.rglob("*.xplane.pb"))
+
+
+def test_a_job_with_no_thread_to_spare_for_traces_goes_on(with_jax):
+    source = """
+        import jax, threading
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+        threading.Thread.start = refuse
+        print(jax.numpy.ones(1))
+    """
+    job = with_jax.run(source, env={"JAX_PLATFORMS": "cpu"}, profile=True)
+    assert job.entry["exit_code"] == 0, job.log
+    assert "`podplay profile` cannot trace this task" in job.log
+    assert job.log.endswith("[1.]\n")
+
+
+def test_a_forked_child_that_ends_leaves_its_parent_the_debugger(job):
+    source = "import os, sys\nbreakpoint()\nos.wait() if os.fork() else sys.exit()\nbreakpoint()\nprint('done')"
+    job.start(source, debug_timeout=60).until(lambda: place(job, "*.paused"))
+    with socket.socket(socket.AF_UNIX) as client:
+        with doors.address(str(place(job, "*.paused"))) as address:
+            client.connect(address)
+        client.sendall(b'{"attach": true}\n{"line": "continue"}\n')
+        job.until(lambda: str(job.entry.get("paused")).startswith(("job.py:4", "job.py:5")))
+        client.sendall(b'{"line": "continue"}\n')
+        assert job.finish().log.endswith("done\n")
