@@ -21,6 +21,9 @@ def test_every_worker_is_in_a_trace_that_xprof_reads(examples):
         eventually(lambda: "step 2 " in user.podplay("logs").out, 180)
         found = user.podplay("profile", "--seconds", "1", "--json").json()
         assert user.status()["state"] == "running"
+        stacks = user.podplay("stacks").out
+        assert "train.py" in stacks
+        assert "podplay-profile" not in stacks
     finally:
         user.podplay("cancel")
     ((session, hosts),) = found["sessions"].items()

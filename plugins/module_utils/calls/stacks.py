@@ -60,6 +60,8 @@ def _the_jobs_own(threads: list[inside.Thread]) -> list[inside.Thread]:
     kept = []
     for thread in sorted(threads, key=lambda thread: not thread["main"]):
         frames = thread["frames"]
+        if not thread["main"] and any(frame["file"].endswith("/_podplay_profile.py") for frame in frames):
+            continue
         if any(frame["file"].endswith("/_podplay_debugger.py") for frame in frames):
             debugging = [frame["file"].endswith(("/bdb.py", "/pdb.py", "/_podplay_debugger.py")) for frame in frames]
             frames = frames[: debugging.index(True)]
