@@ -119,6 +119,13 @@ class Host:
     def processes(self):
         return with_variable("HOME", self.home)
 
+    def processes_named(self, name):
+        found = []
+        for pid in self.processes():
+            with contextlib.suppress(OSError):  # it has ended since
+                found += [pid] if Path(f"/proc/{pid}/comm").read_text() == f"{name}\n" else []
+        return found
+
     def power_off(self):
         victims = self.processes()
         send(victims, signal.SIGSTOP)  # so that none lives to see another die

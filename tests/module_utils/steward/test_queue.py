@@ -18,7 +18,7 @@ def on_disk(folder, text):
 
 
 def stewards(host):
-    return [pid for pid in host.processes() if open(f"/proc/{pid}/comm").read() == "podplay-steward\n"]
+    return host.processes_named("podplay-steward")
 
 
 def test_a_nights_work_goes_on_with_the_controller_gone(user, pod, base_env, tmp_path, hook):

@@ -2,7 +2,6 @@ import json
 import re
 import signal
 import termios
-from pathlib import Path
 
 import pexpect
 
@@ -65,7 +64,7 @@ def test_a_run_is_watched_once_live_and_by_node_exporter(user, pod, tmp_path):
         assert b"WORKER" in terminal.before and termios.tcgetattr(terminal.child_fd)[3] & termios.ECHO
         assert terminal.wait() == 0
 
-    killed = [pid for pid in pod[0].processes() if Path(f"/proc/{pid}/comm").read_text() == "podplay-metrics\n"]
+    killed = pod[0].processes_named("podplay-metrics")
     assert len(killed) == 1
     send(killed, signal.SIGKILL)
     gate.touch()
