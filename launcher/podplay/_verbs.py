@@ -12,7 +12,7 @@ _LAUNCH_HEADINGS = {
     "Code": "commit repo include fetch",
     "Packages": "python requirements extra group uv_args post_install image",
     "Results": "output logs_dir store profile",
-    "With nobody watching": "queue sweep restarts notify recover unattended down_after",
+    "With nobody watching": "queue priority sweep restarts notify recover unattended down_after",
     "Stopping": "stall_timeout hang_timeout heartbeat_timeout grace force",
     "Chips": "chips_per_process independent chips framework no_compile_cache",
 }
@@ -32,7 +32,7 @@ class Verb(NamedTuple):
 
 _CODE = "commit repo include fetch python requirements with extra group uv_args post_install"
 _START = (
-    "name detach replace force queue restarts restart_on notify recover unattended down_after discard env_file "
+    "name detach replace force queue priority restarts restart_on notify recover unattended down_after discard env_file "
     "logs_dir json dry_run"
 )
 
@@ -137,6 +137,7 @@ VERBS = {
         "Create a pod or replace a dead one, and wait until its workers answer.",
         "topology slices spot reserved reservation flex_start max_run_duration queued runtime_version "
         "network subnetwork internal_ips service_account label "
+        "network_tag metadata scope os_login shielded_vm encryption_key "
         "data_disk startup_script down_when_idle notify up_timeout json dry_run",
         ("up --pod my-tpu --accelerator-type v5e-16 --spot -z us-west4-a,us-east1-c", "up --queued"),
     ),

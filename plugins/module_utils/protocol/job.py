@@ -152,6 +152,7 @@ class Identity(TypedDict):
     recover: int | None
     cloud: CloudRef | None
     queue: bool
+    priority: str  # high, normal or low
     trial: NotRequired[Trial]
     restarts: int  # how many it may have
     restart_on: str  # transient or any
@@ -202,6 +203,7 @@ def upgrade_job(job: Job | Json) -> Job:
         **dict.fromkeys(("restarts", "restarted", "compile_cache"), 0),
         **{key: [] for key in ("earlier", "withheld", "output", "discard")},
         "restart_on": "transient",
+        "priority": "normal",
     }
     return cast(Job, {**defaults, **job})
 

@@ -156,6 +156,7 @@ def identity(place: Place, settings: Settings) -> Identity:
         "recover": settings.recover,
         "cloud": place.cloud,
         "queue": settings.queue or bool(settings.sweep),
+        "priority": settings.priority,
         "restarts": settings.restarts,
         "restart_on": settings.restart_on,
         "restarted": 0,

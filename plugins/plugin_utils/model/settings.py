@@ -130,6 +130,7 @@ class Settings:
     detach = Setting("job", v.flag, False, "Return the run's id as soon as it has started.")
     cancel_on_abort = Setting("job", v.flag, False, "Cancel the run 10 s after the play that follows it is aborted.")
     queue = Setting("job", v.flag, False, "On a busy pod, wait in line for a turn.")
+    priority = Setting("job", v.exact, "normal", "A waiting run's rank in the queue.", ("high", "normal", "low"))
     sweep = _maybe("job", v.text, "A file on the controller with one trial's arguments on each line.")
     failed = Setting("job", v.flag, False, "For `rerun` of a sweep: only the trials that did not succeed.")
     restarts = Setting("job", v.count, 0, "How many times a run starts again after a crash, a hang or a passing fault.")
@@ -176,7 +177,7 @@ class Settings:
     chips_per_process = _maybe("job", v.count, "Split each worker into processes of so many chips or GPUs.")
     independent = Setting("job", v.flag, False, "Make the processes separate jobs, which do not stop each other.")
     chips = _maybe("job", v.numbers, "The chips of a single-host TPU to use, such as 0,1.")
-    framework = _maybe("job", v.exact, "By default told from the project's packages.", ("jax", "torch-xla"))
+    framework = _maybe("job", v.exact, "By default told from the project's packages.", ("jax", "torch", "torch-xla"))
     gpus = _maybe("job", v.count, "The GPUs of each worker. By default nvidia-smi is asked.")
     image = _maybe("job", v.exact, "A container image to run in, in place of an environment.")
     engine = _maybe("job", v.words, "The container engine and its options. By default docker, else podman.")
@@ -230,6 +231,12 @@ class Settings:
     internal_ips = _maybe("pod", v.flag, "Give the workers no external addresses.")
     service_account = _maybe("pod", v.exact, "The workers' service account.")
     label = Setting[dict[str, str]]("pod", v.pairs, {}, "Labels, beside podplay-owner.")
+    network_tag = _maybe("pod", v.names, "Network tags, by which firewall rules choose the workers.")
+    metadata = _maybe("pod", v.pairs, "Metadata for the workers. It is not a place for secrets.")
+    scope = _maybe("pod", v.names, "The access scopes of the workers' service account. By default cloud-platform.")
+    os_login = _maybe("pod", v.flag, "Whether SSH access goes by OS Login. By default as the project has it.")
+    shielded_vm = _maybe("pod", v.flag, "Make the workers Shielded VMs, with Secure Boot.")
+    encryption_key = _maybe("pod", v.exact, "The Cloud KMS key that encrypts the workers' boot disks.")
     data_disk = _maybe("pod", v.names, "Disks to attach, as NAME or NAME:ro.")
     startup_script = _maybe("pod", v.exact, "A file on the controller that each worker runs when it boots.")
     up_timeout = _maybe("pod", v.seconds, "How long to wait for a pod. By default there is no limit.")
@@ -271,6 +278,8 @@ class Options(TypedDict):
     tcpx_plugin_image: str | None
     tcpx_daemon_image: str | None
     git_secret: str | None
+    local_queue: str | None
+    priority_classes: dict[str, str] | None
     pod_patch: dict[str, Any] | None
 
 

@@ -3,6 +3,7 @@
 podplay_detach: false
 podplay_cancel_on_abort: false
 podplay_queue: false
+podplay_priority: normal
 podplay_failed: false
 podplay_restarts: 0
 podplay_restart_on: transient

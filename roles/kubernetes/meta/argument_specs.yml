@@ -172,6 +172,9 @@ argument_specs:
       podplay_queue:
         description: On a busy pod, wait in line for a turn. By default false.
         type: bool
+      podplay_priority:
+        description: A waiting run's rank in the queue. One of high, normal, low. By default normal.
+        type: str
       podplay_sweep:
         description: A file on the controller with one trial's arguments on each line.
         type: str
@@ -323,7 +326,7 @@ argument_specs:
         type: list
         elements: str
       podplay_framework:
-        description: By default told from the project's packages. One of jax, torch-xla.
+        description: By default told from the project's packages. One of jax, torch, torch-xla.
         type: str
       podplay_gpus:
         description: The GPUs of each worker. By default nvidia-smi is asked.

@@ -179,6 +179,27 @@ argument_specs:
       podplay_label:
         description: Labels, beside podplay-owner. A mapping, or a list of NAME=VALUE.
         type: raw
+      podplay_network_tag:
+        description: Network tags, by which firewall rules choose the workers.
+        type: list
+        elements: str
+      podplay_metadata:
+        description: Metadata for the workers. It is not a place for secrets. A mapping, or a list of
+          NAME=VALUE.
+        type: raw
+      podplay_scope:
+        description: The access scopes of the workers' service account. By default cloud-platform.
+        type: list
+        elements: str
+      podplay_os_login:
+        description: Whether SSH access goes by OS Login. By default as the project has it.
+        type: bool
+      podplay_shielded_vm:
+        description: Make the workers Shielded VMs, with Secure Boot.
+        type: bool
+      podplay_encryption_key:
+        description: The Cloud KMS key that encrypts the workers' boot disks.
+        type: str
       podplay_data_disk:
         description: Disks to attach, as NAME or NAME:ro.
         type: list
@@ -356,6 +377,27 @@ argument_specs:
       podplay_label:
         description: Labels, beside podplay-owner. A mapping, or a list of NAME=VALUE.
         type: raw
+      podplay_network_tag:
+        description: Network tags, by which firewall rules choose the workers.
+        type: list
+        elements: str
+      podplay_metadata:
+        description: Metadata for the workers. It is not a place for secrets. A mapping, or a list of
+          NAME=VALUE.
+        type: raw
+      podplay_scope:
+        description: The access scopes of the workers' service account. By default cloud-platform.
+        type: list
+        elements: str
+      podplay_os_login:
+        description: Whether SSH access goes by OS Login. By default as the project has it.
+        type: bool
+      podplay_shielded_vm:
+        description: Make the workers Shielded VMs, with Secure Boot.
+        type: bool
+      podplay_encryption_key:
+        description: The Cloud KMS key that encrypts the workers' boot disks.
+        type: str
       podplay_data_disk:
         description: Disks to attach, as NAME or NAME:ro.
         type: list
