@@ -2,3 +2,4 @@
 requires_ansible: ">=2.16.0"
 action_groups:
   cloud: [access, pod, pod_info]
+  runs: [run, run_info]

@@ -50,6 +50,7 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
     "wait": {"wait_timeout": "2h"},
     "up": {"pod": "my-tpu", "accelerator_type": "v5e-16"},
     "down": {"pod": "my-tpu", "yes": True},
+    "drain": {"reason": "kernel upgrade", "wait": True},
     "exec": {"argv": ["uptime"]},
     "cp": {"paths": ["data.bin", ":data/"]},
     "prune": {"older_than": "1d", "yes": True},
@@ -61,6 +62,8 @@ _TYPES: dict[Any, tuple[dict[str, str], str]] = {
     values.text: (_TEXT, ""),
     naming.name: (_TEXT, ""),
     values.seconds: (_TEXT, "Seconds, or a time such as 15m or 2h."),
+    values.moment: ({"type": "raw"}, "A date such as 2026-12-01, a date and a time, or how long ago, such as 7d."),
+    values.mapping: ({"type": "raw"}, "A mapping."),
     values.texts: (_LIST, ""),
     values.names: (_LIST, ""),
     values.numbers: (_LIST, ""),
@@ -261,9 +264,20 @@ def _verbs() -> str:
     return "\n".join(lines) + "\n"
 
 
+def _options_of_run() -> str:
+    """The module `run` takes what the verb does, except the flags that its `state` and Ansible's keywords stand for."""
+    names = {*VERBS["run"].flags.split(), "script_args", "secrets", "store", "wait_timeout"}
+    names -= {"name", "detach", "json", "dry_run"}
+    options = {setting.name: _option(setting) for setting in settings.table() if setting.name in names}
+    text = yaml.dump({"options": options}, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
+    head = f'"""The options of the module `run`. {_NOTE} plugin_utils/model/settings.py."""'
+    return f'{head}\n\n\nclass ModuleDocFragment:\n    DOCUMENTATION = """\n{text}"""\n'
+
+
 def files() -> dict[str, str]:
     found = {"docs/variables.md": _variables(), "docs/verbs.md": _verbs()}
     found["roles/workers/tasks/main.yml"] = _yaml(_no_main("workers"), "the names of the files beside it")
+    found["plugins/doc_fragments/run.py"] = _options_of_run()
     for role in ROLES:
         found.update(_role_files(role))
     return found

@@ -79,6 +79,13 @@ FLAGS = {
     "runs_state": Flag("--state", "Only runs in these states.", "LIST", many=True),
     "runs_owner": Flag("--owner", "Only this owner's runs.", "OWNER"),
     "runs_last": Flag("-n --last", "Only the latest N runs.", "N"),
+    "since": Flag("--since", "From this date or time on, or this long ago: 2026-12-01, 2026-12 or 7d.", "WHEN"),
+    "until": Flag("--until", "Up to this time. A date means its start.", "WHEN"),
+    "by": Flag("--by", "Group by owner, pod, project, outcome, label or label:KEY.", "LIST", many=True),
+    "audit": Flag("--audit", "List who made, drained, cancelled and deleted what."),
+    "csv": Flag("--csv", "Print the result as CSV."),
+    "reason": Flag("--reason", "Why the pod is drained, as its users will read it.", "TEXT"),
+    "wait": Flag("--wait", "Return only when nothing runs on the pod."),
     "in_project": Flag("--in-project", "In the project's checkout and environment, not the home folder."),
     "report": Flag("--report", "Write down what was found, for a bug report.", "FILE"),
     "chips_per_process": Flag("--chips-per-process", "Split each worker into processes of N chips.", "N"),
@@ -111,7 +118,7 @@ FLAGS = {
     "subnetwork": Flag("--subnetwork", "The subnetwork.", "NAME"),
     "internal_ips": Flag("--internal-ips", "Give the workers no external addresses."),
     "service_account": Flag("--service-account", "The workers' service account.", "EMAIL"),
-    "label": Flag("--label", "A label for the pod.", "KEY=VALUE", many=True),
+    "label": Flag("--label", "A label, by which `podplay usage` can group.", "KEY=VALUE", many=True),
     "network_tag": Flag(
         "--network-tag", "A network tag, by which firewall rules choose the workers.", "TAG", many=True
     ),

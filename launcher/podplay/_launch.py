@@ -10,6 +10,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -54,11 +55,12 @@ def _inventories(given: dict[str, Any], scratch: Path) -> list[str]:
 
 def _inventories_of_queues(given: dict[str, Any], scratch: Path) -> list[str]:
     """Returns the inventories for `runs`, which reads them only while a run may be waiting in a pod's queue."""
+    from ansible_collections.podplay.tpu.plugins.module_utils.store import layout
     from ansible_collections.podplay.tpu.plugins.plugin_utils.store import history
     from ansible_collections.podplay.tpu.plugins.plugin_utils.store.repository import RunRepository
 
     store = RunRepository()
-    pods = history.pods_with_queues(store, store.runs())
+    pods = history.pods_with_queues(store, store.runs(layout.first_id(time.time() - layout.LONG)))
     return _inventories({"local": pods == {"practice"}, **given}, scratch) if pods else []
 
 
@@ -135,6 +137,8 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         inventories = ["localhost,"] if VERBS[verb].offline else _inventories(given, scratch)
         if verb == "runs":
             inventories = _inventories_of_queues(given, scratch) or inventories
+        elif verb == "usage" and (given.get("inventory") or (_DEFAULT_INVENTORY.exists() and not given.get("local"))):
+            inventories = _inventories(given, scratch)  # for the prices in group_vars, and the pods that are up now
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, screen.on_signal)
         over = threading.Event()

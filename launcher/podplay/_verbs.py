@@ -11,7 +11,7 @@ _LAUNCH_HEADINGS = {
     "What runs": "script module command expand secret env_file failed",
     "Code": "commit repo include fetch",
     "Packages": "python requirements extra group uv_args post_install image",
-    "Results": "output logs_dir store profile",
+    "Results": "output logs_dir store label profile",
     "With nobody watching": "queue priority sweep restarts notify recover unattended down_after",
     "Stopping": "stall_timeout hang_timeout heartbeat_timeout grace force",
     "Chips": "chips_per_process independent chips framework no_compile_cache",
@@ -32,7 +32,7 @@ class Verb(NamedTuple):
 
 _CODE = "commit repo include fetch python requirements with extra group uv_args post_install"
 _START = (
-    "name detach replace force queue priority restarts restart_on notify recover unattended down_after discard env_file "
+    "name label detach replace force queue priority restarts restart_on notify recover unattended down_after discard env_file "
     "logs_dir json dry_run"
 )
 
@@ -90,8 +90,14 @@ VERBS = {
     ),
     "runs": Verb(
         "List this project's runs. It needs no pod.",
-        "runs_state runs_owner runs_last all_projects repo json",
+        "runs_state runs_owner runs_last since until all_projects repo json",
         ("runs", "runs --state failed -n 5", "runs --all-projects --json"),
+        offline=True,
+    ),
+    "usage": Verb(
+        "Add up chip-hours and their cost, with the pods' idle hours beside them. It needs no pod.",
+        "by since until audit json csv",
+        ("usage --since 2026-12-01", "usage --since 7d --by pod", "usage --by label:team --csv", "usage --audit"),
         offline=True,
     ),
     "diff": Verb(
@@ -151,6 +157,12 @@ VERBS = {
         "json",
         ("ls", "ls -p my-project --json"),
     ),
+    "drain": Verb(
+        "Let the running job end and start no other, as before maintenance. Waiting runs keep their places.",
+        "reason wait wait_timeout all_pods json dry_run",
+        ("drain --reason 'kernel upgrade' --wait",),
+    ),
+    "undrain": Verb("Let a drained pod take runs again.", "all_pods json dry_run", ("undrain",)),
     "doctor": Verb(
         "Check a pod, and say how to mend what is wrong.",
         "collective report all_pods json",

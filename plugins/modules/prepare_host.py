@@ -29,6 +29,8 @@ options:
     type: list
     elements: dict
     required: true
+  policy: {description: The pod's policy. Without it the policy stays as it is., type: dict}
+  notify: {description: The URL of the policy., type: str}
 """
 
 EXAMPLES = """
@@ -55,6 +57,8 @@ def main() -> None:
             "driver_logs": {"type": "str", "required": True},
             "packages": {"type": "list", "elements": "str", "required": True},
             "mounts": {"type": "list", "elements": "dict", "required": True},
+            "policy": {"type": "dict"},
+            "notify": {"type": "str", "no_log": True},
         },
         supports_check_mode=True,
     )

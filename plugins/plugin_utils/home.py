@@ -10,6 +10,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from ..module_utils.store import layout
 from .model.errors import PodplayError
 
 
@@ -58,4 +59,4 @@ def owner() -> str:
 def new_run_id() -> str:
     """Returns a new run id. Ids sort by their time: the first two hex digits are the fraction of the second."""
     now = time.time()
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{int(now % 1 * 256):02x}{os.urandom(2).hex()}"
+    return f"{layout.first_id(now)}-{int(now % 1 * 256):02x}{os.urandom(2).hex()}"

@@ -104,7 +104,11 @@ class FakeBucket:
     def _list(self, token, query):
         self._allow(token, "list")
         start, cut = query.get("prefix", ""), query.get("delimiter")
-        below = (name[len(start) :] for name in self.objects if name.startswith(start))
+        below = (
+            name[len(start) :]
+            for name in self.objects
+            if name.startswith(start) and name >= query.get("startOffset", "")
+        )
         rows = sorted({start + ("".join(rest.partition(cut)[:2]) if cut else rest) for rest in below})
         rows = [row for row in rows if row > query.get("pageToken", "")]
         page = rows[: self.page]

@@ -84,6 +84,7 @@ class Host:
         (folder / "bin/loginctl").chmod(0o755)
         self.host_key = keygen(folder / "host_key")
         env = {"HOME": self.home, "PATH": f"{folder}/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", **env}
+        env = {name: value for name, value in env.items() if value is not None}
         self.env = env
         (folder / "sshd_config").write_text(
             "".join(f"ListenAddress {each}:{port}\n" for each in (address, *also))

@@ -54,10 +54,6 @@ def _config(job: Job, idle: float) -> AutostopConfig:
     }
 
 
-def _paths(config: AgentConfig) -> idleness.WorkerPaths:
-    return idleness.WorkerPaths(config["root"], config["claim_dir"], config["devices"], config["driver_logs"])
-
-
 def check(config: AgentConfig, job: Job) -> None:
     """Refuses unless this VM can delete its pod."""
     try:
@@ -66,7 +62,7 @@ def check(config: AgentConfig, job: Job) -> None:
         raise WorkerError(f"The VM cannot reach Google's API: {failure}") from None
     if pod.size != job["worker_count"] and not job.get("trial", {}).get("shares"):
         raise WorkerError(f"The pod has {pod.size} workers and the run {job['worker_count']}. Run it on all of them.")
-    idleness.require_readable(_paths(config))
+    idleness.require_readable(idleness.WorkerPaths.of(config))
 
 
 def save(submission: SavedSubmission, idle: float) -> Callable[[], None]:
@@ -77,7 +73,7 @@ def save(submission: SavedSubmission, idle: float) -> Callable[[], None]:
         "run": job["run"],
         "attempt": job["attempt"],
         "config": _config(job, idle),
-        "paths": _paths(submission["config"]),
+        "paths": idleness.WorkerPaths.of(submission["config"]),
         "notifies": submission["had_url"] or before.get("notifies", False),
         "instance": metadata.get("instance/id"),
     }

@@ -1,4 +1,4 @@
-"""The one definition of an idle worker: no run, no queue, no holder of the chips and no one logged in.
+"""The one definition of an idle worker: no run, no queue, no holder of the chips, no one logged in and no drain.
 
 What cannot be read counts as busy.
 """
@@ -12,13 +12,15 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..system import chips, claims, files, procs
+from ..diagnosis import admission
+from ..system import chips, claims, files, policy, procs
 from ..system.files import WorkerError
 from . import idle_config, user_dirs
 
 if TYPE_CHECKING:
     from ..protocol.answers import HeldClaim
     from ..protocol.autostop import Occupant, Use, UseKind
+    from ..protocol.requests import AgentConfig
 
 _LOGINS = "/var/log/wtmp"  # written as a terminal is opened or closed
 
@@ -30,6 +32,10 @@ class WorkerPaths(NamedTuple):
     claim_dir: str | None  # None: each root has claims of its own, as where there are no chips to share
     devices: list[str]
     driver_logs: str | None
+
+    @classmethod
+    def of(cls, config: AgentConfig) -> WorkerPaths:
+        return cls(config["root"], config["claim_dir"], config["devices"], config["driver_logs"])
 
 
 class UsePaths(NamedTuple):
@@ -62,7 +68,7 @@ def places(worker_paths: WorkerPaths) -> UsePaths:
 
 
 def _busy(why: str, kind: UseKind, used_by: list[Occupant]) -> Use:
-    return {"busy": why, "kind": kind, "quiet": 0.0, "used_by": used_by, "queued": []}
+    return {"busy": why, "kind": kind, "quiet": 0.0, "used_by": used_by, "queued": [], "drain": None}
 
 
 def _logged_in() -> Use | None:
@@ -111,6 +117,13 @@ def _last_use(worker_paths: WorkerPaths, where: UsePaths) -> float:
 
 def look(worker_paths: WorkerPaths, is_ours: Callable[[HeldClaim], bool] = lambda claim: False) -> Use:
     """Returns who uses this worker, or else for how long nobody has. Claims for which `is_ours` holds do not count."""
+    use = _look(worker_paths, is_ours)
+    if not (drain := policy.drain(worker_paths.claim_dir, worker_paths.root)):
+        return use
+    return {**(use if use["busy"] else _busy(f"It was {admission.drained(drain)}.", "person", [])), "drain": drain}
+
+
+def _look(worker_paths: WorkerPaths, is_ours: Callable[[HeldClaim], bool]) -> Use:
     try:
         # This is the usual answer, and needs no sudo.
         if use := _claimed(list(filter(None, [worker_paths.claim_dir])), is_ours):
@@ -119,7 +132,7 @@ def look(worker_paths: WorkerPaths, is_ours: Callable[[HeldClaim], bool] = lambd
         if use := _claimed(where.claim_folders, is_ours) or _logged_in() or _holder(where):
             return use
         quiet = max(0.0, time.time() - _last_use(worker_paths, where))
-        return {"busy": None, "kind": None, "quiet": quiet, "used_by": [], "queued": []}
+        return {"busy": None, "kind": None, "quiet": quiet, "used_by": [], "queued": [], "drain": None}
     except (WorkerError, OSError) as error:
         return _busy(f"It cannot be told whether it is in use. {error}", "trouble", [])
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 
 from ..diagnosis import notices, text
 from ..gcp.rest import Failure
-from ..store import addresses, delivery, layout
+from ..store import addresses, audit, delivery, layout
 from ..store.interface import read_json, write_json
 from ..system.files import WorkerError
 from . import idleness, pending_recovery
@@ -254,9 +254,12 @@ class Monitor:
         api = self._policy.config["api"]
         pod_spec = self._objects.read(name := layout.pod_spec(*self._name(), api))
         pending_recovery.note_deletion(self._objects, self._name(), api)
+        event, deletion = audit.new("deleted", "the pod itself", self._name().pod, {"reason": self._policy.flag})
+        write_json(self._objects, event, deletion)
         try:
             self._pod.delete()
         except (WorkerError, Failure):
+            self._objects.delete(event)
             if pod_spec:  # the pod stays, so a recovery may yet need it
                 self._objects.write(name, pod_spec.data)
             raise

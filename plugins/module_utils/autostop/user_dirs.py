@@ -21,6 +21,7 @@ _DAEMONS_CODE = ("daemon", "supervisor", "store", "workspace", "gcp", "system", 
 
 class Root(TypedDict):
     path: str
+    uid: int
     used: float  # when a run last began or ended there
 
 
@@ -39,7 +40,9 @@ def _changed(path: str) -> float | None:
 
 def _existing(paths: list[str]) -> list[Root]:
     found = [path for path in dict.fromkeys(map(os.path.realpath, paths)) if _changed(path) is not None]
-    return [{"path": path, "used": _changed(f"{path}/unfinished") or 0.0} for path in found]
+    return [
+        {"path": path, "uid": os.stat(path).st_uid, "used": _changed(f"{path}/unfinished") or 0.0} for path in found
+    ]
 
 
 def existing(paths: list[str]) -> list[Root]:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import logging
 import os
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..autostop import idle_config
-from ..diagnosis import text
+from ..diagnosis import admission, text
 from ..protocol import daemon_calls
 from ..supervisor import invocation, liveness
-from ..system import chips, claims, daemon_control, procs, systemd
+from ..system import chips, claims, daemon_control, policy, procs, systemd
 from ..system.files import WorkerError
 from ..workspace import attempts
 from . import channel
@@ -69,6 +70,7 @@ class Launch:
         return {
             "endpoint": self._listen(*where),
             "starts_at_boot": systemd.can_start_at_boot(),
+            "pod_notifies": bool(policy.url()),
             "preflight": None,
         }
 
@@ -85,6 +87,8 @@ class Launch:
             "resumable": asked["resumable"],
             "had_secrets": any(secrets),
             "had_url": bool(spec["notify"]),
+            "had_pod_url": bool(policy.url()),
+            "submitted": time.time(),
             "boot": procs.boot_id(),
             "devices": len(chips.devices(config["devices"])),
             "number": 0,
@@ -93,6 +97,8 @@ class Launch:
             self._registry.threads, Submission(self._registry.root, saved, asked["environ"]), claim
         )
         try:
+            if not spec["worker"] and (why := admission.refusal(request["job"], policy.rules(config), bool(claim))):
+                raise WorkerError(why)
             if asked["needs_channel"]:
                 _require_channel(executor)
             idle_config.leave(config)
@@ -179,7 +185,7 @@ def _answer(registry: Registry, request: Json) -> object:
     if call == daemon_calls.OWES_NOTICE.name:
         if submission and args["sent"]:
             submission.owes_notice = False
-        return bool(submission and submission.owes_notice and submission.spec["notify"])
+        return bool(submission and submission.owes_notice and submission.has_urls)
     for each in args if executor else ():
         executor.close(each)  # type: ignore[union-attr]
     return None
@@ -215,6 +221,6 @@ def ask_worker_0(executors: list[Executor]) -> None:
                     executor.close({"run": closed["run"]})
             if not outcome["has_turn"]:  # or a run that has its turn would wait for this claim for ever
                 executor.let_go(turn)
-        elif executor.channel.is_lost(0):
+        elif executor.channel.is_lost(0) and not policy.drain_of(executor.context.config):  # repairs take any time
             for held in executor.waiting_for_leader():
                 executor.close({"run": held.run, "stop": {"kind": "lost", "worker": 0}})

@@ -21,7 +21,7 @@ from ..protocol import daemon_calls
 from ..protocol.states import LIVE_STATES
 from ..supervisor import stopping
 from ..supervisor.loop import Links
-from ..system import chips, claims, files, forks, procs
+from ..system import chips, claims, files, forks, policy, procs
 from ..system.files import WorkerError
 from ..system.link import Link
 from ..workspace import attempts
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from ..diagnosis.notices import Notice
     from ..protocol import requests, submit
     from ..protocol.answers import PreflightResult
+    from ..protocol.job import Job
     from ..protocol.record import Stop
     from ..protocol.states import StopKind
     from .threads import Threads
@@ -50,6 +51,15 @@ def stopped(root: str, run: str) -> Halt:
     return Halt("The run was stopped.", stop=(record and record["stop"]) or {"kind": "undone"})
 
 
+def _capped(start: spawn.Start) -> spawn.Start:
+    """Returns a start whose time limit is no longer than the pod's policy allows."""
+    most, limits = policy.read().get("max_run_time"), start.job["limits"]
+    if not most or (limits["timeout"] and limits["timeout"] <= most):
+        return start
+    job: Job = {**start.job, "limits": {**limits, "timeout": most}}
+    return start._replace(job=job, record={**start.record, "capped": True})
+
+
 class Executor:
     def __init__(self, threads: Threads, submission: Submission, claim: claims.Claim | None) -> None:
         """`claim` is that of a launch, which has installed the first run."""
@@ -58,6 +68,7 @@ class Executor:
         self.context = Context(submission.saved["config"], list, lambda _: False)
         self.held: dict[str, HeldAttempt] = {}  # by run, in their order
         self.leaders: set[str | None] = set()  # on worker 0: the runs whose turns are being led
+        self.begun: set[str] = set()  # on worker 0: the runs that have left the queue for their turns
         self.turns = 0  # how often it has been asked to begin
         self.is_withdrawn = False
         self.was_shut_down = False  # in the middle of an attempt
@@ -241,8 +252,8 @@ class Executor:
             self._note_turn(held)
             held.is_supervised, held.supervisor, held.is_linked = True, ours, bool(hub) or not needs_link
             ours.connection.settimeout(_STEP_TIMEOUT)
-            start = spawn.of(held, submission.spec, request, ours, Links(control, theirs, hub))
             try:
+                start = _capped(spawn.of(held, submission.spec, request, ours, Links(control, theirs, hub)))
                 kept = [ours.fileno(), *start.links.fds()]
                 self._in_child("starting it", held, lambda: spawn.supervisor(context, start), kept)
             except (WorkerError, OSError) as error:
@@ -277,7 +288,8 @@ class Executor:
             if (held := self.held.get(attempt.run)) and held.attempt.number == attempt.number:
                 supervisor, held.supervisor = held.supervisor, None
                 self._changed.notify_all()
-        if supervisor:
+        if held and supervisor:
+            self._announce_start(held.job)
             with contextlib.closing(supervisor):
                 supervisor.send({"go": request["linked"]})
                 if (supervisor.receive(_STEP_TIMEOUT) or {}).get("started"):
@@ -408,6 +420,20 @@ class Executor:
             from . import notifier
 
             self.threads.start(functools.partial(notifier.send, self.submission, run, notice))
+
+    def notify_pod(self, run: str, notice: Notice) -> None:
+        """Sends a notice to the URL of the pod's policy, in the background."""
+        from . import notifier
+
+        self.threads.start(functools.partial(notifier.send_to_pod, run, notice))
+
+    def _announce_start(self, job: Job) -> None:
+        submission = self.submission
+        is_restart = any(each["restarted"] for each in job["earlier"][-1:])
+        if submission.saved["had_pod_url"] and (submission.shares or not submission.worker) and not is_restart:
+            from ..diagnosis import notices
+
+            self.notify_pod(job["run"], notices.of_start(job))
 
     def _finalize(self, held: HeldAttempt) -> None:
         """Cleans up after an attempt's supervisor and guard, and lets go of the run unless the leader has a say in that."""

@@ -127,7 +127,7 @@ class Leader:
     def _decide(self) -> restarts.Decision | None:
         """Waits for the attempt's end, and has the workers let go of the run unless it is restarted."""
         submission, job = self._submission, self._job
-        shares_verdict = submission.is_sweep and submission.saved["had_url"]
+        shares_verdict = submission.is_sweep and submission.notifies
         if not submission.shares:
             self._executor.await_end(self._run)
             if self._run not in self._executor.held and not shares_verdict:
@@ -145,6 +145,8 @@ class Leader:
             # So that the sweep's notice is right whichever worker is lost later.
             ended = decision.status
             closed["verdict"] = {"state": ended["state"], "cause": ended["cause"], "ended": ended["ended"]}
+            if submission.saved["had_pod_url"]:
+                self._executor.notify_pod(self._run, notices.of_end([ended], is_sweep=False))
         self._executor.close_on(self._channel.everyone if shares_verdict else self.workers, [closed], wait=True)
         return None
 

@@ -9,7 +9,7 @@ from ..diagnosis import notices, restarts, verdict
 from ..protocol import daemon_calls
 from ..protocol.states import LIVE_STATES
 from ..store import addresses, delivery
-from ..system import backoff
+from ..system import backoff, policy
 from ..workspace import attempts
 
 if TYPE_CHECKING:
@@ -80,19 +80,27 @@ def send(submission: Submission, run: str, notice: notices.Notice) -> None:
     delivery.send(submission.spec["notify"], notice, run, addresses.open_store(store) if store else None, folder)
 
 
+def send_to_pod(run: str, notice: notices.Notice) -> None:
+    """Sends a notice to the URL of the pod's policy. A failure is only logged, as it is not for the run's owner to mend."""
+    if url := policy.url():
+        delivery.send(url, notice, run, None)
+
+
 def announce(submission: Submission, channel: Channel, waiting: set[str]) -> None:
     """Sends the notice that a run or a sweep is over, or has been interrupted by a shutdown, unless another worker does.
 
     `waiting` are the trials that go on after the reboot.
     """
-    url = submission.spec["notify"]
     # A worker that has lost the URL comes last. It stays meanwhile, as the sender will ask for its records.
-    ahead, pauses = range(submission.worker) if url else channel.everyone, backoff.pauses(0.5, _LONGEST_PAUSE, 2)
+    ahead, pauses = (
+        range(submission.worker) if submission.has_urls else channel.everyone,
+        backoff.pauses(0.5, _LONGEST_PAUSE, 2),
+    )
     while submission.owes_notice and any(
         channel.ask(daemon_calls.OWES_NOTICE({"sent": False}), [number]).get(number) for number in ahead
     ):
         time.sleep(next(pauses))
-    if not submission.owes_notice or (submission.worker and not url):
+    if not submission.owes_notice or (submission.worker and not submission.has_urls):
         return
     pauses, statuses = backoff.pauses(0.2, _LONGEST_PAUSE, 2), _statuses(submission, channel)
     while any(each["state"] in LIVE_STATES and each["run"] not in waiting for each in statuses):
@@ -102,6 +110,9 @@ def announce(submission: Submission, channel: Channel, waiting: set[str]) -> Non
     losses = {each["state"] for each in statuses} & {"lost", "preempted"} if submission.job.get("unattended") else set()
     statuses = sorted([*statuses, *_earlier_trials(submission)], key=lambda status: status["run"])
     if statuses and losses != {"lost"}:
-        send(submission, submission.runs[-1], notices.of_end(statuses, submission.is_sweep, bool(losses or waiting)))
+        notice = notices.of_end(statuses, submission.is_sweep, bool(losses or waiting))
+        if submission.saved["had_url"]:
+            send(submission, submission.runs[-1], notice)
+        send_to_pod(submission.runs[-1], notice)
     if not waiting:
         channel.ask(daemon_calls.OWES_NOTICE({"sent": True}), set(channel.everyone) - {submission.worker})

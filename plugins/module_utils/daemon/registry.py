@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import logging
 import os
 import threading
 from typing import TYPE_CHECKING, cast
 
+from ..autostop import idle_config
 from ..protocol.states import HELD, SUBMISSIONS
-from ..system import claims, files, procs
+from ..system import claims, files, procs, turns
 from ..system.files import WorkerError
 from .executor import Executor
 from .run_queue import RunQueue
@@ -53,7 +55,9 @@ class Registry:
                 raise WorkerError(f"It already has attempt {submission.job['attempt']} of this run.")
             self.executors[submission.name] = executor
             if not submission.worker:
-                at_once = (len(submission.runs) if submission.shares else 1) if executor.context.claim else 0
+                at_once = (
+                    1 if executor.context.claim and not submission.shares else 0
+                )  # trials leave as they get a task
                 submission.saved["number"] = self._queue_of(executor).join(executor, submission.runs[at_once:])
             executor.create_attempts()
             submission.save()
@@ -99,6 +103,9 @@ class Registry:
         submission = Submission(self.root, saved, None)
         executor = self.executors[submission.name] = Executor(self.threads, submission, None)
         executor.restore()
+        with contextlib.suppress(OSError):  # a reboot empties the folder of claims
+            claims.make_folder(executor.context.claim_folder)
+            idle_config.leave(saved["config"])
         if saved["resumable"] and saved["boot"] != procs.boot_id():
             submission.owes_notice = False
             for run in list(executor.held):
@@ -108,7 +115,7 @@ class Registry:
             is_queued = {run: held.record()["state"] == "queued" for run, held in list(executor.held.items())}
             begun, queued = ([run for run in is_queued if is_queued[run] == wanted] for wanted in (False, True))
             try:
-                self._queue_of(executor).join(executor, begun, claims.HEAD)
+                self._queue_of(executor).join(executor, begun, turns.HEAD)
                 self._queue_of(executor).join(executor, queued, saved["number"])
             except (WorkerError, OSError) as error:
                 executor.drop_waiting({"kind": "refused", "worker": 0, "why": f"The queue cannot move: {error}"})

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Container
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..handlers.claim_and_inspect import label
-from ..protocol.submit import MOST_WAITING
-from ..system import claims
+from ..system import claims, policy, turns
 from ..system.files import WorkerError
 
 if TYPE_CHECKING:
@@ -27,49 +27,63 @@ class Stall(NamedTuple):
 class RunQueue:
     def __init__(self, claim_folder: str) -> None:
         self._folder, self._entries = claim_folder, claims.QueueEntries(claim_folder)
-        self._executors: dict[str, Executor] = {}  # by run, in their order
-        self._granted: set[str] = set()  # and still on the disk
+        self._executors: dict[str, Executor] = {}  # by run
         self.stall: Stall | None = None  # while no claim can be taken for a reason other than a busy pod
 
     def join(self, executor: Executor, runs: list[str], number: int | None = None) -> int:
-        """Queues runs from a number on, or else behind all others, and returns the number of the first."""
-        job = executor.submission.job
+        """Queues runs from a number on, or else after all others, and returns the number of the first."""
+        job, saved = executor.submission.job, executor.submission.saved
         self._tidy()
         if runs:
-            entries: list[HeldClaim] = [
-                {"run": run, "owner": job["owner"], "chips": job["split"]["chips"]} for run in runs
-            ]
-            number = self._entries.add(entries, MOST_WAITING, number)
-        self._executors = {run: self._executors.get(run, executor) for run in self._entries.in_order()}
+            entry: HeldClaim = {
+                "run": job["run"],
+                "owner": job["owner"],
+                "chips": job["split"]["chips"],
+                "priority": job["priority"],
+                "since": saved["submitted"],
+                "volatile": saved["had_secrets"] and not saved["resumable"],
+            }
+            most = policy.read().get("max_waiting") if number is None and job["attempt"] == 1 else None
+            number = self._entries.add([{**entry, "run": run} for run in runs], number, most)
+            self._executors.update(dict.fromkeys(runs, executor))
         return number or 0
 
     def _tidy(self) -> None:
-        if gone := self._granted | {run for run, executor in self._executors.items() if run not in executor.held}:
+        if gone := {run for run, each in self._executors.items() if run not in each.held or run in each.begun}:
             self._entries.remove(gone)
             self._executors = {run: executor for run, executor in self._executors.items() if run not in gone}
-            self._granted = set()
 
     def next(self, busy: Container[Executor]) -> tuple[Executor, str] | None:
         """Gives the claim to a run whose turn has come, and returns it. Those of `busy` executors keep their places."""
         stall, self.stall = self.stall, None
         try:
             self._tidy()
-            tried = []
-            for run, executor in self._executors.items():
-                submission, chips = executor.submission, executor.submission.job["split"]["chips"]
-                if chips not in tried and submission.is_confirmed and not (executor.context.claim or executor in busy):
-                    claim = claims.take(self._folder, label(submission.root, run, submission.job["owner"], chips))
-                    if isinstance(claim, claims.Claim) and executor.grant(run, claim):
-                        self._granted = set(submission.runs) if submission.shares else {run}
-                        return executor, run
-                if chips is None:
-                    break
-                tried.append(chips)
+            for entry in claims.startable(self._folder) if self._executors else ():
+                executor, run = self._executors.get(entry["run"]), entry["run"]
+                if not executor or not executor.submission.is_confirmed or executor.context.claim or executor in busy:
+                    continue
+                claim = None if self._is_held_back(executor, entry) else self._take(executor, entry)
+                if claim and executor.grant(run, claim):
+                    executor.begun.update([] if executor.submission.shares else [run])
+                    return executor, run
         except (WorkerError, OSError) as error:  # a frozen process has the folder locked, or the disk is full
             self.stall = Stall(stall.since if stall else time.monotonic(), str(error))
             if not stall:
                 _log.warning("The queue cannot move: %s", error)
         return None
+
+    def _is_held_back(self, executor: Executor, entry: HeldClaim) -> bool:
+        """Returns whether a drain keeps a run from starting. One at the head of the queue had begun before."""
+        return entry["number"] != turns.HEAD and bool(policy.drain_of(executor.context.config))
+
+    def _take(self, executor: Executor, entry: HeldClaim) -> claims.Claim | None:
+        taken = claims.take(self._folder, label(executor.submission.root, entry["run"], entry["owner"], entry["chips"]))
+        if not isinstance(taken, claims.Claim):
+            return None
+        if self._is_held_back(executor, entry):  # a drain that came just now may not have seen the claim
+            os.close(taken.fd)
+            return None
+        return taken
 
     def give_up_if_stalled(self) -> None:
         """Fails the runs whose timeout has passed while the queue could not move."""

@@ -52,7 +52,8 @@ class Submission:
         self.runs = [each["run"] for each in saved["trials"]] or [job["run"]]
         self.is_sweep = bool(saved["trials"])
         self.shares = any(each["trial"]["shares"] for each in saved["trials"])  # each trial gets one task
-        self.owes_notice = saved["had_url"]
+        self.notifies = self.owes_notice = saved["had_url"] or saved["had_pod_url"]
+        self.has_urls = bool(spec["notify"]) or not saved["had_url"]  # the pod's own is on the disk
         self.verdicts: dict[str, TrialVerdict] = {}  # of a sweep's trials that have ended
         self.is_confirmed = environ is None
         self._path = os.path.join(root, SUBMISSIONS, f"{self.name}.json")

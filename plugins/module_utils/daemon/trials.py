@@ -1,13 +1,16 @@
-"""Leads a sweep whose trials share the pod: each waiting trial gets the next task that is free."""
+"""Leads a sweep whose trials share the pod: each waiting trial gets the next task that is free, for as long as its turn lasts."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 import time
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
+from ..system import claims, policy
+from ..system.files import WorkerError
 from ..workspace import attempts
 from . import sequence
 from .leader import Leader
@@ -43,6 +46,17 @@ class Scheduler:
     def __init__(self, executor: Executor) -> None:
         self._executor, self._waiting, self._lock = executor, list(executor.held), threading.Condition()
         self._trouble: Halt | None = None
+        self._gives_way = False
+
+    def _is_turn_over(self) -> bool:
+        """Returns whether the pod is drained, or another run is next. Then no further trial starts in this turn."""
+        context, submission = self._executor.context, self._executor.submission
+        with contextlib.suppress(WorkerError, OSError):
+            waiting = [each for each in claims.live(context.claim_folder) if "number" in each]
+            rivals = claims.rivals(waiting, submission.job["split"]["chips"])
+            following = next((each["run"] for each in rivals if each["run"] not in self._executor.begun), None)
+            self._gives_way |= bool(policy.drain_of(context.config)) or following not in (None, *submission.runs)
+        return self._gives_way
 
     def _first(self) -> Job | None:
         held = next(filter(None, map(self._executor.held.get, self._waiting[:])), None)
@@ -61,7 +75,7 @@ class Scheduler:
         return True
 
     def run(self) -> None:
-        while not self._trouble and (job := self._first()):
+        while not (self._trouble or self._gives_way) and (job := self._first()):
             leader = Leader(self._executor, job)
             try:
                 tasks = leader.set_up(leader.workers)
@@ -72,11 +86,13 @@ class Scheduler:
                 _side_by_side(functools.partial(self._serve, n, task) for n in sorted(tasks) for task in tasks[n])
         if self._trouble and (job := self._first()):
             Leader(self._executor, job).give_up(self._trouble, self._waiting)
+        elif self._gives_way:  # the other workers let go when they next ask whether the sweep has its turn
+            self._executor.let_go(self._executor.turns)
 
     def _serve(self, worker: int, task: int) -> None:
         """Runs one trial after another as a task. A trial that cannot start ends, and the others go on."""
         is_ready = True
-        while job := self._first():
+        while (job := self._first()) and (is_ready or not self._is_turn_over()):
             try:
                 if not is_ready:  # so that no trial is given to a worker that reboots or has gone
                     Leader(self._executor, job).set_up([worker])
@@ -88,6 +104,7 @@ class Scheduler:
                 if not (job := self._first()):
                     return
                 self._waiting.remove(job["run"])
+                self._executor.begun.add(job["run"])
             self._executor.note(job["run"], {"slot": (worker, task)})
             others = [number for number in self._executor.channel.everyone if number != worker]
             self._executor.close_on(others, [{"run": job["run"], "given_to": worker}], wait=False)

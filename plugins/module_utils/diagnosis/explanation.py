@@ -25,7 +25,7 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
     if status["state"] in LIVE_STATES:
         verb = f"is {status['state']}"
     place = f", at place {status['place']}" if status.get("place") else ""
-    lines = [f"The run {status['run']} {verb}{place}."]
+    lines = [f"The run {status['run']} {verb}{place}.", status.get("waiting_for", "")]
     if cause:
         where = "" if cause["worker"] is None or _names_its_workers(cause) else f"On worker {cause['worker']}"
         if (

@@ -50,15 +50,21 @@ def as_they_will_end(records: Mapping[int, Record | None]) -> dict[int, Record |
     return closed
 
 
+def _running(job: Job) -> dict[int, Record]:
+    return {n: {"worker": n, "state": "running", "stop": None, "tasks": []} for n in range(job["worker_count"])}
+
+
+def of_start(job: Job) -> Notice:
+    return _notice("started", restarts.status(job, _running(job), {}), "has started", "")
+
+
 def of_restart(job: Job, ended: Status) -> Notice:
     return _notice("restarted", ended, f"restarts ({job['restarted']} of {job['restarts']})", _why(ended))
 
 
 def of_hang(job: Job, record: Record) -> Notice | None:
     """Returns the notice of a hang, from worker 0's record alone, which implies that the others are running."""
-    others: Record = {"worker": 0, "state": "running", "stop": None, "tasks": []}
-    records = {**dict.fromkeys(range(job["worker_count"]), others), record["worker"]: record}
-    status = restarts.status(job, records, {})
+    status = restarts.status(job, {**_running(job), record["worker"]: record}, {})
     hang = status.get("hang")
     return _notice("hang", status, HANG_HEADLINES[hang["kind"]], hang["summary"]) if hang else None
 

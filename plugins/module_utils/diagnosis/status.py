@@ -112,6 +112,7 @@ class Status(TypedDict):
     progress: Progress | None
     time: Spent | None
     place: NotRequired[int]  # in the queue
+    waiting_for: NotRequired[str]  # a sentence that says why it is queued
     hang: NotRequired[Hang]
     restarts: NotRequired[Restarts]
     sweep: NotRequired[str]

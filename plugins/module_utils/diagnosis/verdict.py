@@ -49,6 +49,9 @@ def _hang_cause(found: Hang, known: Mapping[int, Record]) -> Cause:
 
 
 def _timeout_cause(known: Mapping[int, Record], stop: Stop) -> Cause:
+    if any(record.get("capped") for record in known.values()):
+        remedy = "Save checkpoints, and go on from them in another run. Only the pod's operator can allow more time."
+        return cause_of(None, "timeout", "The run reached the time limit of the pod's policy.", remedy)
     summary = f"The run reached its limit of {stop['limit']:g} s."
     if found := divergence.at_the_limit(known, stop.get("time", math.inf)):
         blocker = _hang_cause(found, known)
@@ -121,8 +124,9 @@ def judge(job: Job | Heading, records: Mapping[int, Record | None], unreachable:
         "progress": goodput.progress(known),
         "time": goodput.spent(job, map(records.get, numbers)),
     }
-    if state == "queued" and (places := [record["place"] for record in known.values() if "place" in record]):
-        status["place"] = places[0]
+    if state == "queued" and (placed := next((record for record in known.values() if "place" in record), None)):
+        status["place"] = placed["place"]
+        status["waiting_for"] = placed.get("waiting_for") or "It is about to start."
     if hang := next(filter(None, (record.get("hang") for record in known.values())), None):
         status["hang"] = {**hang, "summary": text.harmless(hang["summary"])}
     return status

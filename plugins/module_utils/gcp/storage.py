@@ -111,10 +111,12 @@ class Bucket:
                 self._sessions[key] = session
             raise
 
-    def items(self, prefix: str, deep: bool) -> Iterator[Json]:
+    def items(self, prefix: str, deep: bool, start: str = "") -> Iterator[Json]:
         query = {"prefix": prefix, "maxResults": "1000", "fields": "items(name,size,generation,md5Hash),nextPageToken"}
         if not deep:
             query["delimiter"] = "/"
+        if start:
+            query["startOffset"] = prefix + start
         while True:
             page = self._client.json("GET", f"{self._host}/{self._objects}", query=query)
             yield from page.get("items", [])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from . import host as host
     from . import inspection as inspection
     from . import install as install
+    from . import operate as operate
     from . import preflight as preflight
     from . import prune as prune
     from . import stop_run as stop_run

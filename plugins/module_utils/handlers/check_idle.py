@@ -18,8 +18,7 @@ _UPLOAD_TIMEOUT = 60.0
 def look(context: Context, request: autostop.LookAtUse) -> autostop.Use:
     from ..autostop import idleness
 
-    config, store = context.config, request["store"]
-    paths = idleness.WorkerPaths(context.root, config["claim_dir"], config["devices"], config["driver_logs"])
+    paths, store = idleness.WorkerPaths.of(context.config), request["store"]
     # Our claim is on the whole worker, so no other is beside it.
     use = idleness.look(paths, lambda claim: context.claim is not None and claim["run"] == DOWN)
     if use["kind"] == "person" and request["mark"]:
@@ -37,8 +36,7 @@ def save_others(context: Context, request: autostop.SaveOthers) -> autostop.Othe
     """Has the runs of the other Unix users sent to their stores."""
     from ..autostop import idleness
 
-    config = context.config
-    paths = idleness.WorkerPaths(context.root, config["claim_dir"], config["devices"], config["driver_logs"])
+    paths = idleness.WorkerPaths.of(context.config)
     try:
         idleness.places(paths)
     except (WorkerError, OSError) as error:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from ..protocol.states import SUBMISSIONS
 from ..supervisor import stopping
-from ..system import claims, daemon_control, files, network
+from ..system import claims, daemon_control, files, network, policy, turns
 from ..system.files import WorkerError
 from ..workspace import checkout, environment
 from ..workspace.checkout import Slot
@@ -74,7 +74,7 @@ def _take_for_spare_slot(context: Context, claim: requests.Claim) -> None:
 def _go_ahead(context: Context, claim: requests.Claim) -> None:
     """Puts the run at the head of the queue, so that no queued run takes the place of the run that it replaces."""
     context.queue_entries = claims.QueueEntries(context.claim_folder)
-    context.queue_entries.add([{"run": claim["run"], "owner": claim["owner"], "chips": claim["chips"]}], 0, claims.HEAD)
+    context.queue_entries.add([{"run": claim["run"], "owner": claim["owner"], "chips": claim["chips"]}], turns.HEAD)
 
 
 def ask(context: Context, request: requests.ClaimAndInspect) -> answers.Inspected:
@@ -86,6 +86,8 @@ def ask(context: Context, request: requests.ClaimAndInspect) -> answers.Inspecte
     if claim:
         claims.require_same_release(context.claim_folder)
     if claim and request["spare"]:
+        if request.get("leaves_claim"):
+            context.let_go()
         _take_for_spare_slot(context, claim)
     elif claim and not context.claim:
         busy = _take_for_launch(context, claim, request["timeout"], request["first"])
@@ -99,6 +101,7 @@ def ask(context: Context, request: requests.ClaimAndInspect) -> answers.Inspecte
         "uv": environment.has_uv(context.root, request["uv"]),
         "checkout": None,
         "environment": None,
+        "rules": policy.rules(context.config),
     }
     if code and busy and packages:
         staying = [other for other in claims.live(context.claim_folder) if other not in busy]

@@ -20,7 +20,7 @@ def find(context: Context, request: requests.FindRuns) -> list[answers.FoundRun]
     """
     run, history = request["run"], request["history"]
     found: list[answers.FoundRun] = []
-    positions = liveness.QueuePositions(context.claim_folder)
+    positions = liveness.QueuePositions(context.claim_folder, context.config)
     for name in attempts.meant(context.root, run) if run else reversed(files.names_in(context.path("runs"))):
         attempt = attempts.latest(context.root, name)
         if attempt is None:

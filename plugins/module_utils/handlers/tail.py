@@ -28,7 +28,7 @@ def stream(context: Context, request: requests.Tail, emit: Emit[answers.TailPart
         stop_run.tie(context, attempt, request["on_disconnect"])
     sent = None
     while True:
-        record = liveness.QueuePositions(context.claim_folder).added(liveness.current_record(attempt))
+        record = liveness.QueuePositions(context.claim_folder, context.config).added(liveness.current_record(attempt))
         if record != sent and request["follow"]:
             emit({"record": record}, b"")
             sent = record

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from typing import NotRequired
 
     from .job import Job
+    from .policy import Rules
     from .record import Record, Undelivered
 
 
@@ -22,7 +23,10 @@ class HeldClaim(TypedDict):
     since: NotRequired[float]
     slot: NotRequired[int]
     protocol: NotRequired[int]
-    number: NotRequired[int]  # of a run that only waits: the lowest is next
+    # These are of a run that only waits.
+    number: NotRequired[int]  # in the order of submission
+    priority: NotRequired[str]
+    volatile: NotRequired[bool]  # it has secrets, which a reboot would lose
     waiting: NotRequired[list[HeldClaim]]  # in a file of places
 
 
@@ -51,6 +55,7 @@ class Inspected(TypedDict):
     uv: bool
     checkout: CheckoutState | None
     environment: EnvironmentState | None
+    rules: Rules
 
 
 class Hardware(TypedDict):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 from typing import Literal, TypedDict
 
+from .policy import Drain
+
 PART_PREFIX = "podplay-"
 TPU_DEVICES = ["/dev/accel*", "/dev/vfio/[0-9]*"]
 TPU_CLAIMS = "/tmp/podplay-claims"
@@ -41,6 +43,7 @@ class Use(TypedDict):
     quiet: float  # the seconds since it was last in use
     used_by: list[Occupant]
     queued: list[str]  # the runs that wait
+    drain: Drain | None
 
 
 class LookAtUse(TypedDict):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from . import answers, autostop, desired_state, inspection, job, record, requests, submit
+    from . import answers, autostop, desired_state, inspection, job, policy, record, requests, submit
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -63,6 +63,9 @@ EXECUTE: Call[requests.Execute, int, answers.Printed] = Call("execute")  # the e
 FINISH_SENDING: Call[requests.FinishSending, requests.Unsent | None, None] = Call("finish_sending")
 RESERVE: Call[requests.Reserve, list[answers.HeldClaim], None] = Call("reserve")  # the claims in the way
 CLAIMS: Call[requests.Nothing, answers.Claims, None] = Call("claims")
+OTHER_USERS: Call[requests.Nothing, list[policy.Login], None] = Call("other_users")  # none without sudo
+READ_DRAIN: Call[requests.Nothing, policy.DrainState, None] = Call("read_drain")
+SET_DRAIN: Call[policy.SetDrain, None, None] = Call("set_drain")
 LOOK_AT_USE: Call[autostop.LookAtUse, autostop.Use, None] = Call("look_at_use")
 SAVE_OTHERS: Call[autostop.SaveOthers, autostop.OthersSaved, None] = Call("save_others")
 CHECK_DOWN_AFTER: Call[job.Job, None, None] = Call("check_down_after")

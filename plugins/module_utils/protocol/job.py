@@ -115,6 +115,29 @@ class CloudRef(TypedDict):
     options: ApiOptions
 
 
+class PodFacts(TypedDict):
+    """What an account needs to know of a pod, which may be gone by then."""
+
+    accelerator_type: str | None
+    tier: str | None
+    chips: int | None
+    labels: dict[str, str]
+    created: float | None
+
+
+def _is_labels(labels: object) -> bool:
+    return isinstance(labels, dict) and all(isinstance(each, str) for each in labels.values())
+
+
+POD_FACTS_SHAPE = {
+    "accelerator_type": (str, None),
+    "tier": (str, None),
+    "chips": (int, None),
+    "labels": _is_labels,
+    "created": (int, float, None),
+}
+
+
 class Trial(TypedDict):
     """A run's part in a sweep."""
 
@@ -165,6 +188,8 @@ class Identity(TypedDict):
     unattended: bool
     textfile_dir: str | None
     chips_per_worker: int | None
+    pod_facts: PodFacts | None
+    labels: dict[str, str]  # the run's own, which count before its pod's
 
 
 class Work(TypedDict):
@@ -198,12 +223,13 @@ class Job(Work, Identity):
 def upgrade_job(job: Job | Json) -> Job:
     """Returns a job with the keys that the release which wrote it did not have, set to what that release did."""
     defaults: Json = {
-        **dict.fromkeys(("name", "store", "textfile_dir", "chips_per_worker", "step_program"), None),
+        **dict.fromkeys(("name", "store", "textfile_dir", "chips_per_worker", "step_program", "pod_facts"), None),
         **dict.fromkeys(("queue", "notify", "down_after", "unattended", "expand"), False),
         **dict.fromkeys(("restarts", "restarted", "compile_cache"), 0),
         **{key: [] for key in ("earlier", "withheld", "output", "discard")},
         "restart_on": "transient",
         "priority": "normal",
+        "labels": {},
     }
     return cast(Job, {**defaults, **job})
 

@@ -162,6 +162,8 @@ class Record(TypedDict):
     restarted: NotRequired[bool]  # another attempt follows
     not_restarted: NotRequired[str]  # why none does
     place: NotRequired[int]  # in the queue
+    waiting_for: NotRequired[str]  # a sentence
+    capped: NotRequired[bool]  # its time limit is that of the pod's policy
     given_to: NotRequired[int]  # the worker that runs this trial alone
     slot: NotRequired[tuple[int, int]]  # on worker 0: that worker, and the task that the trial gets there
     alone: NotRequired[bool]  # on that worker

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
     from .answers import Holder
     from .job import Code, Job, Packages, Resolution, UvTool
+    from .policy import Policy
     from .record import Stop
 
 
@@ -47,6 +48,7 @@ class ClaimAndInspect(TypedDict):
     first: bool  # this worker is asked before the others
     replacing: bool  # keep the place of the runs in the way
     spare: bool  # take a spare slot in place of the chips, and use it until the next such call
+    leaves_claim: NotRequired[bool]  # the run will queue, so it gives up the chips if it has got them
     uv: UvTool
     code: Code | None
     packages: Packages | None
@@ -228,6 +230,8 @@ class PrepareHost(TypedDict):
     driver_logs: str
     packages: list[str]
     mounts: list[Mount]
+    policy: Policy | None  # None leaves it as it is
+    notify: NotRequired[str | None]  # the policy's URL, which is a secret. Without the key it stays as it is
     check_mode: bool
 
 

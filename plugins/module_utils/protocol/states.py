@@ -13,6 +13,7 @@ StopKind = Literal[
 ]  # fmt: skip
 
 FORMAT = 1
+MOST_WAITING = 1000
 USUAL_GRACE = 30.0  # for a run whose own cannot be read
 USUAL_DEBUG_TIMEOUT = 600.0
 LIVE_STATES = ("queued", "starting", "running", "stopping")

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from .record import Stop
     from .requests import AgentConfig, Preflight, Task
 
-MOST_WAITING = 1000
-
 
 class Endpoint(TypedDict):
     """Where a daemon listens, and the token that it demands."""
@@ -31,6 +29,7 @@ class OpenDaemon(TypedDict):
 class Opened(TypedDict):
     endpoint: Endpoint
     starts_at_boot: bool
+    pod_notifies: bool  # its policy has a URL
     preflight: PreflightResult | None
 
 
@@ -102,6 +101,8 @@ class SavedSubmission(SubmitRequest):
     resumable: bool
     had_secrets: bool
     had_url: bool
+    had_pod_url: bool  # that of the pod's policy
+    submitted: float
     boot: str  # the kernel's id for the boot in which it was submitted
     devices: int  # how many device files the worker had
     number: int  # of its first run in the queue

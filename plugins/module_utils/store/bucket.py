@@ -104,14 +104,14 @@ class BucketObjectStore:
             return self._bucket.get(self._full(name), save)
         return False
 
-    def list(self, folder: str, deep: bool = True) -> dict[str, Listed]:
-        start = f"{self._full(folder[:-1])}/"
+    def list(self, folder: str, deep: bool = True, start: str = "") -> dict[str, Listed]:
+        prefix = f"{self._full(folder[:-1])}/"
         with self._asking("listed"):
             return {
-                item["name"][len(start) :]: Listed(
+                item["name"][len(prefix) :]: Listed(
                     int(item.get("size", 0)), str(item["generation"]), item.get("md5Hash")
                 )
-                for item in self._bucket.items(start, deep)
+                for item in self._bucket.items(prefix, deep, start)
             }
 
     def delete(self, name: str) -> None:

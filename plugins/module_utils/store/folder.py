@@ -129,19 +129,19 @@ class FolderObjectStore:
             return True
         return False
 
-    def list(self, folder: str, deep: bool = True) -> dict[str, Listed]:
+    def list(self, folder: str, deep: bool = True, start: str = "") -> dict[str, Listed]:
         found = {}
         with self._asking("listed", may_lack=True), os.scandir(self._path(folder[:-1])) as entries:
             for entry in sorted(entries, key=lambda entry: entry.name):
                 if entry.name.startswith(_OURS) or not entry.name.isprintable():
                     continue
-                if entry.is_file(follow_symlinks=False):
+                if entry.is_file(follow_symlinks=False) and entry.name >= start:
                     with contextlib.suppress(FileNotFoundError):
                         found[entry.name] = Listed(entry.stat().st_size, _generation(entry.stat()))
                 elif deep and entry.is_dir(follow_symlinks=False):
                     below = self.list(f"{folder}{entry.name}/")
                     found.update({f"{entry.name}/{name}": each for name, each in below.items()})
-        return found
+        return {name: each for name, each in found.items() if name >= start}
 
     def delete(self, name: str) -> None:
         with self._asking("written", may_lack=True):
@@ -182,8 +182,8 @@ class TimeoutStore:
     def download(self, name: str, file: IO[bytes]) -> bool:
         return self._objects.download(name, file)
 
-    def list(self, folder: str, deep: bool = True) -> dict[str, Listed]:
-        return within(self.address, self._limit, lambda: self._objects.list(folder, deep))
+    def list(self, folder: str, deep: bool = True, start: str = "") -> dict[str, Listed]:
+        return within(self.address, self._limit, lambda: self._objects.list(folder, deep, start))
 
     def delete(self, name: str) -> None:
         within(self.address, self._limit, lambda: self._objects.delete(name))

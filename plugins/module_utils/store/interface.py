@@ -71,8 +71,11 @@ class ObjectStore(Protocol):
     def download(self, name: str, file: IO[bytes]) -> bool:
         """Downloads an object into an empty file. Returns False if there is no such object."""
 
-    def list(self, folder: str, deep: bool = True) -> dict[str, Listed]:
-        """Returns the objects by their names relative to `folder`, which ends in a slash. `deep` includes subfolders."""
+    def list(self, folder: str, deep: bool = True, start: str = "") -> dict[str, Listed]:
+        """Returns the objects by their names relative to `folder`, which ends in a slash.
+
+        `deep` includes subfolders. Names that sort before `start` are left out.
+        """
 
     def delete(self, name: str) -> None:
         """Deletes an object. A missing object is no error."""

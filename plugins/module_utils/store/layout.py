@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,12 +12,20 @@ if TYPE_CHECKING:
 RUNS = "runs/"
 INDEXED = "recoverable/indexed"  # it is there once the runs from before the index have been added to it
 UNDELIVERED = "undelivered/"  # in it, a folder for each run or pod with a notice that could not be delivered
+AUDIT = "audit/"  # in it, TIME-RANDOM.ACTION.json for each thing that somebody did to a pod or a run
+LONG_RUNS = "long-runs/"  # in it, an empty object for each run that was still live LONG seconds after its launch
+LONG = 14 * 86400
 SEGMENT = 1 << 20  # an object cannot be added to, so a log is cut into these, and only its last is written again
 
 
 def is_plain(word: object) -> bool:
     """Returns whether a word that was read from a store may be part of a path."""
     return isinstance(word, str) and bool(re.fullmatch(r"\w[\w.+=@-]{0,200}", word))
+
+
+def first_id(when: float) -> str:
+    """Returns the start of the id of a run that is launched at this time. Ids sort by their time."""
+    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(max(0, when)))
 
 
 def entry(run: str) -> str:

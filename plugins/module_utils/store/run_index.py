@@ -56,6 +56,12 @@ def index_if_recoverable(objects: ObjectStore, job: Job) -> None:
             objects.write(layout.recoverable(cloud["project"], cloud["zone"], job["pod"]) + job["run"], b"", ABSENT)
 
 
+def index_if_long(objects: ObjectStore, run: str, live_at: float) -> None:
+    """Lists a run that has lasted long, so that an account of a later time finds it without reading every earlier run."""
+    if run < layout.first_id(live_at - layout.LONG + 3600) and not objects.read(layout.LONG_RUNS + run):
+        objects.write(layout.LONG_RUNS + run, b"")
+
+
 def update(objects: ObjectStore, run: str, change: Callable[[RunRecord], RunRecord]) -> RunRecord:
     """Sets the keys that `change` returns for a run's entry, and returns the entry as it then is."""
 

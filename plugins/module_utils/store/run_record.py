@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from ..diagnosis import verdict
-from ..protocol.job import Job, upgrade_job
+from ..protocol.job import POD_FACTS_SHAPE, Job, upgrade_job
 from ..protocol.shapes import NUMBER, fits
 from .layout import is_plain
 
@@ -48,6 +48,8 @@ _JOB = {
     "entry": ({"name": str, "args": [str]}, {"name": str, "args": None, "kind": (None, str), "argv": [str]}),
     "limits": {"independent": bool},
     "earlier": [{"attempt": _is_count, "restarted": bool, "time": (None, dict)}],
+    "pod_facts": (None, POD_FACTS_SHAPE),
+    "labels": POD_FACTS_SHAPE["labels"],
     "trial": (None, {"sweep": is_plain, "number": int, "shares": bool}),
 }
 _CLOUD = {

@@ -101,6 +101,7 @@ class AttemptUpload:
             news["results"] = True
         news["root"] = self.attempt.root
         if self._is_news(news):
+            run_index.index_if_long(self._objects, self.attempt.run, record.get("ended", time.time()))
             folder = layout.records(self.attempt.run, self.attempt.number)
             write_json(self._objects, f"{folder}{record['worker']}.json", news)
             self._worker, self.sent = record["worker"], news

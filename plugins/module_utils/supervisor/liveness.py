@@ -10,13 +10,14 @@ import time
 from typing import TYPE_CHECKING
 
 from ..protocol.states import LIVE_STATES
-from ..system import claims, daemon_control, files, procs
+from ..system import claims, daemon_control, files, policy, procs
 from ..system.procs import Process
 from ..workspace import attempts, record_details
 from ..workspace.attempts import Attempt
 
 if TYPE_CHECKING:
     from ..protocol.record import Record
+    from ..protocol.requests import AgentConfig
 
 
 # Wakes or ends a run whose supervisor does not act, as after SIGSTOP.
@@ -105,17 +106,23 @@ def worker_status(attempt: Attempt, record: Record | None) -> Record | None:
 
 
 class QueuePositions:
-    """The positions of runs in the queue, which is read once. Only worker 0 has a queue."""
+    """The places of runs in the queue, which is read once, and what they wait for. Only worker 0 has a queue."""
 
-    def __init__(self, claim_folder: str) -> None:
-        self._folder = claim_folder
+    def __init__(self, claim_folder: str, config: AgentConfig) -> None:
+        self._folder, self._config = claim_folder, config
 
     @functools.cached_property
-    def _positions(self) -> dict[str, int]:
-        waiting = [each["run"] for each in claims.live(self._folder) if each.get("number", 0) > 0]
-        return {run: position for position, run in enumerate(waiting, 1)}
+    def _positions(self) -> dict[str, tuple[int, str]]:
+        from ..diagnosis import admission
+
+        live = claims.live(self._folder)
+        waiting = [each for each in live if each.get("number", 0) > 0]
+        held = [each for each in live if "number" not in each]
+        reasons = admission.reasons_to_wait(held, waiting, policy.drain_of(self._config))
+        return {each["run"]: (place, reasons.get(each["run"], "")) for place, each in enumerate(waiting, 1)}
 
     def added(self, record: Record | None) -> Record | None:
         if record and record["state"] == "queued" and record.get("run") in self._positions:
-            return {**record, "place": self._positions[record["run"]]}
+            place, reason = self._positions[record["run"]]
+            return {**record, "place": place, "waiting_for": reason}
         return record

@@ -18,13 +18,13 @@ import time
 from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING, cast
 
-from . import files
+from ..protocol.states import MOST_WAITING
+from . import files, turns
 
 if TYPE_CHECKING:
     from ..protocol.answers import HeldClaim
 
-PROTOCOL = 2  # of what passes among podplay's processes on a pod. A release that changes any of it raises this
-HEAD = -1  # the number of a run that comes before all that wait
+PROTOCOL = 3  # of what passes among podplay's processes on a pod. A release that changes any of it raises this
 _LOCK_TIMEOUT = 15.0
 
 
@@ -78,11 +78,8 @@ def _scan(folder: str, tidy: bool, queues: bool = False) -> list[HeldClaim]:
 
 def _waiting(folder: str, tidy: bool) -> list[HeldClaim]:
     """Returns the waiting runs, in the order of the queue."""
-    return sorted((each for queue in _scan(folder, tidy, True) for each in queue.get("waiting", [])), key=_number)
-
-
-def _number(entry: HeldClaim) -> int:
-    return entry["number"]
+    waiting = [each for queue in _scan(folder, tidy, True) for each in queue.get("waiting", [])]
+    return turns.in_order(waiting, turns.latest(folder)) if waiting else []
 
 
 def live(folder: str) -> list[HeldClaim]:
@@ -91,6 +88,20 @@ def live(folder: str) -> list[HeldClaim]:
         return []
     with _exclusive(folder):
         return _scan(folder, tidy=False) + _waiting(folder, tidy=False)
+
+
+def startable(folder: str) -> list[HeldClaim]:
+    """Returns the waiting runs whose chips are free, and are not wanted by a run ahead of them."""
+    with _exclusive(folder):
+        taken, found = _scan(folder, tidy=True), []
+        for run in () if any(each["chips"] is None for each in taken) else _waiting(folder, tidy=True):
+            if not rivals(taken, run["chips"]):
+                found.append(run)
+            if run["chips"] is None:
+                break
+            if run["chips"] not in (each["chips"] for each in taken):
+                taken.append(run)
+    return found
 
 
 def require_same_release(folder: str) -> None:
@@ -157,6 +168,8 @@ def take(folder: str, info: HeldClaim) -> Claim | list[HeldClaim]:
         ahead = itertools.takewhile(lambda each: not covers(info, each["run"]), _waiting(folder, tidy=True))
         if blocking := rivals(list(ahead), info["chips"]):
             return blocking
+        if info["run"][:1].isdigit() and info["chips"] != []:  # neither a chore nor a spare slot
+            turns.note(folder, info["owner"])
         slot = free_slot(held)
         path = os.path.join(folder, os.urandom(8).hex() + ".claim")
         return Claim(_locked_file(path, {**info, "slot": slot, "protocol": PROTOCOL}), slot)
@@ -167,6 +180,20 @@ def relabel(folder: str, claim: Claim, info: HeldClaim) -> None:
         _rewrite(claim.fd, {**info, "slot": claim.slot, "protocol": PROTOCOL})
 
 
+def _require_room(waiting: list[HeldClaim], runs: list[HeldClaim], most_each: int | None) -> None:
+    own = sum(each["owner"] == runs[0]["owner"] for each in waiting)
+    if most_each is not None and own + len(runs) > most_each:
+        raise files.WorkerError(
+            f"The pod's policy lets each owner have {most_each:,} runs waiting. {runs[0]['owner']} has {own:,}, and "
+            f"submits {len(runs):,} more. Submit fewer, or wait for some to start."
+        )
+    if len(waiting) + len(runs) > MOST_WAITING:
+        raise files.WorkerError(
+            f"{len(waiting):,} runs are waiting, and {len(runs):,} more would pass the limit of {MOST_WAITING:,}. "
+            "Submit them later."
+        )
+
+
 class QueueEntries:
     """This process's entries in the queue."""
 
@@ -175,26 +202,20 @@ class QueueEntries:
         self._waiting: list[HeldClaim] = []
         self._fd: int | None = None
 
-    def add(self, runs: list[HeldClaim], most: int, first: int | None = None) -> int:
-        """Adds runs from the number `first` on, or else behind all others. Returns the number of the first."""
+    def add(self, runs: list[HeldClaim], first: int | None = None, most_each: int | None = None) -> int:
+        """Adds one owner's runs from the number `first` on, or else after all others. Returns the number of the first."""
         make_folder(self._folder)
         with _exclusive(self._folder):
-            waiting = _waiting(self._folder, tidy=True)
-            if first is None and len(waiting) + len(runs) > most:
-                raise files.WorkerError(
-                    f"{len(waiting):,} runs are waiting, and {len(runs):,} more would pass the limit of {most:,}. "
-                    "Submit them later."
-                )
-            first = max([0, *map(_number, waiting)]) + 1 if first is None else first
+            if first is None:
+                waiting = _waiting(self._folder, tidy=True)
+                _require_room(waiting, runs, most_each)
+                first = max([0, *(each["number"] for each in waiting)]) + 1
             numbered: list[HeldClaim] = [
-                {**run, "number": first if first == HEAD else first + n, "protocol": PROTOCOL}
+                {**run, "number": first if first == turns.HEAD else first + n, "protocol": PROTOCOL}
                 for n, run in enumerate(runs)
             ]
             self._write(self._waiting + numbered)
         return first
-
-    def in_order(self) -> list[str]:
-        return [each["run"] for each in sorted(self._waiting, key=_number)]
 
     def remove(self, runs: Container[str]) -> None:
         with _exclusive(self._folder):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import glob
+import json
 import os
 import re
 import time
 from typing import TYPE_CHECKING
 
-from . import files, subprocesses, systemd
+from . import files, policy, subprocesses, systemd
 from . import mounts as mounting
 from .files import WorkerError
 
@@ -104,8 +105,8 @@ class Changes:
             self.made.append(name)
         return bool(lacking) and not self.check_mode
 
-    def file(self, name: str, path: str, content: str) -> bool:
-        if (before := files.read_text(path)) != content:
+    def file(self, name: str, path: str, content: str, secret: bool = False) -> bool:
+        if (before := files.read_text(path)) != content and not secret:
             self.diffs.append({"before_header": path, "after_header": path, "before": before, "after": content})
         if not self.needed(name, before != content):
             return False
@@ -126,6 +127,16 @@ def converge(changes: Changes, request: PrepareHost) -> None:
     if changes.needed("packages", missing):
         install_packages(missing)
     mount_all(changes, request["mounts"], request["user"])
+    if request["policy"] is not None:
+        set_policy(changes, request)
+
+
+def set_policy(changes: Changes, request: PrepareHost) -> None:
+    changes.file("policy", policy.FILE, json.dumps(request["policy"], indent=2, sort_keys=True) + "\n")
+    if "notify" in request:
+        changes.file("policy", policy.URL_FILE, request["notify"] or "", secret=True)
+    if not changes.check_mode:
+        os.chmod(os.path.dirname(policy.FILE), 0o755)  # whatever root's umask is
 
 
 def raise_limits(changes: Changes, open_files: int) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -13,14 +15,16 @@ from ..model.errors import Exit, PodplayError, explained
 from ..model.pod import NoneChosen
 from ..model.run import NoRun
 from ..output import report
+from ..transport import parallel
 from . import environment, host_map, host_results, inventory, steps
 from .play import Play
 from .steps import STEPS, Outcome, Reach
 from .target import PlayTarget
 from .task_barrier import TaskBarrier, TaskResult
 
-_FOR_ALL_PODS = ("status", "doctor", "exec", "prune")
+_FOR_ALL_PODS = ("status", "doctor", "exec", "prune", "drain", "undrain")
 _OF_A_RUN = ("status", "logs", "wait", "collect", "cancel")
+_ON_EACH_POD = ("start", "follow", "drain", "undrain", *_OF_A_RUN)  # of a user's play, side by side
 _CUT_SHORT = {"failed": True, "msg": "The task that acted for this host was ended before it had a result."}
 _TAGS = ("podplay_plan", "podplay_uv", "podplay_checkout", "podplay_venv", "podplay_job")
 
@@ -125,6 +129,10 @@ class StepRunner:
             return dict.fromkeys(present, host_results.NOTHING_RUN)
         results = dict.fromkeys(present, host_results.aside({}))
         try:
+            if pods := self._side_by_side(present):
+                for some in parallel.each([functools.partial(self._on, pod, hosts) for pod, hosts in pods.items()]):
+                    results.update(some)
+                return results
             if not self._pod and (_is_for_all_pods(self._play, self._name) or len(self._named(present)) > 1):
                 for _, runner, hosts in self._pods(present):
                     results.update(runner.for_each(hosts))
@@ -145,6 +153,29 @@ class StepRunner:
             else host_results.aside(result)
             for host in present
         }
+
+    def _side_by_side(self, present: set[str]) -> dict[Location, set[str]]:
+        """Returns the present hosts by pod, if the step is to be taken on several pods at once."""
+        play, settings = self._play, self._play.first.settings
+        if self._pod or play.group or self._name not in _ON_EACH_POD or settings.run or settings.all_pods:
+            return {}
+        self._note_own_pods()
+        pods = {pod: set(hosts) & present - environment.CONTROLLER for pod, hosts in host_map.pods(play).items()}
+        pods = {pod: hosts for pod, hosts in pods.items() if hosts}
+        # A host with no tpu_pod may be no worker at all, and one whose podplay_pod names another pod only stands by.
+        is_each_meant = all(
+            pod.name != host_map.PLAIN and play.view(min(hosts)).settings.pod in (None, pod.name)
+            for pod, hosts in pods.items()
+        )
+        if len(pods) < 2 or not is_each_meant:
+            return {}
+        self._ready(present)
+        return pods
+
+    def _on(self, pod: Location, hosts: set[str]) -> dict[str, TaskResult]:
+        report.begin_lines_with(f"{pod.name}: ")
+        self._play.first = self._play.view(min(hosts))
+        return StepRunner(self._play, self._name, pod).for_each(hosts)
 
     def once(self, present: set[str] | None) -> tuple[Outcome, dict[str, int]]:
         """Runs the step for one pod as a whole. Returns the outcome, and each host's worker number."""
@@ -180,10 +211,11 @@ class StepRunner:
     def _own_launch(self, target: PlayTarget) -> Mapping[str, Any]:
         """Returns what the role `job` registered, if the step needs a run and names none. The latest may be another play's."""
         play = self._play
-        if self._name not in _OF_A_RUN or play.group or self._pod or target.settings.run:
+        if self._name not in _OF_A_RUN or play.group or target.settings.run:
             return {}
         launched: Mapping[str, Any] = play.first.get("podplay_started") or {}
-        return launched if launched and not launched.get("skipped") and len(host_map.pods(play)) == 1 else {}
+        is_its_pod = len(host_map.pods(play)) == 1 or play.first.name in _numbers(target)
+        return launched if launched and not launched.get("skipped") and is_its_pod else {}
 
     def _nothing_to_follow(self) -> bool:
         return self._name == "follow" and not self._play.first.get("podplay_started")["run"]
@@ -235,12 +267,16 @@ class StepRunner:
         return PlayTarget(play, pod, None if play.group and not only_those else present, only_those)
 
     def _perform(self, target: PlayTarget, apart: bool = False) -> Outcome:
-        play, playbook, launch = self._play, TaskBarrier().name, None
+        play, playbook, launch = self._play, "", None
+        if play.in_launch:
+            playbook = TaskBarrier().name
+        elif self._name in ("start", "follow") and not play.given:  # each pod of a play has a launch of its own
+            playbook = f"{TaskBarrier().name}-{zlib.crc32(min(_numbers(target), default='').encode()):08x}"
         if play.in_launch or self._name == "follow":
             launch = steps.resumed(target, playbook)
-        elif self._name == "start":
+        elif playbook:
             steps.abandon(playbook)  # an earlier one whose `follow` was skipped
-        goes_on = play.in_launch or self._name == "start"
+        goes_on = play.in_launch or (playbook and self._name == "start")
         outcome = steps.perform(self._step, target, launch, apart, playbook if goes_on else None)
         if isinstance(outcome.problem, NoRun) and _is_for_all_pods(play, self._name):
             report.say(str(outcome.problem))

@@ -17,7 +17,7 @@ from .play import Play
 from .steps import Reach
 
 _GOOGLES = ("CLOUDSDK_", "GOOGLE_", "GCE_METADATA_", "STORAGE_EMULATOR_HOST")
-_CONTROLLER = {"localhost", "127.0.0.1"}
+CONTROLLER = {"localhost", "127.0.0.1"}
 
 
 @contextlib.contextmanager
@@ -59,7 +59,7 @@ def _of_the_controller(play: Play, reach: Reach, hosts: Collection[str]) -> dict
 
     Any other play means it for the workers and their jobs, except Google's variables in a step that starts nothing there.
     """
-    on_controller = set(hosts) <= _CONTROLLER and not play.own_pods
+    on_controller = set(hosts) <= CONTROLLER and not play.own_pods
     if reach not in (Reach.CLOUD, Reach.HERE) and not (reach is Reach.POD and on_controller and play.cloud):
         return {}
     first, *others = (

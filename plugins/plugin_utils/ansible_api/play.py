@@ -65,15 +65,23 @@ def keywords_of(task: Any, templar: Any) -> Keywords:
 
 
 class HostView:
-    def __init__(self, name: str, variables: Mapping[str, Any], templar: Any, task: Any) -> None:
-        self.name, self.variables, self.task = name, variables, task
+    def __init__(
+        self, name: str, variables: Mapping[str, Any], templar: Any, task: Any, given: Mapping[str, Any]
+    ) -> None:
+        """`given` are the variables that a module's options stand for. They win over all others, and are no templates."""
+        self.name, self.variables, self.task, self._given = (
+            name,
+            {**variables, **given} if given else variables,
+            task,
+            given,
+        )
         self._templar = templar.copy_with_new_env(available_variables=variables)
         self._extra = task.get_variable_manager().extra_vars
         flags, flag_env = self._extra.get("__podplay_flags", {}), self._extra.get("__podplay_flag_env", {})
         self.settings = Settings(lambda name: self.get(self.variable_of(name)), flags, flag_env)
 
     def get(self, name: str) -> Any:
-        return self.render(name, self.variables.get(name))
+        return self._given[name] if name in self._given else self.render(name, self.variables.get(name))
 
     def render(self, name: str, value: Any) -> Any:
         if value is None or isinstance(value, (int, float)):
@@ -91,13 +99,16 @@ class HostView:
             return False
 
     def variable_of(self, setting: str) -> str:
-        return setting if setting in SHORT_FORMS and setting in self._extra else f"podplay_{setting}"
+        is_short = setting in SHORT_FORMS and setting in self._extra and f"podplay_{setting}" not in self._given
+        return setting if is_short else f"podplay_{setting}"
 
     def facts(self) -> Mapping[str, Any]:
-        return private.facts(self.task, self.name)
+        return {**private.facts(self.task, self.name), **self._given}
 
     def fact_templates(self, name: str) -> list[Any]:
-        """Returns the values that this play's `set_fact` tasks give a variable, as they are written there."""
+        """Returns a variable's values as they are written in this play's `set_fact` tasks, or in a module's options."""
+        if name in self._given:
+            return private.written_options(self.task, name.removeprefix("podplay_"))
         pending, found = list(self.task.get_play().compile()), []
         for each in pending:
             if hasattr(each, "block"):
@@ -119,13 +130,23 @@ class Passwords(NamedTuple):
 
 
 class Play:
-    def __init__(self, task: Any, task_vars: Mapping[str, Any], templar: Any, passwords: Passwords) -> None:
-        self.task, self.passwords = task, passwords
+    def __init__(
+        self,
+        task: Any,
+        task_vars: Mapping[str, Any],
+        templar: Any,
+        passwords: Passwords,
+        given: Mapping[str, Any] | None = None,
+    ) -> None:
+        """With `given`, the task is one of our modules, which acts on the group `tpu` from any host."""
+        self.task, self.passwords, self.given = task, passwords, given or {}
         self.inventory = private.inventory(task)
         self.batch: list[str] = list(task_vars["ansible_play_batch"])
-        self.first = HostView(task_vars["inventory_hostname"], self._without_connection(task_vars), templar, task)
+        self.first = HostView(
+            task_vars["inventory_hostname"], self._without_connection(task_vars), templar, task, self.given
+        )
         # Our playbooks have localhost beside the workers, and so name the group in which those are.
-        self.group: str | None = task_vars.get("__podplay_group")
+        self.group: str | None = task_vars.get("__podplay_group") if given is None else "tpu"
         self.in_launch = bool(task_vars.get("__podplay_launch"))
         self.registered: Mapping[str, Keywords] = {}
         self.own_pods: list[Location] = []  # the cloud pods of a user's play, before anything is read again
@@ -208,7 +229,9 @@ class Play:
         return self._views[name]
 
     def _view_of(self, host: Any) -> HostView:
-        return HostView(host.name, private.variables_of(self.task, host, self.batch), self._templar, self.task)
+        return HostView(
+            host.name, private.variables_of(self.task, host, self.batch), self._templar, self.task, self.given
+        )
 
 
 # Checks the types of a role's flags and counts. Ansible's own check would refuse an empty value, which is the default.

@@ -41,6 +41,11 @@ def facts(task: Any, host: str) -> Mapping[str, Any]:
     return task.get_variable_manager()._nonpersistent_fact_cache.get(host, {})  # type: ignore[no-any-return]
 
 
+def written_options(task: Any, name: str) -> list[Any]:
+    """Returns a module's option as the task has it in the playbook, with its templates not yet filled in."""
+    return [each[name] for each in (task._ds or {}).values() if isinstance(each, Mapping) and name in each]
+
+
 def connection_keyword(task: Any) -> Any:
     """Returns `connection` as it was written. ansible-core 2.22 overwrites the task's own with its host's connection."""
     inherited = task._parent._get_parent_attribute("connection")

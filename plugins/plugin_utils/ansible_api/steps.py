@@ -51,6 +51,11 @@ def _to_its_state(launch: Launch) -> Result | PerWorker:
     return STEPS["down" if launch.target.settings.pod_state == "absent" else "up"].work(launch)
 
 
+def _start_and_follow(launch: Launch) -> Result | PerWorker:
+    started = _function("run.start")(launch)
+    return started if launch.target.check_mode else _function("run.follow")(launch)
+
+
 STEPS: dict[str, Step] = {
     # A launch, in its order.
     "recall": _step("rerun.recall", Reach.POD),
@@ -78,7 +83,13 @@ STEPS: dict[str, Step] = {
     # History.
     "runs": _verb("runs.runs", Reach.HERE),
     "diff": _verb("diff.diff", Reach.HERE),
+    "usage": _verb("usage.usage", Reach.HERE),
+    # The modules `run` and `run_info`.
+    "find": _verb("runs.on_the_pod", Reach.POD),
+    "start_and_follow": Step(_start_and_follow, Reach.ALL),
     # Chores.
+    "drain": _verb("drain.drain", Reach.POD),
+    "undrain": _verb("drain.undrain", Reach.POD),
     "exec": _step("exec.execute", Reach.EACH, "worker", "in_project", "repo"),
     "cp": _verb("cp.copy", Reach.EACH, "worker", "paths", "in_project", "repo"),
     "free": _verb("free.free", Reach.EACH, "worker", "chips", "force"),

@@ -199,6 +199,9 @@ class PlayTarget:
     def pod(self) -> Pod:
         return self.described or self.describe_again()
 
+    def pod_names(self) -> list[str]:
+        return [pod.name for pod in host_map.pods(self._play)]
+
     def settings_of(self, worker: Worker) -> Settings:
         return self._play.view(worker.name).settings
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from .. import home
 from ..model import naming
@@ -16,6 +16,7 @@ from ..model.target import Target, pod_if_there
 from ..output import report
 from ..store import history, log_dir
 from ..store.repository import RunRepository, full_id
+from ..transport.fleet import Fleet
 from .interface import RunBackend
 from .workers import stored_state
 from .workers.backend import Workers
@@ -52,6 +53,11 @@ class Attached(NamedTuple):
     def folder(self) -> Path:
         return log_dir.folder(self.run.job, self.target.settings, self.store)
 
+    def fleet(self) -> Fleet | None:
+        """Returns the connections to the run's agents, or None if the run is on a cluster or its pod is gone."""
+        is_reached = isinstance(self.backend, Workers) and self.backend.fleet
+        return cast(Workers, self.backend).fleet_of(self.run) if is_reached else None
+
     def again(self) -> Attached:
         return self._replace(run=self.backend.observe(self.run.id))
 
@@ -63,7 +69,7 @@ class Attached(NamedTuple):
         if not number or number > job["attempt"]:
             raise PodplayError(f"The run {self.run.id} has no attempt {number}: its latest is {job['attempt']}.")
         holders = dict.fromkeys(self.run.records.keys() - self.run.stored)
-        run = Run({**job, "attempt": number}, {**holders}, dict(self.run.unreachable))
+        run = Run({**job, "attempt": number}, {**holders}, dict(self.run.unreachable), logins=self.run.logins)
         return self._replace(run=stored_state.with_ended_records(run, self.store))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from ...module_utils.protocol.job import CloudRef, Job
+from ...module_utils.protocol.job import CloudRef, Job, PodFacts
 from ..model.errors import PodplayError
 from ..model.run import Run
 from ..output.lines import LogPrinter
@@ -22,6 +22,7 @@ class Place(NamedTuple):
     cloud: CloudRef | None = None
     fetches: bool = False  # the code is taken from its origin, so it has to be pushed
     chips_per_worker: int | None = None
+    facts: PodFacts | None = None
 
 
 class History(NamedTuple):

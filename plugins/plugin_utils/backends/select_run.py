@@ -115,7 +115,7 @@ def running_on(attached: Attached) -> tuple[Fleet, list[Worker]]:
     if not (run.is_live() or (state == "lost" and run.unreachable)):
         raise PodplayError(f"The run {run.id} has ended. `podplay status {run.id}` says how.", Exit.FAILED)
     run.require_own("look into")
-    fleet, choice = attached.backend.fleet or connect(attached.target), attached.target.settings.worker
+    fleet, choice = attached.fleet() or connect(attached.target), attached.target.settings.worker
     chosen = [w for w in fleet.pod.select(choice) if w.number in run.records or w.number in run.unreachable]
     if not chosen:
         raise PodplayError(f"The run {run.id} has no task on the workers that you chose.")

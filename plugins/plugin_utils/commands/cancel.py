@@ -41,6 +41,8 @@ def cancel(target: Target, store: RunRepository) -> WithStatus:
             store.save(run.id, {"cancelled": True})  # also keeps `recover` from bringing it back
         try:
             changed, problem = attached.backend.stop(run)
+            if changed:
+                store.add_event("cancelled", run.job["pod"], run.job["store"], run=run.id, owner=run.job["owner"])
             ended = attached.again()
             _fetch_logs(ended)
             status = follow.settle(ended)
@@ -87,9 +89,11 @@ def _cancel_sweep(attached: Attached) -> WithStatus:
     unfinished = [run.id for run in runs if run.status()["state"] not in ("succeeded", "failed")]
     store.save_all({run: {"cancelled": True} for run in unfinished if store.load(run)})
     try:
-        changed, problem = backend.stop(Run({**last.job, "run": sweep}))
+        changed, problem = backend.stop(Run({**last.job, "run": sweep}, logins=last.logins))
     finally:
         unattended.cancel(runs)
+    if changed:
+        store.add_event("cancelled", last.job["pod"], last.job["store"], run=sweep, owner=last.job["owner"])
     runs, after = sweeps.statuses(attached)
     for run in runs:
         if run.id in live and any("started" in record for record in run.reached().values()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import time
 
-from ...module_utils.diagnosis import text
+from ...module_utils.diagnosis import admission, text
 from ..backends.workers import occupancy
 from ..cloud import factory, scope
 from ..model.cloud import DEAD, Location, PodInfo, differing
@@ -57,4 +57,6 @@ def _use(pod: Listed) -> str:
 
     users = [f"{each['run'] or 'a process'} of {each['owner']}{lasting(each['since'])}" for each in pod["used_by"]]
     users += [f"{pod['queued_runs']:,} queued"] if pod["queued_runs"] else []
-    return f"busy: {', '.join(dict.fromkeys(users))}" if users else pod["use"] + lasting(pod["idle_since"])
+    parts = [admission.drained(pod["drain"])] if pod["drain"] else []
+    parts += [f"busy: {', '.join(dict.fromkeys(users))}"] if users else []
+    return "; ".join(parts) or pod["use"] + lasting(pod["idle_since"])

@@ -36,13 +36,13 @@ def profile(target: Target, store: RunRepository) -> Profiled:
         target.pod()  # which says what a cluster has instead
     changed = False
     with attach(target, store) as attached:
-        run, backend = attached.run, attached.backend
-        if backend.fleet and not target.check_mode:
-            workers = backend.fleet.pod.select(settings.worker)
+        run, fleet = attached.run, attached.fleet()
+        if fleet and not target.check_mode:
+            workers = fleet.pod.select(settings.worker)
             if run.is_live() and run.job["profile"] and settings.seconds:
                 name = time.strftime("%Y_%m_%d_%H_%M_%S", time.gmtime())
                 request = Profile(run=run.id, attempt=run.job["attempt"], name=name, seconds=settings.seconds)
-                backend.fleet.call(calls.PROFILE, request, workers, stage="profile").all(Exit.FAILED)
+                fleet.call(calls.PROFILE, request, workers, stage="profile").all(Exit.FAILED)
             changed = follow.collect(attached, {worker.number for worker in workers}).changed
     folder = attached.folder() / "profile"
     sessions = arrange(attached.folder(), folder)

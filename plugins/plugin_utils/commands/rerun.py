@@ -33,6 +33,7 @@ def recall(launch: Launch) -> Result:
     if earlier["platform"] != place.platform:
         raise PodplayError(f"The run {run.id} has packages for {earlier['platform']} workers. Use `podplay run`.")
     job: Job = _with_flags({**earlier, **plan.identity(place, target.settings)}, target.settings)
+    job["labels"] = {**earlier["labels"], **job["labels"]}
     if target.settings.rerun_args is None:
         job["name"] = job["name"] or earlier["name"]
     else:  # another experiment, which does not take the name over

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 from typing import NotRequired
 
-from ...module_utils.diagnosis import restarts
+from ...module_utils.diagnosis import restarts, text
 from ...module_utils.diagnosis.explanation import explain
 from .. import home
 from ..backends.factory import Attached
+from ..launch import claim, plan, submit, sweeps, unattended
 from ..launch import follow as following
-from ..launch import plan, submit, sweeps, unattended
 from ..launch.sequence import Launch
 from ..model.errors import Exit, PodplayError
 from ..model.run import Run
@@ -40,7 +40,10 @@ def prepare(launch: Launch) -> Planned:
         unattended.dry_run(job, target)
         return {"changed": False, "tasks": tasks, "finished": True}
     launch.announce()
-    launch.claim()
+    if inspected := launch.claim():
+        claim.require_admitted(job, inspected, starts_now=not launch.progress.queued)
+        if (most := inspected[min(inspected)]["rules"]["policy"].get("max_run_time")) and not job["limits"]["timeout"]:
+            report.say(f"The pod's policy ends a run after {text.age(most)}.")
     return {"changed": False, "finished": False}
 
 

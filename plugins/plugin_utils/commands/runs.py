@@ -24,18 +24,17 @@ def runs(target: Target, store: RunRepository) -> Runs:
     states = _states(settings)
     store.use_group_vars()
     is_here = None if settings.all_projects else project.matcher(settings.repo)
-    fitting = [
-        each
-        for each in history.everything(store)
-        if (not states or each.status["state"] in states)
-        and settings.runs_owner in (None, each.job["owner"], each.job["owner"].partition("@")[0])
-        and target.name in (None, each.job["pod"])
-    ]
-    shown = [each for each in fitting if not is_here or is_here(each.job["code"])]
-    is_of_others = bool(fitting) and not shown
-    shown = history.with_live_states(store, shown if states else shown[: settings.runs_last])
+    shown, is_of_others = list[history.StoredRun](), False
+    for each in history.launched(store, *settings.span()):
+        if len(shown) == settings.runs_last and not states & {history.UNKNOWN, "lost"}:  # those may turn out otherwise
+            break
+        if _fits(each, target, states):
+            is_ours = not is_here or is_here(each.job["code"])
+            shown += [each] if is_ours else []
+            is_of_others |= not is_ours
+    shown = history.with_live_states(store, shown)
     for pod in sorted(history.pods_with_queues(store, (each.job["run"] for each in shown))):
-        now = _on_the_pod(target, store, pod)
+        now = _of_the_queue(target, store, pod)
         shown = [each._replace(status=now.get(each.job["run"], each.status)) for each in shown]
     shown = [each for each in shown if not states or each.status["state"] in {*states, *settings.runs_state}]
     shown = shown[: settings.runs_last]
@@ -43,7 +42,7 @@ def runs(target: Target, store: RunRepository) -> Runs:
     projects = None if is_here else [tables.project(each.job["code"]) for each in shown]
     report.json_or_text(settings.json, statuses, tables.runs(statuses, projects))
     if not settings.json:
-        if is_of_others and settings.runs_last != 0:
+        if is_of_others and not shown and settings.runs_last != 0:
             report.say("None is of this project. `podplay runs --all-projects` lists the others.")
         if unseen := [each for each in statuses if each["state"] == history.UNKNOWN]:
             asking = f"podplay status {unseen[0]['run']}{' --local' if unseen[0]['pod'] == PRACTICE_POD else ''}"
@@ -54,7 +53,26 @@ def runs(target: Target, store: RunRepository) -> Runs:
     return {"changed": False, "runs": statuses}
 
 
-def _on_the_pod(target: Target, store: RunRepository, pod: str) -> dict[str, Status]:
+def _fits(run: history.StoredRun, target: Target, states: set[str]) -> bool:
+    owner = run.job["owner"]
+    return (
+        (not states or run.status["state"] in states)
+        and target.settings.runs_owner in (None, owner, owner.partition("@")[0])
+        and target.name in (None, run.job["pod"])
+    )
+
+
+def on_the_pod(target: Target, store: RunRepository) -> Runs:
+    """Returns the runs of a pod for the modules, as its workers and the store know them."""
+    with contextlib.closing(backend_for(target, store)) as backend:
+        found, problem = backend.history()
+    if problem:  # a run that seems to be missing might be started twice
+        raise problem
+    history.note_ends(store, statuses := [run.status() for run in found])
+    return {"changed": False, "runs": statuses}
+
+
+def _of_the_queue(target: Target, store: RunRepository, pod: str) -> dict[str, Status]:
     """Returns the statuses of a pod's runs by id, or none unless every worker answers."""
     try:
         target = target.other(pod, afresh=bool(target.cloud and target.cloud["cached"]))

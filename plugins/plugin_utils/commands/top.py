@@ -101,10 +101,14 @@ def _unsampled(run: Run) -> PodSample:
 
 def top(target: Target, store: RunRepository) -> Sampled:
     with select_run.attach(target, store) as attached:
-        fleet = attached.backend.fleet
         sample = _unsampled(attached.run)
-        live = bool(fleet) and attached.run.is_live() and not target.settings.json and report.agreed(first_top=sample)
-        while fleet:
+        live = (
+            bool(attached.fleet())
+            and attached.run.is_live()
+            and not target.settings.json
+            and report.agreed(first_top=sample)
+        )
+        while fleet := attached.fleet():
             sampler = _Sampler(fleet, attached.run, live)
             sampler.take_samples()
             sample = sampler.sample()

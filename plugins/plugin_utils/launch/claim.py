@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable
 
-from ...module_utils.diagnosis import text
+from ...module_utils.diagnosis import admission, text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import HeldClaim, Inspected
 from ...module_utils.protocol.job import Job, UvTool
@@ -48,8 +48,11 @@ def for_job(
     queueing = job.get("queue")
     answers = _ask(fleet, {**request, "timeout": 0, "replacing": replacing} if replacing or queueing else request)
     holders = _holders(answer["busy"] for answer in answers.values())
-    if holders and queueing and not _deleter(holders) and all(each["run"] != job["run"] for each in holders):
+    drain = answers[min(answers)]["rules"]["drain"]
+    if (holders or drain) and queueing and not _deleter(holders) and all(each["run"] != job["run"] for each in holders):
         return None
+    if holders and job["entry"]["kind"]:  # before any run is cancelled for one that cannot start
+        require_admitted(job, answers, starts_now=True)
     replacing &= not any("number" in holder for holder in holders)
     if holders and replacing and (settings.force or all(holder["owner"] == job["owner"] for holder in holders)):
         if try_out and not all(_has_packages(answer, job) for answer in answers.values()):
@@ -70,14 +73,20 @@ def for_job(
     return answers
 
 
+def require_admitted(job: Job, answers: dict[int, Inspected], starts_now: bool) -> None:
+    """Refuses a run that the pod's policy or its drain keeps out. The daemon would too, but only after the install."""
+    if why := admission.refusal(job, answers[min(answers)]["rules"], starts_now):
+        raise PodplayError(why, Exit.NOT_STARTED)
+
+
 def _has_packages(answer: Inspected, job: Job) -> bool:
     installed = answer["environment"] and answer["environment"]["resolution"]
     return bool(installed) and job["resolution"] in (None, installed)
 
 
-def for_spare_slot(fleet: Fleet, job: Job) -> dict[int, Inspected]:
+def for_spare_slot(fleet: Fleet, job: Job, leaves_claim: bool = False) -> dict[int, Inspected]:
     """Inspects a spare slot on each worker. Code and packages go there, beside the live run, until the next inspection."""
-    request: ClaimAndInspect = {**_request(job), "spare": True}
+    request: ClaimAndInspect = {**_request(job), "spare": True, "leaves_claim": leaves_claim}
     return fleet.require(fleet.call(calls.CLAIM_AND_INSPECT, request))
 
 
@@ -87,8 +96,12 @@ def for_queue(fleet: Fleet, job: Job) -> dict[int, Inspected]:
     Its code waits in a spare slot. Its packages are tried there too, unless they are those that runs are using now.
     """
     request: ClaimAndInspect = {**_request(job), "claim": None}
-    real, spare = fleet.require(fleet.call(calls.CLAIM_AND_INSPECT, request)), for_spare_slot(fleet, job)
-    report.stage_done("claim", len(spare), f"{job['pod']} is busy, so the run will wait in line")
+    real, spare = (
+        fleet.require(fleet.call(calls.CLAIM_AND_INSPECT, request)),
+        for_spare_slot(fleet, job, leaves_claim=True),
+    )
+    why = f"was {admission.drained(drain)}" if (drain := real[min(real)]["rules"]["drain"]) else "is busy"
+    report.stage_done("claim", len(spare), f"{job['pod']} {why}, so the run will wait in line")
     if all(_has_packages(answer, job) for answer in real.values()):
         found = {answer["environment"]["resolution"] for answer in real.values() if answer["environment"]}
         if len(found) == 1:

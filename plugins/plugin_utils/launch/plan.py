@@ -167,6 +167,8 @@ def identity(place: Place, settings: Settings) -> Identity:
         "unattended": settings.unattended,
         "textfile_dir": settings.textfile_dir,
         "chips_per_worker": place.chips_per_worker,
+        "pod_facts": place.facts,
+        "labels": settings.label,
     }
 
 

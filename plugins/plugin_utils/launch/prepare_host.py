@@ -5,22 +5,24 @@ from __future__ import annotations
 import contextlib
 import re
 import subprocess
-from typing import Any
+from typing import Any, cast
 
 from ...module_utils.diagnosis import text
 from ...module_utils.protocol import calls
+from ...module_utils.protocol.policy import Policy
 from ...module_utils.protocol.requests import Mount, PrepareHost
 from ..cloud.connection import connect
-from ..model import accelerators
+from ..model import accelerators, values
 from ..model.errors import PodplayError, suggestion
 from ..model.pod import Worker
-from ..model.settings import Settings
+from ..model.settings import Settings, sound_url
 from ..model.target import Target
 from ..output import report
 from ..transport.fleet import Fleet, Replies
 
 _KINDS = ("bucket", "nfs", "disk")
 _MOUNT_KEYS = ("path", "options", "format", *_KINDS)
+_POLICY_KEYS = {"max_run_time": values.seconds, "max_waiting": values.count, "high_priority": values.names}
 
 
 def wanted_settings(settings: Settings, accelerator_type: str | None, user: str, check_mode: bool) -> PrepareHost:
@@ -32,8 +34,31 @@ def wanted_settings(settings: Settings, accelerator_type: str | None, user: str,
         "driver_logs": settings.driver_logs,
         "packages": settings.apt,
         "mounts": _mounts(settings.mounts),
+        "policy": None if settings.policy is None else _policy(settings.policy),
         "check_mode": check_mode,
     }
+
+
+def _policy(written: dict[str, Any]) -> Policy:
+    """Returns podplay_policy as the workers keep it, without its URL."""
+    _policy_url(written)
+    policy = {}
+    for key, value in written.items():
+        if key not in (*_POLICY_KEYS, "notify"):
+            known = f" It takes {', '.join(_POLICY_KEYS)} and notify."
+            raise PodplayError(f"podplay_policy has no key '{key}'.{suggestion(str(key), _POLICY_KEYS) or known}")
+        try:
+            if key != "notify" and value is not None:
+                policy[key] = _POLICY_KEYS[key](value)
+        except ValueError as error:
+            raise PodplayError(f"The {key} of podplay_policy {error}.") from None
+    if policy.get("max_run_time") == 0:
+        raise PodplayError("The max_run_time of podplay_policy must be above 0. For no limit, leave it out.")
+    return cast(Policy, policy)
+
+
+def _policy_url(written: dict[str, Any] | None) -> str | None:
+    return sound_url(str((written or {}).get("notify") or ""), "The notify of podplay_policy")
 
 
 def _mount(written: dict[str, Any]) -> Mount:
@@ -102,6 +127,9 @@ def _apply(fleet: Fleet, target: Target) -> dict[int, list[str]]:
     """Returns what was changed on each worker."""
     if not (requests := needs(fleet, target)):
         return {}
+
+    for worker in fleet.workers:
+        requests[worker.number]["notify"] = _policy_url(target.settings_of(worker).policy)
 
     def keep_claims(replies: Replies[list[str]]) -> bool:
         fleet.ping()

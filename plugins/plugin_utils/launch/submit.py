@@ -34,7 +34,7 @@ from ..transport.fleet import Fleet, Replies
 from . import unattended
 
 _FIREWALL = (
-    "--queue, --sweep, --restarts, --notify and --unattended need the workers to reach each other. "
+    "--queue, --sweep, --restarts, notices and --unattended need the workers to reach each other. "
     "Open a port among them, and set podplay_channel_port to it."
 )
 
@@ -108,6 +108,7 @@ class Submitter:
                 report.warn(
                     f"Whether other users hold the chips of {text.workers(unknown)} is unknown: looking needs sudo."
                 )
+            self._needs_channel |= any(each["pod_notifies"] for each in self._opened.values())
             self._requests = self._make_requests()
             with unattended.registered(self._target, self._fleet, self._requests, self._queued) as self._is_resumable:
                 blocked = self._queue() if self._waits else sequence.start(self, job, checked, self._needs_channel)

@@ -15,6 +15,7 @@ from ...module_utils.protocol.job import ApiOptions, Job
 from ..backends.workers.backend import Workers
 from ..cloud import factory, recreate
 from ..cloud.interface import PodChangedError
+from ..model import usage
 from ..model.cloud import PodInfo, api_of
 from ..model.errors import Exit, PodplayError, explained
 from ..model.settings import notify_url
@@ -76,6 +77,9 @@ def teardown(
             unattended.dismiss(pod, options)
         provider.delete(pod, timeout)
     _note_deletion(store, pod)
+    store.add_event(
+        "deleted", pod["name"], facts=usage.facts_of_cloud_pod(pod), state=pod["state"], reason=policy.reason or ""
+    )
     if policy.reason:
         _notify(target, store, pod, policy.reason, f"The pod {pod['name']} is deleted{policy.because}.")
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from ...module_utils.diagnosis import text
 from ...module_utils.protocol.job import CloudRef
+from ...module_utils.protocol.policy import Login
 from ...module_utils.protocol.requests import AgentConfig
 from . import accelerators
 from .cloud import CloudLink
@@ -91,6 +92,18 @@ class Pod(NamedTuple):
         if not chosen:
             raise NoneChosen(f"--limit leaves out {text.workers(numbers)}. Drop the one or the other.")
         return chosen
+
+    def seen_by(self, logins: Mapping[int, Login]) -> Pod:
+        """Returns the pod with agents that run as another Unix user, through sudo. They get none of the play's variables."""
+
+        def switched(worker: Worker) -> Worker:
+            login = logins.get(worker.number) or logins[min(logins)]
+            user = f"#{login['user']}" if login["user"].isdigit() else login["user"]
+            python = ["sudo", "-n", "-H", "-u", user, "--", "sh", "-c", 'cd / && exec "$@"', "-", *worker.python]
+            config: AgentConfig = {**worker.config, "root": login["root"], "environment": {}}
+            return worker._replace(python=python, config=config, become=None)
+
+        return self._replace(workers=list(map(switched, self.workers)))
 
     def require_whole(self) -> None:
         missing = set(range(self.size)) - {worker.number for worker in self.workers}

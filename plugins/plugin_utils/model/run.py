@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ...module_utils.diagnosis import restarts, text
 from ...module_utils.diagnosis.status import Status
 from ...module_utils.protocol.job import Job, upgrade_job
+from ...module_utils.protocol.policy import Login
 from ...module_utils.protocol.record import Record, Stop, Undelivered
 from ...module_utils.protocol.states import FORMAT, LIVE_STATES, USUAL_GRACE
 from .errors import Exit, PodplayError
@@ -26,6 +27,9 @@ class Run:
     told: Status | None = None  # by a backend that knows more than the records do
     stored: set[int] = field(default_factory=set)  # the workers whose records came from a shared store
     foreign: bool = False  # it is another Unix user's, so only its claims and its store tell of it
+    logins: dict[int, Login] = field(
+        default_factory=dict
+    )  # by worker, if it is another Unix user's and sudo reaches it
     undelivered: list[Undelivered] = field(default_factory=list)  # the notices that its workers could not deliver
 
     def __post_init__(self) -> None:
@@ -78,17 +82,20 @@ class Run:
         """Returns an earlier attempt, with no records yet. Only restarts may lie between that attempt and this one."""
         back = self.job["attempt"] - attempt
         earlier = [each for each in self.job.get("earlier", []) if each["attempt"] < attempt]
-        return Run(
-            {**self.job, "attempt": attempt, "restarted": self.job.get("restarted", 0) - back, "earlier": earlier}
-        )
+        job: Job = {
+            **self.job,
+            "attempt": attempt,
+            "restarted": self.job.get("restarted", 0) - back,
+            "earlier": earlier,
+        }
+        return Run(job, logins=self.logins)
 
     def require_own(self, action: str) -> None:
         """Refuses to act on the processes of another Unix user's run."""
         if self.foreign:
             raise PodplayError(
                 f"The run {self.id} of {self.job['owner']} runs as another Unix user, or in another podplay_root, so "
-                f"this login cannot {action} it. Ask its owner, or log in as that user with -e ansible_user=NAME. "
-                "`podplay free --force` ends its hold on the chips, with sudo.",
+                f"this login cannot {action} it. Ask its owner, or an operator who has passwordless sudo on the workers.",
                 Exit.NOT_STARTED,
             )
 

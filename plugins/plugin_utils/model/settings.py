@@ -64,6 +64,13 @@ class Settings:
         except ValueError:
             raise PodplayError("--env takes NAME=VALUE. For a value from your own environment, use --secret.") from None
 
+    def span(self) -> tuple[float | None, float | None]:
+        if self.since is not None and self.until is not None and self.since >= self.until:
+            raise PodplayError(
+                f"{self.called('since')} has to be before {self.called('until')}. A date means its start."
+            )
+        return self.since, self.until
+
     def but(self, changes: Mapping[str, Any]) -> Settings:
         changed = copy.copy(self)
         changed.__dict__.update(changes)
@@ -75,7 +82,7 @@ class Settings:
 
     # Which pod, and what its workers are like.
     pod = _maybe("plan", v.text, "The pod to use, when the inventory has several.")
-    all_pods = Setting("plan", v.flag, False, "For `status`, `doctor`, `exec` and `prune`: every pod of the inventory.")
+    all_pods = Setting("plan", v.flag, False, "For `status`, `drain` and the chores: every pod of the inventory.")
     zone = _maybe("plan", v.exact, "The pod's zone. Several, with commas between, are tried in turn by `up`.")
     project = _maybe("plan", v.text, "The pod's Google Cloud project.")
     accelerator_type = _maybe("plan", v.exact, "The pod's type, such as v4-32, where the inventory does not say.")
@@ -145,6 +152,12 @@ class Settings:
     runs_owner = _maybe("job", v.text, "For `runs`: only this owner's.")
     runs_last = _maybe("job", v.count, "For `runs`: only so many of the latest.")
     all_projects = Setting("job", v.flag, False, "For `runs`: those of every project.")
+    since = _maybe("job", v.moment, "For `runs` and `usage`: from this time on.")
+    until = _maybe("job", v.moment, "For `runs` and `usage`: up to this time.")
+    by = Setting[list[str]]("job", v.names, ["owner"], "For `usage`: owner, pod, project, outcome, label or label:KEY.")
+    prices = _maybe("job", v.mapping, "For `usage`: the price of a chip-hour, by type or generation and then by tier.")
+    audit = Setting("job", v.flag, False, "For `usage`: list who made, drained, cancelled and deleted what.")
+    csv = Setting("job", v.flag, False, "Print the result as CSV.")
     output = Setting[list[str]]("job", v.texts, [], "Files or folders in the working folder to collect as well.")
     discard = Setting[list[str]]("job", v.texts, [], "Patterns of working files not to save when the pod is deleted.")
     no_compile_cache = Setting("job", v.flag, False, "Keep no cache of JAX's compiled programs on the workers.")
@@ -160,7 +173,7 @@ class Settings:
     failure_grace = Setting("job", v.seconds, 5.0, "Time from a failure to KILL, unless something is being saved.")
     heartbeat_timeout = Setting("job", v.seconds, 60.0, "The silence after which a worker counts as lost.")
     reconnect_timeout = Setting("job", v.seconds, 300.0, "How long following keeps trying when no worker answers.")
-    wait_timeout = _maybe("job", v.seconds, "How long `wait` waits. The run goes on.")
+    wait_timeout = _maybe("job", v.seconds, "How long `wait` and `drain` wait. The run goes on.")
     min_disk = Setting("job", v.count, 500, "The free megabytes that a worker needs for a start.")
     channel_port = Setting(
         "job", v.count, 0, "The port on which the workers reach each other. 0 takes any that is free."
@@ -208,11 +221,16 @@ class Settings:
     report = _maybe("workers", v.exact, "For `doctor`: a file for what it found, fit to attach to a bug report.")
     in_project = Setting("workers", v.flag, False, "For `exec` and `cp`: in the project's checkout and environment.")
     older_than = Setting("workers", v.seconds, 604800.0, "For `prune`: what counts as old.")
+    reason = _maybe("workers", v.text, "For `drain`: why, as the pod's users will read it.")
+    wait = Setting("workers", v.flag, False, "For `drain`: return only when nothing runs on the pod.")
 
     host = _maybe("host", v.flag, "Whether `up` and `setup` apply this role. By default on Cloud TPU workers only.")
     apt = Setting[list[str]]("host", v.names, [], "Debian packages to install.")
     mounts = Setting[list[dict[str, Any]]](
         "host", v.mappings, [], "Each has a `path`, and a `bucket`, `nfs` or `disk`."
+    )
+    policy = _maybe(
+        "host", v.mapping, "Has `max_run_time`, `max_waiting`, `high_priority` and `notify`. Unset, it stays."
     )
     open_files = Setting("host", v.count, 1048576, "The limit on open files.")
 
@@ -230,7 +248,9 @@ class Settings:
     subnetwork = _maybe("pod", v.exact, "The subnetwork.")
     internal_ips = _maybe("pod", v.flag, "Give the workers no external addresses.")
     service_account = _maybe("pod", v.exact, "The workers' service account.")
-    label = Setting[dict[str, str]]("pod", v.pairs, {}, "Labels, beside podplay-owner.")
+    label = Setting[dict[str, str]](
+        "pod", v.pairs, {}, "Labels for the pod, beside podplay-owner, and for a run in `usage`."
+    )
     network_tag = _maybe("pod", v.names, "Network tags, by which firewall rules choose the workers.")
     metadata = _maybe("pod", v.pairs, "Metadata for the workers. It is not a place for secrets.")
     scope = _maybe("pod", v.names, "The access scopes of the workers' service account. By default cloud-platform.")

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ...module_utils.protocol.submit import MOST_WAITING
+from ...module_utils.protocol.states import MOST_WAITING
 from .errors import PodplayError
 
 _GAP = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*)?")

@@ -68,6 +68,9 @@ class Target(Protocol):
     def pod(self) -> Pod:
         """Returns the pod. Raises NoWorkers if the inventory has none of its workers."""
 
+    def pod_names(self) -> list[str]:
+        """Returns the names of the pods of which the inventory has workers."""
+
     def settings_of(self, worker: Worker) -> Settings: ...
 
     def describe_again(self) -> Pod:

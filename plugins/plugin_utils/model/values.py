@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 import math
 import os
 import re
 import shlex
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -57,6 +59,19 @@ def seconds(value: Any) -> float:
     if not match or not math.isfinite(float(match[1])):
         raise ValueError(f"must be a time such as 90, 90s, 15m or 2h, not {value!r}")
     return float(match[1]) * _UNITS[match[2]]
+
+
+def moment(value: Any) -> float:
+    """Reads a date, a date with a time, or how long ago. A time with no zone is this machine's."""
+    word = str(value).strip()
+    try:
+        if word[-1:] in tuple(_UNITS) or word.endswith("min"):
+            return time.time() - seconds(word)
+        if not re.match(r"[0-9]{4}-", word):
+            raise ValueError
+        return datetime.datetime.fromisoformat(f"{word}-01" if len(word) == len("2026-12") else word).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError(f"must be like 2026-12-01, 2026-12, '2026-12-01 18:00' or 7d, not {word!r}") from None
 
 
 def items(value: Any) -> list[Any]:

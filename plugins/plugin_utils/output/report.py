@@ -11,6 +11,7 @@ import json
 import os
 import select
 import socket
+import textwrap
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ _last_progress = 0.0
 _silent = False
 _to_stderr = False
 _header: str | None = None
+_prefix = ""
 
 
 @dataclass
@@ -96,6 +98,12 @@ def display_with(to_stderr: bool, header: str | None) -> None:
     _to_stderr, _header = to_stderr, header
 
 
+def begin_lines_with(prefix: str) -> None:
+    """Marks what this process shows through Ansible's display, for one that works beside others."""
+    global _prefix
+    _prefix = prefix
+
+
 def _may_display() -> bool:
     """Returns whether the display is on, and first shows the header if it has not been shown yet."""
     global _header
@@ -107,7 +115,7 @@ def _may_display() -> bool:
 
 def _display(text: str) -> None:
     if _may_display():
-        Display().display(text, stderr=_to_stderr)
+        Display().display(textwrap.indent(text, _prefix), stderr=_to_stderr)
 
 
 def _clean(text: str) -> str:
@@ -139,7 +147,7 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     if not send(warning=_clean(text)) and _may_display():
-        Display().warning(_clean(text))
+        Display().warning(_prefix + _clean(text))
 
 
 def progress(stage: str, done: int, total: int) -> None:

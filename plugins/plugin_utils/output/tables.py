@@ -133,7 +133,7 @@ def status(status: Status) -> str:
     if any(len(worker["tasks"]) > 1 for worker in status["workers"]):
         each = [(t["task"], w["worker"], t["exit_code"], t["log"]) for w in status["workers"] for t in w["tasks"]]
         parts.append(text.table(("TASK", "WORKER", "EXIT", "LOG"), each))
-    parts += filter(None, [_progress(status), time_bar(status), pauses(status)])
+    parts += filter(None, [_progress(status), time_bar(status), pauses(status), status.get("waiting_for")])
     if status["state"] == "running" and "hang" in status:
         parts.append(of_hang(status["run"], status["hang"]))
     elif status["cause"] or (status["ended"] and "hang" in status):
@@ -218,6 +218,8 @@ def sweep_table(runs: Sequence[Run], statuses: Sequence[Status]) -> str:
         f"The sweep {sweep['run']}{name} of {sweep['entry']}: {sweeps.tally(statuses)}.",
         text.table(("RUN", "STATE", "TIME", "ARGUMENTS", "OUTCOME"), rows),
     ]
+    if waiting := next((each for each in statuses if "waiting_for" in each), None):
+        lines.append(f"The next trial is {waiting['run']}. {waiting['waiting_for']}")
     if runs[-1].job["unattended"] and statuses[-1]["state"] in ("lost", "preempted"):
         lines.append(
             f"It comes back by itself unless it has been given up. `podplay recover {sweep['run']}` says which."

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -11,7 +13,7 @@ from ...module_utils.diagnosis import restarts
 from ...module_utils.diagnosis.status import Status
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.states import LIVE_STATES
-from ...module_utils.store import run_record
+from ...module_utils.store import layout, run_index, run_record
 from ...module_utils.store.run_record import RunRecord
 from .. import home
 from ..model import naming
@@ -19,6 +21,7 @@ from ..model.errors import PodplayError, suggestion
 from .repository import RunRepository, full_id
 
 UNKNOWN = "unknown"  # the state of a run whose end has not been seen from here
+_SLACK = 60.0  # between the time in a run's id and that in its job
 
 
 class StoredRun(NamedTuple):
@@ -29,6 +32,47 @@ class StoredRun(NamedTuple):
 def everything(store: RunRepository) -> Iterator[StoredRun]:
     """Returns the stored runs, newest first."""
     return filter(None, (_load(store, run) for run in store.runs()))
+
+
+def launched(store: RunRepository, since: float | None, until: float | None) -> Iterator[StoredRun]:
+    """Yields the runs that were launched in a span of time, newest first. Only their records are read, as they are needed."""
+    first, last = since or 0.0, math.inf if until is None else until
+    end = "~" if until is None else layout.first_id(until + _SLACK)
+    # The latest are listed apart, as a caller seldom wants more.
+    for start in (
+        (layout.first_id(min(last, time.time()) - layout.LONG), "")
+        if since is None
+        else (layout.first_id(first - _SLACK),)
+    ):
+        found = (_load(store, run) for run in store.runs(start) if run < end)
+        yield from (each for each in found if each and first <= each.job["created"] < last)
+        end = start
+
+
+def live_between(store: RunRepository, since: float, until: float) -> list[StoredRun]:
+    """Returns the runs that may have been live in a span of time, each with the time that it has taken so far."""
+    runs = list(launched(store, since - layout.LONG, until))
+    earlier = store.long_runs() - {each.job["run"] for each in runs}
+    runs += filter(None, (_load(store, run) for run in earlier if run < layout.first_id(since)))
+
+    def refreshed(each: StoredRun) -> StoredRun:
+        if not (each.job["store"] and _is_open(each.status)):
+            return each
+        records = store.ask(lambda objects: run_index.records(objects, each.job), each.job["run"]) or {}
+        heard = {number: _as_last_heard(record) for number, record in records.items()}
+        return each._replace(status=restarts.status(each.job, heard, {})) if records else each
+
+    with ThreadPoolExecutor(32) as pool:
+        open_runs = {each.job["run"]: each for each in pool.map(refreshed, [r for r in runs if _is_open(r.status)])}
+    return [open_runs.get(each.job["run"], each) for each in runs]
+
+
+def _as_last_heard(record: run_index.Sent) -> run_index.Sent:
+    """Returns a stored record that has lasted until it was sent. One whose worker has been silent since has ended there."""
+    if record["state"] not in LIVE_STATES or "sent" not in record:
+        return record
+    is_silent = record["sent"] < time.time() - run_index.SILENT
+    return {**record, "ended": record["sent"], "state": "lost" if is_silent else record["state"]}
 
 
 def jobs(store: RunRepository, pod: str | None, runs: Iterable[str] | None = None) -> Iterator[Job]:

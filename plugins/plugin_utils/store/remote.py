@@ -43,7 +43,7 @@ def needs_store(job: Job) -> bool:
     return job["down_after"] or job["unattended"]
 
 
-def _trusted(record: RunRecord) -> RunRecord:
+def trusted(record: RunRecord) -> RunRecord:
     """Drops a record's API endpoint unless it is Google's, or the one address that is called with no credentials."""
     if cloud := record["job"]["cloud"] if "job" in record else None:
         endpoint = cloud["options"].get("api_endpoint")
@@ -62,6 +62,7 @@ class Remote:
         self._known: dict[str, tuple[str, RunRecord]] = {}  # with their generations
         self._checked: dict[str, float] = {}
         self._listing: dict[str, str] = {}
+        self._start = ""  # the listing has the runs from this id on
         self._listed = self._failed = _NEVER
 
     @property
@@ -95,11 +96,13 @@ class Remote:
                 "Its code is sent by the next podplay command here that uses the store.",
             )
 
-    def runs(self) -> list[str]:
-        if not self.circuit_open and time.monotonic() > self._listed + _FRESH:
+    def runs(self, start: str) -> list[str]:
+        if not self.circuit_open and (time.monotonic() > self._listed + _FRESH or start < self._start):
             with self.or_warn():
-                self._listing, self._listed = _generations(self.objects, layout.RUNS), time.monotonic()
-        return list(_generations(self._home, self._cache) if self.circuit_open else self._listing)
+                self._listing = _generations(self.objects, layout.RUNS, start)
+                self._listed, self._start = time.monotonic(), start
+        known = _generations(self._home, self._cache, start) if self.circuit_open else self._listing
+        return [run for run in known if run >= start]
 
     def _cached(self, run: str) -> tuple[str, RunRecord]:
         if run not in self._known:
@@ -112,7 +115,7 @@ class Remote:
         generation, found = stored.generation if stored else "", as_json(stored) or {}
         if generation != self._cached(run)[0]:
             is_newer = found.get("format", FORMAT) != FORMAT
-            record = {} if is_newer else _trusted(run_record.validated(run, found))
+            record = {} if is_newer else trusted(run_record.validated(run, found))
             if stored and (not found or record.keys() != found.keys()):
                 why = "was written by a newer podplay" if is_newer else "is damaged"
                 report.warn(f"{self.address}/{layout.entry(run)} {why}, and is left out.")
@@ -127,7 +130,7 @@ class Remote:
 
     def _refresh(self, run: str) -> None:
         """Refreshes a run's record. Just after a listing it fetches older records too, as they will be asked for next."""
-        if time.monotonic() > self._listed + _LISTING_FRESH:
+        if time.monotonic() > self._listed + _LISTING_FRESH or run < self._start:
             self._fetch(run)
         elif run not in self._listing:
             self._known[run] = "", {}
@@ -167,7 +170,7 @@ class Remote:
             report.say(f"Store: {self.address}" + (f" ({text.size(sent)} of code sent)" if sent else ""))
 
 
-def _generations(objects: ObjectStore, folder: str) -> dict[str, str]:
+def _generations(objects: ObjectStore, folder: str, start: str) -> dict[str, str]:
     """Returns the generation of each RUN.json in a folder, by run and the newest first."""
-    listed = sorted(objects.list(folder, deep=False).items(), reverse=True)
+    listed = sorted(objects.list(folder, deep=False, start=start).items(), reverse=True)
     return {name[:-5]: each.generation for name, each in listed if name.endswith(".json") and layout.is_plain(name)}

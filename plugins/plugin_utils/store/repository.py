@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from ...module_utils.diagnosis.status import Status
 from ...module_utils.protocol.job import Job, Resolution
 from ...module_utils.protocol.states import FORMAT, LIVE_STATES
-from ...module_utils.store import addresses, layout, run_index, run_inputs, run_record
+from ...module_utils.store import addresses, audit, layout, run_index, run_inputs, run_record
 from ...module_utils.store.interface import ObjectStore, StoreError, compare_and_swap, read_json, write_json
 from ...module_utils.store.run_record import RunRecord
 from ...module_utils.system import files
+from .. import home
 from ..model import naming
 from ..model.errors import PodplayError
 from .home_store import HomeStore
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _AT_ONCE = 32
-_OUTBOX = "unsent/"  # in PODPLAY_HOME, an object for each run of which a store has missed something
+_OUTBOX = "unsent/"  # in PODPLAY_HOME, an object for each run and each event that a store has missed
 
 
 class RunRepository:
@@ -58,7 +59,9 @@ class RunRepository:
 
     def _remote_for(self, own: RunRecord) -> Remote | None:
         recorded = own["job"]["store"] if "job" in own else None
-        address = ("logs_dir" in own and recorded) or self._address() or recorded
+        return self._remote_at(("logs_dir" in own and recorded) or self._address() or recorded)
+
+    def _remote_at(self, address: str | None) -> Remote | None:
         if not (address and self._token):
             return None
         if address not in self._remotes:
@@ -83,10 +86,33 @@ class RunRepository:
         """Returns the live state that the attempt's workers have lately reported to its store."""
         return self.ask(lambda objects: run_index.live_state(objects, job), job["run"])
 
-    def runs(self) -> list[str]:
-        """Returns the runs' ids, newest first, without reading a record."""
+    def runs(self, start: str = "") -> list[str]:
+        """Returns the runs' ids from `start` on, newest first, without reading a record."""
         own, remote = files.names_in(f"{self.home.address}/{layout.RUNS}"), self.remote()
-        return sorted({*own, *(remote.runs() if remote else ())}, reverse=True)
+        return sorted({*(run for run in own if run >= start), *(remote.runs(start) if remote else ())}, reverse=True)
+
+    def long_runs(self) -> set[str]:
+        """Returns the ids of the runs that lasted longer than `layout.LONG`."""
+        return {*self.home.list(layout.LONG_RUNS), *(self.ask(lambda objects: objects.list(layout.LONG_RUNS)) or ())}
+
+    def add_event(
+        self, action: audit.Action, pod: str, store: str | None = None, **details: Unpack[audit.Details]
+    ) -> None:
+        """Adds an event to the audit trail here, and to that of `store` or of the store that the settings name."""
+        name, event = audit.new(action, home.owner(), pod, details)
+        with contextlib.suppress(OSError):
+            write_json(self.home, name, event)
+        if remote := self._remote_at(store or self._address()):
+            if not remote.circuit_open:
+                with remote.or_warn("Its audit trail is told of this by the next podplay command here that uses it."):
+                    write_json(remote.objects, name, event)
+                    return
+            write_json(self.home, _OUTBOX + name, {**event, "store": remote.address})
+
+    def events(self, since: float, actions: Container[str] | None = None) -> list[audit.Event]:
+        """Returns the audit trail from a time on, oldest first."""
+        shared = self.ask(lambda objects: audit.since(objects, since, actions)) or {}
+        return sorted({**audit.since(self.home, since, actions), **shared}.values(), key=lambda event: event["time"])
 
     def _own(self, run: str) -> RunRecord:
         found = read_json(self.home, layout.own_record(run)) or {}
@@ -119,6 +145,8 @@ class RunRepository:
     def _save_own(self, run: str, news: RunRecord) -> None:
         with _refusing():
             compare_and_swap(self.home, layout.own_record(run), lambda old: {"format": FORMAT, **(old or {}), **news})
+        if (end := run_record.end_of(news)) and end["ended"]:
+            run_index.index_if_long(self.home, run, end["ended"])
 
     def _share(self, run: str) -> None:
         """Tells the store what only this machine knows of a run. What it cannot be told now goes into the outbox."""
@@ -145,8 +173,13 @@ class RunRepository:
     def flush_outbox(self) -> None:
         """Sends the stores that this command has used whatever they missed while they were down."""
         for run in self.home.list(_OUTBOX) if self._remotes else ():
-            remote = self._remotes.get((read_json(self.home, _OUTBOX + run) or {}).get("store", ""))
-            if remote and not remote.circuit_open:
+            missed = read_json(self.home, _OUTBOX + run) or {}
+            remote = self._remotes.get(missed.pop("store", ""))
+            if remote and not remote.circuit_open and run.startswith(layout.AUDIT):
+                with remote.or_warn("Its audit trail still lacks something that was done from here."):
+                    write_json(remote.objects, run, missed)
+                    self.home.delete(_OUTBOX + run)
+            elif remote and not remote.circuit_open:
                 with remote.or_warn("It still lacks something of a run that was launched or followed from here."):
                     if job := self.load(full_id(self, run)).get("job"):  # it may be a sweep's id
                         remote.upload_inputs(job)
@@ -190,7 +223,7 @@ def _is_over(record: RunRecord) -> bool:
 
 def full_id(store: RunRepository, part: str) -> str:
     """Returns the id of the known run that starts or ends with `part`. A sweep's id gives its last trial."""
-    runs = {known: known for known in store.runs()}
+    runs = {known: known for known in store.runs(part if naming.is_id(part) else "")}
     if not naming.is_trial(part):
         runs = {known.rpartition("-")[0] if naming.is_trial(known) else known: known for known in sorted(runs)}
     fitting = [run for known, run in runs.items() if known.startswith(part) or known.endswith(part)]

@@ -7,6 +7,7 @@ so between tasks a small process holds the connections. It ends when the next ta
 from __future__ import annotations
 
 import contextlib
+import multiprocessing
 import os
 import pickle
 import socket
@@ -27,7 +28,8 @@ def leave(name: str, state: object, sessions: dict[int, Session]) -> None:
     ready = {number: session for number, session in sessions.items() if session.ready}
     fds = [fd for session in ready.values() for fd in (session.connection.fileno(), session.stderr.fileno())]
     payload = pickle.dumps((state, list(ready)))
-    address, playbook = _address(name), os.getppid()
+    parent = multiprocessing.parent_process()  # which stays the playbook in a fork of the task's process
+    address, playbook = _address(name), (parent and parent.pid) or os.getppid()
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(address)
         server.listen(1)

@@ -298,7 +298,9 @@ class _Round(Generic[Request, Answer, Part]):
         elif not session.ready and reason.startswith("Cannot write"):
             self._replies.refusals[number] = reason
         elif not session.ready and reason.startswith("sudo:"):
-            remedy = "The role host needs passwordless sudo, or podplay_host=false."
+            remedy = (
+                "This needs passwordless sudo, or `become`. `up` and `setup` go without it if podplay_host is false."
+            )
             self._replies.refusals[number] = f"{reason}. {remedy if number in self._fleet.as_root else _BECOME_REMEDY}"
         elif wrong_password:
             self._replies.refusals[number] = f"sudo refused the password. {_BECOME_REMEDY}"

@@ -18,8 +18,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -120,6 +119,10 @@ argument_specs:
         elements: str
       podplay_mounts:
         description: Each has a `path`, and a `bucket`, `nfs` or `disk`. A list of mappings, or one.
+        type: raw
+      podplay_policy:
+        description: Has `max_run_time`, `max_waiting`, `high_priority` and `notify`. Unset, it stays.
+          A mapping.
         type: raw
       podplay_open_files:
         description: The limit on open files. By default 1048576.

@@ -7,6 +7,8 @@
     driver_logs: "{{ podplay_result.needs.driver_logs }}"
     packages: "{{ podplay_result.needs.packages }}"
     mounts: "{{ podplay_result.needs.mounts }}"
+    policy: "{{ omit if podplay_result.needs.policy is none else podplay_result.needs.policy }}"
+    notify: "{{ podplay_policy.notify | default(omit) }}" # a secret, and so in no result
   delegate_to: "{{ inventory_hostname }}" # never the controller, to which the role may have been delegated
   vars: # which, unlike keywords, win over the inventory's
     ansible_become: "{{ not podplay_result.login_is_root }}"

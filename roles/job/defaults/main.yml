@@ -11,6 +11,10 @@ podplay_restart_window: 60.0
 podplay_other_run: []
 podplay_runs_state: []
 podplay_all_projects: false
+podplay_by:
+  - owner
+podplay_audit: false
+podplay_csv: false
 podplay_output: []
 podplay_discard: []
 podplay_no_compile_cache: false

@@ -18,8 +18,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -225,6 +224,28 @@ argument_specs:
       podplay_all_projects:
         description: 'For `runs`: those of every project. By default false.'
         type: bool
+      podplay_since:
+        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
+          a time, or how long ago, such as 7d.'
+        type: raw
+      podplay_until:
+        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
+          time, or how long ago, such as 7d.'
+        type: raw
+      podplay_by:
+        description: 'For `usage`: owner, pod, project, outcome, label or label:KEY. By default ["owner"].'
+        type: list
+        elements: str
+      podplay_prices:
+        description: 'For `usage`: the price of a chip-hour, by type or generation and then by tier. A
+          mapping.'
+        type: raw
+      podplay_audit:
+        description: 'For `usage`: list who made, drained, cancelled and deleted what. By default false.'
+        type: bool
+      podplay_csv:
+        description: Print the result as CSV. By default false.
+        type: bool
       podplay_output:
         description: Files or folders in the working folder to collect as well.
         type: list
@@ -280,7 +301,8 @@ argument_specs:
           15m or 2h. By default 300.0.
         type: str
       podplay_wait_timeout:
-        description: How long `wait` waits. The run goes on. Seconds, or a time such as 15m or 2h.
+        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
+          or 2h.
         type: str
       podplay_min_disk:
         description: The free megabytes that a worker needs for a start. By default 500.
@@ -713,6 +735,14 @@ argument_specs:
       podplay_all_projects:
         description: 'For `runs`: those of every project. By default false.'
         type: bool
+      podplay_since:
+        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
+          a time, or how long ago, such as 7d.'
+        type: raw
+      podplay_until:
+        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
+          time, or how long ago, such as 7d.'
+        type: raw
   stacks:
     short_description: Show every task's Python stack, equal ones folded and the odd one first. The run
       goes on
@@ -759,8 +789,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -812,6 +841,51 @@ argument_specs:
       podplay_run:
         description: The id or name of the run to act on. By default the owner's latest.
         type: str
+  usage:
+    short_description: Add up chip-hours and their cost, with the pods' idle hours beside them. It needs
+      no pod
+    examples: |
+      - name: Add up chip-hours and their cost, with the pods' idle hours beside them
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: usage
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_json:
+        description: Print the result as JSON. By default false.
+        type: bool
+      podplay_since:
+        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
+          a time, or how long ago, such as 7d.'
+        type: raw
+      podplay_until:
+        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
+          time, or how long ago, such as 7d.'
+        type: raw
+      podplay_by:
+        description: 'For `usage`: owner, pod, project, outcome, label or label:KEY. By default ["owner"].'
+        type: list
+        elements: str
+      podplay_audit:
+        description: 'For `usage`: list who made, drained, cancelled and deleted what. By default false.'
+        type: bool
+      podplay_csv:
+        description: Print the result as CSV. By default false.
+        type: bool
   wait:
     short_description: Wait for a run, collect it and end with its verdict
     examples: |
@@ -851,7 +925,8 @@ argument_specs:
         description: Where logs land on the controller. By default podplay-logs.
         type: str
       podplay_wait_timeout:
-        description: How long `wait` waits. The run goes on. Seconds, or a time such as 15m or 2h.
+        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
+          or 2h.
         type: str
       podplay_down_after:
         description: Delete the pod once the run's logs are collected. By default false.

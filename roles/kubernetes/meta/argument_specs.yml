@@ -15,8 +15,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -222,6 +221,28 @@ argument_specs:
       podplay_all_projects:
         description: 'For `runs`: those of every project. By default false.'
         type: bool
+      podplay_since:
+        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
+          a time, or how long ago, such as 7d.'
+        type: raw
+      podplay_until:
+        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
+          time, or how long ago, such as 7d.'
+        type: raw
+      podplay_by:
+        description: 'For `usage`: owner, pod, project, outcome, label or label:KEY. By default ["owner"].'
+        type: list
+        elements: str
+      podplay_prices:
+        description: 'For `usage`: the price of a chip-hour, by type or generation and then by tier. A
+          mapping.'
+        type: raw
+      podplay_audit:
+        description: 'For `usage`: list who made, drained, cancelled and deleted what. By default false.'
+        type: bool
+      podplay_csv:
+        description: Print the result as CSV. By default false.
+        type: bool
       podplay_output:
         description: Files or folders in the working folder to collect as well.
         type: list
@@ -277,7 +298,8 @@ argument_specs:
           15m or 2h. By default 300.0.
         type: str
       podplay_wait_timeout:
-        description: How long `wait` waits. The run goes on. Seconds, or a time such as 15m or 2h.
+        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
+          or 2h.
         type: str
       podplay_min_disk:
         description: The free megabytes that a worker needs for a start. By default 500.

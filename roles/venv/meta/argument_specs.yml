@@ -16,8 +16,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.

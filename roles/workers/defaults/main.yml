@@ -6,3 +6,4 @@ podplay_forward: []
 podplay_collective: false
 podplay_in_project: false
 podplay_older_than: 604800.0
+podplay_wait: false

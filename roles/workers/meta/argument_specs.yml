@@ -16,8 +16,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -168,6 +167,28 @@ argument_specs:
       podplay_all_projects:
         description: 'For `runs`: those of every project. By default false.'
         type: bool
+      podplay_since:
+        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
+          a time, or how long ago, such as 7d.'
+        type: raw
+      podplay_until:
+        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
+          time, or how long ago, such as 7d.'
+        type: raw
+      podplay_by:
+        description: 'For `usage`: owner, pod, project, outcome, label or label:KEY. By default ["owner"].'
+        type: list
+        elements: str
+      podplay_prices:
+        description: 'For `usage`: the price of a chip-hour, by type or generation and then by tier. A
+          mapping.'
+        type: raw
+      podplay_audit:
+        description: 'For `usage`: list who made, drained, cancelled and deleted what. By default false.'
+        type: bool
+      podplay_csv:
+        description: Print the result as CSV. By default false.
+        type: bool
       podplay_output:
         description: Files or folders in the working folder to collect as well.
         type: list
@@ -223,7 +244,8 @@ argument_specs:
           15m or 2h. By default 300.0.
         type: str
       podplay_wait_timeout:
-        description: How long `wait` waits. The run goes on. Seconds, or a time such as 15m or 2h.
+        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
+          or 2h.
         type: str
       podplay_min_disk:
         description: The free megabytes that a worker needs for a start. By default 500.
@@ -353,6 +375,12 @@ argument_specs:
         description: 'For `prune`: what counts as old. Seconds, or a time such as 15m or 2h. By default
           604800.0.'
         type: str
+      podplay_reason:
+        description: 'For `drain`: why, as the pod''s users will read it.'
+        type: str
+      podplay_wait:
+        description: 'For `drain`: return only when nothing runs on the pod. By default false.'
+        type: bool
   cp:
     short_description: Copy files and folders to or from the workers, whose side a colon marks. Downloads
       land in DESTINATION/worker-N
@@ -407,8 +435,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -431,6 +458,52 @@ argument_specs:
       podplay_report:
         description: 'For `doctor`: a file for what it found, fit to attach to a bug report.'
         type: str
+  drain:
+    short_description: Let the running job end and start no other, as before maintenance. Waiting runs
+      keep their places
+    examples: |
+      - name: Let the running job end and start no other, as before maintenance
+        ansible.builtin.import_role:
+          name: podplay.tpu.workers
+          tasks_from: drain
+        vars:
+          podplay_reason: kernel upgrade
+          podplay_wait: true
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_all_pods:
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        type: bool
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_dry_run:
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
+      podplay_json:
+        description: Print the result as JSON. By default false.
+        type: bool
+      podplay_wait_timeout:
+        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
+          or 2h.
+        type: str
+      podplay_reason:
+        description: 'For `drain`: why, as the pod''s users will read it.'
+        type: str
+      podplay_wait:
+        description: 'For `drain`: return only when nothing runs on the pod. By default false.'
+        type: bool
   exec:
     short_description: Run a command on the workers, in their home folders
     examples: |
@@ -446,8 +519,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -533,8 +605,7 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `doctor`, `exec` and `prune`: every pod of the inventory. By default
-          false.'
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
         type: bool
       podplay_zone:
         description: The pod's zone. Several, with commas between, are tried in turn by `up`.
@@ -603,3 +674,35 @@ argument_specs:
         description: 'For `ssh`: ports to forward, as PORT or as for ssh -L.'
         type: list
         elements: str
+  undrain:
+    short_description: Let a drained pod take runs again
+    examples: |
+      - name: Let a drained pod take runs again
+        ansible.builtin.import_role:
+          name: podplay.tpu.workers
+          tasks_from: undrain
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_all_pods:
+        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        type: bool
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_dry_run:
+        description: Say what would be done, and do nothing. By default false.
+        type: bool
+      podplay_json:
+        description: Print the result as JSON. By default false.
+        type: bool

@@ -3,8 +3,9 @@ import os
 
 import pytest
 
-from tests.support.jobs import script
+from tests.support.jobs import GATED, script
 from tests.support.pods import eventually
+from tests.support.user import User
 
 TRIAL = script("""
     print(os.environ["PODPLAY_RUN"][-2:], sys.argv[1:])
@@ -51,6 +52,27 @@ def test_independent_trials_fill_the_tasks_as_they_come_free(user, pod, tmp_path
     user.podplay("wait", code=1)
     first = user.repo / f"podplay-logs/{sweep}-02/attempt-1/status.json"
     assert json.loads(first.read_text())["cause"]["summary"] == "It was killed by SIGABRT."
+
+
+def test_trials_that_share_the_pod_give_way_to_another_owner_and_to_a_drain(user, pod, base_env, tmp_path):
+    def started():
+        return sorted(run for run in (f"{sweep}-0{n}" for n in range(1, 8)) if any(host.log(run) for host in pod.hosts))
+
+    bob, gates = User(tmp_path / "bob", base_env, pod.inventory, "bob"), [tmp_path / "first", tmp_path / "second"]
+    (tmp_path / "lines").write_text("\n".join(map(str, [gates[0]] * 3 + [gates[1]] * 4)))
+    sweep = user.start(GATED, "--sweep", tmp_path / "lines", "--independent")
+    bobs = bob.start("print('between')", "--queue")
+    gates[0].touch()
+    eventually(lambda: len(started()) == 6)
+    assert pod[0].record(bobs)["state"] == "succeeded"
+
+    try:
+        user.podplay("drain", "--reason", "repairs", "--wait", "--timeout", 0, code=124)
+        gates[1].touch()
+        assert user.podplay("drain", "--reason", "repairs", "--wait", "--json").json()["queued"] == [f"{sweep}-07"]
+    finally:
+        user.podplay("undrain")
+    user.podplay("wait", sweep)
 
 
 @pytest.mark.parametrize("rebooted", [0, 1])

@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.podplay.tpu.plugins.plugin_utils.ansible_api import steps
 
 
-@pytest.mark.parametrize("name", steps.STEPS)
+@pytest.mark.parametrize("name", sorted(steps.STEPS.keys() - {"start_and_follow"}))
 def test_every_step_names_a_function_that_takes_what_it_is_given(name, monkeypatch):
     find = steps._function
     monkeypatch.setattr(steps, "_function", lambda name: inspect.signature(find(name)).bind)

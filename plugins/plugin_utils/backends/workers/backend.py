@@ -12,6 +12,7 @@ from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.requests import Collect, StopRun
 from ... import home
 from ...cloud.connection import connect
+from ...model import usage
 from ...model.errors import Exit, PodplayError
 from ...model.pod import Worker
 from ...model.run import Run
@@ -31,15 +32,24 @@ _QUIET_WAIT = 3.0
 class Workers:
     def __init__(self, target: Target, store: RunRepository, fleet: Fleet | None = None) -> None:
         self._target, self._store, self.fleet = target, store, fleet
+        self._borrowed: dict[str, Fleet] = {}  # as other Unix users
 
     def connect(self) -> Fleet:
         """Returns the fleet. The first call may put the user's key on a cloud pod."""
         self.fleet = self.fleet or connect(self._target)
         return self.fleet
 
+    def fleet_of(self, run: Run) -> Fleet:
+        """Returns the fleet whose agents belong to the run's Unix user."""
+        own = self.connect()
+        if not run.logins:
+            return own
+        return self._borrowed.setdefault(str(run.logins), Fleet(own.pod.seen_by(run.logins), own.traceless))
+
     def close(self) -> None:
-        if self.fleet:
-            self.fleet.close()
+        for fleet in filter(None, [self.fleet, *self._borrowed.values()]):
+            fleet.close()
+        self._borrowed = {}
 
     def retarget(self, target: Target, fleet: Fleet | None = None) -> None:
         """Closes the connections, and turns to a pod that may have been made again."""
@@ -49,7 +59,9 @@ class Workers:
     def place(self) -> Place:
         pod = self._target.pod()
         chips = self._target.settings.gpus if pod.platform == "gpu" else pod.tpus_per_worker()
-        return Place(pod.name, pod.platform, pod.size, pod.cloud_ref(), chips_per_worker=chips)
+        return Place(
+            pod.name, pod.platform, pod.size, pod.cloud_ref(), chips_per_worker=chips, facts=usage.facts_of(pod, chips)
+        )
 
     def validate(self, job: Job) -> None:
         layout.tasks(job, self._target.pod(), self._target.settings, self.connect)
@@ -74,7 +86,7 @@ class Workers:
         return History(runs, replies.problem(Exit.UNREACHABLE))
 
     def _chosen(self, run: Run, numbers: set[int] | None) -> list[Worker]:
-        workers = self.connect().workers if pod_if_there(self._target) else []
+        workers = self.fleet_of(run).workers if pod_if_there(self._target) else []
         return [w for w in workers if (numbers is None or w.number in numbers) and w.number not in run.stored]
 
     def stream(self, run: Run, watching: Watching) -> Fetched:
@@ -105,7 +117,7 @@ class Workers:
         whole: set[int] = set()
         timed_out = False
         if workers:
-            follower = Follower(self.connect(), run, watching, self._target.settings.reconnect_timeout)
+            follower = Follower(self.fleet_of(run), run, watching, self._target.settings.reconnect_timeout)
             replies = follower.stream(workers)
             whole = {number for number, end in replies.values.items() if end} - set(follower.unsaved)
             missing.update({**replies.refusals, **replies.unreachable})
@@ -114,7 +126,7 @@ class Workers:
         return Fetched(whole, missing, problem, timed_out=timed_out, reached=bool(workers))
 
     def _collect(self, run: Run, folder: Path, workers: set[int] | None) -> Fetched:
-        fleet, chosen = self.connect(), self._chosen(run, workers)
+        fleet, chosen = self.fleet_of(run), self._chosen(run, workers)
         follower = Follower(fleet, run, Watching(folder=folder), 0)
         logs = follower.stream(chosen).refusing(follower.unsaved)
         receiver = Receiver(folder)
@@ -135,7 +147,7 @@ class Workers:
             return Stopped(False, None)
         grace = self._target.settings.grace
         grace = run.job["limits"]["grace"] if grace is None else grace
-        replies = cancel(self.connect(), run.id, grace, self._target.settings.force)
+        replies = cancel(self.fleet_of(run), run.id, grace, self._target.settings.force)
         return Stopped(any(replies.values.values()), replies.problem(Exit.FAILED))
 
 

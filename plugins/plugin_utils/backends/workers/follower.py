@@ -186,7 +186,7 @@ class Follower:
     def _tell_of_the_queue(self, records: dict[int, Record]) -> None:
         place = records[0].get("place") if 0 in records else None
         if place and place != self._place and "trial" not in self._run.job:
-            report.say(f"The run {self._run.id} is queued, at place {place}.")
+            report.say(f"The run {self._run.id} is queued, at place {place}. {records[0].get('waiting_for', '')}")
         self._place = place
 
     def _tell_of_hangs(self, records: dict[int, Record]) -> None:

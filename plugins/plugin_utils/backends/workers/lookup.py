@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.answers import Claims, FoundRun
 from ....module_utils.protocol.job import Job, upgrade_job
+from ....module_utils.protocol.policy import Login
 from ....module_utils.protocol.record import Record, Undelivered
 from ....module_utils.protocol.requests import FindRuns
+from ....module_utils.store import run_record
 from ... import home
+from ...model import naming
 from ...model.cloud import Location, place_of
 from ...model.errors import Exit, PodplayError
 from ...model.pod import PRACTICE_POD, NoWorkers
@@ -23,6 +29,18 @@ from ...transport.fleet import Fleet, Replies, unreachable_text
 from . import stored_state
 
 Found = Replies[list[FoundRun]]
+_USERS_AT_ONCE = 6  # sshd allows ten sessions on a connection
+
+
+def _checked(replies: Found) -> Found:
+    """Returns another user's answers with their jobs validated as those from a store are, as that user wrote them."""
+    from ...store.remote import trusted
+
+    def checked(found: FoundRun) -> FoundRun:
+        return {**found, "job": trusted(run_record.validated(found["run"], {"job": found["job"]})).get("job")}
+
+    valid = {n: [checked(each) for each in found if naming.is_id(each["run"])] for n, found in replies.values.items()}
+    return replies._replace(values=valid)
 
 
 class Finder:
@@ -35,6 +53,8 @@ class Finder:
     def one(self, run: str | None) -> Run:
         """Returns the run that is named, or the owner's latest."""
         replies = self._ask(run)
+        if run and not any(replies.values.values()) and (theirs := self._of_other_users(replies, run)):
+            return stored_state.with_ended_records(theirs[0], self._store)
         # Runs of an earlier pod of this name come up only when the workers know of none.
         found = self._assemble(replies, self._stored(run) if run or not any(replies.values.values()) else [])
         while found and found[0].damaged and not run:
@@ -54,7 +74,10 @@ class Finder:
     def all(self) -> tuple[list[Run], Found]:
         """Returns everyone's runs, the damaged ones too."""
         replies = self._ask(None, everyones=True)
-        runs = self._assemble(replies, self._stored(None, everyones=True))
+        theirs = {run.id: run for run in self._of_other_users(replies, None)}
+        ours = {run.id: run for run in self._assemble(replies, self._stored(None, everyones=True))}
+        merged = {**ours, **{name: run for name, run in theirs.items() if not (name in ours and ours[name].records)}}
+        runs = [merged[name] for name in sorted(merged, reverse=True)]
         for run in runs:  # for a list, the end that its workers left in the store will do
             seen = self._store.load(run.id).get("seen") if run.job["store"] and not run.records else None
             run.settled = run.settled or (seen if seen and seen["attempt"] == run.job["attempt"] else None)
@@ -76,6 +99,29 @@ class Finder:
             return Replies({}, {}, {})
         fleet.pod.require_whole()
         return fleet.call(calls.FIND_RUNS, FindRuns(run=run, owner=home.owner(), history=everyones))
+
+    def _of_other_users(self, reached: Found, run: str | None) -> list[Run]:
+        """Returns the run that is named, or all runs, of the other Unix users. That takes sudo on the workers."""
+        if not (self._pod and reached.values) or self._pod.practice:
+            return []
+        fleet, by_user = self._connect(), dict[tuple[str, int], dict[int, Login]]()
+        for number, logins in fleet.call(calls.OTHER_USERS, {}).values.items():
+            for login in logins:  # a user may have several roots
+                position = [each for each in logins if each["user"] == login["user"]].index(login)
+                by_user.setdefault((login["user"], position), {})[number] = login
+
+        def ask(logins: dict[int, Login]) -> Found:
+            with contextlib.closing(Fleet(fleet.pod.seen_by(logins), fleet.traceless)) as theirs:
+                theirs.down = dict(fleet.down)
+                return theirs.call(calls.FIND_RUNS, FindRuns(run=run, owner="", history=not run))
+
+        with ThreadPoolExecutor(_USERS_AT_ONCE) as pool:
+            answers = list(pool.map(ask, by_user.values()))
+        return [
+            dataclasses.replace(each, logins=logins)
+            for logins, replies in zip(by_user.values(), answers, strict=True)
+            for each in self._assemble(_checked(replies), [])
+        ]
 
     def _stored(self, run: str | None, everyones: bool = False) -> list[Job]:
         """Returns the jobs that the repository has in answer to what `_ask` asks the workers."""

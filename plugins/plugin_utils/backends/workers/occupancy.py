@@ -10,6 +10,7 @@ from typing import Literal, TypedDict
 
 from ....module_utils.protocol import calls
 from ....module_utils.protocol.autostop import LookAtUse, Occupant, Use
+from ....module_utils.protocol.policy import Drain
 from ...cloud import factory
 from ...cloud.google import access
 from ...model.cloud import PodInfo, is_same
@@ -22,7 +23,8 @@ _TIMEOUT = 8.0
 
 
 class PodUse(TypedDict):
-    use: Literal["busy", "idle", "unknown"]
+    use: Literal["busy", "idle", "drained", "unknown"]
+    drain: Drain | None
     used_by: list[Occupant]
     queued_runs: int
     idle_since: float | None
@@ -60,11 +62,13 @@ def _sum(answers: list[Use | None]) -> PodUse:
     known = [use for use in answers if use and use["kind"] != "trouble"]
     used_by = {(each["run"], each["owner"]): each for use in known for each in use["used_by"]}
     queued = {run for use in known for run in use["queued"]}
+    drain = next((use["drain"] for use in answers if use and use["drain"]), None)
+    found = PodUse(use="busy", drain=drain, used_by=list(used_by.values()), queued_runs=len(queued), idle_since=None)
     if used_by or queued:
-        return PodUse(use="busy", used_by=list(used_by.values()), queued_runs=len(queued), idle_since=None)
-    if len(known) < len(answers):
-        return PodUse(use="unknown", used_by=[], queued_runs=0, idle_since=None)
-    return PodUse(use="idle", used_by=[], queued_runs=0, idle_since=time.time() - min(use["quiet"] for use in known))
+        return found
+    if drain or len(known) < len(answers):
+        return {**found, "use": "drained" if drain else "unknown"}
+    return {**found, "use": "idle", "idle_since": time.time() - min(use["quiet"] for use in known)}
 
 
 def _described(target: Target, pods: Sequence[PodInfo]) -> dict[int, Pod]:
