@@ -33,8 +33,8 @@ test-long: .venv/.dev $(WHEELS)/.complete
 	"$(BIN)/python" -m pytest -n 3 $(LONG) $(ARGS)
 
 # The tests that need Podman, a Kubernetes control plane, fake-gcs-server or XProf. They run as root.
-test-extra: .venv/.extra $(WHEELS)/.complete .tools/kubernetes/bin/kube-apiserver .tools/gcs/fake-gcs-server
-	tools/install-debian $(PROGRAMS) podman=podman runc=runc catatonit=catatonit
+test-extra: .venv/.extra .tools/torch/.complete $(WHEELS)/.complete .tools/kubernetes/bin/kube-apiserver .tools/gcs/fake-gcs-server
+	tools/install-debian $(PROGRAMS) podman=podman runc=runc catatonit=catatonit chromium=chromium
 	"$(BIN)/python" -m pytest -n 3 --dist loadfile tests/extra $(ARGS)
 
 # Real VMs under QEMU, in a network namespace that has no way out. It runs as root, on Debian for x86-64.
@@ -100,13 +100,20 @@ $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 	touch $@
 
 .venv/.extra: .venv/.dev
-	$(PIP) install -c constraints.txt -e '.[kubernetes,xprof]'
+	$(PIP) install -c constraints.txt -e '.[kubernetes,tensorboard,xprof]'
 	touch $@
 
 .tools/vm/disk.img: tests/vm/build-image $(wildcard tests/vm/guest/*) | .venv/.dev
 	tools/install-debian $(PROGRAMS) mmdebstrap=mmdebstrap cpio=cpio socat=socat qemu-img=qemu-utils \
 		qemu-system-x86_64=qemu-system-x86
 	PATH="$(BIN):$$PATH" tests/vm/build-image $(@D)
+
+# One copy, compiled once, for all the tests' workers.
+.tools/torch/.complete: constraints.txt | .venv/.dev
+	rm -rf $(@D)
+	$(PIP) install --no-compile -c constraints.txt --target $(@D) torch
+	PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(@D) "$(BIN)/python" -W ignore -c 'import torch._dynamo, torch.distributed.run'
+	touch $@
 
 .tools/kubernetes/bin/kube-apiserver:
 	$(CONDA) "$(CURDIR)/.tools/kubernetes" kubernetes-server=1.34 kubernetes-client=1.34 etcd

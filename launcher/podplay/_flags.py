@@ -56,6 +56,16 @@ FLAGS = {
     "queue": Flag("--queue", "If the pod is busy, wait in line on it."),
     "priority": Flag("--priority", "high, normal or low: which waiting runs start first.", "LEVEL"),
     "sweep": Flag("--sweep", "Queue a trial for each line of arguments in FILE.", "FILE"),
+    "grid": Flag(
+        "--grid", "Queue a trial for each value, and each combination with other grids.", "NAME=A,B", many=True
+    ),
+    "metric": Flag(
+        "--metric", "Follow this number in the logs or event files. By default loss.", "NAME[:min|:max]", many=True
+    ),
+    "stop_on_nan": Flag("--stop-on-nan", "End the run once a metric is NaN or infinite."),
+    "sort": Flag("--sort", "Put the runs with the best values of this metric first.", "METRIC"),
+    "page": Flag("-o --output", "The HTML file to write. By default one in the logs folder.", "FILE"),
+    "tensorboard_port": Flag("--port", "TensorBoard's port (6006). 0 takes any that is free.", "PORT"),
     "failed": Flag("--failed", "Of a sweep, only the trials that did not succeed."),
     "restarts": Flag("--restarts", "After a crash, a hang or a passing fault, start again up to N times.", "N"),
     "restart_on": Flag("--restart-on", "With `any`, --restarts also covers the script's own errors.", "WHAT"),
@@ -68,7 +78,7 @@ FLAGS = {
     "heartbeat_timeout": Flag("--heartbeat-timeout", "Count a silent worker as lost after this long (60s).", "TIME"),
     "grace": Flag("--grace", "Time to checkpoint between TERM and KILL (30s).", "TIME"),
     "wait_timeout": Flag("--timeout", "Give up after this long, with exit code 124.", "TIME"),
-    "follow": Flag("-f --follow", "Keep showing lines until the run ends."),
+    "follow": Flag("-f --follow", "Keep showing what is new until the run ends."),
     "daemon": Flag("--daemon", "Show podplay's own log on the workers, in place of a run's."),
     "tail": Flag("--tail", "Start with the last N lines of each log.", "N"),
     "attempt": Flag("--attempt", "An earlier attempt, and not the latest.", "N"),

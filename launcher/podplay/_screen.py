@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import sys
@@ -21,7 +22,7 @@ from ._flags import FLAGS
 from ._verbs import VERBS
 
 if TYPE_CHECKING:
-    from ._top import Top
+    from ._top import Top, View
 
 _COMMAND = re.compile(r"`podplay (?P<verb>[a-z]+)(?P<own>(?: [^`]*?)??)(?P<passed> -- [^`]*)?`")
 _CARRIED = ("inventory", "local", "pod", "zone", "project", "accelerator_type", "limit", "vault_password_file")
@@ -66,6 +67,12 @@ def _hint(found: re.Match[str], given: Mapping[str, Any]) -> str:
             words += ["-e", value]
     added = f" {shlex.join(words)}" if words else ""
     return f"`podplay {verb}{found['own']}{added}{found['passed'] or ''}`"
+
+
+def _plot(curves: Any) -> View:
+    from ansible_collections.podplay.tpu.plugins.plugin_utils.output.plot import PlotView
+
+    return PlotView(curves, colours=sys.stdout.isatty())
 
 
 class _Plain:
@@ -216,14 +223,20 @@ class Screen:
             case {"handover": program}:
                 self.handover = program
             case {"first_top": sample}:
-                client.sendall(b"y" if self._begin_top(self._with_pod_flags(sample)) else b"n")
+                from ansible_collections.podplay.tpu.plugins.plugin_utils.output.pod_view import PodView
+
+                client.sendall(b"y" if self._begin_top(PodView(self._with_pod_flags(sample))) else b"n")
+            case {"first_curves": curves}:
+                client.sendall(b"y" if self._begin_top(_plot(curves)) else b"n")
+            case {"curves": curves}:
+                self._output(_plot(curves).text(*shutil.get_terminal_size((100, 24)), live=False))
             case {"top": sample} if self._top:
-                self._top.show(self._with_pod_flags(sample))
+                self._top.show(self._with_pod_flags(sample) if self._has_hints else sample)
 
     def _with_pod_flags(self, sample: Any) -> Any:
         return {**sample, "notes": [with_pod_flags(note, self._given) for note in sample["notes"]]}
 
-    def _begin_top(self, sample: Any) -> bool:
+    def _begin_top(self, view: View) -> bool:
         from ._top import Top, terminal
 
         def quit() -> None:
@@ -231,7 +244,7 @@ class Screen:
             self.interrupted.set()
 
         self._view.pause()
-        self._top = Top(console, sample, quit) if (console := terminal()) else None
+        self._top = Top(console, view, quit) if (console := terminal()) else None
         return bool(self._top)
 
     def _end_top(self) -> None:

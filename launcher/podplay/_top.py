@@ -1,4 +1,4 @@
-"""Draws `top` on the whole terminal, again and again, and leaves its last picture behind."""
+"""Draws `top` or live curves on the whole terminal, again and again, and leaves its last picture behind."""
 
 from __future__ import annotations
 
@@ -8,15 +8,22 @@ import termios
 import threading
 import tty
 from collections.abc import Callable, Iterator
+from typing import Any, Protocol
 
-from ansible_collections.podplay.tpu.plugins.plugin_utils.output.pod_view import ODD, SPARKS, PodSample, PodView
+from ansible_collections.podplay.tpu.plugins.plugin_utils.output.pod_view import ODD, SPARKS
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.live import Live
 from rich.text import Text
 
 
+class View(Protocol):
+    def add(self, news: Any, /) -> None: ...
+
+    def text(self, width: int, height: int, live: bool) -> str: ...
+
+
 def styled(picture: str) -> Text:
-    text = Text(picture, no_wrap=True, overflow="crop")
+    text = Text.from_ansi(picture, no_wrap=True, overflow="crop")
     text.highlight_regex(r"\A.*|(?m:^WORKER .*)", "bold")
     text.highlight_regex(rf"[{SPARKS}]+", "cyan")
     text.highlight_regex(rf"(\d+ )?\S+{ODD}", "bold yellow")
@@ -55,8 +62,8 @@ def terminal() -> Console | None:
 
 
 class Top:
-    def __init__(self, console: Console, first: PodSample, quit: Callable[[], None]) -> None:
-        self._console, self._view, self._lock = console, PodView(first), threading.Lock()
+    def __init__(self, console: Console, view: View, quit: Callable[[], None]) -> None:
+        self._console, self._view, self._lock = console, view, threading.Lock()
         self._open = contextlib.ExitStack()
         self._open.enter_context(_listening_for_q(quit))
         # Its own refreshing is what follows a change of the terminal's size.
@@ -70,7 +77,7 @@ class Top:
             picture = self._view.text(options.max_width, options.size.height, live=True)
         yield styled(picture)
 
-    def show(self, sample: PodSample) -> None:
+    def show(self, sample: Any) -> None:
         with self._lock:
             self._view.add(sample)
         self._live.refresh()

@@ -11,9 +11,9 @@ _LAUNCH_HEADINGS = {
     "What runs": "script module command expand secret env_file failed",
     "Code": "commit repo include fetch",
     "Packages": "python requirements extra group uv_args post_install image",
-    "Results": "output logs_dir store label profile",
-    "With nobody watching": "queue priority sweep restarts notify recover unattended down_after",
-    "Stopping": "stall_timeout hang_timeout heartbeat_timeout grace force",
+    "Results": "metric output logs_dir store label profile",
+    "With nobody watching": "queue priority sweep grid restarts notify recover unattended down_after",
+    "Stopping": "stop_on_nan stall_timeout hang_timeout heartbeat_timeout grace force",
     "Chips": "chips_per_process independent chips framework no_compile_cache",
 }
 _WHERE = "inventory pod zone project local accelerator_type store"
@@ -33,13 +33,13 @@ class Verb(NamedTuple):
 _CODE = "commit repo include fetch python requirements with extra group uv_args post_install"
 _START = (
     "name label detach replace force queue priority restarts restart_on notify recover unattended down_after discard env_file "
-    "logs_dir json dry_run"
+    "metric stop_on_nan logs_dir json dry_run"
 )
 
 VERBS = {
     "run": Verb(
         "Run a script on every worker, show its output, collect its logs and end with its verdict.",
-        f"script module command config {_CODE} env expand secret output {_START} sweep timeout stall_timeout "
+        f"script module command config {_CODE} env expand secret output {_START} sweep grid timeout stall_timeout "
         "hang_timeout step_program heartbeat_timeout grace chips_per_process independent chips framework image "
         "profile no_compile_cache",
         (
@@ -90,9 +90,32 @@ VERBS = {
     ),
     "runs": Verb(
         "List this project's runs. It needs no pod.",
-        "runs_state runs_owner runs_last since until all_projects repo json",
+        "runs_state runs_owner runs_last sort since until all_projects repo json",
         ("runs", "runs --state failed -n 5", "runs --all-projects --json"),
         offline=True,
+    ),
+    "metrics": Verb(
+        "Plot the metrics of runs or sweeps in the terminal, or print their values.",
+        "metric follow json csv logs_dir",
+        ("metrics -f", "metrics baseline faster --metric val_loss", "metrics --csv"),
+        "[RUN...]",
+        first="run",
+        rest="other_run",
+    ),
+    "tensorboard": Verb(
+        "Open TensorBoard on runs or sweeps, and keep the live ones up to date.",
+        "tensorboard_port logs_dir",
+        ("tensorboard", "tensorboard baseline faster --port 6007"),
+        "[RUN...]",
+        first="run",
+        rest="other_run",
+    ),
+    "report": Verb(
+        "Write one HTML file about a run or a sweep, to send to a colleague.",
+        "page repo logs_dir",
+        ("report", "report baseline -o baseline.html"),
+        "[RUN]",
+        "run",
     ),
     "usage": Verb(
         "Add up chip-hours and their cost, with the pods' idle hours beside them. It needs no pod.",

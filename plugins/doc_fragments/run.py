@@ -37,6 +37,9 @@ options:
   queue: {description: 'On a busy pod, wait in line for a turn. By default false.', type: bool}
   priority: {description: 'A waiting run''s rank in the queue. One of high, normal, low. By default normal.', type: str}
   sweep: {description: A file on the controller with one trial's arguments on each line., type: str}
+  grid: {description: 'Items like lr=0.1,0.3. A sweep has a trial for each combination.', type: list, elements: str}
+  metric: {description: 'Metrics to follow, as NAME, NAME:min or NAME:max. By default loss.', type: list, elements: str}
+  stop_on_nan: {description: End a run once one of its metrics is NaN or infinite. By default false., type: bool}
   restarts: {description: 'How many times a run starts again after a crash, a hang or a passing fault. By default
       0.', type: int}
   restart_on: {description: 'Which failures `restarts` covers. One of transient, any. By default transient.', type: str}

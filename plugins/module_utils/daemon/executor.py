@@ -412,6 +412,12 @@ class Executor:
 
                     told.add(which)
                     self.notify(held.run, notices.of_hang(held.job, record))
+            is_ours_to_tell = self.submission.shares or not self.submission.worker
+            if "nan" in record and is_ours_to_tell and not record["stop"] and ("nan",) not in told:
+                from ..diagnosis import notices
+
+                told.add(("nan",))
+                self.notify(held.run, notices.of_nan(held.job, record))
         self._finalize(held)
 
     def notify(self, run: str, notice: Notice | None) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..protocol.flight import Hang
 from ..protocol.job import Earlier
 from ..protocol.states import LIVE_STATES
-from . import text
+from . import metrics, text
 from .status import Cause, Restarts, Status
 
 HANG_HEADLINES = {
@@ -64,12 +64,23 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
         lines.append(f"On {where} a Python failed and its shell line or launcher went on: {passed[0]['passed_over']}")
     if alone := [worker for worker in status["workers"] if "without_peers" in worker]:
         lines.append(f"On {text.workers(worker['worker'] for worker in alone)}: {alone[0]['without_peers']}")
-    lines += _of_killed_work(status)
+    lines += _of_killed_work(status) + of_metrics(status)
     if short := [worker["worker"] for worker in status["workers"] if worker.get("log_bytes_lost")]:
         lines.append(f"The disk was full on {text.workers(short)}, so part of the log is missing.")
     if restarts := status.get("restarts"):
         lines += _of_restarts(restarts, cause)
     return "\n".join(filter(None, lines))
+
+
+def of_nans(status: Status) -> list[str]:
+    """Returns a sentence for each metric that was not finite, unless that is the run's cause."""
+    found = [metrics.not_finite(name, each["nan"]) for name, each in status.get("metrics", {}).items() if each["nan"]]
+    return [each for each in found if not (status["cause"] and status["cause"]["summary"] == each)]
+
+
+def of_metrics(status: Status) -> list[str]:
+    lines = [metrics.line(name, each) for name, each in status.get("metrics", {}).items()]
+    return [*of_nans(status), *lines, *filter(None, [status.get("missing_metrics")])]
 
 
 def _of_killed_work(status: Status) -> list[str]:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..protocol.states import LIVE_STATES
-from . import restarts, sweeps
-from .explanation import HANG_HEADLINES, explain
+from . import restarts, sweeps, text
+from .explanation import HANG_HEADLINES, explain, of_nans
 from .status import command_line
 
 if TYPE_CHECKING:
@@ -69,6 +69,11 @@ def of_hang(job: Job, record: Record) -> Notice | None:
     return _notice("hang", status, HANG_HEADLINES[hang["kind"]], hang["summary"]) if hang else None
 
 
+def of_nan(job: Job, record: Record) -> Notice:
+    status = restarts.status(job, {**_running(job), record["worker"]: record}, {})
+    return _notice("nan", status, "has gone wrong, and goes on", text.harmless(record["nan"]))
+
+
 def of_giving_up(run: str, pod: str, why: str) -> Notice:
     """Returns the notice that an unattended run is given up. It comes from the reconciler, which has no status to send."""
     headline = f"The unattended run {run} on {pod} is not brought back."
@@ -86,15 +91,21 @@ def of_end(statuses: Sequence[Status], is_sweep: bool, comes_back: bool = False)
     if not is_sweep:
         how = first["state"] if first["state"] in ("succeeded", "failed") else f"was {first['state']}"
         return _notice("preempted" if first["state"] == "preempted" else "ended", first, how, _why(first))
-    bad = [each for each in statuses if each["state"] != "succeeded"]
-    lines = [
-        f"{each['run']} {command_line('', each['args'])[:100]}: {each['cause']['summary'][:200]}"
-        for each in bad[:_TRIALS_NAMED]
-        if each["cause"]
-    ]
+    troubles = ((each, [each["cause"]["summary"]] if each["cause"] else of_nans(each)) for each in statuses)
+    bad = [f"{each['run']} {command_line('', each['args'])[:100]}: {why[0][:200]}" for each, why in troubles if why]
+    lines = [*filter(None, [sweeps.about_the_best(statuses)]), *bad[:_TRIALS_NAMED]]
     if len(bad) > _TRIALS_NAMED:
         lines.append(f"And {len(bad) - _TRIALS_NAMED} more.")
     event, how = ("preempted", "was preempted, and is to come back") if comes_back else ("sweep", "is over")
     headline = f"{_called(first, 'sweep', first['sweep'])} {how}: {sweeps.tally(statuses)}."
-    trials = [{key: each[key] for key in ("run", "trial", "state", "args")} for each in statuses]
+    trials = [
+        {
+            **{key: each[key] for key in ("run", "trial", "state", "args")},
+            "metrics": {
+                name: {key: one[key] for key in ("last", "best", "step")}
+                for name, one in each.get("metrics", {}).items()
+            },
+        }
+        for each in statuses
+    ]
     return Notice(event, headline, "\n".join(lines), {**sweeps.status(statuses), "trials": trials})

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import divergence, fatal, signatures, verdict
+from ..protocol.states import LIVE_STATES
+from . import divergence, fatal, metrics, signatures, verdict
 
 if TYPE_CHECKING:
     from ..protocol.job import Earlier, Job
@@ -27,12 +28,27 @@ class Decision(NamedTuple):
 
 def status(job: Job, records: Mapping[int, Record | None], unreachable: Mapping[int, str]) -> Status:
     found = verdict.judge(job, records, unreachable)
+    _add_metrics(found, job, [each for number, each in records.items() if each and number not in unreachable])
     if job.get("restarts"):
         why = next((each["not_restarted"] for each in records.values() if each and "not_restarted" in each), None)
         found["restarts"] = {"allowed": job["restarts"], "earlier": in_place(job), "given_up": why}
     if "trial" in job:
         found["sweep"], found["trial"] = job["trial"]["sweep"], job["trial"]["number"]
     return found
+
+
+def _add_metrics(found: Status, job: Job, records: list[Record]) -> None:
+    earlier, named = job.get("earlier", []), list(job.get("metrics", {}))
+    seen = metrics.joined(earlier[-1].get("metrics", {}) if earlier else {}, records)
+    found["metrics"], found["main_metric"] = (
+        {name: seen[name] for name in named or seen if name in seen},
+        [*named, "loss"][0],
+    )
+    has_ended = any("started" in each for each in records) and found["state"] not in LIVE_STATES
+    if (lacking := [name for name in named if name not in seen]) and (
+        has_ended or any(each.get("other_metrics") for each in records)
+    ):
+        found["missing_metrics"] = metrics.missing(lacking, records)
 
 
 def in_place(job: Job) -> list[Earlier]:
@@ -62,6 +78,7 @@ def earlier_than_next(job: Job, ended: Status, lasted: float = 0.0, restarted: b
         "created": job["created"],
         "restarted": restarted,
         "time": ended.get("time"),  # a released version has kept none
+        "metrics": ended.get("metrics", {}),
     }
     return [*job.get("earlier", []), last]
 
@@ -101,6 +118,8 @@ def decide(job: Job, records: Mapping[int, Record], gone: Sequence[int], at_once
     cause, restarted = ended["cause"], job.get("restarted", 0)
     if not cause or ended["state"] not in ("failed", "lost") or restarted >= job.get("restarts", 0):
         return Decision(ended)
+    if cause["kind"] == "nan":
+        return Decision(ended, why="It was not restarted, as --stop-on-nan has ended it.")
     if cause["kind"] == "timeout":
         return Decision(ended, why="It was not restarted, as --timeout covers all attempts.")
     if job.get("restart_on") != "any" and not _may_be_transient(cause, records):

@@ -13,6 +13,8 @@ from ..protocol.record import Progress, Spent, Undelivered
 if TYPE_CHECKING:
     from typing import NotRequired
 
+    from ..protocol.metrics import Metric
+
 # How many words of argv come before the arguments, in a job that does not record them.
 _BEFORE = {"script": 1, "module": 2, "command": 4}
 _PASS_ON = ' "$@"'
@@ -111,6 +113,9 @@ class Status(TypedDict):
     ended: float | None
     progress: Progress | None
     time: Spent | None
+    metrics: NotRequired[dict[str, Metric]]
+    main_metric: NotRequired[str]  # the name of the one by which a sweep is ranked
+    missing_metrics: NotRequired[str]  # a warning about those that were named and have not appeared
     place: NotRequired[int]  # in the queue
     waiting_for: NotRequired[str]  # a sentence that says why it is queued
     hang: NotRequired[Hang]
@@ -133,6 +138,7 @@ class SweepStatus(TypedDict):
     ended: float | None
     cause: Cause | None  # of the first trial that has the sweep's state
     trials: list[Status]
+    best: str | None  # a trial's id
     undelivered: NotRequired[list[Undelivered]]
 
 
@@ -151,6 +157,23 @@ def with_arguments(entry: Entry, args: list[str]) -> Entry:
         shell_line = start[-2].removesuffix(_PASS_ON) if old else start[-2]
         start[-2] = shell_line + _PASS_ON if args else shell_line
     return {**entry, "argv": [*start, *args], "args": args}
+
+
+def differing_arguments(every: Sequence[Sequence[str]]) -> list[str]:
+    """Returns each list of arguments as a line, without the options that all the lists have alike."""
+
+    def options(args: Sequence[str]) -> list[tuple[str, ...]]:
+        found: list[tuple[str, ...]] = []
+        for word in args:
+            takes_it = found and len(found[-1]) == 1 and found[-1][0].startswith("-") and "=" not in found[-1][0]
+            found.append((found.pop()[0], word) if takes_it and not word.startswith("--") else (word,))
+        return found
+
+    split = [options(args) for args in every]
+    common = set.intersection(*map(set, split)) if len(split) > 1 else set()
+    return [
+        " ".join(shlex.join(word for each in own if each not in common for word in each).splitlines()) for own in split
+    ]
 
 
 def command_line(name: str, args: Sequence[str]) -> str:

@@ -231,6 +231,10 @@ def _asked_for(stop: Stop, known: dict[int, Record]) -> Cause | None:
         return _hang_cause(stop["hang"], known)
     if stop["kind"] == "refused":
         return cause_of(stop.get("worker"), "setup", text.harmless(stop["why"]))
+    if stop["kind"] == "nan":
+        return cause_of(
+            None, "nan", text.harmless(stop["why"]), "--stop-on-nan has ended the run. `podplay metrics` plots it."
+        )
     if stop["kind"] == "unattached":
         return _unattached(stop, known)
     return None

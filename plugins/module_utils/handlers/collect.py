@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import time
 from typing import TYPE_CHECKING
 
@@ -26,12 +27,13 @@ def _daemon_log_since(root: str, start: float) -> bytes:
 def send(context: Context, request: requests.Collect, emit: Emit[answers.FilePart]) -> answers.Collected:
     attempt = Attempt(context.root, request["run"], request["attempt"])
     found, record = artifacts.of(attempt, with_flights=True), attempt.record()
-    log = _daemon_log_since(context.root, record.get("created", 0)) if record else b""
+    log = _daemon_log_since(context.root, record.get("created", 0)) if record and "only" not in request else b""
     if log and len(log) != request["known"].get(DAEMON_LOG, [0])[0]:
         emit({"kind": "file", "name": DAEMON_LOG}, b"")
         emit({"kind": "more", "name": DAEMON_LOG}, log)
         emit({"kind": "end", "name": DAEMON_LOG, "mtime": time.time_ns(), "mode": 0o600}, b"")
-    file_stream.send_each(emit, ((path, name) for name, path in found.paths.items()), request["known"])
+    wanted = ((path, name) for name, path in found.paths.items() if re.search(request.get("only", ""), name))
+    file_stream.send_each(emit, wanted, request["known"])
     return {
         "unchanged": found.noted.get("unchanged", []),
         "shared": found.noted.get("shared", []),

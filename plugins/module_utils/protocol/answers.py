@@ -129,9 +129,10 @@ class TailEnd(TypedDict):
 
 
 class TailPart(TypedDict, total=False):
-    """A changed record, or the place of the bytes that come with it."""
+    """A changed record, a part of a file, or the place in a log of the bytes that come with it."""
 
     record: Record | None
+    file: FilePart
     log: str
     offset: int
 
@@ -145,9 +146,9 @@ class Printed(TypedDict):
 
 
 class FilePart(TypedDict):
-    """A `folder`, a `link`, or a file in three steps: `file`, any number of `more` with its bytes, and `end`."""
+    """A `folder`, a `link`, or a file in three steps: `file`, each `more` with its bytes, and `end`. Or a file that is `gone`."""
 
-    kind: Literal["folder", "link", "file", "more", "end"]
+    kind: Literal["folder", "link", "file", "more", "end", "gone"]
     name: str
     target: NotRequired[str]  # of a link
     mtime: NotRequired[int]  # at the end, in nanoseconds

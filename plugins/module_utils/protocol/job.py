@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, cast
 if TYPE_CHECKING:
     from typing import NotRequired
 
+    from .metrics import Metric
     from .record import Spent
     from .wire import Json
 
@@ -158,6 +159,7 @@ class Earlier(TypedDict):
     created: float
     restarted: bool  # by the pod, in place. Otherwise it was recovered
     time: Spent | None  # with that of the attempts before it
+    metrics: NotRequired[dict[str, Metric]]  # likewise
 
 
 class Identity(TypedDict):
@@ -211,6 +213,8 @@ class Work(TypedDict):
     output: list[str]  # paths in the working folder that are collected too
     discard: list[str]  # patterns of working files that are not saved before the pod is deleted
     step_program: str | None
+    metrics: dict[str, str]  # min or max for each that was named. A sweep is ranked by the first
+    stop_on_nan: bool
     compile_cache: int  # its size in megabytes; 0 is none
     split: Split
     limits: Limits
@@ -224,12 +228,13 @@ def upgrade_job(job: Job | Json) -> Job:
     """Returns a job with the keys that the release which wrote it did not have, set to what that release did."""
     defaults: Json = {
         **dict.fromkeys(("name", "store", "textfile_dir", "chips_per_worker", "step_program", "pod_facts"), None),
-        **dict.fromkeys(("queue", "notify", "down_after", "unattended", "expand"), False),
+        **dict.fromkeys(("queue", "notify", "down_after", "unattended", "expand", "stop_on_nan"), False),
         **dict.fromkeys(("restarts", "restarted", "compile_cache"), 0),
         **{key: [] for key in ("earlier", "withheld", "output", "discard")},
         "restart_on": "transient",
         "priority": "normal",
         "labels": {},
+        "metrics": {},
     }
     return cast(Job, {**defaults, **job})
 

@@ -22,6 +22,7 @@ class PeerMessage(TypedDict, total=False):
     saving: bool  # something is still being saved on it as the run stops; from worker 0: on any worker
     seen: Sighting  # to worker 0
     hung: Hang  # from worker 0: this independent task is to be ended
+    nan: str  # a sentence about a metric that is no longer finite
     done: bool  # its tasks have ended
     deaf: bool  # nobody listens for TERM in the tasks that it has left; from worker 0: nor in any other
     end: bool  # from worker 0: all have

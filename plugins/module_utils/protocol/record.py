@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from typing import NotRequired
 
     from .flight import Hang, Sighting, Stance
+    from .metrics import Metric
     from .states import RunState, StopKind
 
 Container = tuple[list[str], str]  # its engine's command, and its name
@@ -170,5 +171,8 @@ class Record(TypedDict):
     hang: NotRequired[Hang | None]  # on worker 0, while there is one. It stays if the run is stopped meanwhile
     hung: NotRequired[float]  # seconds, in all hangs
     killed_at_work: NotRequired[list[str]]  # what was still saving when the grace ran out
+    metrics: NotRequired[dict[str, Metric]]
+    other_metrics: NotRequired[list[str]]  # names that it has seen, while it lacks one that was asked for
+    nan: NotRequired[str]  # a sentence about the first metric that was not finite, on any worker
     advance: NotRequired[Advance]
     frozen: NotRequired[bool]  # a reply adds it while the supervisor is stopped

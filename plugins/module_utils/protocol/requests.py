@@ -155,11 +155,13 @@ class Tail(OfAttempt):
     last: int | None
     follow: bool
     only: list[str] | None
+    files: dict[str, list[int]] | None  # as `known` of Collect, to have small files of the output sent as they grow
     on_disconnect: Stop | None  # why the run is to stop if this controller goes away
 
 
 class Collect(OfAttempt):
     known: dict[str, list[int]]  # name -> size and modification time of the controller's copy
+    only: NotRequired[str]  # a regular expression that the names have to match
 
 
 class Profile(OfAttempt):

@@ -9,7 +9,7 @@ from .shapes import NUMBER
 RunState = Literal["queued", "starting", "running", "stopping", "succeeded", "failed", "cancelled", "preempted", "lost"]
 StopKind = Literal[
     "failure", "timeout", "stall", "hang", "diverged", "unattached", "refused", "undone", "supervisor", "cancel", "shutdown",
-    "reboot", "lost",
+    "reboot", "lost", "nan",
 ]  # fmt: skip
 
 FORMAT = 1
@@ -27,6 +27,7 @@ STATE_AFTER: dict[StopKind, RunState] = {
     "stall": "failed",
     "hang": "failed",
     "diverged": "failed",
+    "nan": "failed",
     "unattached": "failed",  # nobody came to a breakpoint
     "refused": "failed",  # its turn came, and it could not start
     "undone": "failed",

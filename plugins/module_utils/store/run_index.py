@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from ..diagnosis import restarts
+from ..protocol.metrics import are_metrics
 from ..protocol.record import Record
 from ..protocol.shapes import NUMBER, fits
 from ..protocol.states import FORMAT, LIVE_STATES
@@ -41,7 +42,7 @@ class Sent(Record, total=False):
     root: str  # the worker's podplay_root, which tells one Unix user's runs from another's
 
 
-_SENT = {"state": str, "stop": (None, {"kind": str}), "tasks": [dict], "sent": (None, NUMBER)}
+_SENT = {"state": str, "stop": (None, {"kind": str}), "tasks": [dict], "sent": (None, NUMBER), "metrics": are_metrics}
 
 
 def read(objects: ObjectStore, run: str) -> RunRecord:
@@ -107,12 +108,12 @@ def numbered(objects: ObjectStore, folder: str, ending: str = "") -> list[int]:
     return sorted(int(stem) for stem in stems if stem.isascii() and stem.isdigit())
 
 
-def records(objects: ObjectStore, job: Job) -> dict[int, Sent]:
+def records(objects: ObjectStore, job: Job, most: int | None = None) -> dict[int, Sent]:
     """Returns the records that the workers last uploaded. A live record may be of a worker that has gone since."""
     from concurrent.futures import ThreadPoolExecutor
 
     folder = layout.records(job["run"], job["attempt"])
-    numbers = numbered(objects, folder, ".json")
+    numbers = numbered(objects, folder, ".json")[:most]
     with ThreadPoolExecutor(16) as pool:
         found = zip(numbers, pool.map(lambda number: read_json(objects, f"{folder}{number}.json"), numbers))
         return {n: cast(Sent, each) for n, each in found if each and "stop" in each and fits(each, _SENT)}

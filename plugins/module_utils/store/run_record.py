@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from ..diagnosis import verdict
 from ..protocol.job import POD_FACTS_SHAPE, Job, upgrade_job
+from ..protocol.metrics import are_metrics
 from ..protocol.shapes import NUMBER, fits
 from .layout import is_plain
 
@@ -47,7 +48,7 @@ _JOB = {
     "code": {"commit": str, "project": is_plain, "tree": is_plain, "commit_tree": is_plain},
     "entry": ({"name": str, "args": [str]}, {"name": str, "args": None, "kind": (None, str), "argv": [str]}),
     "limits": {"independent": bool},
-    "earlier": [{"attempt": _is_count, "restarted": bool, "time": (None, dict)}],
+    "earlier": [{"attempt": _is_count, "restarted": bool, "time": (None, dict), "metrics": are_metrics}],
     "pod_facts": (None, POD_FACTS_SHAPE),
     "labels": POD_FACTS_SHAPE["labels"],
     "trial": (None, {"sweep": is_plain, "number": int, "shares": bool}),
@@ -68,6 +69,7 @@ _END = {
     "created": NUMBER,
     "ended": (None, NUMBER),
     "cause": (None, {"kind": str, "summary": str}),
+    "metrics": are_metrics,
     "workers": [{"worker": int, "state": str, "tasks": [dict]}],
 }
 _ENDS = ("status", "seen")

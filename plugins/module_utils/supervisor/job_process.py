@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ..protocol import wire
@@ -36,6 +37,7 @@ class JobProcess:
         self._masker = Masker(secrets)
         self._log = os.open(attempt.path(entry["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         self._size = 0
+        self.on_output: Callable[[bytes], None] = lambda masked: None
         self.printed = 0  # the bytes that have come through its pipe
         self.stopping = False  # it has been told to stop, or is about to be
         self._signals: set[int] = set()
@@ -92,7 +94,9 @@ class JobProcess:
             except BlockingIOError:
                 return True
             self.printed += len(data)
-            self._write(self._masker.feed(data) if data else self._masker.flush())
+            if masked := self._masker.feed(data) if data else self._masker.flush():
+                self._write(masked)
+                self.on_output(masked)
             if not data:
                 return False
         return True

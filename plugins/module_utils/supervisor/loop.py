@@ -16,6 +16,7 @@ from ..system.link import Link
 from ..workspace.attempts import Attempt
 from . import actions, decisions, events, peers
 from .job_process import JobProcess
+from .metric_reader import MetricReader
 from .recorder_reader import RecorderReader
 from .saves import Saves
 
@@ -67,6 +68,9 @@ class Supervisor:
             )
             for spec, number in zip(config["tasks"], self._tasks)
         }
+        self._metrics, self._failure_grace = MetricReader(attempt, record), config["limits"]["failure_grace"]
+        for number, task in self._tasks.items():
+            task.on_output = functools.partial(self._metrics.hear, number)
         self._saves = Saves(attempt, self._tasks)
         self._deaf: set[int] = set()  # the machine is told of these once they have no save under way
         self._machine = decisions.Machine(self._worker, config["worker_count"], list(self._tasks), _limits(config))
@@ -103,6 +107,8 @@ class Supervisor:
                 self._tell(events.Trouble("shutdown"))
             self._reap()
             self._look_for_saves()
+            if self._unended:
+                self._note_nan(self._metrics.look())
             self._tell(events.Tick(leftovers=not self._unended and bool(procs.descendants())))
 
     def _look_for_saves(self) -> None:
@@ -110,6 +116,16 @@ class Supervisor:
         for number in [number for number in self._deaf if not self._saves.is_saving(number)]:
             self._deaf.remove(number)
             self._tell(events.TaskDeaf(number))
+
+    def _note_nan(self, sentence: str | None) -> None:
+        """Records the first metric that is not finite, here or on another worker, and stops the run if that was asked for."""
+        if not sentence or "nan" in self._record:
+            return
+        self._record["nan"] = sentence
+        self._attempt.save(self._record)
+        self._peers.send({"nan": sentence})
+        if self._metrics.stops_on_nan:
+            self._tell(events.Stop({"kind": "nan", "why": sentence, "grace": self._failure_grace}))
 
     def _on_daemon(self) -> None:
         """Takes over the other workers' links, and then goes. If the daemon dies before that, the start is undone."""
@@ -168,6 +184,8 @@ class Supervisor:
             self._tell(events.Saving(worker, message["saving"]))
         elif "hung" in message:
             self._tell(events.Hung(message["hung"]))
+        elif "nan" in message:
+            self._note_nan(message["nan"])
         elif "deaf" in message:
             self._tell(events.PeerDeaf(worker))
         elif "done" in message or "end" in message:
@@ -192,6 +210,9 @@ class Supervisor:
             self._tell(events.TaskFailed(number))
         if ended:
             self._unended.remove(number)
+            task.pump()
+            self._metrics.hear(number, b"")
+            self._note_nan(self._metrics.look(is_last=True))
             if not self._record["stop"]:  # or the verdict may want to say where it was
                 task.pause(None)
                 self._report_sighting(number)  # what it ran last is compared before the run can succeed

@@ -13,7 +13,7 @@ from ..system.link import Link
 if TYPE_CHECKING:
     from ..protocol.messages import PeerMessage
 
-_SHAPES = {"stop": {**STOP_SHAPE, "grace": NUMBER}, "beat": NUMBER, "seen": dict, "hung": dict}
+_SHAPES = {"stop": {**STOP_SHAPE, "grace": NUMBER}, "beat": NUMBER, "seen": dict, "hung": dict, "nan": str}
 
 
 def is_sound(message: Mapping[str, object]) -> bool:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..protocol.flight import Progress
     from ..protocol.inspection import ChipMemory, Sample
     from ..protocol.job import Job
+    from ..protocol.metrics import Metric
     from ..protocol.record import Record
 
 _DOINGS = ("frozen", "paused", "saving", "compiling")  # the first that holds for a task is the worker's
@@ -33,6 +34,7 @@ _GAUGES = {
     "sample_timestamp_seconds": "When these values were taken.",
     "steps": "The steps of this attempt so far.",
     "steps_per_second": "The recent pace.",
+    "metric": "The last value of a metric, such as the loss, on this worker.",
     "output_age_seconds": "The time since a task last printed.",
     "chip_memory_used_bytes": "The memory in use on a device.",
     "chip_memory_total_bytes": "The memory of a device.",
@@ -126,16 +128,19 @@ def _labels(labels: dict[str, object]) -> str:
     return ",".join(f'{key}="{text}"' for key, text in texts.items())
 
 
-def exposition(job: Job, sample: Sample, now: float) -> str:
+def exposition(job: Job, sample: Sample, metrics: Mapping[str, Metric], now: float) -> str:
     """Returns a sample in Prometheus's text format. Unknown values have no line, and host load is left to node_exporter."""
     # Prometheus gives `pod` and `name` other meanings in many set-ups.
     info = {"run_name": job.get("name") or "", "owner": job["owner"], "tpu_pod": job["pod"]}
     memory = sample["chip_memory"]
-    series: dict[str, list[tuple[dict[str, object], float | None]]] = {
+    series: dict[str, list[tuple[dict[str, object], float | str | None]]] = {
         "run_info": [({**info, "state": sample["doing"] or sample["state"]}, 1)],
         "sample_timestamp_seconds": [({}, now)],
         "steps": [({}, sample["steps"])],
         "steps_per_second": [({}, sample["steps_per_second"])],
+        "metric": [
+            ({"metric": name}, "NaN" if each["last"] is None else each["last"]) for name, each in metrics.items()
+        ],
         "output_age_seconds": [({}, sample["output_age"])],
         "chip_memory_used_bytes": [({"device": chip["device"]}, chip["used"]) for chip in memory],
         "chip_memory_total_bytes": [({"device": chip["device"]}, chip["total"]) for chip in memory],
@@ -180,7 +185,7 @@ def keep(attempt: Attempt, job: Job, worker: int, folder: str) -> None:
             if time.monotonic() > due and (record := liveness.current_record(attempt)):
                 due = time.monotonic() + _EVERY
                 try:
-                    _replace(path, exposition(job, sampler.take(record), time.time()))
+                    _replace(path, exposition(job, sampler.take(record), record.get("metrics", {}), time.time()))
                     record_details.note_problem(attempt, None)
                 except OSError as error:
                     files.remove(path)

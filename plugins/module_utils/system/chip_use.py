@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from . import grpc_calls
+from . import grpc_calls, protobuf
 
 if TYPE_CHECKING:
     from ..protocol.inspection import ChipMemory, DutyCycle
@@ -42,7 +42,7 @@ def _joined(used: dict[int, float], total: dict[int, float], duty: dict[int, flo
 def _below(message: bytes, *path: int) -> list[bytes]:
     found = [message]
     for number in path:
-        found = [value for each in found for value in grpc_calls.fields(each, number)]
+        found = [value for each in found for value in protobuf.fields(each, number)]
     return found
 
 
@@ -64,7 +64,7 @@ def of_tpus(ports: Iterable[int], timeout: float = _TIMEOUT) -> ChipUse:
     All ports are asked, as it is not known which process takes which.
     """
     deadline = time.monotonic() + timeout
-    requests = [grpc_calls.text_field(1, f"tpu.runtime.{name}") for name in _METRICS]
+    requests = [protobuf.text_field(1, f"tpu.runtime.{name}") for name in _METRICS]
     readings: list[dict[int, float]] = [{} for _ in _METRICS]
     for port in ports:
         if (left := deadline - time.monotonic()) > 0:

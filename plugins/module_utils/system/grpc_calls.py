@@ -1,4 +1,4 @@
-"""Just enough of HTTP/2 (RFC 9113) and protobuf to ask a plaintext gRPC server on loopback for a few small answers."""
+"""Just enough of HTTP/2 (RFC 9113) to ask a plaintext gRPC server on loopback for a few small answers."""
 
 from __future__ import annotations
 
@@ -13,8 +13,6 @@ _DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GO_AWAY = 0, 1, 3, 4, 6, 7
 _END_STREAM = _ACK = 1
 _END_HEADERS, _PADDED = 4, 8
 _MOST = 1 << 17  # bytes. A server may send half of this before we widen its window, which we never do
-_VARINT, _LENGTH = 0, 2
-_FIXED_SIZES = {1: 8, 5: 4}
 
 
 def _frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
@@ -67,35 +65,3 @@ def ask(port: int, method: str, messages: Sequence[bytes], timeout: float) -> li
             if kind == _GO_AWAY or not unanswered:
                 break
     return [body[5:] if body[:5] == struct.pack(">BI", 0, len(body[5:])) else None for body in bodies.values()]
-
-
-def text_field(number: int, text: str) -> bytes:
-    """Encodes a protobuf string field of fewer than 128 bytes."""
-    return bytes([number << 3 | _LENGTH, len(text.encode())]) + text.encode()
-
-
-def _varint(message: bytes, at: int) -> tuple[int, int]:
-    value = 0
-    for index, byte in enumerate(message[at : at + 10]):
-        value |= (byte & 0x7F) << 7 * index
-        if byte < 0x80:
-            return value, at + index + 1
-    raise ValueError("a number has no end")
-
-
-def fields(message: bytes, number: int) -> list[bytes]:
-    """Returns each value of a field. A varint is given as the 8 bytes that a fixed64 would have. Raises ValueError."""
-    found, at = [], 0
-    while at < len(message):
-        key, at = _varint(message, at)
-        if key & 7 == _VARINT:
-            whole, at = _varint(message, at)
-            value = (whole % 2**64).to_bytes(8, "little")
-        else:
-            size, at = _varint(message, at) if key & 7 == _LENGTH else (_FIXED_SIZES.get(key & 7, len(message)), at)
-            value, at = message[at : at + size], at + size
-            if len(value) < size:
-                raise ValueError("a field has no end")
-        if key >> 3 == number:
-            found.append(value)
-    return found

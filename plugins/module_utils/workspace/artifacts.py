@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ..protocol.job import Job
     from ..protocol.wire import Json
 
-_OWN = ("job.json", "record.json", "profiles", "output")
+_OWN = ("job.json", "record.json", "profiles", "output", "metrics")
 _RESULTS = ("output/", "workdir/")
 
 

@@ -13,7 +13,8 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
-from ..system import files
+from ..protocol.metrics import EVENT_FILE
+from ..system import file_stream, files
 from ..system.files import WorkerError
 from . import checkout, trees, writers
 from .attempts import Attempt
@@ -136,6 +137,14 @@ def _matches(folder: str, patterns: list[str]) -> list[str]:
         exact = os.path.join(folder, pattern)
         found += [exact] if os.path.exists(exact) else glob.glob(f"{glob.escape(folder)}/{pattern}", recursive=True)
     return sorted(map(os.path.normpath, found))
+
+
+def event_files(attempt: Attempt) -> list[str]:
+    """Returns TensorBoard's event files in PODPLAY_OUTPUT and in what --output names."""
+    noted = note(attempt)
+    tops = [attempt.output, *map(os.path.realpath, _matches(noted.get("folder", ""), noted.get("patterns", [])))]
+    found = (path for top in tops for path, _ in file_stream.walk(top, ""))
+    return [path for path in found if EVENT_FILE in os.path.basename(path) and os.path.isfile(path)]
 
 
 def _present(noted: Workdir) -> trees.Listing:

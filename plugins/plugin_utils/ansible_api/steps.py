@@ -80,6 +80,9 @@ STEPS: dict[str, Step] = {
     "stacks": _verb("stacks.stacks", Reach.POD),
     "top": _verb("top.top", Reach.POD),
     "debug": _verb("debug.debug", Reach.POD),
+    "metrics": _verb("metrics.metrics", Reach.POD),
+    "tensorboard": _verb("tensorboard.tensorboard", Reach.POD),
+    "report": _verb("report.write_report", Reach.POD),
     # History.
     "runs": _verb("runs.runs", Reach.HERE),
     "diff": _verb("diff.diff", Reach.HERE),

@@ -74,12 +74,12 @@ class Attached(NamedTuple):
 
 
 @contextlib.contextmanager
-def attach(target: Target, store: RunRepository, any_pod: bool = False) -> Iterator[Attached]:
+def attach(target: Target, store: RunRepository, any_pod: bool = False, word: str | None = None) -> Iterator[Attached]:
     """Attaches to the run that the settings name, or the owner's latest. An id or a name is enough to choose among pods.
 
-    With `any_pod`, a run that is in a shared store need not have been on the target's pod.
+    With `any_pod`, a run that is in a shared store need not have been on the target's pod. `word` is in place of the setting.
     """
-    word = target.settings.run
+    word = word or target.settings.run
     name = word if word and not naming.is_part_of_an_id(word) else None
     if name:
         run = history.named(store, name, target.name) or history.named(store, name)

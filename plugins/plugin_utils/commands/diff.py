@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
-from ...module_utils.diagnosis import status
+from ...module_utils.diagnosis import metrics, status
 from ...module_utils.protocol.job import Code, Job, Resolution
 from .. import home
 from ..launch import plan
@@ -36,6 +36,11 @@ def _variables(job: Job) -> dict[str, str]:
     """Returns a job's variables as lines. No secret's value is recorded, so a diff shows only that one was added or removed."""
     plain = {name: f"{name}={shlex.quote(value)}" for name, value in job["env"].items()}
     return {**plain, **{name: f"{name} (a secret)" for name in job["secrets"]}}
+
+
+def _metrics(job: Job, store: RunRepository) -> dict[str, str]:
+    (run,) = history.with_live_states(store, [history.one(store, job["run"])])
+    return {name: metrics.line(name, each) for name, each in run.status.get("metrics", {}).items()}
 
 
 def packages_asked(old: Job, new: Job) -> list[str]:
@@ -77,6 +82,7 @@ def between(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
 class Differences(TypedDict):
     old: str
     new: str | None  # None: the tree
+    metrics: list[str]
     arguments: list[str]
     variables: list[str]
     packages: list[str]
@@ -101,6 +107,7 @@ def diff(target: Target, store: RunRepository) -> Compared:
     found = _of_runs(old, new, store, secret) if new else _with_the_tree(old, target, secret)
     report.say(f"From the run {_called(old)} to {f'the run {_called(new)}' if new else 'the tree'}:")
     parts = {"Arguments": found["arguments"], "Variables": found["variables"], "Packages": found["packages"]}
+    parts = {"Metrics": found["metrics"], **parts}
     parts["Code"] = [found["code"].rstrip("\n")] if found["code"] else []
     shown = "\n\n".join("\n".join([f"{title}:", *rows]) for title, rows in parts.items() if rows)
     report.json_or_text(
@@ -138,6 +145,7 @@ def _of_runs(old: Job, new: Job, store: RunRepository, secret: list[Path]) -> Di
     return {
         "old": old["run"],
         "new": new["run"],
+        "metrics": between(_metrics(old, store), _metrics(new, store)),
         "arguments": between(_command(old), _command(new)),
         "variables": between(_variables(old), _variables(new)),
         "packages": packages,
@@ -200,6 +208,7 @@ def _with_the_tree(old: Job, target: Target, secret: list[Path]) -> Differences:
     return {
         "old": old["run"],
         "new": None,
+        "metrics": [],
         "arguments": [],
         "variables": [],
         "packages": [],

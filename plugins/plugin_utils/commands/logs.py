@@ -7,11 +7,11 @@ from pathlib import Path
 
 from ...module_utils.diagnosis import text
 from ...module_utils.diagnosis.explanation import explain
-from ...module_utils.diagnosis.status import Status
+from ...module_utils.diagnosis.status import Status, differing_arguments
 from ...module_utils.protocol import calls, wire
 from ...module_utils.system import files
 from ..backends import select_run
-from ..backends.factory import attach
+from ..backends.factory import Attached, attach
 from ..backends.interface import Watching
 from ..cloud.connection import connect
 from ..launch import follow, sweeps
@@ -45,30 +45,42 @@ def logs(target: Target, store: RunRepository) -> Result:
 
 
 def _show_run_logs(target: Target, store: RunRepository) -> OfRun:
-    settings = target.settings
     with attach(target, store) as found:
         select_run.mention_earlier(found, "logs")
-        attached = sweeps.most_telling(found).at_attempt(settings.attempt)
-        run = attached.run
-        numbers, only = set(parse_ranges(settings.worker, run.job["worker_count"])), None
-        if "trial" in run.job and settings.attempt is None:  # which may have had only one of the workers
-            numbers = numbers & {worker["worker"] for worker in run.status()["workers"]} or numbers
-        if settings.process is not None:
-            only = _logs_of(run.status(), settings.process)
-            numbers &= {int(log.removeprefix("worker-").split(".")[0]) for log in only}
-        if settings.follow:
-            report.send(run=run.id)
-        last = settings.tail
-        while True:
-            folder = attached.folder()
-            screen, saved = (
-                LogPrinter(report.output, live=settings.follow),
-                log_dir.made(folder) if settings.follow else None,
-            )
-            fetched = attached.backend.stream(run, Watching(screen, saved, settings.follow, numbers, only, last))
-            if not (settings.follow and (restart := follow.restart_of(attached))):
-                break
-            attached, run, last = restart, restart.run, None
+        if not sweeps.is_meant(found):
+            return _show(found.at_attempt(target.settings.attempt))
+        trials = sweeps.trials(found)
+        for trial, args in zip(trials, differing_arguments([each.status()["args"] for each in trials]), strict=True):
+            report.output(f"== {trial.id} {args}".rstrip())
+            attached = found._replace(run=trial)
+            attached = attached.again() if target.settings.follow or not trial.reached() else attached
+            if (target.settings.attempt or 1) <= attached.run.job["attempt"]:
+                _show(attached.at_attempt(target.settings.attempt))
+    return {"changed": False, "run": sweeps.id_of(found.run)}
+
+
+def _show(attached: Attached) -> OfRun:
+    settings, store = attached.target.settings, attached.store
+    run = attached.run
+    numbers, only = set(parse_ranges(settings.worker, run.job["worker_count"])), None
+    if "trial" in run.job and settings.attempt is None:  # which may have had only one of the workers
+        numbers = numbers & {worker["worker"] for worker in run.status()["workers"]} or numbers
+    if settings.process is not None:
+        only = _logs_of(run.status(), settings.process)
+        numbers &= {int(log.removeprefix("worker-").split(".")[0]) for log in only}
+    if settings.follow:
+        report.send(run=run.id)
+    last = settings.tail
+    while True:
+        folder = attached.folder()
+        screen, saved = (
+            LogPrinter(report.output, live=settings.follow),
+            log_dir.made(folder) if settings.follow else None,
+        )
+        fetched = attached.backend.stream(run, Watching(screen, saved, settings.follow, numbers, only, last))
+        if not (settings.follow and (restart := follow.restart_of(attached))):
+            break
+        attached, run, last = restart, restart.run, None
     if not settings.follow and (status := run.status())["state"] == "queued":
         report.say(explain(status))
     here = {

@@ -10,6 +10,7 @@ from .. import home
 from ..backends.factory import Attached, attach, backend_for
 from ..launch import plan, sweeps
 from ..launch.sequence import Launch
+from ..model import metrics
 from ..model.errors import PodplayError
 from ..model.run import Run
 from ..model.settings import Settings
@@ -105,6 +106,8 @@ def _with_flags(job: Job, settings: Settings) -> Job:
     if settings.output:
         job = {**job, "output": list(dict.fromkeys([*job["output"], *map(plan.output_path, settings.output)]))}
     job = {**job, "discard": [*job["discard"], *settings.discard]}
+    job["metrics"] = metrics.goals(settings.metric) or job["metrics"]
+    job["stop_on_nan"] |= settings.stop_on_nan
     return {**job, "compile_cache": 0} if settings.no_compile_cache else job
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import math
 
 from ...module_utils.diagnosis.status import Status
 from ...module_utils.protocol.states import LIVE_STATES, STATE_AFTER
 from ..backends.factory import backend_for
+from ..model import metrics
 from ..model.errors import Exit, PodplayError
 from ..model.pod import PRACTICE_POD
 from ..model.settings import Settings
@@ -26,7 +28,8 @@ def runs(target: Target, store: RunRepository) -> Runs:
     is_here = None if settings.all_projects else project.matcher(settings.repo)
     shown, is_of_others = list[history.StoredRun](), False
     for each in history.launched(store, *settings.span()):
-        if len(shown) == settings.runs_last and not states & {history.UNKNOWN, "lost"}:  # those may turn out otherwise
+        # A run whose end is unknown or a loss may turn out to be in another state.
+        if len(shown) == settings.runs_last and not (settings.sort or states & {history.UNKNOWN, "lost"}):
             break
         if _fits(each, target, states):
             is_ours = not is_here or is_here(each.job["code"])
@@ -37,7 +40,7 @@ def runs(target: Target, store: RunRepository) -> Runs:
         now = _of_the_queue(target, store, pod)
         shown = [each._replace(status=now.get(each.job["run"], each.status)) for each in shown]
     shown = [each for each in shown if not states or each.status["state"] in {*states, *settings.runs_state}]
-    shown = shown[: settings.runs_last]
+    shown = (_best_first(shown, settings.sort) if settings.sort else shown)[: settings.runs_last]
     statuses = [each.status for each in shown]
     projects = None if is_here else [tables.project(each.job["code"]) for each in shown]
     report.json_or_text(settings.json, statuses, tables.runs(statuses, projects))
@@ -51,6 +54,18 @@ def runs(target: Target, store: RunRepository) -> Runs:
     if (remote := store.remote()) and remote.failures:
         raise PodplayError(f"Runs may be missing, as {remote.address} could not be read.", Exit.UNREACHABLE)
     return {"changed": False, "runs": statuses}
+
+
+def _best_first(runs: list[history.StoredRun], given: str) -> list[history.StoredRun]:
+    """Sorts runs by their best values of a metric. NAME:min or NAME:max overrides the runs' own goal."""
+    ((name, goal),) = metrics.goals([given]).items()
+    found = {each.job["run"]: metric for each in runs if (metric := each.status.get("metrics", {}).get(name))}
+    if runs and not found:
+        others = sorted({other for each in runs for other in each.status.get("metrics", {})})
+        raise PodplayError(f"None of these runs has the metric {name}. They have: {', '.join(others) or 'none'}.")
+    sign = -1 if (goal if ":" in given or not found else next(iter(found.values()))["goal"]) == "max" else 1
+    scores = {run: sign * each["best"] for run, each in found.items() if each["best"] is not None and not each["nan"]}
+    return sorted(runs, key=lambda each: scores.get(each.job["run"], math.inf))
 
 
 def _fits(run: history.StoredRun, target: Target, states: set[str]) -> bool:

@@ -6,6 +6,7 @@ import math
 import time
 
 from ...module_utils.diagnosis import text
+from ...module_utils.diagnosis.explanation import of_nans
 from ...module_utils.diagnosis.goodput import blank_sample
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.inspection import Sample, SamplePart, TakeSamples
@@ -84,9 +85,11 @@ def _of_pod(run: Run, workers: list[Sample]) -> PodSample:
         "time": time.time(),
         "workers": workers,
         "step_program": progress.get("step_program") if progress else None,
+        "metrics": status.get("metrics", {}),
         "suspects": [trouble["worker"]] if trouble and trouble["worker"] is not None else [],
         "notes": [
             *([trouble["summary"]] if trouble else []),
+            *of_nans(status),
             *tables.pauses(status).splitlines(),
             *text.fold(run.unreachable, most=1).splitlines(),
             *(progress["warnings"] if progress else []),

@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...module_utils.protocol import placeholders, redaction
-from ...module_utils.protocol.job import Code, Identity, Job, UvTool, Work
-from ...module_utils.protocol.states import FORMAT, USUAL_GRACE
+from ...module_utils.protocol.job import Code, Entry, Identity, Job, UvTool, Work
+from ...module_utils.protocol.states import FORMAT, MOST_WAITING, USUAL_GRACE
 from ...module_utils.system import files
 from .. import home
 from ..backends.interface import Place
-from ..model import credential_patterns, sweep_file, values
+from ..model import credential_patterns, metrics, sweep_file, values
 from ..model.errors import PodplayError, suggestion
 from ..model.settings import Settings, notify_url, table
 from ..model.target import JobSecrets, Target
@@ -96,6 +96,11 @@ def new(target: Target, place: Place, starting: bool, store: RunRepository) -> P
         raise PodplayError("There is nothing to run. Name a script: `podplay run train.py`, or `-e script=train.py`.")
     lines = _sweep(settings) if starting and settings.sweep else []
     pinned, work = _pin(target, place.platform, store)
+    if starting and settings.grid:
+        combinations = metrics.grid(settings.grid, _takes_overrides(pinned, work["entry"]))
+        if len(lines := [line + more for line in lines or [[]] for more in combinations]) > MOST_WAITING:
+            raise PodplayError(f"--sweep and --grid make {len(lines):,} trials, and the limit is {MOST_WAITING:,}.")
+    _check_trials(lines, settings)
     if place.fetches:
         origin.require_pushed(pinned)
     else:
@@ -115,14 +120,30 @@ def _sweep(settings: Settings) -> list[list[str]]:
         raise PodplayError(f"{path} is not UTF-8 text. Save it as that.") from None
     if len(content) > _LONGEST_SWEEP:
         raise PodplayError(f"{path} is longer than the limit of 2 MB. Put the trials' settings in files of the code.")
-    trials = sweep_file.trials(content, str(path))
+    return sweep_file.trials(content, str(path))
+
+
+def _takes_overrides(pinned: snapshot.Snapshot, what: Entry) -> bool:
+    """Returns whether a script takes NAME=VALUE: it uses Hydra, or its other arguments have that form, as MaxText's do."""
+    args, module = what["args"], f"{what['folder']}/{{}}{what['name'].replace('.', '/')}{{}}.py"
+    paths = (
+        [what["script"]] if what["script"] else [module.format(a, b) for a in ("", "src/") for b in ("", "/__main__")]
+    )
+    sources = (pinned.read(name) for path in paths if (name := posixpath.normpath(path)) in pinned.entries)
+    is_bare = (
+        re.match(r"\+*\w[\w.]*=", word) and not before.startswith("-")
+        for before, word in zip(["", *args], args, strict=False)
+    )
+    return any(is_bare) or any(re.search(rb"(?m)^\s*(import|from) hydra\b", source) for source in sources)
+
+
+def _check_trials(trials: list[list[str]], settings: Settings) -> None:
     words = [word for trial in trials for word in trial]
     for trial in trials:
         check_text(trial, {})
     check_placeholders(words, settings.expand)
     nothing = JobSecrets({"env": {}, "texts": {}, "masks": []}, [], {})
     warn_of_credentials(settings.but({"script_args": words, "command": None, "with_": [], "uv_args": []}), {}, nothing)
-    return trials
 
 
 def check_together(planned: Plan, settings: Settings) -> None:
@@ -135,6 +156,10 @@ def check_together(planned: Plan, settings: Settings) -> None:
         raise PodplayError(
             f"{called('restarts')} would repeat the tasks of --independent that have succeeded. "
             "With --sweep, each trial is restarted alone."
+        )
+    if job["stop_on_nan"] and job["split"]["independent"] and not planned.trials:
+        raise PodplayError(
+            f"{called('stop_on_nan')} would end all tasks of --independent. With --sweep, each trial ends alone."
         )
     if planned.trials and job["recover"] and not job["unattended"]:
         raise PodplayError(
@@ -155,7 +180,7 @@ def identity(place: Place, settings: Settings) -> Identity:
         "name": settings.name,
         "recover": settings.recover,
         "cloud": place.cloud,
-        "queue": settings.queue or bool(settings.sweep),
+        "queue": settings.queue or bool(settings.sweep or settings.grid),
         "priority": settings.priority,
         "restarts": settings.restarts,
         "restart_on": settings.restart_on,
@@ -226,6 +251,8 @@ def _pin(target: Target, platform: str, store: RunRepository) -> tuple[snapshot.
         "output": [output_path(path) for path in settings.output],
         "discard": settings.discard,
         "step_program": settings.step_program,
+        "metrics": metrics.goals(settings.metric),
+        "stop_on_nan": settings.stop_on_nan,
         "compile_cache": 0 if settings.no_compile_cache else settings.compile_cache_size,
         "split": {
             "chips_per_process": settings.chips_per_process,

@@ -36,17 +36,6 @@ def trials(attached: Attached) -> list[Run]:
     return sorted(found, key=lambda run: run.id)
 
 
-def most_telling(attached: Attached) -> Attached:
-    """Picks a trial for a verb that is about one run: the one that is running, or else the first that failed or waits."""
-    if not is_meant(attached):
-        return attached
-    order = ("running", "stopping", "starting", "failed", "queued")
-    states = {run.id: run.status()["state"] for run in trials(attached)}
-    chosen = min(states, key=lambda run: (*order, states[run]).index(states[run]))
-    report.say(f"This is the trial {chosen}. `podplay status {id_of(attached.run)}` lists the others.")
-    return attached._replace(run=attached.backend.observe(chosen))
-
-
 def wait(attached: Attached) -> tuple[Attached, Verdict, follow.Ended]:
     """Collects each trial as it ends."""
     settings, sweep = attached.target.settings, id_of(attached.run)

@@ -139,6 +139,14 @@ class Settings:
     queue = Setting("job", v.flag, False, "On a busy pod, wait in line for a turn.")
     priority = Setting("job", v.exact, "normal", "A waiting run's rank in the queue.", ("high", "normal", "low"))
     sweep = _maybe("job", v.text, "A file on the controller with one trial's arguments on each line.")
+    grid = Setting[list[str]]("job", v.texts, [], "Items like lr=0.1,0.3. A sweep has a trial for each combination.")
+    metric = Setting[list[str]](
+        "job", v.names, [], "Metrics to follow, as NAME, NAME:min or NAME:max. By default loss."
+    )
+    stop_on_nan = Setting("job", v.flag, False, "End a run once one of its metrics is NaN or infinite.")
+    sort = _maybe("job", v.text, "For `runs`: a metric, whose best values come first.")
+    page = _maybe("job", v.exact, "For `report`: the HTML file to write. By default one in the logs folder.")
+    tensorboard_port = Setting("job", v.count, 6006, "TensorBoard's port on the controller. 0 takes any that is free.")
     failed = Setting("job", v.flag, False, "For `rerun` of a sweep: only the trials that did not succeed.")
     restarts = Setting("job", v.count, 0, "How many times a run starts again after a crash, a hang or a passing fault.")
     restart_on = Setting("job", v.exact, "transient", "Which failures `restarts` covers.", ("transient", "any"))
@@ -147,7 +155,9 @@ class Settings:
     name = _maybe("job", naming.name, "A name for the run, which then does wherever its id does.")
     run = _maybe("job", v.text, "The id or name of the run to act on. By default the owner's latest.")
     rerun_args = _maybe("job", v.words, "For `rerun`: arguments in place of the earlier run's.")
-    other_run = Setting[list[str]]("job", v.texts, [], "For `diff`: the run to compare with. By default the tree.")
+    other_run = Setting[list[str]](
+        "job", v.texts, [], "For `diff`, `metrics` and `tensorboard`: the runs to compare with."
+    )
     runs_state = Setting[list[str]]("job", v.names, [], "For `runs`: only those in these states.")
     runs_owner = _maybe("job", v.text, "For `runs`: only this owner's.")
     runs_last = _maybe("job", v.count, "For `runs`: only so many of the latest.")
@@ -182,7 +192,7 @@ class Settings:
     coordinator_port = Setting("job", v.count, 0, "That coordinator's port. 0 takes any that is free.")
     worker = Setting("job", v.numbers, "all", "The workers to act on: 0, 1,4, 1-3 or all.")
     process = _maybe("job", v.numbers, "The JAX processes whose logs to show.")
-    follow = Setting("job", v.flag, False, "Keep showing logs until the run ends.")
+    follow = Setting("job", v.flag, False, "Keep showing logs or curves until the run ends.")
     attempt = _maybe("job", v.count, "The attempt whose logs to show. By default the latest.")
     daemon = Setting("job", v.flag, False, "Show podplay's own log on the workers, in place of a run's.")
     tail = _maybe("job", v.count, "Show only so many last lines of each log.")

@@ -9,8 +9,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
-from ...module_utils.diagnosis import text
+from ...module_utils.diagnosis import metrics, text
 from ...module_utils.protocol.inspection import Sample
+from ...module_utils.protocol.metrics import Metric
 
 UNKNOWN = "-"
 ODD = "!"
@@ -28,6 +29,7 @@ class PodSample(TypedDict):
     time: float
     workers: list[Sample]
     step_program: NotRequired[str | None]
+    metrics: NotRequired[dict[str, Metric]]
     suspects: list[int]  # the workers that are blamed for a hang or a failure
     notes: list[str]
 
@@ -151,6 +153,14 @@ def _wrapped(note: str, width: int) -> list[str]:
     return [line.replace("\N{NBSP}", " ") for line in textwrap.wrap(joined, width, break_on_hyphens=False)]
 
 
+def _with_sparkline(name: str, metric: Metric, width: int) -> str:
+    line, values = metrics.line(name, metric), [value for _, value in metric["curve"]]
+    low, high = min(values, default=0.0), max(values, default=0.0)
+    sparks = "".join(SPARKS[round((value - low) / (high - low or 1) * (len(SPARKS) - 1))] for value in values)
+    stride = -(-len(sparks) // max(1, width - len(line) - 2)) or 1
+    return f"{line}  {sparks[::-stride][::-1]}"[:width]
+
+
 class PodView:
     def __init__(self, pod: PodSample) -> None:
         self._rates: deque[dict[int, float | None]] = deque(maxlen=_LONGEST_SPARKLINE)
@@ -180,6 +190,7 @@ class PodView:
         attempt = f", attempt {pod['attempt']}" if pod["attempt"] > 1 else ""
         title = f"{pod['run']}{attempt}  {pod['state']}  on {pod['pod']}  {pod['entry']}".replace("\n", " ")
         notes = [line for note in pod["notes"] for line in _wrapped(note, width)][: height // 4]
+        notes += [_with_sparkline(name, each, width) for name, each in pod.get("metrics", {}).items()][: height // 6]
         rows = _folded(pod, odd, max(2, height - len(notes) - 5))
         cells = [_cells(row, odd) for row in rows]
         headers = list(cells[0])

@@ -11,10 +11,12 @@ import json
 import os
 import select
 import socket
+import tempfile
 import textwrap
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ansible.utils.display import Display
@@ -84,6 +86,12 @@ def launcher_is_gone() -> bool:
         return channel is not None and not channel.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
     except OSError as error:
         return not isinstance(error, BlockingIOError)
+
+
+def scratch_folder(stack: contextlib.ExitStack) -> Path:
+    """Returns a new folder that goes with the stack, or with the launcher's own if this process is killed."""
+    inside = os.path.dirname(os.environ.get("PODPLAY_CHANNEL", "")) or None
+    return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=inside, ignore_cleanup_errors=True)))
 
 
 def silence() -> None:

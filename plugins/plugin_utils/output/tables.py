@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import shlex
 import time
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
-from ...module_utils.diagnosis import sweeps, text
-from ...module_utils.diagnosis.explanation import explain, of_attempt, of_hang
-from ...module_utils.diagnosis.status import Status, command_line, distinct
+from ...module_utils.diagnosis import metrics, sweeps, text
+from ...module_utils.diagnosis.explanation import explain, of_attempt, of_hang, of_metrics, of_nans
+from ...module_utils.diagnosis.status import Status, command_line, differing_arguments, distinct
 from ...module_utils.protocol.job import Code
 from ...module_utils.protocol.states import LIVE_STATES
 from ..model.run import Run
@@ -31,6 +30,7 @@ _WORTH_TELLING = 60.0  # seconds
 _WIDEST = 100
 _NOTICES_SHOWN = 10
 _WIDEST_CAUSE = 80
+_METRICS_SHOWN = 3
 
 
 def _length(seconds: float) -> str:
@@ -41,6 +41,30 @@ def _length(seconds: float) -> str:
         if whole:
             return f"{whole} {unit} {rest // small} {small_unit}" if rest >= small else f"{whole} {unit}"
     return f"{seconds:.0f} s"
+
+
+class Share(NamedTuple):
+    name: str
+    seconds: float
+    words: str
+
+
+def time_shares(status: Status) -> list[Share]:
+    """Returns the parts of a run's time, without its wait in the queue."""
+    shares = (
+        {name: spent["shares"][name] for name in _LOOKS if spent["shares"][name]}
+        if (spent := status.get("time"))
+        else {}
+    )
+    total = sum(shares.values())
+    return [
+        Share(
+            name,
+            seconds,
+            f"{_LOOKS[name][1]} {_length(seconds)} ({f'{seconds / total:.0%}' if seconds > total / 200 else '<1%'})",
+        )
+        for name, seconds in shares.items()
+    ]
 
 
 def time_bar(status: Status) -> str:
@@ -58,13 +82,11 @@ def time_bar(status: Status) -> str:
     if queued >= 0.05:
         title += f", and {_length(queued)} in the queue"
     cells, passed, legend = "", 0.0, [""]
-    for name, (glyph, word) in _LOOKS.items():
-        seconds = spent["shares"][name]
+    for name, seconds, words in time_shares(status):
         passed += seconds
-        cells = cells.ljust(round(_CELLS * passed / total), glyph)
+        cells = cells.ljust(round(_CELLS * passed / total), _LOOKS[name][0])
         if seconds >= 0.05:
-            percent = f"{seconds / total:.0%}" if seconds > total / 200 else "<1%"
-            entry = f"{glyph} {word} {_length(seconds)} ({percent})"
+            entry = f"{_LOOKS[name][0]} {words}"
             if len(legend[-1]) + len(entry) > _CELLS:
                 legend.append("")
             legend[-1] += f"{entry}   "
@@ -95,6 +117,7 @@ def runs(statuses: Sequence[Status], projects: Sequence[str] | None = None) -> s
         "STATE": [each["state"] + (f", place {each['place']}" if "place" in each else "") for each in statuses],
         "STARTED": [f"{text.age(time.time() - each['created'])} ago" if each["created"] else "" for each in statuses],
         "TIME": [_lasted(each) for each in statuses],
+        **_metric_columns(statuses),
         "OWNER": [each["owner"] for each in statuses],
         "POD": [each["pod"] for each in statuses],
         **({} if projects is None else {"PROJECT": list(projects)}),
@@ -104,6 +127,16 @@ def runs(statuses: Sequence[Status], projects: Sequence[str] | None = None) -> s
         "ENTRY": lines,
     }
     return text.table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _metric_columns(statuses: Sequence[Status]) -> dict[str, list[str]]:
+    """Returns the last and the best value of the first few metrics that any of the runs has."""
+    columns = {}
+    for name in list(dict.fromkeys(name for each in statuses for name in each.get("metrics", {})))[:_METRICS_SHOWN]:
+        found = [each.get("metrics", {}).get(name) for each in statuses]
+        columns[name] = [metrics.last_value(each) if each else "" for each in found]
+        columns[f"best {name}"] = [metrics.number(each["best"]) if each else "" for each in found]
+    return columns
 
 
 def project(code: Code) -> str:
@@ -138,6 +171,7 @@ def status(status: Status) -> str:
         parts.append(of_hang(status["run"], status["hang"]))
     elif status["cause"] or (status["ended"] and "hang" in status):
         return "\n\n".join([*parts, explain(status)])
+    parts += filter(None, ["\n".join(of_metrics(status))])
     if (restarts := status.get("restarts")) and restarts["earlier"]:
         parts.append("\n".join(map(of_attempt, restarts["earlier"])))
     return "\n\n".join(parts)
@@ -196,27 +230,40 @@ def _outcome(status: Status) -> str:
     parts = [
         f"place {status['place']}" if "place" in status else "",
         " ".join(status["cause"]["summary"].split())[:_WIDEST_CAUSE] if status["cause"] else "",
+        *of_nans(status)[:1],
         f"({restarts} restart{'s' if restarts > 1 else ''})" if restarts else "",
     ]
     return " ".join(filter(None, parts))
 
 
+def trial_columns(runs: Sequence[Run], statuses: Sequence[Status]) -> dict[str, list[str]]:
+    """Returns a sweep's table by its columns, with the best trial first and only the arguments that differ."""
+    ranked, by_id = sweeps.ranked(statuses), {run.id: run for run in runs}
+    return {
+        "RUN": [each["run"] for each in ranked],
+        "STATE": [each["state"] for each in ranked],
+        "TIME": [_trial_lasted(by_id[each["run"]], each) for each in ranked],
+        **_metric_columns(ranked),
+        "ARGUMENTS": differing_arguments([each["args"] for each in ranked]),
+        "OUTCOME": [_outcome(each) for each in ranked],
+    }
+
+
 def sweep_table(runs: Sequence[Run], statuses: Sequence[Status]) -> str:
-    rows = [
-        (
-            run.id,
-            each["state"],
-            _trial_lasted(run, each),
-            " ".join(shlex.join(each["args"]).splitlines()),
-            _outcome(each),
-        )
-        for run, each in zip(runs, statuses, strict=True)
-    ]
+    columns = trial_columns(runs, statuses)
     sweep = sweeps.status(statuses)
     name = f" ({sweep['name']})" if sweep["name"] else ""
     lines = [
         f"The sweep {sweep['run']}{name} of {sweep['entry']}: {sweeps.tally(statuses)}.",
-        text.table(("RUN", "STATE", "TIME", "ARGUMENTS", "OUTCOME"), rows),
+        text.table(list(columns), zip(*columns.values(), strict=True)),
+        *filter(None, [sweeps.about_the_best(statuses)]),
+        *list(
+            dict.fromkeys(
+                each["missing_metrics"]
+                for each in statuses
+                if "missing_metrics" in each and each["state"] == "succeeded"
+            )
+        )[:1],
     ]
     if waiting := next((each for each in statuses if "waiting_for" in each), None):
         lines.append(f"The next trial is {waiting['run']}. {waiting['waiting_for']}")

@@ -70,11 +70,14 @@ def _is_better(item: Item, here: list[int], is_whole: bool) -> bool:
 
 
 def files(
-    objects: ObjectStore, job: Job, number: int, folder: Path, only_missing: bool = False
+    objects: ObjectStore, job: Job, number: int, folder: Path, only_missing: bool = False, only: str = ""
 ) -> tuple[bool, str | None]:
-    """Fetches one worker's files. Returns whether any was new, and why some did not come."""
+    """Fetches one worker's files, those whose names match `only`. Returns whether any was new, and why some did not come."""
     manifest, receiver = read_manifest(objects, job["run"], job["attempt"], number), Receiver(folder)
-    items, is_whole = manifest["items"], manifest["whole"]
+    items, is_whole = (
+        {name: item for name, item in manifest["items"].items() if re.search(only, name)},
+        manifest["whole"],
+    )
     if only_missing:
         items = {name: item for name, item in items.items() if not os.path.lexists(f"{receiver.top(number)}/{name}")}
     known, lacking, wanted = receiver.known(number), [], []

@@ -21,6 +21,7 @@ from ..model.errors import PodplayError, suggestion
 from .repository import RunRepository, full_id
 
 UNKNOWN = "unknown"  # the state of a run whose end has not been seen from here
+_SAMPLED = 16  # workers, whose stored records are read for the metrics of a live run
 _SLACK = 60.0  # between the time in a run's id and that in its job
 
 
@@ -104,7 +105,11 @@ def with_live_states(store: RunRepository, runs: list[StoredRun]) -> list[Stored
 
     def refreshed(each: StoredRun) -> StoredRun:
         state = store.live_state(each.job) if each.job["store"] and _is_open(each.status) else None
-        return each._replace(status={**_unknown(each.job), "state": state}) if state else each
+        if not state:
+            return each
+        records = store.ask(lambda objects: run_index.records(objects, each.job, most=_SAMPLED), each.job["run"]) or {}
+        heard = restarts.status(each.job, records, {})
+        return each._replace(status={**_unknown(each.job), "state": state, "metrics": heard["metrics"]})
 
     with ThreadPoolExecutor(32) as pool:
         return list(pool.map(refreshed, runs)) if store.remote() else runs

@@ -76,6 +76,15 @@ def _make_folders(top: Path, names: tuple[str, ...]) -> None:
         top.mkdir(exist_ok=True)
 
 
+def _remove(top: Path, names: tuple[str, ...]) -> None:
+    """Removes a file that the job has deleted since it was sent, and the folders that this leaves empty."""
+    with contextlib.suppress(OSError), files.locked(top):
+        if (path := top.joinpath(*names)).parent.resolve() == top.resolve().joinpath(*names[:-1]):
+            path.unlink()
+            for folder in path.parents[: len(names) - 1]:
+                folder.rmdir()
+
+
 class Receiver:
     """Writes worker N's files into `folder`/worker-N. A write error is that worker's failure, and costs no other file."""
 
@@ -122,6 +131,8 @@ class Receiver:
                     _make_folders(top, names)
             elif kind == "link":
                 self._link(top, names, part["target"])
+            elif kind == "gone":
+                _remove(top, names)
             elif kind == "more" and partial:
                 with partial.open() as file:
                     self.bytes += file.write(data)

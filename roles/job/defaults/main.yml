@@ -4,6 +4,10 @@ podplay_detach: false
 podplay_cancel_on_abort: false
 podplay_queue: false
 podplay_priority: normal
+podplay_grid: []
+podplay_metric: []
+podplay_stop_on_nan: false
+podplay_tensorboard_port: 6006
 podplay_failed: false
 podplay_restarts: 0
 podplay_restart_on: transient

@@ -180,6 +180,26 @@ argument_specs:
       podplay_sweep:
         description: A file on the controller with one trial's arguments on each line.
         type: str
+      podplay_grid:
+        description: Items like lr=0.1,0.3. A sweep has a trial for each combination.
+        type: list
+        elements: str
+      podplay_metric:
+        description: Metrics to follow, as NAME, NAME:min or NAME:max. By default loss.
+        type: list
+        elements: str
+      podplay_stop_on_nan:
+        description: End a run once one of its metrics is NaN or infinite. By default false.
+        type: bool
+      podplay_sort:
+        description: 'For `runs`: a metric, whose best values come first.'
+        type: str
+      podplay_page:
+        description: 'For `report`: the HTML file to write. By default one in the logs folder.'
+        type: str
+      podplay_tensorboard_port:
+        description: TensorBoard's port on the controller. 0 takes any that is free. By default 6006.
+        type: int
       podplay_failed:
         description: 'For `rerun` of a sweep: only the trials that did not succeed. By default false.'
         type: bool
@@ -208,7 +228,7 @@ argument_specs:
           is split as by a shell.'
         type: raw
       podplay_other_run:
-        description: 'For `diff`: the run to compare with. By default the tree.'
+        description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
         type: list
         elements: str
       podplay_runs_state:
@@ -326,7 +346,7 @@ argument_specs:
         type: list
         elements: str
       podplay_follow:
-        description: Keep showing logs until the run ends. By default false.
+        description: Keep showing logs or curves until the run ends. By default false.
         type: bool
       podplay_attempt:
         description: The attempt whose logs to show. By default the latest.
@@ -552,7 +572,7 @@ argument_specs:
         description: The id or name of the run to act on. By default the owner's latest.
         type: str
       podplay_other_run:
-        description: 'For `diff`: the run to compare with. By default the tree.'
+        description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
         type: list
         elements: str
   logs:
@@ -595,7 +615,7 @@ argument_specs:
         type: list
         elements: str
       podplay_follow:
-        description: Keep showing logs until the run ends. By default false.
+        description: Keep showing logs or curves until the run ends. By default false.
         type: bool
       podplay_attempt:
         description: The attempt whose logs to show. By default the latest.
@@ -606,6 +626,52 @@ argument_specs:
       podplay_tail:
         description: Show only so many last lines of each log.
         type: int
+  metrics:
+    short_description: Plot the metrics of runs or sweeps in the terminal, or print their values
+    examples: |
+      - name: Plot the metrics of runs or sweeps in the terminal, or print their values
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: metrics
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_json:
+        description: Print the result as JSON. By default false.
+        type: bool
+      podplay_metric:
+        description: Metrics to follow, as NAME, NAME:min or NAME:max. By default loss.
+        type: list
+        elements: str
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
+        type: str
+      podplay_other_run:
+        description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
+        type: list
+        elements: str
+      podplay_csv:
+        description: Print the result as CSV. By default false.
+        type: bool
+      podplay_logs_dir:
+        description: Where logs land on the controller. By default podplay-logs.
+        type: str
+      podplay_follow:
+        description: Keep showing logs or curves until the run ends. By default false.
+        type: bool
   profile:
     short_description: Capture traces from a running job, and lay them out for XProf
     examples: |
@@ -693,6 +759,41 @@ argument_specs:
       podplay_recover:
         description: How many times a preempted run is brought back.
         type: int
+  report:
+    short_description: Write one HTML file about a run or a sweep, to send to a colleague
+    examples: |
+      - name: Write one HTML file about a run or a sweep, to send to a colleague
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: report
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_repo:
+        description: A path or URL. By default the repository of the current folder.
+        type: str
+      podplay_page:
+        description: 'For `report`: the HTML file to write. By default one in the logs folder.'
+        type: str
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
+        type: str
+      podplay_logs_dir:
+        description: Where logs land on the controller. By default podplay-logs.
+        type: str
   runs:
     short_description: List this project's runs. It needs no pod
     examples: |
@@ -721,6 +822,9 @@ argument_specs:
         type: bool
       podplay_repo:
         description: A path or URL. By default the repository of the current folder.
+        type: str
+      podplay_sort:
+        description: 'For `runs`: a metric, whose best values come first.'
         type: str
       podplay_runs_state:
         description: 'For `runs`: only those in these states.'
@@ -812,6 +916,42 @@ argument_specs:
       podplay_all:
         description: Show the history of runs. By default false.
         type: bool
+  tensorboard:
+    short_description: Open TensorBoard on runs or sweeps, and keep the live ones up to date
+    examples: |
+      - name: Open TensorBoard on runs or sweeps, and keep the live ones up to date
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: tensorboard
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_tensorboard_port:
+        description: TensorBoard's port on the controller. 0 takes any that is free. By default 6006.
+        type: int
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
+        type: str
+      podplay_other_run:
+        description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
+        type: list
+        elements: str
+      podplay_logs_dir:
+        description: Where logs land on the controller. By default podplay-logs.
+        type: str
   top:
     short_description: 'Watch the pod: each worker''s state, pace and load'
     examples: |

@@ -177,6 +177,26 @@ argument_specs:
       podplay_sweep:
         description: A file on the controller with one trial's arguments on each line.
         type: str
+      podplay_grid:
+        description: Items like lr=0.1,0.3. A sweep has a trial for each combination.
+        type: list
+        elements: str
+      podplay_metric:
+        description: Metrics to follow, as NAME, NAME:min or NAME:max. By default loss.
+        type: list
+        elements: str
+      podplay_stop_on_nan:
+        description: End a run once one of its metrics is NaN or infinite. By default false.
+        type: bool
+      podplay_sort:
+        description: 'For `runs`: a metric, whose best values come first.'
+        type: str
+      podplay_page:
+        description: 'For `report`: the HTML file to write. By default one in the logs folder.'
+        type: str
+      podplay_tensorboard_port:
+        description: TensorBoard's port on the controller. 0 takes any that is free. By default 6006.
+        type: int
       podplay_failed:
         description: 'For `rerun` of a sweep: only the trials that did not succeed. By default false.'
         type: bool
@@ -205,7 +225,7 @@ argument_specs:
           is split as by a shell.'
         type: raw
       podplay_other_run:
-        description: 'For `diff`: the run to compare with. By default the tree.'
+        description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
         type: list
         elements: str
       podplay_runs_state:
@@ -323,7 +343,7 @@ argument_specs:
         type: list
         elements: str
       podplay_follow:
-        description: Keep showing logs until the run ends. By default false.
+        description: Keep showing logs or curves until the run ends. By default false.
         type: bool
       podplay_attempt:
         description: The attempt whose logs to show. By default the latest.

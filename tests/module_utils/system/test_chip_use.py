@@ -3,7 +3,7 @@ import socket
 import threading
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.module_utils.system import chip_use, grpc_calls
+from ansible_collections.podplay.tpu.plugins.module_utils.system import chip_use, protobuf
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,7 +44,7 @@ def test_another_program_on_the_port_gives_nothing(reply):
 @given(st.binary(max_size=30))
 def test_a_damaged_message_is_read_or_refused(message):
     with contextlib.suppress(ValueError):
-        assert len(grpc_calls.fields(message, 1)) <= len(message) // 2
+        assert len(protobuf.fields(message, 1)) <= len(message) // 2
 
 
 def test_nvidia_smi_is_read_where_it_knows(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from ...model.pod import Worker
 from ...model.run import Run
 from ...output import report
 from ...transport.fleet import Fleet, Replies
-from ...transport.receiver import cannot_write
+from ...transport.receiver import Receiver, cannot_write
 from ..interface import Watching
 from .debugger import Debugger
 
@@ -49,6 +49,8 @@ class Follower:
     def __init__(self, fleet: Fleet, run: Run, watching: Watching, reconnect_timeout: float) -> None:
         self._fleet, self._run, self._watching, self._reconnect_timeout = fleet, run, watching, reconnect_timeout
         self._screen, self._folder = watching.screen, watching.folder
+        self._receiver = Receiver(watching.folder) if watching.folder and watching.follow else None
+        self._told_of_nan = False
         self._offsets: dict[int, dict[str, int]] = {}
         self._heard = self._printed = time.monotonic()
         self._looked = self._asked = 0.0
@@ -89,6 +91,7 @@ class Follower:
                 "last": watching.last,
                 "follow": watching.follow,
                 "only": watching.logs,
+                "files": self._receiver.known(worker.number) if self._receiver else None,
                 "on_disconnect": aborted if watching.cancel_on_abort else None,
             }
 
@@ -123,6 +126,8 @@ class Follower:
             self._run.records[worker.number] = part["record"]
             self._run.unreachable.pop(worker.number, None)
             return
+        if "file" in part:
+            return self._receiver.take(worker.number, part["file"], data) if self._receiver else None
         log, offset = part["log"], part["offset"]
         self._offsets.setdefault(worker.number, {})[log] = offset + len(data)
         if data:
@@ -157,6 +162,7 @@ class Follower:
         records = self._run.reached()
         self._tell_of_the_queue(records)
         self._tell_of_hangs(records)
+        self._tell_of_nan(records)
         if any(record["state"] in LIVE_STATES for record in records.values()):
             self._heard = now
             going = {n for n, record in records.items() if record["state"] in LIVE_STATES and not record["stop"]}
@@ -198,6 +204,14 @@ class Follower:
         elif before and not hang and before["kind"] != "straggler":
             report.say(f"The run {self._run.id} is moving again.")
         self._hang = hang
+
+    def _tell_of_nan(self, records: dict[int, Record]) -> None:
+        nan = next(
+            (record["nan"] for record in records.values() if "nan" in record and record["state"] == "running"), None
+        )
+        if nan and not (self._told_of_nan or self._run.job["stop_on_nan"]):
+            self._told_of_nan = True
+            report.warn(f"{nan} The run {self._run.id} goes on. --stop-on-nan would have ended it.")
 
     def _tell_of_connections(self, missing: set[int]) -> None:
         if gone := missing - self._missing:

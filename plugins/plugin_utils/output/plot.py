@@ -1,0 +1,85 @@
+"""Draws the curves of metrics as text, for a terminal of a given size."""
+
+from __future__ import annotations
+
+import itertools
+import string
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from ...module_utils.diagnosis import metrics, text
+
+_COLOURS = ("cyan", "yellow", "magenta", "green", "red", "blue")
+_MOST_CURVES = 12
+_TALLEST, _WIDEST = 18, 140
+
+
+class Curve(TypedDict):
+    label: str
+    about: str  # its last and its best value
+    points: list[tuple[int, float]]
+
+
+def value_range(curves: Sequence[Curve]) -> tuple[float, float]:
+    """Returns the lowest and the highest value to show. A curve that explodes leaves the picture, and flattens no other."""
+    values = [value for curve in curves for _, value in curve["points"]]
+    low, high = min(values), max(values)
+    firsts = [curve["points"][0][1] for curve in curves if curve["points"]]
+    tamest = min(max(value for _, value in curve["points"]) for curve in curves if curve["points"])
+    usual = max(tamest, *firsts)
+    if len(firsts) > 1 and high - low > 20 * (usual - low) > 0:
+        high = low + 1.5 * (usual - low)
+    return (low, high) if high > low else (low - max(1.0, abs(low)), high + max(1.0, abs(low)))
+
+
+def _picture(name: str, curves: Sequence[Curve], width: int, height: int, colours: bool) -> list[str]:
+    import plotille
+
+    shown = curves[:_MOST_CURVES]
+    letters = string.ascii_uppercase if len(shown) > 1 else " "
+    legend = [
+        f"{letter} {each['label']}: {each['about']}".strip() for letter, each in zip(letters, shown, strict=False)
+    ]
+    legend = [text.harmless(" ".join(line.split()))[:width] for line in legend]
+    legend += [f"and {len(curves) - len(shown)} more, which --csv has"] if len(curves) > len(shown) else []
+    if not (steps := [step for each in shown for step, _ in each["points"]]):
+        return [text.harmless(name), *legend]
+    (low, high), first, last = value_range(shown), min(steps), max(steps)
+    rows = max(4, min(_TALLEST, height - len(legend) - 4))
+    marks = {0: high, rows // 2: high - (high - low) * (rows // 2 + 0.5) / rows, rows - 1: low}
+    margin = max(len(metrics.number(value)) for value in marks.values())
+    columns = max(10, min(width, _WIDEST) - margin - 2)
+    # The canvas leaves out its upper bounds.
+    canvas = plotille.Canvas(columns, rows, xmin=0, ymin=0, xmax=1.0001, ymax=1.0001)
+    for number, each in enumerate(shown):
+        points = [((x - first) / (last - first or 1), min(1.0, (y - low) / (high - low))) for x, y in each["points"]]
+        colour = _COLOURS[number % len(_COLOURS)] if colours else None
+        for (x0, y0), (x1, y1) in itertools.pairwise([*points[:1], *points]):
+            canvas.line(x0, y0, x1, y1, color=colour)
+        if points and len(shown) > 1:
+            canvas.text(*points[-1], letters[number], color=colour)
+        legend[number] = plotille.color(legend[number], fg=colour) if colour else legend[number]
+    lines = [
+        f"{metrics.number(marks.get(row)):>{margin}} {'┤' if row in marks else '│'}{line}".rstrip("\u2800")
+        for row, line in enumerate(canvas.plot(linesep="\n").split("\n"))
+    ]
+    axis = (
+        f"{'':{margin}} └{'─' * columns}",
+        f"{'':{margin}}  {first:<{columns // 2},}{last:>{columns - columns // 2},}",
+    )
+    return [text.harmless(name), *lines, *axis, *legend]
+
+
+class PlotView:
+    """The latest curves, by metric."""
+
+    def __init__(self, curves: Mapping[str, Sequence[Curve]], colours: bool = False) -> None:
+        self._curves, self._colours = curves, colours
+
+    def add(self, curves: Mapping[str, Sequence[Curve]]) -> None:
+        self._curves = curves
+
+    def text(self, width: int, height: int, live: bool) -> str:
+        each = (height - 2) // max(1, len(self._curves)) if live else height
+        pictures = ["\n".join(_picture(name, some, width, each, self._colours)) for name, some in self._curves.items()]
+        return "\n\n".join(pictures or ["No value has appeared yet."]) + ("\nq quits" if live else "")
