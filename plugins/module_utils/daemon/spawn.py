@@ -40,15 +40,23 @@ class Start(NamedTuple):
 
 
 def of(held: HeldAttempt, spec: WorkerSpec, request: Prepare, ours: Link, links: Links) -> Start:
-    """Returns an attempt's start. Its tasks get what differs between attempts: their number, and where JAX meets."""
+    """Returns an attempt's start. Its tasks get what differs between attempts: their number, and where they meet."""
     addresses = [daemon["address"] for daemon in spec["daemons"]]
     tasks = [copy.deepcopy(task) for task in spec["tasks"] if request["task"] in (None, task["task"])]
     for task in tasks:
         task["env"].update(PODPLAY_RUN=held.run, PODPLAY_ATTEMPT=str(held.attempt.number))
+        for_torch = {
+            "TORCHELASTIC_RUN_ID": held.run,
+            "TORCHELASTIC_RESTART_COUNT": str(held.attempt.number - 1),
+            "TORCH_TPU_XPROF_SESSION_ID": f"{held.run}-{held.attempt.number}",
+        }
         if task["peers"] == "given" and (bound := request["coordinator"]):
-            join = task["boot"]["join"]
-            join["address"] = endpoint(addresses[spec["options"]["coordinator"]], bound[1])
+            join, coordinator = task["boot"]["join"], addresses[spec["options"]["coordinator"]]
+            join["address"] = endpoint(coordinator, bound[1])
             join["bind"], join["host"] = endpoint(*bound), addresses[spec["worker"]]
+            for_torch.update(MASTER_ADDR=coordinator, MASTER_PORT=str(bound[1]))
+        placed = task["env"].keys() - held.job["env"].keys()
+        task["env"].update({name: value for name, value in for_torch.items() if name in placed})
     record: Record = {**held.record(), "boot": procs.boot_id(), "daemon_pid": os.getpid()}
     return Start(held.job, held.attempt, record, tasks, spec["secrets"], links, ours)
 

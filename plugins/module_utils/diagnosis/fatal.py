@@ -68,6 +68,8 @@ def _rows(log: str) -> list[str]:
 def _signal(task: TaskRecord) -> int | None:
     """Returns the signal that ended a task. Shells and container engines report it as 128 plus its number."""
     code = task["exit_code"] or 0
+    if task["failure"] == "signal" and "error" in task:  # torchrun has outlived the rank, and names its signal
+        return next((each for each in signal.Signals if f" {each.name}." in task["error"]["text"]), None)
     if task["failure"] == "signal":
         return -code
     return code - 128 if code - 128 in CRASHES else None
@@ -77,6 +79,8 @@ def _passes_on_an_abort(task: TaskRecord) -> bool:
     """Returns whether a launcher only reports that its child has aborted, so that the child's last output says why."""
     if "error" not in task:
         return False
+    if task["failure"] == "signal":
+        return _signal(task) == signal.SIGABRT
     error = task["error"]
     if error.get("type") == "subprocess.CalledProcessError":
         return "died with <Signals.SIGABRT" in error["text"]

@@ -27,7 +27,7 @@ SIGNATURES = (
     Signature(
         "hbm",
         r"Ran out of memory (in memory space hbm|on HBM)|RESOURCE_EXHAUSTED: Error allocating device buffer"
-        r"|CompileTimeHbmOom|Runtime(Buffer|Program)AllocationFailure|Attempting to reserve \d",
+        r"|CompileTimeHbmOom|Runtime(Buffer|Program)AllocationFailure|Attempting to reserve \d|CUDA out of memory",
         "The program does not fit in the chips' memory. Use a smaller batch, shard more, or rematerialise.",
     ),
     Signature(
@@ -73,13 +73,14 @@ SIGNATURES = (
     ),
     Signature(
         "port",
-        r"Failed to add port to server",
+        r"Failed to add port to server|The server socket has failed to (listen|bind)",
         "The coordinator's port is taken. `podplay exec -- ss -ltnp` shows by whom.",
     ),
     Signature(
         "diverged",
         r"unexpected peer shows up in the launch group"
-        r"|op\.preamble\.length <= op\.nbytes|distributed collective mismatch|sync_global_devices name mismatch",
+        r"|op\.preamble\.length <= op\.nbytes|distributed collective mismatch|sync_global_devices name mismatch"
+        r"|Detected mismatch between collectives on ranks",
         "The workers ran different programs or shapes, or in a different order. Look for code that depends on the process.",
     ),
     Signature(
@@ -90,8 +91,10 @@ SIGNATURES = (
     Signature(
         "never_met",
         r"Failed to establish SliceBuilder grpc channel|CoordinationService/RegisterTask|PjRT_Client_Connect"
-        r"|Wait_for_all_tasks_to_register",
-        "The workers never met. Check that each one starts JAX, and with `podplay doctor` that they reach each other.",
+        r"|Wait_for_all_tasks_to_register|waiting for clients\. \d+/\d+ clients joined"
+        r"|The client socket has (timed out after|failed to connect to)",
+        "The workers never met. Check that each one starts JAX or PyTorch's process group, and with `podplay doctor` "
+        "that they reach each other.",
     ),
     Signature(
         "echo",
@@ -101,7 +104,9 @@ SIGNATURES = (
         r"|Failed to meet rendezvous|program continuator has halted"
         r"|Terminating the libtpu controller process|SLICE_FAILURE_(SW_INJECT_ERROR|WORKER_UNAVAILABLE)"
         r"|\*\*\* SIGTERM received|UNAVAILABLE: [\s\S]*(coordination_service|CoordinationService)"
-        r"|[A-Z_]{7}: .*Gloo .*(failed|error)|gloo/transport",
+        r"|[A-Z_]{7}: .*Gloo .*(failed|error)|gloo/transport(?!/tcp/device)"
+        r"|torch\.distributed\.Dist(Network|Store)Error|Gloo connectFullMesh failed|failed to pass monitoredBarrier"
+        r"|ncclRemoteError|NCCL error.*remote process exited|Watchdog caught collective operation timeout",
         "",
     ),
     Signature(

@@ -39,6 +39,8 @@ def odd_packages(results: Mapping[int, PreflightResult], job: Job) -> str | None
     if odd:
         return f"Some workers' packages differ from worker 0's.\n{text.fold(odd)}\nPin what post-install commands add."
     names = {name.rpartition("-")[0].lower() for name in installed[0]}
+    if job["platform"] == "tpu" and job.get("framework") == "torch" and names and "torch_tpu" not in names:
+        return "The project lacks TorchTPU, so PyTorch would not use the TPU. Depend on torch-tpu."
     if job["platform"] == "tpu" and names & {"jax", "torch_xla"} and not names & {"libtpu", "libtpu_nightly"}:
         library = "torch_xla" if "torch_xla" in names else "jax"
         return f"The project has {library} but not libtpu, so it would not use the TPU. Depend on {library}[tpu]."

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any, NoReturn
 
 config: dict[str, Any] = {}
-_pid = os.getpid()
+_pid, _parent = os.getpid(), os.getppid()
 _speaks_for_task = True  # a child does so only once it has the task's place among JAX's peers
 _exit_code = 0
 _exit_is_known = False  # the interpreter has taken its exit code from a SystemExit
@@ -105,16 +105,31 @@ def refuse(text: str, how: str = "exception") -> NoReturn:
     raise error
 
 
-def failing(how: str, code: int, error: BaseException | None = None, message: str | None = None) -> None:
+def _is_below_torchrun() -> bool:
+    return "torchrun" in config and config["torchrun"]["pid"] == _parent
+
+
+def failing(
+    how: str,
+    code: int,
+    error: BaseException | None = None,
+    message: str | None = None,
+    described: dict[str, Any] | None = None,
+) -> None:
+    """Reports this process's failure. `described` stands in for an error that another process had."""
     global _exit_code
     if not in_main_process():
         return
     _exit_code = code
     flush()
     with optional("This failure is known only once the process has ended"):
-        described = load("error").describe(code, error, message)
+        described = described or load("error").describe(code, error, message)
         line = config.get("line")
-        if "child" in config:  # its parent decides what follows
+        if ("torch" in config or "torchrun" in config) and not _is_below_torchrun():
+            load("torch").yield_to_the_cause(described)
+        if _is_below_torchrun():
+            load("torch").tell_torchrun(sys.modules[__name__], how, described)
+        elif "child" in config:  # its parent decides what follows
             report(how=how, error=described)
         elif line and _lost_reader(how, error):
             pass  # as with `| head`
@@ -282,6 +297,11 @@ def _adapt_pdb(pdb: Any) -> None:
         load("pdb").adapt(sys.modules[__name__], pdb)
 
 
+def _choose_interface(_: Any) -> None:
+    with optional("Collectives over gloo may use an address that no peer can reach"):
+        load("torch").choose_interface(config["join"]["host"])
+
+
 def take_over() -> None:
     """Makes this the process whose failure and stacks are the task's."""
     global _speaks_for_task
@@ -309,7 +329,7 @@ def install(text: str) -> None:
         _output = os.fstat(1).st_ino
     atexit.register(_leave)
     atexit.register(_end_threads)
-    if "child" in config:
+    if "child" in config and not _is_below_torchrun():
         _speaks_for_task = False
         load("place").mark_running(boot)
     else:
@@ -323,9 +343,16 @@ def install(text: str) -> None:
         _watch_exceptions(hears_exits)
     _watch_exec()
     after_import = importlib.import_module("_podplay_imports").AfterImport
-    after_import("jax", lambda jax: load("jax").adapt(boot, jax))
+    is_torch = "torch" in config or _is_below_torchrun()
+    if not is_torch:  # in a PyTorch job JAX may compile kernels, but has no peers
+        after_import("jax", lambda jax: load("jax").adapt(boot, jax))
+    after_import("torch.distributed.launcher.api", lambda launcher: load("torch").adapt_launcher(boot, launcher))
+    if is_torch and "join" in config:
+        after_import("torch.distributed", _choose_interface)
     if "child" in config:
         return
+    if config.get("torch") == "rank":
+        report(process=config["join"]["id"])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # one write for each line: live, and whole among C++'s output
     os.environ.setdefault("PYTHONUNBUFFERED", "1")

@@ -10,6 +10,7 @@ from ...module_utils.protocol import requests
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.wire import endpoint
 from ...module_utils.system.chip_use import METRICS_PORTS, METRICS_VARIABLE
+from . import torch_variables
 from .accelerators import Bounds, Shape
 from .errors import PodplayError
 
@@ -48,6 +49,7 @@ class Task(NamedTuple):
     env: dict[str, str]
     ports: tuple[int, ...]  # that must be free
     peers: str  # "found" by JAX itself, "given" by us, or "none" for a job of one process
+    torch: str | None = None  # for plain PyTorch: whether it is a "rank", or a "launcher" of ranks
 
 
 def place(hosts: Hosts, split: Split) -> list[Task]:
@@ -208,10 +210,6 @@ def _for_torch_xla(job: Job, placed: list[Task]) -> list[Task]:
         raise PodplayError(
             "PyTorch/XLA splits a host's chips itself. Drop --chips-per-process, --chips and --independent."
         )
-    if job["profile"]:
-        raise PodplayError(
-            "--profile is for JAX. Have the script trace into $PODPLAY_OUTPUT, where `profile` finds it."
-        )
     if harmful := sorted(set(job["env"]) & set(_BREAKS_TORCH_XLA)):
         raise PodplayError(
             f"{harmful[0]} would be shared by all of torch_xla's processes and break them. Do not set it."
@@ -222,8 +220,83 @@ def _for_torch_xla(job: Job, placed: list[Task]) -> list[Task]:
     return [task._replace(env=env, peers="found") for task in placed]
 
 
+def uses_torch(job: Job) -> bool:
+    """Returns whether the job is plain PyTorch. podplay's own programs are JAX's in any project."""
+    return job["framework"] == "torch" and job["entry"]["kind"] != "builtin"
+
+
+def _check_torch(job: Job, hosts: Hosts) -> None:
+    if fixed := sorted({*job["env"], *job["secrets"]} & set(torch_variables.PER_RANK)):
+        raise PodplayError(f"podplay sets {fixed[0]} for each of PyTorch's ranks. Do not set it.")
+    if job["limits"].get("hang_timeout"):
+        raise PodplayError("--hang-timeout follows JAX's programs. For PyTorch, use --stall-timeout.")
+    if hosts.platform == "gpu" and not hosts.gpus:
+        raise PodplayError("PyTorch gets a rank for each GPU, and the workers have none. Check podplay_gpus.")
+    if hosts.platform != "tpu":
+        return
+    if hosts.shape is None:
+        raise PodplayError("To place PyTorch's ranks podplay has to know the pod's type. Give --accelerator-type.")
+    if hosts.shape.generation.prefix in ("v2", "v3"):
+        raise PodplayError(f"TorchTPU needs a v4 or newer. On a {hosts.shape.name}, use PyTorch/XLA.")
+    if hosts.slices > 1 and not job["split"]["independent"]:
+        raise PodplayError("podplay joins PyTorch's ranks within one slice. Use a pod of one slice.")
+    if len(hosts.addresses) != hosts.shape.workers * hosts.slices:
+        raise PodplayError(
+            f"A {hosts.shape.name} has {hosts.shape.workers} workers, but this pod has {len(hosts.addresses)}."
+        )
+
+
+def _for_torch(job: Job, hosts: Hosts) -> list[Task]:
+    """Places a rank on each device, or a launcher of ranks on each node. A node is a worker, or an independent part of one."""
+    _check_torch(job, hosts)
+    split, shape = Split(**job["split"]), None if hosts.platform == "gpu" else hosts.shape
+    nodes = place(hosts, split if split.independent else Split(chips=split.chips))
+    per_worker = shape.chips_per_worker if shape else (hosts.platform == "gpu" and hosts.gpus) or 1
+    chips = (split.independent and split.chips_per_process) or len(split.chips or range(per_worker))
+    devices = chips * (shape.generation.devices_per_chip if shape else 1)
+    if split.chips_per_process not in (None, 1, chips):
+        raise PodplayError(
+            f"With PyTorch, --chips-per-process can be 1, or {chips} for a program that starts its own ranks."
+        )
+    is_launcher = job["entry"].get("torchrun") or (chips > 1 and split.chips_per_process == chips)
+    if split.independent and devices > 1 and not is_launcher:
+        raise PodplayError(
+            f"An independent task would have {devices} devices, and a rank has one. "
+            "Give --chips-per-process 1, or start torchrun with --command."
+        )
+    shared: dict[str, str] = {}
+    ports: list[int] = []
+    if hosts.platform == "tpu" and shape:
+        if not split.independent and chips == per_worker:
+            ports = [FIRST_PORT + number for number in range(devices)]
+            shared = torch_variables.of_slice(shape, hosts.addresses, ports)
+        elif devices > 1:
+            raise PodplayError(
+                "TorchTPU's ranks take a whole slice, or one device alone. Drop --chips and --independent, "
+                "or give a task only one device."
+            )
+
+    tasks: list[Task] = []
+    for number, node in enumerate(nodes):
+        index, count, master = (0, 1, None) if split.independent else (number, len(nodes), hosts.addresses[0])
+        env = {name: value for name, value in node.env.items() if not name.startswith("JAX_")}
+        env.update({**shared, **torch_variables.of_node(index, count, master)})
+        node = node._replace(ports=tuple(ports) or node.ports, peers="given" if master else "none")
+        if is_launcher:
+            tasks.append(node._replace(env={**env, "PET_NPROC_PER_NODE": str(devices)}, torch="launcher"))
+            continue
+        for local in range(devices):
+            own = torch_variables.of_rank(index, count, local, devices, job["restarts"])
+            tasks.append(node._replace(task=len(tasks), env={**env, **own}, torch="rank"))
+    return tasks
+
+
 def for_workers(job: Job, hosts: Hosts) -> list[requests.Task]:
-    placed = place(hosts, Split(**job["split"]))
+    if job["profile"] and job["framework"] != "jax":
+        raise PodplayError(
+            "--profile is for JAX. Have the script trace into $PODPLAY_OUTPUT, where `profile` finds it."
+        )
+    placed = _for_torch(job, hosts) if uses_torch(job) else place(hosts, Split(**job["split"]))
     torch_xla = job["framework"] == "torch-xla"
     if torch_xla:
         placed = _for_torch_xla(job, placed)
@@ -263,6 +336,8 @@ def for_workers(job: Job, hosts: Hosts) -> list[requests.Task]:
                 },
             }
         )
+        if task.torch:
+            described[-1]["boot"].update({"torch": task.torch, "compile_cache": 0})
     return described
 
 

@@ -19,6 +19,7 @@ from .snapshot import Snapshot
 
 _CRLF = "has CRLF line ends, which {}. Save it with LF; `*.sh text eol=lf` in .gitattributes has git keep it so."
 _PROJECT_FILES = ("pyproject.toml", "requirements.txt", "setup.py")
+_TORCHRUN = re.compile(r"(?<![\w.-])(torchrun|torch\.distributed\.(run|launch))(?![\w./-])")
 
 
 def _first_line(snapshot: Snapshot, path: str) -> bytes:
@@ -51,6 +52,21 @@ def _warn_of_line_ends(snapshot: Snapshot, folder: str, line: str) -> None:
         started = before in ("bash", "sh", "source", ".") or ("/" in word and before in (";", "&&", "||", "|", "exec"))
         if started and path in snapshot.entries and _first_line(snapshot, path).endswith(b"\r\n"):
             report.warn(f"{path} {_CRLF.format('keep a script from starting')}")
+
+
+def _starts_torchrun(snapshot: Snapshot, folder: str, line: str, seen: set[str]) -> bool:
+    """Returns whether a shell line names torchrun, itself or in the shell scripts that it names."""
+    line = re.sub(r"(?<!\S)#.*", "", line)
+    named = {posixpath.normpath(posixpath.join(folder, word)) for word in re.findall(r"[\w./+-]+", line)}
+    scripts = {path for path in named - seen if path in snapshot.entries and _is_shell_script(snapshot, path)}
+    seen |= scripts
+    texts = (snapshot.read(path).decode(errors="replace") for path in scripts)
+    return bool(_TORCHRUN.search(line)) or any(_starts_torchrun(snapshot, folder, text, seen) for text in texts)
+
+
+def _is_shell_script(snapshot: Snapshot, path: str) -> bool:
+    suffix = posixpath.splitext(path)[1]
+    return suffix in (".sh", ".bash") or (not suffix and bool(re.match(rb"#!.*sh\b", _first_line(snapshot, path))))
 
 
 def search_folders(top: Path | None, settings: Settings) -> list[str]:
@@ -138,4 +154,5 @@ def find(snapshot: Snapshot, settings: Settings) -> Entry:
         "folder": folder,
         "argv": argv,
         "args": args,
+        "torchrun": _starts_torchrun(snapshot, folder, line or settings.module or "", set()),
     }

@@ -40,7 +40,7 @@ _TPU_PYTHON = "3.12"  # the images' own 3.10 silently gets an old JAX
 _SHAPING = re.compile(
     r"(^|/)(pyproject\.toml|uv\.(lock|toml)|setup\.(py|cfg))$|(requirements|constraints).*\.(txt|in)$"
 )
-_TORCH_XLA = re.compile(r"""^(?:[^#\n]*["'])?torch[-_]xla(?![\w-])""", re.MULTILINE | re.IGNORECASE)
+_TORCH_BACKEND = re.compile(r"""^(?:[^#\n]*["'])?torch[-_](xla|tpu)(?![\w-])""", re.MULTILINE | re.IGNORECASE)
 # What uv takes for a Python: a version or a range, of some implementation; the full name of a build; or a path.
 _PYTHON_REQUEST = re.compile(
     r"(python|cpython|pypy|graalpy|cp|pp|gp)?[@-]?([<>=!~ ,]*\d[\d.*]*((a|b|rc)\d+)?[td]*)?(,[<>=!~ ,\d.*]+)?(\+\w+)*"
@@ -214,7 +214,7 @@ def describe(snapshot: Snapshot, entry: Entry, settings: Settings, platform: str
         "uv_args": uv_args,
         "post_install": settings.post_install,
         "omit": [] if platform == "tpu" else ["libtpu", "libtpu-nightly"],
-        "framework": "torch-xla" if _TORCH_XLA.search(_selected(snapshot, found, settings, groups)) else "jax",
+        "framework": _framework(_selected(snapshot, found, settings, groups)),
         "name": environment_name(found.named[0] if found.inline else entry["folder"]),
         "inputs": "",
     }
@@ -224,6 +224,12 @@ def describe(snapshot: Snapshot, entry: Entry, settings: Settings, platform: str
         [asked, _shaping(snapshot, found, settings), found.inline, settings.uv_env, *more], sort_keys=True
     )
     return {**packages, "inputs": _digest(inputs), "declared_in": found.named, "added": settings.with_}
+
+
+def _framework(requirements: str) -> str:
+    """Tells the framework by PyTorch's back ends. torch itself says nothing, as many JAX projects use its data loader."""
+    backends = {name.lower() for name in _TORCH_BACKEND.findall(requirements)}
+    return "torch-xla" if "xla" in backends else "torch" if backends else "jax"
 
 
 def _with_default_groups(found: Declared, settings: Settings) -> tuple[list[str], list[str]]:

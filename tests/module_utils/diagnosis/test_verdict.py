@@ -45,6 +45,10 @@ def began(worker):
         ("TimeoutError: Barrier timed out", "exception"),
         ("E: Ran out of memory in memory space vmem", "vmem"),
         ("MemoryError", "host_memory"),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", "hbm"),
+        ("torch.distributed.DistNetworkError: The server socket has failed to listen on any local network", "port"),
+        ("RuntimeError: Detected mismatch between collectives on ranks. Rank 1 is running", "diverged"),
+        ("RuntimeError: [gloo/transport/tcp/device.cc:84] Unable to find address for: eth9", "exception"),
         ("OSError: [Errno 28] No space left on device", "disk_full"),
         ("E: Unexpected PJRT_Plugin_Attributes_Args size: expected 32", "packages"),
         ("RuntimeError: Unable to initialize backend 'tpu': Failed to get global TPU topology", "image"),
@@ -56,12 +60,30 @@ def test_root_signatures(text, kind):
     assert (cause["worker"], cause["kind"], cause["summary"]) == (1, kind, text)
 
 
-def test_an_echo_that_came_first_is_not_the_cause():
-    echo = "E: UNKNOWN: Gloo all-reduce failed: Connection closed by peer"
+@pytest.mark.parametrize(
+    "echo",
+    [
+        "E: UNKNOWN: Gloo all-reduce failed: Connection closed by peer",
+        "RuntimeError: [/pytorch/third_party/gloo/gloo/transport/tcp/pair.cc:547] Connection closed by peer",
+        "torch.distributed.DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed.",
+        "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 3/4 clients joined.",
+    ],
+)
+def test_an_echo_that_came_first_is_not_the_cause(echo):
     killed = record(2, began(0), text="step 4", how="signal", at=2, late=True)
     status = judge(record(0, began(0), text=echo), record(1, began(0), text=echo), killed)
     assert (status["cause"]["worker"], status["cause"]["echoes"]) == (2, [0, 1])
     assert "errors on workers 0-1 are only echoes" in explain(status)
+
+
+def test_a_rank_below_torchrun_is_an_echo_if_nccls_watchdog_aborted_it():
+    log = "terminate called after throwing\n  what():  [Rank 0] Watchdog caught collective operation timeout: WorkNCCL"
+    aborted, killed = (record(n, began(0), code=1, text=log, how="signal", at=n) for n in (0, 1))
+    aborted["tasks"][0]["error"] = {"code": 1, "text": "Rank 0 was killed by SIGABRT."}
+    killed["tasks"][0]["error"] = {"code": 1, "text": "Rank 5 was killed by SIGKILL."}
+    cause = judge(aborted, killed, record(2, began(0)))["cause"]
+    assert (cause["worker"], cause["summary"], cause["echoes"]) == (1, "Rank 5 was killed by SIGKILL.", [0])
+    assert "out of memory" in cause["remedy"]
 
 
 def test_an_earlier_warning_does_not_make_an_exception_an_echo():

@@ -115,9 +115,17 @@ def test_torch_xla_is_noticed_and_its_childs_failure_is_the_cause(user, pod, bas
     assert "splits a host's chips itself" in user.podplay("run", "job.py", "--independent", code=2).err
 
 
-def test_an_extra_that_nobody_asked_for_does_not_choose_the_framework(user):
+def test_the_framework_is_told_by_the_back_ends_that_are_asked_for(user):
+    extras = '{pt = ["torch_xla[tpu]"], native = ["torch-tpu>=0.2"]}'
     user.write(
-        "pyproject.toml", '[project]\nname = "a"\nversion = "1"\noptional-dependencies = {pt = ["torch_xla[tpu]"]}'
+        "pyproject.toml",
+        f'[project]\nname = "a"\nversion = "1"\ndependencies = ["torch"]\noptional-dependencies = {extras}',
     )
+    user.write("train.sh", "# torchrun is in the other script\nsh scripts/go.sh")
+    user.write("scripts/go.sh", "# torchrun train.py\npython train.py")
+    native = ("run", "train.sh", "--dry-run", "--json", "--extra", "native")
+    assert [task["env"]["RANK"] for task in user.podplay(*native).json()["tasks"]] == ["0", "1", "2"]
+    user.write("scripts/go.sh", "uv run torchrun train.py")
+    assert [task["env"]["PET_NPROC_PER_NODE"] for task in user.podplay(*native).json()["tasks"]] == ["1"] * 3
     assert "JAX_PLATFORMS=cpu" in user.run("", "--dry-run").out
     assert "PJRT_DEVICE=CPU" in user.run("", "--dry-run", "--extra", "pt").out

@@ -1,4 +1,5 @@
 import math
+import re
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import accelerators, placement
@@ -143,3 +144,68 @@ def test_gpu_tasks_that_compile_together_have_no_cache(platform, workers, size):
     job.update(platform=platform, worker_count=workers, profile=False, compile_cache=10, chips_per_worker=None)
     tasks = placement.for_workers(job, Hosts(platform, ["h"] * workers))
     assert {task["boot"]["compile_cache"] for task in tasks} == {size}
+
+
+def for_torch(pod, torchrun=False, split=None, **more):
+    job = {"run": "r", "attempt": 1, "code": {"commit": "c"}, "env": {}, "secrets": [], "limits": {}, "restarts": 0}
+    job.update(framework="torch", entry={"kind": "command", "torchrun": torchrun}, split=Split(**split or {})._asdict())
+    job.update(platform=pod.platform, worker_count=len(pod.addresses), profile=False, compile_cache=10)
+    return placement.for_workers({**job, "chips_per_worker": None, **more}, pod)
+
+
+def values(tasks, *names):
+    return [" ".join(task["env"].get(name, "-") for name in names) for task in tasks]
+
+
+@pytest.mark.parametrize(
+    ("name", "topology", "per_worker"),
+    [("v6e-1", "1,1,1", 1), ("v5e-8", "2,4,1", 8), ("v4-32", "2,2,4", 4), ("tpu7x-16", "2,2,2,2", 8)],
+)
+def test_torch_tpu_finds_each_ranks_port_at_the_ranks_place_in_the_list(name, topology, per_worker):
+    tasks = for_torch(pod := hosts(name))
+    assert len(tasks) == math.prod(numbers(topology))
+    assert len(set(values(tasks, "TORCH_TPU_SLICEBUILDER_ADDRESSES", "MASTER_ADDR"))) == 1
+    addresses = tasks[0]["env"]["TORCH_TPU_SLICEBUILDER_ADDRESSES"].split(",")
+    assert len(set(addresses)) == len(tasks)
+    for rank, (task, address) in enumerate(zip(tasks, addresses, strict=True)):
+        assert values([task], "RANK", "LOCAL_RANK", "WORLD_SIZE", "TORCH_TPU_TOPOLOGY", "JAX_PLATFORMS") == [
+            f"{rank} {rank % per_worker} {len(tasks)} {topology} -"
+        ]
+        host, port = address.split(":")
+        assert host == (f"h{task['worker']}" if len(pod.addresses) > 1 else "localhost")
+        assert int(port) in task["ports"]
+
+
+@pytest.mark.parametrize("how", [{"torchrun": True}, {"split": {"chips_per_process": 4}}])
+def test_a_launcher_of_ranks_runs_once_on_each_worker(how):
+    tasks = for_torch(hosts("v4-16"), **how)
+    shown = values(tasks, "NODE_RANK", "NNODES", "PET_NPROC_PER_NODE", "TORCH_TPU_TOPOLOGY", "RANK")
+    assert shown == ["0 2 4 2,2,2 -", "1 2 4 2,2,2 -"]
+
+
+def test_torchs_ranks_see_all_the_chosen_gpus_and_independent_ones_their_own():
+    pod, names = Hosts("gpu", ["a"], gpus=4), ("CUDA_VISIBLE_DEVICES", "LOCAL_RANK", "WORLD_SIZE")
+    assert values(for_torch(pod, split={"chips": [2, 3]}), *names) == ["2,3 0 2", "2,3 1 2"]
+    alone = for_torch(pod, split={"chips": [2, 3], "chips_per_process": 1, "independent": True})
+    assert values(alone, *names, "MASTER_PORT") == ["2 0 1 0", "3 0 1 0"]
+
+
+@pytest.mark.parametrize(
+    ("pod", "how", "words"),
+    [
+        (hosts("v3-8"), {}, "v4 or newer"),
+        (Hosts("tpu", ["a"]), {}, "--accelerator-type"),
+        (hosts("v4-8", slices=2), {}, "one slice"),
+        (hosts("v4-16")._replace(addresses=["a"]), {}, "has 2 workers"),
+        (Hosts("gpu", ["a"], gpus=0), {}, "podplay_gpus"),
+        (hosts("v4-8"), {"split": {"chips": [2, 3]}}, "a whole slice, or one device"),
+        (hosts("v4-8"), {"split": {"chips_per_process": 2}}, "can be 1, or 4"),
+        (hosts("v4-8"), {"split": {"independent": True}}, "a rank has one"),
+        (hosts("v4-8"), {"secrets": ["RANK"]}, "podplay sets RANK"),
+        (hosts("v4-8"), {"limits": {"hang_timeout": 60}}, "--stall-timeout"),
+        (hosts("v4-8"), {"profile": True}, "--profile is for JAX"),
+    ],
+)
+def test_what_torch_cannot_do_is_refused(pod, how, words):
+    with pytest.raises(PodplayError, match=re.escape(words)):
+        for_torch(pod, **how)

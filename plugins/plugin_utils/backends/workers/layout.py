@@ -1,4 +1,4 @@
-"""Lays a job's tasks out on a pod, asking its workers only what a split has to know."""
+"""Lays a job's tasks out on a pod, asking its workers only what a split or PyTorch has to know."""
 
 from __future__ import annotations
 
@@ -23,13 +23,15 @@ def tasks(
     pod.require_whole()
     if settings.coordinator >= pod.size:
         raise PodplayError(f"podplay_coordinator names a worker that the pod lacks: it has {pod.size}.")
-    is_split = placement.Split(**job["split"]) != placement.Split()
+    if settings.coordinator and placement.uses_torch(job):
+        raise PodplayError("PyTorch's rank 0 is always on worker 0. Unset podplay_coordinator.")
+    counts_devices = placement.uses_torch(job) or placement.Split(**job["split"]) != placement.Split()
     known = addresses if addresses and not pod.practice else {}
     hosts = placement.Hosts(
         pod.platform,
         [known.get(worker.number, worker.address) for worker in pod.workers],
         # A type that is newer than our table still runs, as long as its chips are not split.
-        pod.shape() if pod.platform == "cpu" or is_split else None,
+        pod.shape() if pod.platform == "cpu" or counts_devices else None,
         pod.slices,
         settings.gpus,
     )
@@ -37,7 +39,7 @@ def tasks(
     def hardware() -> dict[int, Hardware]:
         return connect().call(calls.HARDWARE, {"platform": pod.platform}).all()
 
-    return placement.for_workers(job, _measured(hosts, bool(pod.cloud), hardware) if is_split else hosts)
+    return placement.for_workers(job, _measured(hosts, bool(pod.cloud), hardware) if counts_devices else hosts)
 
 
 def _measured(hosts: placement.Hosts, in_cloud: bool, hardware: Callable[[], dict[int, Hardware]]) -> placement.Hosts:
