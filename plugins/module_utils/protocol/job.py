@@ -41,6 +41,7 @@ class Entry(Named):
     folder: str
     argv: list[str]
     args: NotRequired[list[str]]  # the user's own part of it
+    torchrun: NotRequired[bool]  # its shell line starts torchrun
 
 
 class Packages(TypedDict):

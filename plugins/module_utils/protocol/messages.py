@@ -96,6 +96,7 @@ class BootConfig(TypedDict):
     profile: NotRequired[bool]
     compile_cache: NotRequired[int]  # megabytes
     join: NotRequired[Join]
+    torch: NotRequired[str]
 
 
 class ChildConfig(BootConfig):

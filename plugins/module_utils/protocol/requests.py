@@ -118,6 +118,7 @@ class Boot(TypedDict):
     profile: bool
     compile_cache: int  # megabytes
     join: NotRequired[Join]
+    torch: NotRequired[str]  # for plain PyTorch: whether the task is a "rank", or a "launcher" of ranks
 
 
 class Task(TypedDict):

@@ -60,11 +60,9 @@ def readdressed(tasks: list[Task], addresses: dict[str, str]) -> list[Task]:
     """Returns the tasks with new addresses for the processes of a split. The daemon puts in the coordinator's address."""
     tasks = copy.deepcopy(tasks)
     for task in tasks:
-        if listed := task["env"].get("TPU_PROCESS_ADDRESSES"):
-            ends = [each.rpartition(":") for each in listed.split(",")]
-            task["env"]["TPU_PROCESS_ADDRESSES"] = ",".join(
-                addresses.get(host, host) + c + port for host, c, port in ends
-            )
+        for name in task["env"].keys() & {"TPU_PROCESS_ADDRESSES", "TORCH_TPU_SLICEBUILDER_ADDRESSES"}:
+            ends = [each.rpartition(":") for each in task["env"][name].split(",")]
+            task["env"][name] = ",".join(addresses.get(host, host) + c + port for host, c, port in ends)
     return tasks
 
 
