@@ -37,3 +37,12 @@ GATED = script("""
     while not os.path.exists(sys.argv[1]):
         time.sleep(0.05)
 """)
+
+# Gradient descent on x squared, which a rate above 1 takes to NaN.
+TRAINS = script("""
+    rate, x = float(sys.argv[sys.argv.index("--lr") + 1]), 1.0
+    for step in range(1, int(sys.argv[sys.argv.index("--steps") + 1]) + 1):
+        x -= rate * 2 * x
+        print(f"step {step} loss {x * x if abs(x) < 100 else 'nan'} val_loss=0.0", flush=True)
+        time.sleep(600 if abs(x) > 100 else 0)
+""")

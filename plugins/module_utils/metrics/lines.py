@@ -93,8 +93,9 @@ def _pairs(line: str, split: str) -> tuple[dict[str, float], dict[str, tuple[flo
     for pair in _PAIR.finditer(line):
         name, number, gap, at = pair["name"], pair["number"], line[at : pair.start()], pair.end()
         value, qualifier = float(number.replace(",", "")), ""
-        if len(gap) > 2:
-            split = [split, *_SPLIT.findall(gap)][-1]
+        if words := _SPLIT.findall(f"{gap}{name} "):  # MaxText has "eval after train step 3"
+            split = min(words, key=lambda word: word.startswith("train"))
+        if len(gap) > 1:
             word = _QUALIFIER.search(gap[-40:])
             qualifier = f"{word[1]}_" if word and not _NEUTRAL.fullmatch(word[1]) else ""
         if name in _STEPS or name == "epoch":

@@ -49,8 +49,8 @@ def _picture(name: str, curves: Sequence[Curve], width: int, height: int, colour
     marks = {0: high, rows // 2: high - (high - low) * (rows // 2 + 0.5) / rows, rows - 1: low}
     margin = max(len(metrics.number(value)) for value in marks.values())
     columns = max(10, min(width, _WIDEST) - margin - 2)
-    # The canvas leaves out its upper bounds.
-    canvas = plotille.Canvas(columns, rows, xmin=0, ymin=0, xmax=1.0001, ymax=1.0001)
+    # A character has 2 by 4 dots, and the canvas's upper bounds lie just past the last of them.
+    canvas = plotille.Canvas(columns, rows, xmax=1 + 1 / (2 * columns - 1), ymax=1 + 1 / (4 * rows - 1))
     for number, each in enumerate(shown):
         points = [((x - first) / (last - first or 1), min(1.0, (y - low) / (high - low))) for x, y in each["points"]]
         colour = _COLOURS[number % len(_COLOURS)] if colours else None
