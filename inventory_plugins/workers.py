@@ -113,6 +113,16 @@ options:
   git_secret:
     description: On Kubernetes, a Secret of the type basic-auth or ssh-auth, for a private repository.
     type: str
+  local_queue:
+    description:
+      - On Kubernetes, the LocalQueue of Kueue in which every run waits its turn.
+      - Without it, only runs with C(--queue), C(--sweep) or C(--priority) do, in the LocalQueue C(default).
+    type: raw
+  priority_classes:
+    description:
+      - On Kubernetes, the WorkloadPriorityClass for each of C(high), C(normal) and C(low).
+      - By default C(high) and C(low) have the classes of those names, and C(normal) has none.
+    type: raw
   pod_patch:
     description: On Kubernetes, merged into the pods' spec. The workload's container is called C(job).
     type: raw

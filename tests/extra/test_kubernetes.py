@@ -5,6 +5,7 @@ import functools
 import http.server
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,14 +13,16 @@ import threading
 
 import pytest
 import yaml
-from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.kubernetes import backend
+from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.kubernetes import kueue, launch
 from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.kubernetes.cluster import Cluster
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.settings import Options
 
 from tests.plugin_utils.backends.contract import Contract, Site
 from tests.support.jobs import CHECKPOINTING, script
 from tests.support.kubelet import MISSING_IMAGE, Kubelet
 from tests.support.kubernetes import BIN, ControlPlane
+from tests.support.kueue import Kueue
 from tests.support.pods import eventually
 from tests.support.user import ROOT, WHEELS, User
 
@@ -50,6 +53,19 @@ def team(tmp_path, base_env, plane):
 def configure(user, **options):
     settings = {"plugin": "podplay.tpu.workers", "source": "kubernetes", "context": "test", "namespace": user.namespace}
     user.inventory = user.write("../k8s.tpu.yml", json.dumps({**settings, "nodes": 2, **options}))
+
+
+def cluster(user, plane):
+    return Cluster({"kubeconfig": str(plane.kubeconfig), "context": "test", "namespace": user.namespace})
+
+
+def with_store(user, **options):
+    """Gives the pods a folder that the controller sees too."""
+    (store := user.folder / "store").mkdir()
+    volumes = [{"name": "store", "hostPath": {"path": str(store)}}]
+    job = {"name": "job", "volumeMounts": [{"name": "store", "mountPath": str(store)}]}
+    configure(user, pod_patch={"volumes": volumes, "containers": [job]}, **options)
+    return str(store)
 
 
 def push(user, source=None):
@@ -91,8 +107,9 @@ def test_every_machines_manifests_pass_strict_validation(team, plane):
         assert "hunter2" not in printed
         manifests = team.write("../manifests.yml", printed)
         accepted = team.shell(BIN / "kubectl", "apply", "--dry-run=server", "--validate=strict", "-f", manifests)
-        assert accepted.out.count("created") == 3
-        team.podplay("run", "job.py", "-d", "--timeout", "1")
+        assert accepted.out.count("created") == printed.count("\nkind: ") > 3
+        launch.create(cluster(team, plane), [launch.KubernetesLaunch({}, list(yaml.safe_load_all(printed)), {})])
+        team.shell(BIN / "kubectl", "delete", "jobs", "--all", "-n", team.namespace)
         job = next(yaml.safe_load_all(printed))["spec"]
         pods[machine] = {**job["template"]["spec"], "count": job["completions"]}
     assert pods["gpu"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": "4"}
@@ -112,11 +129,28 @@ def test_every_machines_manifests_pass_strict_validation(team, plane):
     )
 
 
-def test_the_examples_run_as_real_jax_on_two_pods(team):
+def test_real_jax_runs_on_two_pods_while_those_of_another_run_restart_together(team):
+    source = script("""
+        print("attempt", attempt := os.environ["PODPLAY_ATTEMPT"])
+        open(os.environ["PODPLAY_OUTPUT"] + "/attempt", "w").write(attempt)
+        if me and attempt == "1":
+            time.sleep(1)  # the other has succeeded by now
+            os.kill(os.getpid(), signal.SIGSEGV)
+    """)
     shutil.copytree(ROOT / "examples", team.repo, dirs_exist_ok=True)
-    push(team)
+    push(team, source)
     configure(team, accelerator_type="v4-16")
+    restarting = team.background("run", "job.py", "--image", "own", "--restarts", "2")
+    run = eventually(lambda: re.search(r"The Job is podplay-(.*)\.", restarting.output.read_text()))[1]
     out = team.playbook("run", "-e", "script=pmap.py").out
+
+    assert restarting.wait(180) == 0
+    assert re.search("Attempt 1 failed on worker 1.*\nRestart 1 of 2.", restarting.output.read_text())
+    for attempt in (1, 2):
+        folder = team.repo / f"podplay-logs/{run}/attempt-{attempt}"
+        assert (folder / "worker-0.log").read_text() == f"attempt {attempt}\n"
+        assert (folder / "worker-1/output/attempt").read_text() == str(attempt)
+
     assert "[w0] global device count: 8\n[w0] local device count: 4\n[w0] pmap result: [8. 8. 8. 8.]" in out
     status = team.status()
     assert (status["state"], [worker["exit_code"] for worker in status["workers"]]) == ("succeeded", [0, 0])
@@ -125,20 +159,22 @@ def test_the_examples_run_as_real_jax_on_two_pods(team):
     assert "pmap result" in (team.logs() / "worker-0.log").read_text()
     assert team.podplay("logs", "--process", "0", "--tail", "1").out == "[w0] pmap result: [8. 8. 8. 8.]\n"
 
-    push(
-        team,
-        script("import jax\njax.distributed.initialize()\nif me == 1: raise ValueError('bad batch')\ntime.sleep(600)"),
-    )
-    result = team.podplay("run", "job.py", "--json", code=1)
-    assert "On worker 1: ValueError: bad batch" in result.err
-    assert team.status()["cause"]["worker"] == result.json()["cause"]["worker"] == 1
 
-
-def test_a_shell_line_fails_behind_a_pipe_and_the_other_pod_saves(team):
-    failing = "if me: time.sleep(2); raise ValueError(os.environ['KEY'] * 9000)"
+def test_a_shell_line_with_lfs_files_and_secrets_fails_behind_a_pipe_and_the_other_pod_saves(team):
+    team.git("lfs", "install", "--local")
+    team.git("lfs", "track", "*.bin")
+    team.write("weights.bin", "KEY")
+    failing = "if me: time.sleep(2); raise ValueError(os.environ[open('weights.bin').read()] * 9000)"
     push(team, CHECKPOINTING.replace("time.sleep(600)", f"{failing}\ntime.sleep(600)"))
     line = "PYTHONPATH=. python job.py | tee log && echo next"
-    cause = team.podplay("run", "--command", line, "--secret", "KEY", "--json", code=1, KEY="qzqx").json()["cause"]
+    own = {"podplay_uv_env": {"UV_INDEX_TEAM_PASSWORD": "hunter2"}, "podplay_post_install": "env | grep ^UV_INDEX_TEAM"}
+    flags = "--secret", "KEY", "--restarts", "1", "-e", json.dumps(own), "--json"
+    status = team.podplay("run", "--command", line, *flags, code=1, KEY="qzqx").json()
+    assert "would not mend this" in status["restarts"]["given_up"]
+    assert (
+        "hunter2" not in team.shell(BIN / "kubectl", "get", "jobs,configmaps", "-n", team.namespace, "-o", "json").out
+    )
+    cause = status["cause"]
     assert (cause["worker"], cause["kind"], set(cause["summary"].removeprefix("ValueError: "))) == (
         1,
         "exception",
@@ -190,14 +226,16 @@ def test_a_failed_run_that_nobody_followed_keeps_every_log_and_its_output(team, 
 
 def test_a_pod_that_dies_unheard_still_ends_the_others(team, plane):
     push(team, CHECKPOINTING)
-    run = team.podplay("run", "job.py", "-d", "--image", "own").out.strip()
+    run = team.podplay("run", "job.py", "-d", "--image", "own", "--restarts", "1").out.strip()
 
     def second():
         return next((pod for name, pod in plane.kubelet.pods.items() if name.startswith(f"podplay-{run}-1")), None)
 
     eventually(lambda: second() and (log := second().folder / "job.log").exists() and "up" in log.read_text(), 180)
     second().signal(signal.SIGKILL)
-    assert team.podplay("wait", "--json", "--timeout", "120", code=1).json()["cause"]["worker"] == 1
+    status = team.podplay("wait", "--json", "--timeout", "120", code=1).json()
+    assert status["cause"]["worker"] == 1
+    assert "a Job cannot start all its pods again" in status["restarts"]["given_up"]
 
 
 def test_slices_keep_to_a_node_pool_each(team, plane, request):
@@ -272,11 +310,10 @@ def test_the_cluster_ends_a_job_whose_controller_was_killed_during_the_launch(te
 
     push(team, "")
     objects = team.podplay("run", "job.py", "--dry-run", "--json").json()["items"]
-    cluster = Cluster({"kubeconfig": str(plane.kubeconfig), "context": "test", "namespace": team.namespace})
-    monkeypatch.setattr(cluster, "patch_job", die)
-    monkeypatch.setattr(backend, "_UNFINISHED", 1)
+    monkeypatch.setattr(Cluster, "patch_job", die)
+    monkeypatch.setattr(launch, "_UNFINISHED", 1)
     with pytest.raises(Killed):
-        backend.create_objects(cluster, backend.KubernetesLaunch({}, objects, {}))
+        launch.create(cluster(team, plane), [launch.KubernetesLaunch({}, objects, {})])
     assert "Its launch was interrupted" in team.podplay("wait", "--timeout", "60", code=3).err
     assert not plane.call("GET", f"/api/v1/namespaces/{team.namespace}/pods")["items"]
     assert "does not apply" in team.podplay("wait", "--down-after", code=2).err
@@ -317,17 +354,76 @@ def test_a_private_repository_needs_its_secret(team, plane):
     server.shutdown()
 
 
-def test_lfs_files_arrive_and_uvs_variables_stay_in_the_secret(team, plane):
-    team.git("lfs", "install", "--local")
-    team.git("lfs", "track", "*.bin")
-    team.write("weights.bin", "heavy")
-    push(team, "print(open('weights.bin').read())")
-    own = {"podplay_uv_env": {"UV_INDEX_TEAM_PASSWORD": "hunter2"}, "podplay_post_install": "env | grep ^UV_INDEX_TEAM"}
-    assert team.podplay("run", "job.py", "-e", json.dumps(own)).out == "[w0-1] heavy\n"
-    for kind in (f"/apis/batch/v1/namespaces/{team.namespace}/jobs", f"/api/v1/namespaces/{team.namespace}/configmaps"):
-        items = plane.call("GET", kind)["items"]
-        assert items
-        assert "hunter2" not in json.dumps(items)
+def test_kueue_takes_a_sweep_and_the_store_outlasts_its_jobs(team, plane, monkeypatch, request):
+    source = script("""
+        print(sys.argv[1], "attempt", attempt := os.environ["PODPLAY_ATTEMPT"], flush=True)
+        if sys.argv[1] == "large" and attempt == "1":
+            open(f"{os.environ['PODPLAY_CHECKPOINTS']}/{me}", "w")
+            time.sleep(600)
+        if sys.argv[1] == "large" and me:
+            open(os.environ["PODPLAY_OUTPUT"] + "/large", "wb").truncate(20_000_000)
+            print(("x" * 999_999 + "\\n") * 11, end="")
+        sys.exit(7 if sys.argv[1] == "bad" and me else 0)
+    """)
+    team.write("trials", "large\nbad\n")
+    push(team, source)
+    store = with_store(team)
+    common = ("job.py", "--image", "own", "--store", store)
+    objects = team.podplay("run", *common, "--priority", "high", "--dry-run", "--json").json()["items"]
+
+    def refusal():
+        with pytest.raises(PodplayError) as caught:
+            launch.create(cluster(team, plane), [launch.KubernetesLaunch({}, objects, {})])
+        assert not cluster(team, plane).jobs()
+        return str(caught.value)
+
+    assert "has no Kueue" in refusal()
+    request.addfinalizer((queue := Kueue(plane, team.namespace)).close)
+    eventually(lambda: "has no LocalQueue 'default'" in refusal())
+    queue.add("LocalQueue", "default", spec={"clusterQueue": "team"})
+    assert "has no WorkloadPriorityClass 'high'" in refusal()
+    queue.add("WorkloadPriorityClass", "high", value=100)
+    queue.manages = False
+    monkeypatch.setattr(kueue, "_FOR_A_WORKLOAD", 0.3)
+    assert "Kueue has not taken the Job" in refusal()
+    queue.manages = True
+
+    sweep = team.podplay("run", *common, "--sweep", "trials", "-d").out.strip()
+    urgent = team.podplay("run", *common, "--priority", "high", "-d", "--", "urgent").out.strip()
+    status = team.status(sweep)
+    assert (status["state"], [each["args"] for each in status["trials"]]) == ("queued", [["large"], ["bad"]])
+    assert "insufficient unused quota for pods" in status["trials"][0]["waiting_for"]
+    assert not cluster(team, plane).pods()
+
+    queue.quota = 2
+    waiting = team.background("wait", sweep)
+    eventually(lambda: len(list(team.folder.glob(f"store/runs/{sweep}-01/checkpoints/*"))) == 2, 180)
+    queue.preempted.add(f"podplay-{sweep}-01")
+    eventually(lambda: len(queue.admitted) == 3)
+    queue.preempted.clear()
+    assert waiting.wait(180) == 1, waiting.output.read_text()
+    assert [name.removeprefix("podplay-") for name in queue.admitted] == [urgent, *(f"{sweep}-0{n}" for n in (1, 2, 1))]
+
+    queue.quota = 0
+    again = team.podplay("rerun", sweep, "--failed", "-d").out.strip()
+    cancelled = team.podplay("cancel", again, "--json").json()
+    assert [(each["args"], each["state"]) for each in cancelled["trials"]] == [(["bad"], "cancelled")]
+    eventually(lambda: launch.has_failed(cluster(team, plane).jobs(again)[0]))  # which takes it out of the queue
+    assert len(queue.admitted) == 4
+
+    team.shell(BIN / "kubectl", "delete", "jobs", "--all", "-n", team.namespace)
+    shutil.rmtree(team.repo / "podplay-logs")
+    elsewhere = functools.partial(team.podplay, PODPLAY_HOME=str(team.folder / "another-home"))
+    listed = {each["run"]: each["state"] for each in elsewhere("runs", "--store", store, "--json").json()}
+    assert listed == {urgent: "succeeded", f"{sweep}-01": "succeeded", f"{sweep}-02": "failed"}
+    large, bad = elsewhere("status", sweep, "--store", store, "--json").json()["trials"]
+    assert (large["attempt"], bad["cause"]["worker"], bad["workers"][1]["exit_code"]) == (2, 1, 7)
+    assert elsewhere("logs", urgent, "--store", store).out == "[w0-1] urgent attempt 1\n"
+    assert elsewhere("collect", sweep, "--store", store, "--json").json()["missing"] == []
+    folder = team.repo / f"podplay-logs/{sweep}-01"
+    assert (folder / "attempt-1/worker-1.log").read_text() == "large attempt 1\n"
+    assert (folder / "attempt-2/worker-1.log").stat().st_size == len("large attempt 2\n") + 11_000_000
+    assert (folder / "attempt-2/worker-1/output/large").stat().st_size == 20_000_000
 
 
 def test_what_is_refused(team):
@@ -338,15 +434,14 @@ def test_what_is_refused(team):
     for verb, *args in (
         ["exec", "--", "true"],
         ["up"],
-        ["rerun"],
         ["doctor"],
         ["top"],
         ["stacks"],
-        ["debug"],
         ["run", "job.py", "--chips", "0"],
         ["run", "job.py", "--output", "a"],
     ):
         assert "does not apply on Kubernetes" in team.podplay(verb, *args, code=2).err
     team.git("push", "-q", "origin", "main")
+    assert "would not see the store" in team.podplay("run", "job.py", "--store", str(team.folder), code=2).err
     configure(team, pod_patch={"nodeSelektor": {}})
     assert "nodeSelektor" in team.podplay("run", "job.py", code=3).err

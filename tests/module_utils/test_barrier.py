@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.kubernetes import barrier
@@ -71,14 +71,25 @@ def test_only_each_of_the_runs_own_pods_counts_and_only_once():
     assert silent.recv(1) == b""
 
 
-def test_pods_that_have_met_hear_of_a_failure():
+def test_pods_that_have_met_hear_of_a_failure_and_agree_unless_one_has_gone():
     job = Job(3)
     for outcome in [job.start(worker) for worker in (2, 0, 1)]:
         outcome.result(60)
-    assert not any(each.another_failed() for each in job.barriers.values())
-    job.barriers[2].announce_failure()
-    eventually(job.barriers[0].another_failed)
-    eventually(job.barriers[1].another_failed)
+    assert not any(each.listen() for each in job.barriers.values())
+    job.barriers[2].announce(stop := {"kind": "failure", "worker": 2})
+
+    def agree(worker):
+        return job.barriers[worker].agree(
+            "x" * 99_999 * worker, lambda all: [len(all[n]) for n in range(3)], lambda: True
+        )
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(agree, range(3))) == [[0, 99_999, 199_998]] * 3
+    assert [each.stop for each in job.barriers.values()] == [stop] * 3
+    for link in job.barriers[2]._links:
+        link.close()
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(agree, range(2))) == [None, None]
 
 
 def test_pods_with_different_packages_are_refused():

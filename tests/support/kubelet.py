@@ -27,7 +27,7 @@ class Kubelet:
         self.plane, self.env = plane, env
         self.pods, self._addresses, self._closed = {}, itertools.count(1), False
         self.hosts = plane.folder / "hosts"
-        self.hosts.write_text("127.0.0.1 localhost\n")
+        self.names = {"localhost": "127.0.0.1"}
         (plane.folder / "nsswitch.conf").write_text("passwd: files\ngroup: files\nhosts: files\n")
         self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -71,13 +71,17 @@ class _Pod:
         self.process, self.deleted_at, self.ended = None, None, False
         self.sidecars = {}
         self.states = {}
-        with kubelet.hosts.open("a") as hosts:
-            hosts.write(f"{address} {self.spec['hostname']}.{self.spec['subdomain']}\n")
+        kubelet.names[f"{self.spec['hostname']}.{self.spec['subdomain']}"] = address  # a pod may replace another
+        kubelet.hosts.write_text("".join(f"{address} {name}\n" for name, address in kubelet.names.items()))
         threading.Thread(target=self._live, daemon=True).start()
 
     def _get(self, kind, name):
-        data = self.kubelet.plane.call("GET", f"{self.path}/{kind}/{name}")["data"]
-        return {key: base64.b64decode(value).decode() for key, value in data.items()} if kind == "secrets" else data
+        """Returns the keys of a Secret or a ConfigMap. A pod waits for one that is missing."""
+        while not (found := self.kubelet.plane.call("GET", f"{self.path}/{kind}/{name}")) and not self.deleted_at:
+            time.sleep(0.2)
+        texts, encoded = ("stringData", "data") if kind == "secrets" else ("data", "binaryData")
+        decoded = {key: base64.b64decode(value) for key, value in (found or {}).get(encoded, {}).items()}
+        return {**{key: value.encode() for key, value in (found or {}).get(texts, {}).items()}, **decoded}
 
     def _report(self, phase):
         def statuses(key):
@@ -93,15 +97,15 @@ class _Pod:
         self.kubelet.plane.call("PATCH", f"{self.path}/pods/{self.metadata['name']}/status", {"status": status})
 
     def _fill_volumes(self):
+        self.folder.mkdir()
         for volume in self.spec["volumes"]:
             content = self._get("secrets", volume["secret"]["secretName"]) if "secret" in volume else {}
-            if "configMap" in volume:
-                data = self._get("configmaps", volume["configMap"]["name"])
-                content = {item["path"]: data[item["key"]] for item in volume["configMap"]["items"]}
-            (self.folder / volume["name"]).mkdir(parents=True)
-            for name, text in content.items():
-                (self.folder / volume["name"] / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.folder / volume["name"] / name).write_text(text)
+            for source in volume.get("projected", {}).get("sources", []):
+                content.update(self._get("configmaps", source["configMap"]["name"]))
+            folder = self.folder / volume["name"]
+            folder.symlink_to(volume["hostPath"]["path"]) if "hostPath" in volume else folder.mkdir()
+            for name, data in content.items():
+                (folder / name).write_bytes(data)
 
     def _variables(self, container):
         env = {"PATH": f"{BIN}:/usr/bin:/bin", "HOME": str(self.folder), **self.kubelet.env}
@@ -109,8 +113,10 @@ class _Pod:
             env.update(self._get("secrets", source["secretRef"]["name"]))
         for entry in container.get("env", []):
             field = entry.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath", "")
-            index = self.metadata["annotations"]["batch.kubernetes.io/job-completion-index"]
-            env[entry["name"]] = self.address if field == "status.podIP" else index if field else entry.get("value", "")
+            noted = self.metadata["annotations" if "annotations" in field else "labels"].get(
+                "".join(field.split("'")[1:2]), ""
+            )
+            env[entry["name"]] = self.address if field == "status.podIP" else noted if field else entry.get("value", "")
         return env
 
     def _run(self, container):
@@ -151,7 +157,8 @@ class _Pod:
     def _wait(self, name, process):
         code, message = process.wait(), self.folder / f"{name}.message"
         code = 128 - code if code < 0 else code
-        self.states[name] = {"running": None, "terminated": {"exitCode": code, "message": message.read_text()}}
+        times = {**self.states[name]["running"], "finishedAt": now()}
+        self.states[name] = {"running": None, "terminated": {"exitCode": code, "message": message.read_text(), **times}}
         return code
 
     def _live(self):

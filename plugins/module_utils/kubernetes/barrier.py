@@ -1,9 +1,10 @@
-"""Holds a Job's pods back until all are set up with the same packages, and then tells all of a failure.
+"""Holds a Job's pods back until all are set up with the same packages, and then keeps them in step.
 
 Kubernetes starts each pod when it can, and gives the others their whole grace after one has failed.
 
 The leader sends each client a random challenge. The client answers with its number, the digest of its packages and a
 challenge of its own, signed with the run's key. Once every number has answered, the leader signs those challenges.
+After that the links carry lines of JSON: the first reason to stop, and the questions that `agree` settles.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import hmac
+import json
 import os
 import select
 import selectors
@@ -18,8 +20,15 @@ import socket
 import struct
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..system.files import WorkerError
+
+if TYPE_CHECKING:
+    from ..protocol.record import Stop
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _CHALLENGE, _SIGNATURE = 16, 32  # their sizes
 _GREETING = struct.Struct(f"!I32s{_CHALLENGE}s")
@@ -47,8 +56,11 @@ class Barrier:
     def __init__(self, worker: int, count: int, leader: str, address: str, port: int, key: str) -> None:
         self._worker, self._count, self._leader, self._address, self._port = worker, count, leader, address, port
         self._key = key.encode()
-        self._links: list[socket.socket] = []
-        self.all_told = False  # of a failure
+        self._links: dict[socket.socket, int] = {}  # with the worker at the other end
+        self._unread: dict[socket.socket, bytes] = {}
+        self._values: dict[int, Any] = {}  # for `agree`, by the worker that sent them
+        self._is_broken = False
+        self.stop: Stop | None = None  # the first reason to stop, of which the others have been told
 
     def meet(self, state: str) -> None:
         digest = hashlib.sha256(state.encode()).digest()
@@ -62,7 +74,7 @@ class Barrier:
                 self._gather(listener, clients, digest)
             for link, client in list(clients.items()):
                 if client.worker:
-                    self._links.append(link)
+                    self._links[link] = client.worker
                     del clients[link]
                     with contextlib.suppress(OSError):
                         link.sendall(self._sign(_GREETING.unpack_from(client.answer)[2]))
@@ -117,29 +129,55 @@ class Barrier:
                 link.sendall(greeting + self._sign(_receive(link, _CHALLENGE) + greeting))
                 link.settimeout(None)
                 if hmac.compare_digest(_receive(link, _SIGNATURE), self._sign(challenge)):
-                    self._links = [link.dup()]
+                    self._links = {link.dup(): 0}
                     return
             time.sleep(0.5)
 
-    def announce_failure(self) -> None:
+    def _send(self, message: dict[str, Any]) -> None:
         for link in self._links:
             with contextlib.suppress(OSError):
-                link.sendall(b"F")
-        self.all_told |= bool(self._links) or not self._worker
+                link.sendall(json.dumps(message).encode() + b"\n")
 
-    def outlast_the_others(self, go_on: Callable[[], bool]) -> None:
-        """Keeps the first pod, which relays failures, alive while another may fail."""
-        while not self._worker and self._links and not self.all_told and go_on():
-            select.select(self._links, [], [], 0.5)
-            self.another_failed()
+    def announce(self, stop: Stop) -> None:
+        """Tells the other pods to stop, unless they have been told. The leader passes it on."""
+        if not self.stop:
+            self.stop = stop
+            self._send({"stop": stop})
 
-    def another_failed(self) -> bool:
-        for link in select.select(self._links, [], [], 0)[0]:
-            word = b""
+    def listen(self, timeout: float = 0) -> Stop | None:
+        """Takes in what has arrived, and returns the reason to stop. A pod that has gone is one."""
+        for link in select.select(list(self._links), [], [], timeout)[0]:
+            data = b""
             with contextlib.suppress(OSError):
-                word = link.recv(1)
-            if word == b"F":
-                self.announce_failure()
-                return True
-            self._links.remove(link)
-        return False
+                data = link.recv(1 << 16)
+            *lines, self._unread[link] = (self._unread.get(link, b"") + data).split(b"\n")
+            for message in map(json.loads, lines):
+                if "stop" in message:
+                    self.announce(message["stop"])
+                elif "gone" in message:
+                    self._is_broken = True
+                else:
+                    self._values[self._links[link]] = message["value"]
+            if not data:
+                self._is_broken = True
+                self.announce({"kind": "lost", "worker": self._links.pop(link)})
+                self._send({"gone": True})
+                link.close()
+        return self.stop
+
+    def agree(self, value: T, decide: Callable[[dict[int, T]], U], go_on: Callable[[], bool]) -> U | None:
+        """Waits for every pod's value, and returns to all what the leader's `decide` makes of them.
+
+        Returns None if a pod has gone, or when `go_on` says no.
+        """
+        if self._worker:
+            self._send({"value": value})
+        while len(self._values) < (1 if self._worker else self._count - 1):
+            if self._is_broken or not go_on():
+                return None
+            self.listen(0.2)
+        values, self._values = self._values, {}
+        decided: U = values[0] if self._worker else decide({0: value, **values})
+        if not self._worker:
+            self._send({"value": decided})
+        return decided

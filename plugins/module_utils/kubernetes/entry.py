@@ -1,8 +1,7 @@
-"""The program of a Kubernetes pod's containers: `checkout` in the first, then `run` in the workload's, with
+"""The program of a Kubernetes pod's containers: `checkout` in the first, then `run` in the workload's.
 
-`output` beside it.
-
-How it ended goes in the termination message, where the controller reads it even when the log is gone.
+A run with no store has `output` beside that. How a container ended goes in its termination message, where the controller
+reads it even when the log is gone.
 """
 
 from __future__ import annotations
@@ -12,36 +11,37 @@ import contextlib
 import functools
 import json
 import os
-import select
-import shutil
 import signal
-import site
-import subprocess
 import sys
 import time
 from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
-from ..job_hooks import _podplay_shell
-from ..protocol import placeholders, redaction
-from ..protocol.kubernetes import ALL_TOLD, CODE, GIT, MESSAGE, MOST_OUTPUT, OUTPUT, UV_ENV, WITHHELD, WORK
+from ..protocol.kubernetes import (
+    ALL_TOLD,
+    CODE,
+    GIT,
+    MESSAGE,
+    MOST_OUTPUT,
+    OUTPUT,
+    RESTART,
+    UV_ENV,
+    WORK,
+)
 from ..protocol.states import FORMAT
 from ..system import file_stream, files, subprocesses
 from ..system.files import WorkerError
 from ..workspace import checkout, environment
 from ..workspace.checkout import Slot
-from ..workspace.masking import Masker
-from ..workspace.reports import Reports, shell_line
-from .barrier import Barrier
+from .pod import OUTPUT_FOLDER, Pod
 
 if TYPE_CHECKING:
     from ..protocol.answers import FilePart
+    from ..protocol.job import Job
     from ..protocol.kubernetes import Ending, OutputLine, PodJob
-    from ..protocol.messages import BootConfig
 
-OUTPUT_FOLDER, OVER = f"{WORK}/output", f"{WORK}/over"
+OVER = f"{WORK}/over"
 _EACH_FILE = 1000  # what its lines take of the log, beside its content and name
-BARRIER_PORT, COORDINATOR_PORT = 8479, 8482
 _MESSAGE_LIMIT = 4096
 
 
@@ -79,7 +79,7 @@ def log_output() -> Ending:
     if others:
         problem = (
             f"A pod gives back only {MOST_OUTPUT // 10**6} MB, so {len(others)} of its files ended with it, such as "
-            f"{os.path.relpath(others[0], WORK)}. Point PODPLAY_OUTPUT at a volume with pod_patch."
+            f"{os.path.relpath(others[0], WORK)}. With --store there is no such limit."
         )
     _write({"problem": problem})
     while not told:
@@ -147,113 +147,6 @@ def _environment(slot: Slot, job: PodJob) -> str:
     return slot.environment(job["packages"])
 
 
-def _start(slot: Slot, job: PodJob, worker: int, env: str | None, masks: list[str]) -> subprocess.Popen[bytes]:
-    """Starts the job, and adds its filled-in secrets to `masks`."""
-    entry, count, address = job["entry"], job["worker_count"], os.environ["PODPLAY_POD_IP"]
-    boot: BootConfig = {
-        "task": worker,
-        "control": f"{WORK}/control",
-        "stack_signal": int(signal.SIGUSR2),
-        "line": shell_line(job),
-        "needs_chips": job["needs_chips"],
-    }
-    if job["platform"] != "tpu":  # on TPUs, GKE gives JAX its peers
-        boot["join"] = {
-            "address": f"{job['leader']}:{COORDINATOR_PORT}",
-            "bind": f"{address}:{COORDINATOR_PORT}",
-            "count": count,
-            "id": worker,
-            "host": address,
-            "implicit": count > 1,
-        }
-    variables = {**os.environ, **job["env"], "PODPLAY_WORKER": str(worker), "PODPLAY_TASK": str(worker)}
-    variables.setdefault("PODPLAY_OUTPUT", OUTPUT_FOLDER)
-    os.makedirs(variables["PODPLAY_OUTPUT"], exist_ok=True)
-    hooks = os.path.join(os.path.dirname(os.path.dirname(__file__)), "job_hooks")
-    variables.update(
-        _PODPLAY_BOOT=json.dumps(boot), PYTHONPATH=":".join(filter(None, [hooks, variables.get("PYTHONPATH")]))
-    )
-    args, variables = placeholders.filled(job, variables)
-    masks += [variables[name].strip() for name in job["masked"]]
-    if env:
-        variables.update(VIRTUAL_ENV=env, PATH=f"{env}/bin:{variables['PATH']}")
-        variables.update(environment.library_path(env, variables, job["framework"]))
-    argv = [f"{env}/bin/python" if env else sys.executable, *args]
-    if boot["line"]:
-        sites = environment.site_folders(env) if env else site.getsitepackages()
-        if problem := _podplay_shell.plant_in_image(sites, entry["argv"][2], boot):
-            raise WorkerError(problem)
-        variables[_podplay_shell.HOOKS] = hooks
-        argv = _podplay_shell.shell_argv(shutil.which("bash") or "sh", args, boot["line"])
-    cwd = os.path.join(slot.checkout, entry["folder"])
-    return subprocess.Popen(
-        argv, cwd=cwd, env=variables, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
-    )
-
-
-def _supervise(
-    process: subprocess.Popen[bytes], job: PodJob, masks: list[str], control: int, barrier: Barrier
-) -> Ending:
-    """Passes on the job's masked output, and ends the job soon after any pod has failed."""
-    assert process.stdout
-    end: Ending = {}
-    secrets = [os.fsencode(mask) for mask in masks]
-    pipe, masker, reports = process.stdout.fileno(), Masker(secrets), Reports(end, secrets, shell_line(job))
-    line = _podplay_shell.Line(process.pid) if job["entry"]["kind"] == "command" else None
-    deadline = float("inf")
-
-    def terminate(*_: object) -> None:
-        end["stopped"] = True
-        (line or process).terminate()
-
-    signal.signal(signal.SIGTERM, terminate)
-    while True:
-        ended = process.poll() is not None and not (line and line.winding_down())
-        ready = select.select([pipe, control], [], [], 0 if ended else 0.1)[0]
-        data = os.read(pipe, 1 << 16) if pipe in ready else b""
-        sys.stdout.buffer.write(masker.feed(data) if data or not ended else masker.flush())
-        sys.stdout.buffer.flush()
-        for message in os.read(control, 1 << 16).splitlines() if control in ready else []:
-            if how := reports.hear(json.loads(message), stopping="stopped" in end):
-                end.setdefault("failure", how)
-        if ended and process.returncode and deadline == float("inf"):
-            end.setdefault("failure", reports.ended(process.returncode))
-        if deadline == float("inf") and ("failure" in end or barrier.another_failed()):
-            deadline = time.monotonic() + job["limits"]["failure_grace"]
-            if "failure" in end:
-                end.update({"failed_at": time.time(), "after_stop": "stopped" in end})
-                barrier.announce_failure()
-            else:
-                terminate()
-        if ended and not data:
-            return {"failed_at": time.time(), "after_stop": True, **end, "exit_code": process.returncode}
-        if time.monotonic() > deadline:
-            (line or process).kill()
-        if not data and pipe in ready:
-            time.sleep(0.05)
-
-
-def _run(slot: Slot, job: PodJob) -> Ending:
-    worker = int(os.environ["JOB_COMPLETION_INDEX"])
-    secrets = json.loads(os.environ.pop(WITHHELD, '{"texts": {}, "masks": []}'))
-    masks = secrets["masks"]
-    job = redaction.revealed(job, secrets["texts"])
-    env = None if job["image"] else _environment(slot, job)
-    barrier = Barrier(
-        worker, job["worker_count"], job["leader"], os.environ["PODPLAY_POD_IP"], BARRIER_PORT, job["barrier_key"]
-    )
-    barrier.meet(json.dumps([job["run"], environment.installed(env) if env else None]))
-    os.mkfifo(f"{WORK}/control")
-    control = os.open(f"{WORK}/control", os.O_RDWR)
-    end = _supervise(_start(slot, job, worker, env, masks), job, masks, control, barrier)
-    deleted = [True] if "stopped" in end and not barrier.all_told else []
-    signal.signal(signal.SIGTERM, lambda *_: deleted.append(True))
-    barrier.outlast_the_others(lambda: not deleted)
-    if deleted and files.names_in(OUTPUT_FOLDER):
-        print("podplay: the files in PODPLAY_OUTPUT end with this pod. Point it at a volume with pod_patch.")
-    return {**end, "all_told": barrier.all_told}
-
-
 def _message(end: Ending) -> str:
     """Returns the message, cut to Kubernetes' limit. Masking can lengthen an error."""
     while len(text := json.dumps(end)) > _MESSAGE_LIMIT and "error" in end:
@@ -265,10 +158,14 @@ def _message(end: Ending) -> str:
 
 def main() -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # process 1 has no default handler
-    job = cast("PodJob", files.read_json(f"{CODE}/job.json"))
+    job = cast("Job", files.read_json(f"{CODE}/job.json"))
+    for_pods = cast("PodJob", {**job, **(files.read_json(f"{CODE}/setup.json") or {})})
     slot, step = Slot(WORK, job["code"], 0), sys.argv[1]
     try:
-        end = log_output() if step == OUTPUT else {"checkout": _checkout, "run": _run}[step](slot, job)
+        if step == OUTPUT:
+            end = log_output()
+        else:
+            end = _checkout(slot, for_pods) if step == "checkout" else Pod(job, for_pods).run(slot, _environment)
     except (WorkerError, OSError) as error:
         print(error, file=sys.stderr)
         end = {"setup": str(error)[-1500:], "exit_code": 1}
@@ -277,10 +174,12 @@ def main() -> int:
     if step == "run":
         with contextlib.suppress(OSError):
             open(OVER, "w").close()
+    if "restart" in end:
+        return RESTART
     # A job that was told to stop is no success, even if it saved its state and exited with 0.
     code = end["exit_code"]
     code = 128 - code if code < 0 else code or int("stopped" in end or "failure" in end)
-    return ALL_TOLD if code and end.get("all_told") else 1 if code == ALL_TOLD else code
+    return ALL_TOLD if code and end.get("all_told") else 1 if code in (ALL_TOLD, RESTART) else code
 
 
 if __name__ == "__main__":

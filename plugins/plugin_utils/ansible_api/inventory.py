@@ -37,11 +37,13 @@ from .play import Play, group_of
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("accelerator_type", "api", "api_endpoint", "connect_with"), values.exact),
     **dict.fromkeys(("projects", "zones", "pods", "states"), values.names),
-    **dict.fromkeys(("context", "namespace", "kubeconfig", "machine", "topology", "git_secret"), values.text),
+    **dict.fromkeys(
+        ("context", "namespace", "kubeconfig", "machine", "topology", "git_secret", "local_queue"), values.text
+    ),
     **dict.fromkeys(("gpu_type", "base_image", "tcpx_plugin_image", "tcpx_daemon_image"), values.exact),
     **dict.fromkeys(("nodes", "gpus"), values.count),
     "pod_patch": values.mapping,
-    "labels": values.pairs,
+    **dict.fromkeys(("labels", "priority_classes"), values.pairs),
     "api_timeout": values.seconds,
 }
 # The options that a flag replaces.
@@ -211,14 +213,16 @@ def _practice_hosts(options: Options, cache: Cache) -> Hosts:
 # A Kubernetes cluster. It gives no hosts, as pods exist only during a run and are not reached by SSH.
 
 _NO_WORKERS = (
-    "This does not apply on Kubernetes, where there are run, status, logs, wait, collect and cancel. Use kubectl."
+    "This does not apply on Kubernetes, where there are run, rerun, status, logs, wait, collect and cancel. "
+    "Use kubectl."
 )
 
 
 def _cluster_hosts(options: Options, cache: Cache) -> Hosts:
-    from ..backends.kubernetes import manifests
+    from ..backends.kubernetes import kueue, manifests
 
     manifests.choose_machine(options)
+    kueue.priority_classes(options)
     return Hosts([], {"__podplay_kubernetes": options, "__podplay_no_workers": _NO_WORKERS})
 
 

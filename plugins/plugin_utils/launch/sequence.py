@@ -18,6 +18,7 @@ from ..backends.workers.backend import Workers
 from ..model.errors import Exit, PodplayError
 from ..model.target import Target
 from ..output import report
+from ..output.tables import PlacedTask
 from ..store.repository import RunRepository
 from ..transport.fleet import Fleet
 from ..transport.receiver import cannot_write
@@ -86,11 +87,18 @@ class Launch:
         if job["store"] and (remote := self.store.remote(job["run"])):
             from . import check_store
 
-            assert isinstance(self.backend, Workers)
-            check_store.everywhere(remote, job, self.backend.connect, self.target.check_mode)
+            connect = self.backend.connect if isinstance(self.backend, Workers) else None
+            check_store.everywhere(remote, job, connect, self.target.check_mode)
         if job["attempt"] == 1:
             job["checkpoints"] = plan.choose_checkpoints(job, self.plan(starting=True).trials, self.target)
         return job
+
+    def dry_run(self) -> list[PlacedTask]:
+        """Shows what would be started. On a cluster each trial has its own manifests."""
+        if isinstance(self.backend, Workers):
+            return self.backend.dry_run(self.job())
+        cast("Kubernetes", self.backend).show(submit.jobs(self.job(), self.plan(starting=True).trials))
+        return []
 
     def claim(self, for_packages: bool = True) -> dict[int, Inspected]:
         if self.progress.inspected is None:
@@ -177,7 +185,8 @@ class Launch:
         else:
             if job.get("notify"):
                 report.warn("PODPLAY_NOTIFY does not apply on Kubernetes, so no notice will be sent.")
-            state = cast("Kubernetes", self.backend).start(job)
+            state = cast("Kubernetes", self.backend).start(submit.jobs(job, trials))
+            queued = state == "queued"
         report.send(run=job["run"])
         noun = "trials" if len(trials) > 1 else "trial"
         what = f"sweep {job['run']}, of {len(trials)} {noun}" if trials else f"run {job['run']}"

@@ -1,13 +1,15 @@
-"""A run as Kubernetes objects for a machine of machines.yml: an Indexed Job, a headless Service and a ConfigMap."""
+"""A run as Kubernetes objects for a machine of machines.yml: an Indexed Job, a headless Service and ConfigMaps."""
 
 from __future__ import annotations
 
-import ast
+import base64
 import functools
+import io
 import itertools
 import json
 import math
 import modulefinder
+import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,24 +19,34 @@ import yaml
 from ....module_utils.diagnosis import status
 from ....module_utils.diagnosis.status import Heading
 from ....module_utils.protocol import kubernetes as layout
-from ....module_utils.protocol.kubernetes import PodJob
+from ....module_utils.protocol.job import Job
+from ....module_utils.protocol.kubernetes import PodJob, Setup
 from ....module_utils.protocol.wire import Json
 from ...model import accelerators
 from ...model.cloud import label_value
 from ...model.errors import PodplayError, suggestion
 from ...model.pod import MOST_WORKERS
 from ...model.settings import Options
+from . import kueue
+from .cluster import OWNER_LABEL, RUN_LABEL, SWEEP_LABEL
 
-RUN_LABEL, OWNER_LABEL = "podplay/run", "podplay/owner"
 SUMMARY, CANCELLED_BY = "podplay/summary", "podplay/cancelled-by"
+LAUNCHING = "podplay/launching"  # an annotation that goes once all of the run's objects exist
+# The Job counts here the pods of an index that it has replaced under the rule `Ignore`.
+RESTART_COUNT = "batch.kubernetes.io/job-index-ignored-failure-count"
+# A ConfigMap holds 1 MiB, but `kubectl apply` copies it into an annotation, and an object's annotations hold 256 KiB.
+_PART = 120_000  # bytes of the program in one ConfigMap
+_FOR_THE_UPLOAD = 30  # seconds that a deleted pod has after its script's grace
 BASE_IMAGE = "python:3.12"  # it has pip and git
 _NODE_POOL = "cloud.google.com/gke-nodepool"
 # Kubernetes deletes a failed Job's other pods, logs and all. So a failure of which they have been told fails only its
 # index, and any other fails the Job. What matches no rule is a pod that its node turned away, and that is made again.
+# For a restart all pods exit with one code, and so all are made again.
 _ON_FAILURE: Json = {
     "backoffLimitPerIndex": 1000,
     "podFailurePolicy": {
         "rules": [
+            {"action": "Ignore", "onExitCodes": {"containerName": "job", "operator": "In", "values": [layout.RESTART]}},
             {
                 "action": "FailIndex",
                 "onExitCodes": {"containerName": "job", "operator": "In", "values": [layout.ALL_TOLD]},
@@ -120,48 +132,36 @@ def merged(base: Any, patch: Any) -> Any:
 
 
 @functools.cache
-def _sources() -> dict[str, Path]:
-    """Returns the files of the pods' program by their keys in the ConfigMap, which can hold no slash.
-
-    They are only the entry's imports and the job's hooks: `kubectl apply` copies them into an annotation of at most 256 KiB.
-    """
+def _program() -> list[str]:
+    """Returns the pods' program, which is the entry's imports and the job's hooks, as the parts of an archive in base64."""
     finder = modulefinder.ModuleFinder([str(_WORKER_CODE.parent)])
     finder.import_hook(f"{_WORKER_CODE.name}.kubernetes.entry")
     imported = (Path(file) for module in finder.modules.values() if (file := vars(module)["__file__"]))
-    paths = sorted(path.relative_to(_WORKER_CODE) for path in {*imported, *_WORKER_CODE.glob("job_hooks/*.py")})
-    return {".".join(path.parts): path for path in paths}
-
-
-def _without_docstrings(source: str) -> str:
-    """Empties a file's docstrings to fit that annotation, and keeps the line numbers that a traceback shows."""
-    lines = source.split("\n")
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, (ast.Module, ast.ClassDef, ast.FunctionDef)) and ast.get_docstring(node):
-            first, last = node.body[0].lineno, node.body[0].end_lineno or 0
-            lines[first - 1 : last] = [" " * node.body[0].col_offset + '""', *[""] * (last - first)]
-    return "\n".join(lines)
-
-
-def _program() -> dict[str, str]:
-    return {key: _without_docstrings((_WORKER_CODE / path).read_text()) for key, path in _sources().items()}
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        for path in sorted({*imported, *_WORKER_CODE.glob("job_hooks/*.py")}):
+            source, member = path.read_bytes(), tarfile.TarInfo(f"podplay_worker/{path.relative_to(_WORKER_CODE)}")
+            member.size = len(source)
+            archive.addfile(member, io.BytesIO(source))
+    whole = packed.getvalue()
+    return [base64.b64encode(whole[at : at + _PART]).decode() for at in range(0, len(whole), _PART)]
 
 
 class Summary(Heading):
-    """What a Job's annotation tells of its run."""
-
-    timeout: float | None
+    """What a Job's annotation tells of its run, for when its ConfigMap was never made."""
 
 
 def name_of(run: str) -> str:
     return f"podplay-{run}"
 
 
-def _metadata(job: PodJob) -> Json:
+def _metadata(job: Job) -> Json:
     return {"name": name_of(job["run"]), "labels": _labels(job)}
 
 
-def _labels(job: PodJob) -> dict[str, str]:
-    return {RUN_LABEL: job["run"], OWNER_LABEL: label_value(job["owner"]).strip("_-")}
+def _labels(job: Job) -> dict[str, str]:
+    sweep = {SWEEP_LABEL: job["trial"]["sweep"]} if "trial" in job else {}
+    return {RUN_LABEL: job["run"], OWNER_LABEL: label_value(job["owner"]).strip("_-"), **sweep}
 
 
 def _at_most(args: list[str]) -> list[str]:
@@ -170,7 +170,7 @@ def _at_most(args: list[str]) -> list[str]:
     return args[:fitting] + (["..."] if fitting < len(args) else [])
 
 
-def _summary(job: PodJob) -> Summary:
+def _summary(job: Job) -> Summary:
     return {
         "run": job["run"],
         "attempt": job["attempt"],
@@ -181,7 +181,6 @@ def _summary(job: PodJob) -> Summary:
         "code": {"commit": job["code"]["commit"]},
         "entry": {"name": job["entry"]["name"][:500], "args": _at_most(status.arguments_of(job["entry"]))},
         "name": job["name"],
-        "timeout": job["limits"]["timeout"],
     }
 
 
@@ -191,7 +190,7 @@ def _container(name: str, image: str, step: str) -> Json:
         "name": name,
         "image": image,
         "command": ["python3", "-B", "-m", "podplay_worker.kubernetes.entry", step],
-        "workingDir": layout.CODE,
+        "workingDir": layout.WORK,
         "terminationMessagePath": layout.MESSAGE,
         "volumeMounts": mounts,
     }
@@ -212,17 +211,23 @@ def _one_node_pool(run: str) -> Json:
 def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
     name, base = name_of(job["run"]), options["base_image"] or BASE_IMAGE
     checkout = _container("checkout", base, "checkout")
+    unpack = f"cat {layout.CODE}/program.* > program.tar.gz && python3 -W ignore -m tarfile -e program.tar.gz"
+    checkout["command"] = ["sh", "-c", f"{unpack} && exec {' '.join(checkout['command'])}"]
     workload = _container("job", job["image"]["ref"] if job["image"] else base, "run")
     workload["volumeMounts"].append({"name": "shm", "mountPath": "/dev/shm"})
     workload["env"] = [
         {"name": "PODPLAY_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+        {
+            "name": layout.RESTARTED,
+            "valueFrom": {"fieldRef": {"fieldPath": f"metadata.annotations['{RESTART_COUNT}']"}},
+        },
         *({"name": key, "value": value} for key, value in machine.env.items()),
     ]
     if job["has_secret"]:
         workload["envFrom"] = [{"secretRef": {"name": name}}]
-    items = [{"key": key, "path": f"podplay_worker/{path}"} for key, path in _sources().items()]
+    sources = [name, *(f"{name}-program-{number}" for number in range(len(_program())))]
     volumes: list[Json] = [
-        {"name": "code", "configMap": {"name": name, "items": [{"key": "job.json", "path": "job.json"}, *items]}},
+        {"name": "code", "projected": {"sources": [{"configMap": {"name": each}} for each in sources]}},
         {"name": "work", "emptyDir": {}},
         {"name": "shm", "emptyDir": {"medium": "Memory"}},
     ]
@@ -232,7 +237,7 @@ def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
     spec: Json = {
         "restartPolicy": "Never",
         "subdomain": name,
-        "terminationGracePeriodSeconds": math.ceil(job["limits"]["grace"]),
+        "terminationGracePeriodSeconds": math.ceil(job["limits"]["grace"]) + (_FOR_THE_UPLOAD if job["store"] else 0),
         "initContainers": [checkout, {**_container(layout.OUTPUT, base, layout.OUTPUT), "restartPolicy": "Always"}],
         "containers": [workload],
         "volumes": volumes,
@@ -240,27 +245,39 @@ def _pod(job: PodJob, machine: Machine, options: Options) -> Json:
     if machine.platform == "tpu" and machine.nodes > 1:
         spec["affinity"] = _one_node_pool(job["run"])
     pod: Json = merged(merged(spec, machine.pod), options["pod_patch"] or {})
+    if job["store"]:  # the output goes there, and not into a container's log
+        pod["initContainers"] = [each for each in pod["initContainers"] if each.get("name") != layout.OUTPUT]
     for container in pod["initContainers"] + pod["containers"]:  # the Python client takes quantities only as text
         for kind in {"requests", "limits"} & set(container.get("resources", {})):
             container["resources"][kind] = {key: str(value) for key, value in container["resources"][kind].items()}
     return pod
 
 
-def build(job: PodJob, machine: Machine, options: Options) -> list[Json]:
+def mounts(machine: Machine, options: Options) -> list[str]:
+    """Returns the paths at which the inventory gives the workload a volume."""
+    containers = merged(machine.pod, options["pod_patch"] or {}).get("containers", [])
+    workloads = [each for each in containers if each.get("name") == "job"]
+    return [mount.get("mountPath", "") for each in workloads for mount in each.get("volumeMounts", [])]
+
+
+def build(job: Job, setup: Setup, machine: Machine, options: Options) -> list[Json]:
     """Returns the run's objects, the Job first. Arguments and variables are in job.json, where Kubernetes expands no $(NAME)."""
     limit = {"activeDeadlineSeconds": math.ceil(job["limits"]["timeout"])} if job["limits"]["timeout"] else {}
+    queue = kueue.labels(job, options)
+    metadata = {"labels": {**_labels(job), **queue}, "annotations": {SUMMARY: json.dumps(_summary(job))}}
     objects: list[Json] = [
         {
             "apiVersion": "batch/v1",
             "kind": "Job",
-            "metadata": {**_metadata(job), "annotations": {SUMMARY: json.dumps(_summary(job))}},
+            "metadata": {**_metadata(job), **metadata},
             "spec": {
                 "completionMode": "Indexed",
                 "completions": machine.nodes,
                 "parallelism": machine.nodes,
                 **_ON_FAILURE,
                 **limit,
-                "template": {"metadata": {"labels": _labels(job)}, "spec": _pod(job, machine, options)},
+                **({"suspend": True} if queue else {}),
+                "template": {"metadata": {"labels": _labels(job)}, "spec": _pod({**job, **setup}, machine, options)},
             },
         },
         {
@@ -273,13 +290,18 @@ def build(job: PodJob, machine: Machine, options: Options) -> list[Json]:
             "apiVersion": "v1",
             "kind": "ConfigMap",
             "metadata": _metadata(job),
-            "data": {"job.json": json.dumps(job), **_program()},
+            "data": {"job.json": json.dumps(job), "setup.json": json.dumps(setup)},
         },
     ]
+    for number, part in enumerate(_program()):
+        named = {**_metadata(job), "name": f"{name_of(job['run'])}-program-{number}"}
+        objects.append(
+            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": named, "binaryData": {f"program.{number:03}": part}}
+        )
     for each in objects if options["namespace"] else []:
         each["metadata"]["namespace"] = options["namespace"]
     return objects
 
 
-def secret(job: PodJob, encoded: dict[str, str]) -> Json:
+def secret(job: Job, encoded: dict[str, str]) -> Json:
     return {"apiVersion": "v1", "kind": "Secret", "metadata": _metadata(job), "data": encoded}

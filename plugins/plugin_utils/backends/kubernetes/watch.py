@@ -9,20 +9,24 @@ import os
 import queue
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
-from ....module_utils.diagnosis import text, verdict
+from ....module_utils.diagnosis import restarts, text, verdict
 from ....module_utils.diagnosis.status import Status
+from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.kubernetes import Ending
 from ....module_utils.protocol.record import Record, Stop, TaskRecord
-from ....module_utils.protocol.states import LIVE_STATES, STATE_AFTER, RunState
+from ....module_utils.protocol.states import STATE_AFTER, RunState
 from ....module_utils.protocol.wire import Json
 from ...model.errors import Exit, PodplayError
+from ...model.run import Run
 from ...output import report
 from ...output.lines import LogPrinter
+from . import kueue
 from .cluster import Cluster
-from .manifests import CANCELLED_BY, SUMMARY, Summary, name_of
+from .manifests import CANCELLED_BY, LAUNCHING, RESTART_COUNT, name_of
 
 _POLL = 0.5
 _EVENTS = 5.0
@@ -31,11 +35,6 @@ _EVENTS = 5.0
 # Turns a Job and its pods into the records that the verdict is judged from. It does no I/O.
 
 _USUAL_WAITS = ("PodInitializing", "ContainerCreating")
-
-
-def job_summary(job: Json) -> Summary:
-    found: Summary = json.loads(job["metadata"]["annotations"][SUMMARY])
-    return found
 
 
 def _conditions(thing: Json, status: str = "True") -> dict[str, Json]:
@@ -94,13 +93,43 @@ def as_deleted(pod: Json) -> Json:
     return {**pod, "status": {**pod["status"], "phase": "Succeeded" if succeeded else "Failed"}}
 
 
-def _stop(job: Json, pods: dict[int, Json]) -> Stop | None:
+def by_attempt(about: Job, pods: list[Json]) -> tuple[Job, dict[int, dict[int, Json]]]:
+    """Returns the job of the latest attempt, and each attempt's pods by worker. `pods` has the oldest first."""
+    rounds: dict[int, dict[int, Json]] = {}  # by the Job's count of restarts
+    for pod in pods:  # one that a node turned away is made again, and the count starts over when a Job is resumed
+        notes = pod["metadata"]["annotations"]
+        worker, count = int(notes["batch.kubernetes.io/job-completion-index"]), int(notes.get(RESTART_COUNT, 0))
+        for stale in (some for later, some in rounds.items() if later > count):
+            stale.pop(worker, None)
+        rounds.setdefault(count, {})[worker] = pod
+    found: dict[int, dict[int, Json]] = {}
+    current: dict[int, Json] = {}
+    for _, some in sorted(rounds.items()):
+        if restart := next((end["restart"] for end in map(ending, some.values()) if "restart" in end), None):
+            found[restart["attempt"] - 1], current = some, {}
+            if restart["attempt"] > about["attempt"]:
+                about = {**about, **restart, "earlier": about["earlier"] + restart["earlier"]}
+        elif some:
+            current = some
+    return about, {**found, about["attempt"]: current}
+
+
+def is_queued(job: Json) -> bool:
+    is_over = _conditions(job).keys() & {"Complete", "Failed", "FailureTarget"}
+    return bool(job["spec"].get("suspend")) and not is_over and CANCELLED_BY not in job["metadata"]["annotations"]
+
+
+def _stop(about: Job, job: Json, pods: dict[int, Json]) -> Stop | None:
     conditions = _conditions(job)
     failed = conditions.get("Failed") or conditions.get("FailureTarget")
     if by := job["metadata"]["annotations"].get(CANCELLED_BY):
         return {"kind": "cancel", "worker": None, "by": by}
     if failed and failed.get("reason") == "DeadlineExceeded":
-        return {"kind": "timeout", "worker": None, "limit": job_summary(job)["timeout"]}
+        return {
+            "kind": "timeout",
+            "worker": None,
+            "limit": about["limits"].get("timeout") or job["spec"]["activeDeadlineSeconds"],
+        }
     for worker, pod in sorted(pods.items()):
         if "DisruptionTarget" in _conditions(pod):
             return {"kind": "shutdown", "worker": worker}
@@ -108,7 +137,7 @@ def _stop(job: Json, pods: dict[int, Json]) -> Stop | None:
     if failures := [(end["failed_at"], n) for n, end in ends.items() if "failure" in end and not end["after_stop"]]:
         return {"kind": "failure", "worker": min(failures)[1], "task": min(failures)[1]}
     if failed:
-        gone = [worker for worker in range(job_summary(job)["worker_count"]) if worker not in pods]
+        gone = [worker for worker in range(about["worker_count"]) if worker not in pods]
         return {"kind": "lost", "worker": next(iter(gone + [n for n, end in ends.items() if end.get("stopped")]), 0)}
     return None
 
@@ -117,10 +146,14 @@ def not_started(status: Status, worker: int | None, why: str, remedy: str, detai
     return {**status, "state": "failed", "cause": verdict.cause_of(worker, "setup", why, remedy, detail)}
 
 
-def job_status(job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> Status:
-    """Returns the run's status. Kubernetes deletes a failed Job's other pods, so a missing pod takes the Job's state."""
-    about, stop, conditions = job_summary(job), _stop(job, pods), _conditions(job)
-    over = conditions.get("Complete") or conditions.get("Failed") or conditions.get("Suspended")
+def _time(stamp: str) -> float:
+    return datetime.datetime.fromisoformat(stamp).timestamp()
+
+
+def _records(about: Job, job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> dict[int, Record]:
+    """Returns a record for each worker. Kubernetes deletes a failed Job's other pods, so a missing pod takes the Job's state."""
+    stop, conditions = _stop(about, job, pods), _conditions(job)
+    over = conditions.get("Complete") or conditions.get("Failed")
     records: dict[int, Record] = {}
     for worker in range(about["worker_count"]):
         pod = pods.get(worker)
@@ -134,10 +167,19 @@ def job_status(job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> St
         record: Record = {"worker": worker, "state": state, "stop": stop, "tasks": [cast(TaskRecord, {**task, **end})]}
         if stop and stop["kind"] == "shutdown":
             record["shutdown"] = stop["worker"]
-        if over:
-            record["ended"] = datetime.datetime.fromisoformat(over["lastTransitionTime"]).timestamp()
+        run: Json = next(iter(workload(pod).values()), {}) if pod else {}
+        if run.get("startedAt"):
+            record["started"] = _time(run["startedAt"])
+        if ended := over["lastTransitionTime"] if over else run.get("finishedAt"):
+            record["ended"] = _time(ended)
+        if "not_restarted" in end:
+            record["not_restarted"] = end["not_restarted"]
         records[worker] = record
-    judged = verdict.judge(about, records, {})
+    return records
+
+
+def _status(about: Job, records: dict[int, Record], pods: dict[int, Json]) -> Status:
+    judged = restarts.status(about, records, {})
     setup = next(
         ((worker, ending(pod)["setup"]) for worker, pod in sorted(pods.items()) if "setup" in ending(pod)), None
     )
@@ -147,6 +189,14 @@ def job_status(job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> St
     if judged["cause"] and judged["cause"]["kind"] in ("lost", "shutdown"):
         how = "was evicted or preempted" if judged["cause"]["kind"] == "shutdown" else "was deleted or lost"
         judged["cause"].update({"summary": f"Its pod {how}.", "remedy": "`kubectl get events` may say why. Run again."})
+    if "restarts" in judged and judged["state"] in ("failed", "lost", "preempted") and judged["cause"]:
+        is_unheard = judged["cause"]["kind"] != "timeout" and not any(
+            ending(pod).get("all_told") for pod in pods.values()
+        )
+        if is_unheard and about["restarted"] < about["restarts"]:
+            judged["restarts"]["given_up"] = (
+                "It was not restarted, as a Job cannot start all its pods again when one is gone."
+            )
     return judged
 
 
@@ -155,24 +205,40 @@ def has_failed(job: Json) -> bool:
     return any(each["type"] in ("Failed", "FailureTarget") and each["status"] == "True" for each in conditions)
 
 
-def _never_launched(job: Json) -> Status:
-    """Returns the status of a Job that reached its deadline while it still waited for the rest of its launch."""
-    conditions = [{**each, "reason": None} for each in job["status"]["conditions"]]  # it is not the run's --timeout
-    status = job_status({**job, "status": {"conditions": conditions}}, {}, {})
-    return not_started(status, None, "Its launch was interrupted.", "Nothing was started. Run again.")
+def judge(about: Job, job: Json, pods: dict[int, Json], excerpts: dict[int, str], waiting_for: str | None) -> Run:
+    """Returns the attempt that has these pods. `waiting_for` is the reason for a Job that is queued."""
+    notes = job["metadata"]["annotations"]
+    if waiting_for:
+        queued: Record = {"worker": 0, "state": "queued", "stop": None, "tasks": []}
+        records: dict[int, Record] = {number: {**queued, "worker": number} for number in range(about["worker_count"])}
+        status = cast(Status, {**restarts.status(about, records, {}), "waiting_for": waiting_for})
+    else:
+        records = _records(about, job, pods, excerpts)
+        status = _status(about, records, pods)
+    if LAUNCHING in notes and has_failed(job) and CANCELLED_BY not in notes:  # it is not the run's --timeout
+        status = not_started(status, None, "Its launch was interrupted.", "Run again.")
+    return Run(about, {**records}, told=status)
 
 
 class JobWatcher:
+    """Watches one attempt of a run, by default the latest. `known` returns the run's job as it was last recorded."""
+
     def __init__(
-        self, cluster: Cluster, run: str, folder: Path | None = None, screen: LogPrinter | None = None
+        self,
+        cluster: Cluster,
+        known: Callable[[], Job],
+        attempt: int | None = None,
+        folder: Path | None = None,
+        screen: LogPrinter | None = None,
     ) -> None:
-        self.cluster, self.run = cluster, run
+        self.cluster, self._known, self._attempt = cluster, known, attempt
         self.pods: dict[int, Json] = {}
         self.streamed: set[int] = set()
         self._folder, self._screen = folder, screen
         self._present: set[int] = set()
         self._chunks: queue.Queue[tuple[int, int, bytes]] = queue.Queue(64)
         self._threads: dict[int, threading.Thread] = {}
+        self._sources: dict[int, str] = {}  # the names of the pods that they read
         self._offsets: dict[int, int] = {}
         self._heads: dict[int, bytes] = {}
         self._bases: dict[int, int] = {}  # where in the local copy the log that the API serves begins
@@ -181,26 +247,37 @@ class JobWatcher:
         self._events_at = time.monotonic()
         self._excerpts: dict[int, str] = {}
 
-    def status(self) -> Status:
-        jobs = self.cluster.jobs(self.run)
-        if not jobs:
-            raise PodplayError(
-                f"The namespace {self.cluster.namespace} has no run {self.run}. See `podplay status --all`."
-            )
-        job = jobs[0]
-        if job["spec"]["parallelism"] == 0 and has_failed(job) and CANCELLED_BY not in job["metadata"]["annotations"]:
-            return _never_launched(job)
-        present = self.cluster.pods(self.run)
+    def look(self) -> Run | None:
+        """Returns the attempt as it is now, or None if its Job is gone."""
+        run = self._known()["run"]
+        if not (jobs := self.cluster.jobs(run)):
+            self._present = set()
+            return None
+        waiting_for = kueue.reasons(self.cluster, jobs[:1])[0] if is_queued(jobs[0]) else None
+        return self.see(jobs[0], self.cluster.pods(run), waiting_for)
+
+    def see(self, job: Json, pods: list[Json], waiting_for: str | None) -> Run:
+        about, attempts = by_attempt(self._known(), pods)
+        if is_earlier := self._attempt is not None and self._attempt < about["attempt"]:
+            about, waiting_for = Run(about).at(self._attempt or 0).job, None
+            # What the Job says is about the latest attempt. This one has failed.
+            failed = {"type": "FailureTarget", "status": "True"}
+            job = {"metadata": {"annotations": {}}, "status": {"conditions": [failed]}}
+        present = {} if waiting_for else attempts.get(about["attempt"], {})
         self._present = set(present)
-        # How a pod ended is worth keeping once it has been deleted.
-        self.pods = {**{worker: as_deleted(pod) for worker, pod in self.pods.items() if ending(pod)}, **present}
+        # How a pod ended is worth keeping once it has been deleted, unless it only made way for another Job.
+        deleted = {worker: as_deleted(pod) for worker, pod in self.pods.items() if ending(pod) and not waiting_for}
+        self.pods = {**deleted, **present}
         for worker, pod in present.items():
             if "failure" in ending(pod) and worker not in self._excerpts:
                 with contextlib.suppress(PodplayError):
                     self._excerpts[worker] = b"".join(self.cluster.log(pod, False, 200))[-16384:].decode(
                         errors="replace"
                     )
-        return job_status(job, self.pods, self._excerpts)
+        run = judge(about, job, self.pods, self._excerpts, waiting_for)
+        for record in run.reached().values() if is_earlier else ():
+            record["restarted"] = True
+        return run
 
     def obstacles(self) -> dict[int, str]:
         return {worker: why for worker, pod in self.pods.items() if (why := obstacle(pod))}
@@ -212,31 +289,42 @@ class JobWatcher:
         last: int | None = None,
         timeout: float | None = None,
         reconnect_timeout: float = 0,
-    ) -> Status:
-        """Streams the logs and then returns the status. With `follow`, it goes on until the run has ended."""
+    ) -> Run | None:
+        """Streams the logs and then returns what `look` does. With `follow`, it goes on until the attempt has ended."""
         began = heard = time.monotonic()
         while True:
             try:
-                status, heard = self.status(), time.monotonic()
-                self._tell_of_obstacles(status)
+                run, heard = self.look(), time.monotonic()
+                if run and follow:
+                    self._tell_of_obstacles(run.status())
             except PodplayError as error:
                 if error.code != Exit.UNREACHABLE or time.monotonic() - heard > reconnect_timeout or heard == began:
                     raise
-            for worker in (
-                self._present - self._finished if workers is None else workers & self._present - self._finished
-            ):
-                readable = workload(self.pods[worker]).keys() & {"running", "terminated"}
-                if readable and not (worker in self._threads and self._threads[worker].is_alive()):
-                    self._threads[worker] = threading.Thread(
-                        target=self._read, args=(worker, follow, last), daemon=True
-                    )
-                    self._threads[worker].start()
-            going = follow and status["state"] in LIVE_STATES
+            for worker in self._present if workers is None else workers & self._present:
+                self._start_reading(worker, follow, last)
+            going = follow and run and run.is_live()
             self._drain(time.monotonic() + _POLL if going else None)
             if not going or (timeout is not None and time.monotonic() - began > timeout):
                 if self._screen:
                     self._screen.close()
-                return status
+                return run
+
+    def _start_reading(self, worker: int, follow: bool, last: int | None) -> None:
+        pod = self.pods[worker]
+        is_reading = worker in self._threads and self._threads[worker].is_alive()
+        if is_reading or not workload(pod).keys() & {"running", "terminated"}:
+            return
+        if self._sources.get(worker, name := pod["metadata"]["name"]) != name:  # its log follows that of the last pod
+            if not self._chunks.empty():
+                return
+            self._finished.discard(worker)
+            self._offsets.pop(worker, None)
+            if self._folder and (copy := self._folder / f"worker-{worker}.log").exists():
+                self._bases[worker] = copy.stat().st_size
+        self._sources[worker] = name
+        if worker not in self._finished:
+            self._threads[worker] = threading.Thread(target=self._read, args=(worker, pod, follow, last), daemon=True)
+            self._threads[worker].start()
 
     def _tell_of_obstacles(self, status: Status) -> None:
         news = [
@@ -246,15 +334,17 @@ class JobWatcher:
         if waiting and time.monotonic() > self._events_at + _EVENTS:
             self._events_at = time.monotonic()
             pod = self.pods.get(waiting[0])
-            news += self.cluster.warnings(pod["metadata"]["name"] if pod else name_of(self.run))[-1:]
+            news += self.cluster.warnings(pod["metadata"]["name"] if pod else name_of(status["run"]))[-1:]
+        if waiting_for := cast(Json, status).get("waiting_for"):
+            news.append(f"The run {status['run']} is queued. {waiting_for}")
         for each in news:
             if each not in self._warned:
                 self._warned.add(each)
                 report.warn(each)
 
-    def _read(self, worker: int, follow: bool, last: int | None) -> None:
+    def _read(self, worker: int, pod: Json, follow: bool, last: int | None) -> None:
         """Queues a pod's log in chunks. The API has no offsets, so a broken stream is read again, and `_take` drops repeats."""
-        pod, position = self.pods[worker], 0
+        position = 0
         again = worker in self._offsets and last is not None
         with contextlib.suppress(PodplayError):
             for chunk in self.cluster.log(pod, follow, 0 if again else last):
