@@ -79,7 +79,10 @@ class LineReader:
             return Reading(counter.step(int(stated[0]), stated[1], epoch, is_bar=False), values)
         if bar := keras or _TQDM.search(line):
             total = int(bar[2]) if (bar[2] or "").isdigit() else 0
-            return Reading(counter.step(int(bar[1] or bar[3]), total, epoch, is_bar=True), values)
+            count = (keras and total) or int(
+                bar[1] or bar[3]
+            )  # Keras shows an epoch's running mean, of which the last counts
+            return Reading(counter.step(count, total, epoch, is_bar=True), values)
         if logged := _CLU.search(line):
             return Reading(int(logged[1]), values)
         return Reading(int(epoch) if epoch is not None and epoch == int(epoch) else None, values)

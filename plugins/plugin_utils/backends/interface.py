@@ -9,7 +9,6 @@ from ...module_utils.protocol.job import CloudRef, Job, PodFacts
 from ..model.errors import PodplayError
 from ..model.run import Run
 from ..output.lines import LogPrinter
-from ..output.tables import PlacedTask
 from ..transport.fleet import Fleet
 
 
@@ -69,9 +68,6 @@ class RunBackend(Protocol):
 
     def validate(self, job: Job) -> None:
         """Refuses a job that cannot run here."""
-
-    def dry_run(self, job: Job) -> list[PlacedTask]:
-        """Shows what `start` would do."""
 
     def observe(self, run: str | None) -> Run:
         """Returns the run that is named, or the owner's latest."""

@@ -37,7 +37,8 @@ def _values(chosen: Chosen, named: dict[str, str], scratch: Path) -> tuple[list[
         records += each.run.reached().values()
         # A run of an earlier release, or on Kubernetes, may have followed none.
         wanted = {name: goal for name, goal in (named or followed).items() if name not in found[-1]}
-        wanted = {name: goal for name, goal in wanted.items() if name not in followed or not each.run.is_live()}
+        if each.run.is_live() and not each.target.cluster:
+            wanted = {name: goal for name, goal in wanted.items() if name not in followed}
         if wanted and status["state"] != "queued":
             afresh, seen = curves.read_afresh(each, wanted, scratch)
             found[-1].update(afresh)

@@ -21,8 +21,6 @@ from ..store import history
 
 
 def recall(launch: Launch) -> Result:
-    if launch.target.cluster:
-        launch.target.pod()  # which says what there is on a cluster
     with attach(launch.target, launch.store, any_pod=True) as attached:
         target, place = attached.target, attached.backend.place()
         run = attached.run if target.settings.run or attached.run.damaged else _of_this_project(attached)

@@ -32,7 +32,7 @@ def prepare(launch: Launch) -> Planned:
     job, target = launch.validate(), launch.target
     # A cluster has nothing to set up, so in check mode too its manifests are all there is to show.
     if target.settings.dry_run or (target.check_mode and target.cluster):
-        tasks = launch.backend.dry_run(job)
+        tasks = launch.dry_run()
         if not target.settings.json:
             launch.announce()
             for each in submit.jobs(job, launch.plan(starting=True).trials):
@@ -57,8 +57,6 @@ def start(launch: Launch) -> Started:
         report.say(f"start: would run {job['entry']['name']}")
         return {"changed": True, "run": "", "detached": True, "follow": True, "finished": True}
     state = launch.start()
-    if launch.target.cluster:  # on a TPU pod, `start` has recorded the job
-        launch.store.save(job["run"], {"job": job})
     if job["recover"]:
         _explain_recovery(job["run"], settings.detach and not job.get("unattended"))
     if settings.detach and settings.json:

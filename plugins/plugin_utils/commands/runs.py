@@ -91,7 +91,7 @@ def _of_the_queue(target: Target, store: RunRepository, pod: str) -> dict[str, S
     """Returns the statuses of a pod's runs by id, or none unless every worker answers."""
     try:
         target = target.other(pod, afresh=bool(target.cloud and target.cloud["cached"]))
-        if not pod_if_there(target):
+        if not (target.cluster or pod_if_there(target)):
             return {}
         with contextlib.closing(backend_for(target, store)) as backend:
             found, problem = backend.history()

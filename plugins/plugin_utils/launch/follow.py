@@ -121,7 +121,8 @@ def restart_of(attached: Attached) -> Attached | None:
     job = latest.at(run.job["attempt"] + 1).job
     with contextlib.suppress(OSError):
         attached.store.save(run.id, {"job": latest.job})
-    report.say(f"{of_attempt(job['earlier'][-1])}\nRestart {job['restarted']} of {job['restarts']}.")
+    last = job["earlier"][-1]  # one that Kueue has preempted uses up no restart
+    report.say(of_attempt(last) + (f"\nRestart {job['restarted']} of {job['restarts']}." if last["restarted"] else ""))
     return attached._replace(run=dataclasses.replace(run, job=job, records={}, unreachable={}, settled=None))
 
 

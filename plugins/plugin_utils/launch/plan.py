@@ -335,10 +335,8 @@ def say_what_would_run(job: Job) -> None:
 
 
 def _checkpoints_base(job: Job, target: Target) -> str | None:
-    if target.cluster:
-        return None
-    if store := job["store"]:
-        return store
+    if job["store"] or target.cluster:
+        return job["store"]
     pod = target.pod()
     if pod.practice:
         return pod.workers[0].config["root"]
@@ -362,7 +360,7 @@ def choose_checkpoints(job: Job, trials: Sequence[list[str]], target: Target) ->
     is_given = placeholders.CHECKPOINTS in (*job["env"], *job["secrets"])
     if not (base or is_given) and _expands_checkpoints(job, trials, target):
         why = "a recovery would lose this worker's disk" if job["worker_count"] == 1 else "the workers share no disk"
-        store = "" if target.cluster else "Add --store gs://BUCKET/PREFIX, or name a place yourself"
-        remedy = f"{store or 'Name a place'} with --env {placeholders.CHECKPOINTS}=gs://BUCKET/FOLDER."
+        store = "Add --store gs://BUCKET/PREFIX, or name a place yourself"
+        remedy = f"{store} with --env {placeholders.CHECKPOINTS}=gs://BUCKET/FOLDER."
         raise PodplayError(f"The run has no ${placeholders.CHECKPOINTS}, because {why}. {remedy}")
     return base

@@ -66,7 +66,7 @@ def test_no_other_number_is_taken_for_the_metric(tmp_path, line):
 
 def test_steps_go_on_over_epochs_and_a_redrawn_bar_counts_once(tmp_path):
     epochs = [
-        f"Epoch {n}/2\n\r{BAR.format(6, 0.1)}\b\b\r{BAR.format(6, loss)} - val_loss: 2\n"
+        f"Epoch {n}/2\n\r{BAR.format(1, 0.1)}\b\b\r{BAR.format(6, loss)} - val_loss: 2\n"
         for n, loss in ((1, 0.9), (2, 0.8))
     ]
     found = heard(tmp_path, "".join(epochs) + BAR.format(6, 5), loss="min", val_loss="min", eval_loss="min")

@@ -96,6 +96,10 @@ class Kubernetes:
             raise PodplayError(  # only a rerun of a pod's run gets here
                 "That run has --output, split chips or unsaved edits, which do not apply on Kubernetes. Use `podplay run`."
             )
+        if job["metrics"] or job["stop_on_nan"]:
+            raise PodplayError(
+                "--metric and --stop-on-nan do not apply on Kubernetes. Drop them: `podplay metrics` reads the logs there."
+            )
         launch.first_task(job, self._options)
         if job["store"] and not addresses.is_bucket(folder := addresses.normal(job["store"])):
             mounts = manifests.mounts(manifests.choose_machine(self._options), self._options)

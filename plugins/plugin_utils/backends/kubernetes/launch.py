@@ -48,6 +48,11 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def first_task(job: Job, options: Options) -> Task:
+    if job["framework"] == "torch":
+        raise PodplayError(
+            "On Kubernetes a pod runs one task, so PyTorch cannot have a task for each device. "
+            'On GPUs, say --framework jax --command "torchrun SCRIPT"; for TorchTPU, use TPU VMs.'
+        )
     kind = options["accelerator_type"] if job["platform"] == "cpu" else None
     hosts = placement.Hosts(job["platform"], ["pod"] * job["worker_count"], accelerators.parse(kind) if kind else None)
     return placement.for_workers(job, hosts)[0]

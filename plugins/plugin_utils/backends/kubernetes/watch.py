@@ -211,7 +211,7 @@ def judge(about: Job, job: Json, pods: dict[int, Json], excerpts: dict[int, str]
     if waiting_for:
         queued: Record = {"worker": 0, "state": "queued", "stop": None, "tasks": []}
         records: dict[int, Record] = {number: {**queued, "worker": number} for number in range(about["worker_count"])}
-        status = cast(Status, {**restarts.status(about, records, {}), "waiting_for": waiting_for})
+        status = {**restarts.status(about, records, {}), "waiting_for": waiting_for}
     else:
         records = _records(about, job, pods, excerpts)
         status = _status(about, records, pods)
@@ -335,7 +335,7 @@ class JobWatcher:
             self._events_at = time.monotonic()
             pod = self.pods.get(waiting[0])
             news += self.cluster.warnings(pod["metadata"]["name"] if pod else name_of(status["run"]))[-1:]
-        if waiting_for := cast(Json, status).get("waiting_for"):
+        if waiting_for := status.get("waiting_for"):
             news.append(f"The run {status['run']} is queued. {waiting_for}")
         for each in news:
             if each not in self._warned:
