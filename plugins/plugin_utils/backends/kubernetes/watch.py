@@ -211,7 +211,7 @@ def judge(about: Job, job: Json, pods: dict[int, Json], excerpts: dict[int, str]
     if waiting_for:
         queued: Record = {"worker": 0, "state": "queued", "stop": None, "tasks": []}
         records: dict[int, Record] = {number: {**queued, "worker": number} for number in range(about["worker_count"])}
-        status = {**restarts.status(about, records, {}), "waiting_for": waiting_for}
+        status: Status = {**restarts.status(about, records, {}), "waiting_for": waiting_for}
     else:
         records = _records(about, job, pods, excerpts)
         status = _status(about, records, pods)
