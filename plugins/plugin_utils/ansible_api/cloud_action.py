@@ -17,12 +17,11 @@ from ..cloud.connection import connect
 from ..cloud.google import access
 from ..cloud.provider import Provider
 from ..model.cloud import ChosenApi, CloudFacts, Location, PodInfo
-from ..model.errors import explained
 from ..model.settings import Options
 from ..model.target import Target
 from ..output import report
 from ..transport.fleet import Fleet
-from . import environment, inventory, play
+from . import background, environment, inventory, play
 from .play import Passwords, Play
 from .target import PlayTarget
 
@@ -65,6 +64,7 @@ def documented_options(documentation: str) -> dict[str, dict[str, Any]]:
 
 class CloudAction(ActionBase):
     _requires_connection = False
+    _supports_async = True
     ARGUMENTS: ClassVar[dict[str, dict[str, Any]]]
     _variables: dict[str, Any]
     _options: ChosenApi
@@ -87,15 +87,14 @@ class CloudAction(ActionBase):
         super().run(tmp, task_vars)
         shared = documented_options(ModuleDocFragment.DOCUMENTATION)
         args = self.validate_argument_spec({**shared, **self.ARGUMENTS})[1]
-        try:
-            self._variables = task_vars or {}
-            play.fit_messages(self._task)
-            if self._task.no_log:
-                report.silence()
-            with environment.applied(play.environment_of(self._task, self._templar)):
-                self._options = factory.api_options(args["api_endpoint"], args["api_timeout"], args["api"])
-                project, zones = args["project"] or factory.default_project(), factory.zones(args["zones"])
-                return self.perform(args, factory.cloud(self._options), project, zones)
-        except Exception as error:
-            problem = explained(error)
-            return {"failed": True, "msg": str(problem), "exit_code": int(problem.code)}
+        self._variables = task_vars or {}
+        return background.run(self, lambda: self._result(args))
+
+    def _result(self, args: dict[str, Any]) -> dict[str, Any]:
+        play.fit_messages(self._task)
+        if self._task.no_log:
+            report.silence()
+        with environment.applied(play.environment_of(self._task, self._templar)):
+            self._options = factory.api_options(args["api_endpoint"], args["api_timeout"], args["api"])
+            project, zones = args["project"] or factory.default_project(), factory.zones(args["zones"])
+            return self.perform(args, factory.cloud(self._options), project, zones)
