@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
+import json
 from typing import Any, cast
+
+import yaml
 
 from ..modules.pod import DOCUMENTATION
 from ..plugin_utils.ansible_api.cloud_action import CloudAction, documented_options
 from ..plugin_utils.backends.factory import repository_for
 from ..plugin_utils.cloud import down_when_idle
+from ..plugin_utils.cloud.interface import Differences, DriftError
 from ..plugin_utils.cloud.provider import Provider
 from ..plugin_utils.launch.teardown import Policy, require_elsewhere, teardown
 from ..plugin_utils.model import values
 from ..plugin_utils.model.cloud import PodInfo, PodRequest, only_one
 from ..plugin_utils.model.errors import PodplayError, explained
 from ..plugin_utils.model.settings import sound_url
+from ..plugin_utils.output import report
 
 _BOOT_TIMEOUT = 300.0
 _SHOWN = ("name", "zone", "state", "accelerator_type", "tier", "slices", "labels")
+_UNSHOWN = ("metadata", "startup_script", "relabel", "purge_labels", "down_when_idle")  # the first two may be secret
 
 
 class ActionModule(CloudAction):
@@ -35,12 +42,19 @@ class ActionModule(CloudAction):
                 request["down_when_idle"] = down_when_idle.order(
                     name, project, self._options, idle, args["store"], check_mode
                 )
-            created = provider.create(project, zones, name, request, timeout, check_mode)
+            try:
+                store = self.repository(args["store"])
+                created = provider.create(project, zones, name, request, timeout, check_mode, store)
+            except DriftError as drift:
+                return self._drifted(drift)
             if request["down_when_idle"] and not check_mode:
                 self._confirm_autostop(provider, created.pod, url)
             if args["access"] and not check_mode and not url:
                 self._try_to_enter(created.pod)
-            return _result(*created)
+            given: Differences = {
+                key: (None, value) for key, value in request.items() if value and key not in (*_SHOWN, *_UNSHOWN)
+            }
+            return _result(created.changed, created.before, created.pod, created.differing if created.before else given)
         seen = [
             provider.look({"name": name, "project": project, "zone": zone, "queued_resource": None}) for zone in zones
         ]
@@ -50,7 +64,15 @@ class ActionModule(CloudAction):
             provider.delete(pod, timeout, check_mode=True)
         if pod and not check_mode:
             self._delete(pod, args)
-        return _result(bool(pod), pod, None)
+        return _result(bool(pod), pod, None, {})
+
+    def _drifted(self, drift: DriftError) -> dict[str, Any]:
+        """Returns the failure for a pod that differs. Ansible shows no diff of a task that fails, so this does."""
+        diff = _sides(drift.differing)
+        if self._task.diff:
+            was, now = (yaml.safe_dump(json.loads(json.dumps(side))).splitlines() for side in diff.values())
+            report.output("\n".join(difflib.unified_diff(was, now, "before", "after", lineterm="")))
+        return {"failed": True, "msg": str(drift), "exit_code": int(drift.code), "diff": diff}
 
     def _delete(self, pod: PodInfo, args: dict[str, Any]) -> None:
         if args["access"] and pod["state"] == "READY":
@@ -94,6 +116,14 @@ def _url(args: dict[str, Any]) -> str | None:
     return sound_url(args["notify"] or "", "notify")
 
 
+def _metadata_value(key: str, value: object) -> str:
+    if isinstance(value, bool):  # as Google writes its switches
+        return str(value).upper()
+    if not isinstance(value, (str, int)):
+        raise PodplayError(f"The metadata {key} has to be text. Put it in quotes.")
+    return str(value)
+
+
 def _request(args: dict[str, Any]) -> PodRequest:
     if (seconds := args["max_run_duration"]) is not None and seconds <= 0:
         raise PodplayError(
@@ -102,9 +132,20 @@ def _request(args: dict[str, Any]) -> PodRequest:
     request = {key: args.get(key) for key in PodRequest.__annotations__}
     labels = {str(key): str(value) for key, value in (args["labels"] or {}).items()}
     api = None if args["api"] == "both" else args["api"]
+    request["purge_labels"] = args["purge_labels"] and args["labels"] is not None
+    request["metadata"] = {str(key): _metadata_value(key, value) for key, value in (args["metadata"] or {}).items()}
     return cast(PodRequest, {**request, "labels": labels, "api": api, "relabel": True, "down_when_idle": None})
 
 
-def _result(changed: bool, before: PodInfo | None, after: PodInfo | None) -> dict[str, Any]:
+def _sides(differing: Differences) -> dict[str, dict[str, object]]:
+    return {side: {key: pair[n] for key, pair in differing.items()} for n, side in enumerate(("before", "after"))}
+
+
+def _result(changed: bool, before: PodInfo | None, after: PodInfo | None, differing: Differences) -> dict[str, Any]:
     was, now = ({key: pod.get(key) for key in _SHOWN} if pod else {} for pod in (before, after))
-    return {"changed": changed, "pod": after, "diff": {"before": was, "after": now}}
+    sides = _sides(differing)
+    return {
+        "changed": changed,
+        "pod": after,
+        "diff": {"before": was and sides["before"] | was, "after": sides["after"] | now},
+    }

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ..modules.pod_info import DOCUMENTATION
 from ..plugin_utils.ansible_api.cloud_action import CloudAction, documented_options
 from ..plugin_utils.cloud import factory
+from ..plugin_utils.cloud.interface import Forbidden
 from ..plugin_utils.cloud.provider import Provider
+from ..plugin_utils.model.cloud import PodInfo
 
 
 class ActionModule(CloudAction):
@@ -23,4 +26,13 @@ class ActionModule(CloudAction):
             raise found.unanswered()
         if found.silent:
             self._display.warning(str(found.unanswered()))
-        return {"changed": False, "pods": pods, "unreachable_zones": found.silent}
+        with ThreadPoolExecutor(8) as pool:
+            described = list(pool.map(lambda pod: self._described(provider, pod), pods))
+        return {"changed": False, "pods": described, "unreachable_zones": found.silent}
+
+    def _described(self, provider: Provider, pod: PodInfo) -> dict[str, Any]:
+        try:
+            return {**provider.options_of(pod), **pod}
+        except Forbidden as error:  # a user who may list VMs may be denied their disks and templates
+            self._display.warning(f"The options of the pod {pod['name']} are left out. {error}")
+            return dict(pod)

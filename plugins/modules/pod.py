@@ -7,7 +7,8 @@ description:
   - Waits until the pod is READY, or until neither it nor its queued resource is left. It supports check mode and diff.
   - The zones are tried in turn while they lack capacity or quota. A dead pod is replaced.
   - Labels are changed in place. A healthy pod that differs in another option that is given is left alone, and the task
-    fails and says how it differs.
+    fails and says how it differs, with C(--diff) as a diff.
+  - With C(async), several pods come up side by side. The task then has to be on C(localhost), or delegated to it.
   - Its hosts join the inventory at the next M(ansible.builtin.meta) C(refresh_inventory).
   - Deleting asks nothing. It cancels the pod's runs, and saves their logs and files as C(podplay down --yes) does.
     If they cannot be saved, the task fails and the pod stays.
@@ -27,6 +28,31 @@ options:
   internal_ips: {description: Give the workers no external addresses., type: bool}
   service_account: {description: The workers' service account., type: str}
   labels: {description: Labels beside C(podplay-owner)., type: dict}
+  purge_labels:
+    description:
+      - Remove the labels that O(labels) does not have, other than C(podplay-owner) and Google's own C(goog-*).
+      - Nothing is removed unless O(labels) is given, which may be V({}).
+    type: bool
+    default: false
+  network_tags:
+    description: Network tags, by which firewall rules choose the workers.
+    type: list
+    elements: str
+    aliases: [tags]
+  metadata:
+    description:
+      - Metadata for the workers, which whoever may view the project can read. Other keys that the pod has are left.
+      - It cannot have C(ssh-keys), C(startup-script), C(enable-oslogin) or a key that begins with C(podplay-).
+    type: dict
+  scopes:
+    description: The access scopes of the service account, as URLs or their ends. By default V(cloud-platform).
+    type: list
+    elements: str
+  os_login: {description: Whether SSH access goes by OS Login. By default as the project has it., type: bool}
+  shielded_vm: {description: "Make the workers Shielded VMs, with Secure Boot.", type: bool}
+  encryption_key:
+    description: The Cloud KMS key of the boot disks, as V(projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY).
+    type: str
   data_disks: {description: "Disks to attach, as V(NAME) or V(NAME:ro).", type: list, elements: str}
   startup_script: {description: The text of a script for each worker's boot., type: str}
   reservation: {description: The name of a reservation to use., type: str}
@@ -41,6 +67,7 @@ options:
     description:
       - V(gs://BUCKET/PREFIX) or a folder that all can see. O(down_when_idle) needs it.
       - A deletion is recorded there, so that nobody recovers the pod. By default it is recorded in C(podplay_store).
+      - A dead pod's replacement gets none of the SSH keys that are listed there as revoked.
     type: str
   notify:
     description:
@@ -67,7 +94,7 @@ EXAMPLES = """
 
 RETURN = """
 pod:
-  description: The pod, as M(podplay.tpu.pod_info) describes it. None once it is absent.
+  description: The pod, as C(podplay ls --json) describes it. None once it is absent.
   type: dict
   returned: success
 """

@@ -30,6 +30,11 @@ pods:
     - Each has C(name), C(project), C(zone), C(state), C(health), C(accelerator_type), C(topology), C(slices), C(tier),
       C(labels), C(owner), C(created), C(queued_resource), C(api), and C(nodes) with their C(name), C(id) and
       C(workers).
+    - Each also has what M(podplay.tpu.pod) can set, by the names of its options. These are C(queued), C(runtime_version),
+      C(network), C(subnetwork), C(internal_ips), C(network_tags), C(service_account), C(scopes), C(os_login),
+      C(shielded_vm), C(encryption_key), C(metadata), C(startup_script), C(data_disks), C(reservation), C(flex_start),
+      C(max_run_duration), C(down_when_idle) in seconds, and C(store).
+    - If a pod's metadata or startup script holds a secret, give the task C(no_log).
   type: list
   elements: dict
   returned: success

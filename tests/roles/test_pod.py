@@ -1,18 +1,10 @@
 """The role `pod` in a play on the pod that it is to delete."""
 
-import pytest
-
 from tests.support.plays import note, perform, play, role
-from tests.support.pods import eventually, keygen
+from tests.support.pods import eventually
 
 LIVE = ["-i", "inventory.tpu.yml"]
 DELETE = role("pod", vars={"podplay_pod_state": "absent", "podplay_yes": True})
-
-
-@pytest.fixture(autouse=True)
-def own_key(customer):
-    (customer.home / ".ssh").mkdir()
-    keygen(customer.home / ".ssh/google_compute_engine")
 
 
 def then_delete(*tasks, **variables):

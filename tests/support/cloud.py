@@ -4,9 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.support.emulator import PROJECT, ZONE
 from tests.support.user import ROOT, User
+
+QUICK = Path(__file__).with_name("quick")  # programs that take the place of slow ones
 
 
 def cloud_user(folder, cloud):
@@ -14,6 +17,7 @@ def cloud_user(folder, cloud):
     config = folder / "gcloud"
     env = {"CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU": f"{cloud.endpoint}/", "CLOUDSDK_CONFIG": str(config)}
     user = User(folder, {**cloud.env, **env, "ANSIBLE_REMOTE_PORT": str(cloud.ssh_port)})
+    user.env["PATH"] = f"{QUICK}:{user.env['PATH']}"
     (config / "configurations").mkdir(parents=True)
     (config / "active_config").write_text("work")
     (config / "configurations/config_work").write_text(f"[core]\nproject = {PROJECT}\n[compute]\nzone = {ZONE}\n")

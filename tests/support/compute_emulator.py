@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tests.support import iam
 from tests.support.discovery import MismatchError, document
-from tests.support.emulator import DEFAULT_ACCOUNT, NOTICE, NUMBER, PROJECT, ZONE, Emulator, Refused, authorized, later
+from tests.support.emulator import DEFAULT_ACCOUNT, NOTICE, NUMBER, PROJECT, ZONE, Emulator, Refused, later
 from tests.support.vm import Vm
 
 LINK = f"https://www.googleapis.com/compute/v1/projects/{PROJECT}/"
@@ -225,6 +225,7 @@ class ComputeEmulator(Emulator):
             account = next(((each["email"], each.get("scopes", [])) for each in vm.get("serviceAccounts", [])), None)
             told = functools.partial(self.told_to, vm)
             self.machines[path] = Vm(self, folder, interface["networkIP"], folder / "keys-%u", also, told, account)
+            self._warm_up(self.machines[path], metadata_of(vm))
             self._hand_out_keys(path)
             self.machines[path].run_startup_script()
 
@@ -247,16 +248,8 @@ class ComputeEmulator(Emulator):
         }
 
     def _hand_out_keys(self, path):
-        if path not in self.machines:
-            return
-        vm = self.things[path]
-        metadata = {**self.project_metadata, **metadata_of(vm)}
-        lines = [line.split(":", 1) for line in metadata.get("ssh-keys", "").splitlines() if line]
-        if metadata.get("enable-oslogin", "").lower() == "true":
-            lines = [(self.profile_user, each) for each in self.profile_keys]
-        for user in {user for user, _ in lines}:
-            keys = "".join(authorized(each) for owner, each in lines if owner == user)
-            (self.folder / vm["id"] / f"keys-{user}").write_text(keys)
+        if path in self.machines:
+            self._write_keys(self.folder / self.things[path]["id"], metadata_of(self.things[path]))
 
     def _os_login(self, *args):
         reply = super()._os_login(*args)
@@ -367,8 +360,12 @@ class ComputeEmulator(Emulator):
         try:
             self.hitch(method, path)
             caller = self.authorize(headers, iam.permission_for(method, url_path))
-            for account in body.get("serviceAccounts", []) if caller else ():
-                roles = [*self.roles.get(caller, ()), *self.roles.get((caller, account["email"]), ())]
+            model = self.things.get(below_project(body.get("instanceTemplate", "")), {}).get("properties", body)
+            for permission in iam.permissions_within(method, path, model):
+                self.authorize(headers, permission)
+            for account in model.get("serviceAccounts", []):
+                roles = self.roles.get(caller, ()) if caller else self.users_roles
+                roles = [*roles, *self.roles.get((caller, account["email"]), ())]
                 require(iam.granted(roles, "iam.serviceAccounts.actAs"), "The user does not have access to the account")
             if self.checked:
                 document("compute.v1").check_request(method, url_path, query, body, also=["returnPartialSuccess"])

@@ -26,6 +26,7 @@ from tests.support import iam
 from tests.support.discovery import document
 from tests.support.pods import free_port
 from tests.support.vm import Vm
+from tests.support.warm import warm_up
 
 PROJECT, NUMBER, ZONE = "my-project", "123456789", "us-central1-a"
 DEFAULT_ACCOUNT = f"{NUMBER}-compute@developer.gserviceaccount.com"
@@ -104,6 +105,10 @@ class Emulator:
         self.tokens = {}  # each with its account's address and scopes
         self.services = {}  # more APIs: a pattern for paths, and what answers (method, path, query, body, headers)
         self.roles = {DEFAULT_ACCOUNT: {"roles/editor"}}  # by account, or by it and one that it may act as
+        self.users_roles = ["*"]  # of every caller that is no service account
+        self.granted_to_all = {"compute.subnetworks.use*", "compute.disks.use*"}  # by those resources' own policies
+        self.needed = set()  # every permission that a call has needed
+        self.warm_workers = True  # new workers have uv and the agent, unless they have a root of their own
         # What a startup script may change, besides the folder that holds `folder`.
         self.writable = [Path(env["UV_CACHE_DIR"]).parent] if "UV_CACHE_DIR" in env else []
         # Bad days.
@@ -248,24 +253,36 @@ class Emulator:
                 hosts.append(
                     self.machine(self, place / f"w{worker}", inside, place / "keys-%u", [outside], told, account)
                 )
+                self._warm_up(hosts[-1], node.get("metadata", {}))
             self.hosts[key] = hosts
             node["state"] = state
             self._deliver_keys(key)
             for host in hosts:
                 host.run_startup_script()
 
+    def _warm_up(self, host, metadata):
+        if self.warm_workers and type(host) is Vm and not (self.throwaway_roots or metadata.get("startup-script")):
+            warm_up(host)
+
+    def admitted(self, own_metadata):
+        """Returns the users and keys that a VM with this metadata lets in, each with its expiry if OS Login has one."""
+        metadata = {**self.project_metadata, **own_metadata}
+        if metadata.get("enable-oslogin", "").lower() != "true":
+            return [(*line.split(":", 1), 0) for line in metadata.get("ssh-keys", "").splitlines() if line]
+        needs = ("compute.instances.osLogin", "iam.serviceAccounts.actAs")
+        keys = self.profile_keys if all(iam.granted(self.users_roles, each) for each in needs) else []
+        return [(self.profile_user, key, self.profile_expiries.get(key, 0) / 1e6) for key in keys]
+
+    def _write_keys(self, folder, metadata):
+        lines = self.admitted(metadata)
+        earlier = {path.name.removeprefix("keys-") for path in folder.glob("keys-*")}
+        for user in {user for user, *_ in lines} | earlier:
+            keys = "".join(authorized(key, until) for owner, key, until in lines if owner == user)
+            (folder / f"keys-{user}").write_text(keys)
+
     def _deliver_keys(self, key):
-        node = self.nodes.get(key)
-        if node and self.hosts.get(key):
-            metadata = {**self.project_metadata, **node.get("metadata", {})}
-            lines = [line.split(":", 1) for line in metadata.get("ssh-keys", "").splitlines() if line]
-            if metadata.get("enable-oslogin", "").lower() == "true":
-                lines = [(self.profile_user, each) for each in self.profile_keys]
-            expiries = self.profile_expiries if metadata.get("enable-oslogin", "").lower() == "true" else {}
-            earlier = {path.name.removeprefix("keys-") for path in (self.folder / node["id"]).glob("keys-*")}
-            for user in {user for user, _ in lines} | earlier:
-                keys = "".join(authorized(each, expiries.get(each, 0) / 1e6) for owner, each in lines if owner == user)
-                (self.folder / node["id"] / f"keys-{user}").write_text(keys)
+        if (node := self.nodes.get(key)) and self.hosts.get(key):
+            self._write_keys(self.folder / node["id"], node.get("metadata", {}))
 
     def _power_off(self, key, disk_too=False):
         for host in self.hosts.pop(key, []):
@@ -356,24 +373,29 @@ class Emulator:
         return token
 
     def authorize(self, headers, permission):
-        """Refuses a service account that may not do this, or returns its address. Other callers may do everything."""
+        """Refuses a caller that may not do this. Returns the address of one that is a service account."""
+        self.needed.update(filter(None, [permission]))
         token = headers.get("Authorization", "").removeprefix("Bearer ")
         if not token.startswith("account-"):
+            self._require(self.users_roles, permission)
             return None
         if not (account := self.tokens.get(token)):
             raise Refused(401, "Request had invalid authentication credentials.")
         email, scopes = account
         if not iam.in_scope(scopes, permission or ""):
             raise Refused(403, "Request had insufficient authentication scopes.", "ACCESS_TOKEN_SCOPE_INSUFFICIENT")
-        if permission and not iam.granted(self.roles.get(email, ()), permission):
-            raise Refused(403, f"Permission '{permission}' denied", "IAM_PERMISSION_DENIED")
+        self._require(self.roles.get(email, ()), permission)
         return email
+
+    def _require(self, roles, permission):
+        if permission and not iam.granted([*roles, *self.granted_to_all], permission):
+            raise Refused(403, f"Permission '{permission}' denied", "IAM_PERMISSION_DENIED")
 
     def _test_permissions(self, headers, path, query, body):
         on_account = "/serviceAccounts/" in path
         document("iam.v1" if on_account else "cloudresourcemanager.v1").check_request("POST", path, query, body)
         email = self.authorize(headers, None)
-        roles = self.roles.get(email, ()) if email else ["*"]
+        roles = self.roles.get(email, ()) if email else self.users_roles
         roles = [*roles, *self.roles.get((email, path.rpartition("/")[2].partition(":")[0]), ())]
         held = [each for each in body["permissions"] if iam.granted(roles, each)]
         return {"permissions": held} if held else {}

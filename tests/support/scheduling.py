@@ -134,7 +134,8 @@ class Scheduling:
 
     def _iam(self, method, path, query, body, headers):
         email = self.cloud.authorize(headers, None)
-        held = [each for each in body["permissions"] if not email or iam.granted(self.cloud.roles[email], each)]
+        roles = self.cloud.roles[email] if email else self.cloud.users_roles
+        held = [each for each in body["permissions"] if iam.granted(roles, each)]
         return {"permissions": held} if held else {}
 
     def _scheduler(self, method, path, query, body, headers):

@@ -23,7 +23,7 @@ from ..protocol.desired_state import STATE_STORE_KEY, Asked, DesiredState, PodSt
 from ..protocol.wire import Json
 from ..store import addresses, delivery
 from ..system import backoff
-from . import checksums, decisions, launch_secrets
+from . import checksums, decisions, launch_secrets, revoked_keys
 from .decisions import ObservedState
 from .state_store import StateStore, UrlAllowlist
 
@@ -143,19 +143,20 @@ def _look_after_request(cloud: Cloud, desired: DesiredState) -> ObservedState:
     return observed
 
 
-def _request(cloud: Cloud, spec: RecreateSpec, action: str) -> tuple[Resource, Json | None]:
+def _request(state_store: StateStore, cloud: Cloud, spec: RecreateSpec, action: str) -> tuple[Resource, Json | None]:
     """Returns the part to create and its body, or the part to delete and None."""
     if action == "delete":
         return spec["pod"], None
-    lacking = spec["pod"]
+    lacking, pod = spec["pod"], state_store.allowlist
+    revoked = revoked_keys.read(state_store.objects, pod.project, pod.pod) if pod else set()
     for part in spec["needs"]:
         if (there := cloud.get(part["url"])) is None:
             lacking = part
             break
-        if there.get("description", "") != part["body"].get("description", ""):
+        if there.get("description", "") != part["body"].get("description", "") or revoked & revoked_keys.keys_in(there):
             return part, None
     texts = launch_secrets.fetch(cloud.client, spec["secret"])["secrets"]["texts"] if spec["secret"] else cloud.hidden
-    return lacking, redaction.revealed(lacking["body"], texts or {})
+    return lacking, revoked_keys.without(redaction.revealed(lacking["body"], texts or {}), revoked)
 
 
 def _send(
@@ -216,7 +217,7 @@ def _step(state_store: StateStore, cloud: Cloud, now: float) -> Ticked:
     if action == "delete" and is_live and not _is_ours(cloud, before, state_store.objects.address):
         return Ticked(before, "The pod is left as it is.", trouble=_NOT_OURS)
     spec = desired["recipe"]
-    request = _request(cloud, spec, action) if action in ("delete", "ask") else None
+    request = _request(state_store, cloud, spec, action) if action in ("delete", "ask") else None
     is_for_pod = bool(request and action == "ask" and request[0] is spec["pod"])
     if request:
         desired.update(

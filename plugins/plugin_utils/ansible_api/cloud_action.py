@@ -12,6 +12,7 @@ from ansible.plugins.action import ActionBase
 
 from ...doc_fragments.cloud import ModuleDocFragment
 from ...module_utils.protocol import calls
+from ..backends.factory import repository_for
 from ..cloud import factory
 from ..cloud.connection import connect
 from ..cloud.google import access
@@ -20,6 +21,7 @@ from ..model.cloud import ChosenApi, CloudFacts, Location, PodInfo
 from ..model.settings import Options
 from ..model.target import Target
 from ..output import report
+from ..store.repository import RunRepository
 from ..transport.fleet import Fleet
 from . import background, environment, inventory, play
 from .play import Passwords, Play
@@ -82,6 +84,10 @@ class CloudAction(ActionBase):
 
     def target(self, pod: PodInfo) -> Target:
         return PlayTarget(self.play, None, None).other(pod)
+
+    def repository(self, address: str | None) -> RunRepository:
+        """Opens the repository with this shared store, or else with that of podplay_store."""
+        return repository_for(PlayTarget(self.play, None, None), address)
 
     def run(self, tmp: Any = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)

@@ -23,6 +23,22 @@ class PodChangedError(PodplayError):
     """The pod is no longer the one that was to be deleted."""
 
 
+Differences = dict[str, tuple[object, object]]  # by option: what the pod has, and what was asked for
+
+
+class DriftError(PodplayError):
+    """A healthy pod differs from the request in what cannot be changed in place."""
+
+    def __init__(self, name: str, differing: Differences) -> None:
+        rows = "".join(f"\n  {key}: it has {has}, you asked for {wants}" for key, (has, wants) in differing.items())
+        super().__init__(
+            f"The pod {name} exists and differs from the request:{rows}\n"
+            "It was left as it is. To replace it, run `podplay down` first.",
+            Exit.NOT_STARTED,
+        )
+        self.differing = differing
+
+
 class Listing(NamedTuple):
     pods: list[PodInfo]
     silent: list[str]  # zones that did not answer
@@ -37,6 +53,7 @@ class Created(NamedTuple):
     changed: bool
     before: PodInfo | None
     pod: PodInfo
+    differing: Differences  # in which a dead pod's replacement is unlike it
 
 
 class Found(NamedTuple):

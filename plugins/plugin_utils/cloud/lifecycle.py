@@ -6,21 +6,34 @@ Each step starts from what the cloud says now, so an interrupted one can be repe
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils.protocol.wire import Json
-from ..model.cloud import DEAD, GOING, PodInfo, PodPlace, PodRequest, check_name, is_same, is_usable
+from ...module_utils.reconciler import revoked_keys
+from ..model.cloud import (
+    DEAD,
+    GOING,
+    OWNER_LABEL,
+    PodInfo,
+    PodPlace,
+    PodRequest,
+    check_name,
+    is_same,
+    is_usable,
+    key_serves,
+)
 from ..model.errors import Exit, PodplayError
 from ..output import report
 from ..store import pod_specs
-from . import pod_spec
+from . import kept_keys, pod_spec
 from .google import access, failures
 from .google.polling import Poller
-from .interface import CapacityError, Created, Found, Listing, PodChangedError
+from .interface import CapacityError, Created, DriftError, Found, Listing, PodChangedError
 
 if TYPE_CHECKING:
+    from ..store.repository import RunRepository
     from .adapter import Adapter
 
     Api = Adapter[Any]
@@ -136,14 +149,27 @@ def _ensure(
     raise CapacityError("\n".join(f"In {zone}: {error}" for zone, error in shortages.items()), Exit.NOT_STARTED)
 
 
-def _lacking(found: Found, labels: dict[str, str]) -> list[Json]:
-    return [member for member in found.members if not labels.items() <= member.get("labels", {}).items()]
+def _labelled(has: dict[str, str], labels: dict[str, str], purge: bool) -> dict[str, str]:
+    """Returns what a pod's labels become. A purge leaves its owner, and the labels that Google's services set."""
+    return {
+        key: value for key, value in has.items() if not purge or key == OWNER_LABEL or key.startswith("goog-")
+    } | labels
 
 
-def _finish(api: Api, found: Found, labels: dict[str, str], limit: float | None) -> PodInfo:
-    """Gives each member the labels that it lacks, and saves the pod's spec."""
+def _relabelled(found: Found, labels: dict[str, str], purge: bool) -> list[tuple[Json, dict[str, str]]]:
+    """Returns the members whose labels have to change, each with its new ones."""
+    pairs = [(member, _labelled(member.get("labels", {}), labels, purge)) for member in found.members]
+    return [(member, new) for member, new in pairs if new != member.get("labels", {})]
+
+
+def _finish(
+    api: Api, found: Found, labels: dict[str, str], limit: float | None, dropped: Collection[str], purge: bool = False
+) -> PodInfo:
+    """Gives each member its labels, and saves the pod's spec. `dropped` are SSH keys that a template may have put back."""
     poller = Poller(found.pod["name"], limit)
-    operations = [api.set_labels(member, member.get("labels", {}) | labels) for member in _lacking(found, labels)]
+    if dropped:
+        remove_keys(api, found.pod, dropped)
+    operations = [api.set_labels(member, new) for member, new in _relabelled(found, labels, purge)]
     for operation in operations:
         poller.for_operation(api, operation, "getting its labels")
     if operations:
@@ -152,48 +178,75 @@ def _finish(api: Api, found: Found, labels: dict[str, str], limit: float | None)
     return found.pod
 
 
+def _with_kept_keys(api: Api, found: Found, spec: Json, store: RunRepository | None) -> tuple[Json, set[str]]:
+    """Returns the spec with the SSH keys that the pod's replacement keeps, and the keys that this drops from it."""
+    kept = kept_keys.for_replacement(api, found.pod, found, spec, store.objects if store else None)
+    return kept, revoked_keys.keys_in(spec) - revoked_keys.keys_in(kept)
+
+
+def _served(zones: list[str], key: str | None, before: PodInfo | None) -> list[str]:
+    """Returns the zones in which the encryption key can be used. A pod that is there has to be in one of them."""
+    needed = [before["zone"]] if before else zones
+    if not any(key_serves(key, zone) for zone in needed):
+        raise PodplayError(f"The key {key} cannot encrypt a disk in {', '.join(needed)}. Use a key of that region.")
+    return [zone for zone in zones if key_serves(key, zone)]
+
+
 def present(
-    api: Api, zones: list[str], name: str, request: PodRequest, limit: float | None, check_mode: bool
+    api: Api,
+    zones: list[str],
+    name: str,
+    request: PodRequest,
+    limit: float | None,
+    check_mode: bool,
+    store: RunRepository | None,
 ) -> Created:
     """Brings a pod up as requested. A dead pod comes back as it was, except for what the request changes."""
+    pod_spec.check(request)
     found = _locate(api, zones, name)
     if not found:
         check_name(name)
-    before, own = (found.pod, api.spec_of(found)) if found else (None, None)
+    before, own = (found.pod, api.spec_of(found)) if found else (None, {})
+    asked, purge = request["labels"] or {}, bool(request.get("purge_labels"))
+    labels = _labelled(before["labels"] if before else {}, asked, purge)
     differing = pod_spec.differences(request, found, api.as_request(own)) if found else {}
     if request.get("relabel") or not is_usable(before):
         differing.pop("labels", None)
     if differing and is_usable(before):
-        rows = "".join(f"\n  {key}: it has {has}, you asked for {wants}" for key, (has, wants) in differing.items())
-        raise PodplayError(
-            f"The pod {name} exists and differs from the request:{rows}\n"
-            "It was left as it is. To replace it, run `podplay down` first.",
-            Exit.NOT_STARTED,
+        raise DriftError(
+            name, differing | ({"labels": (before["labels"], labels)} if before and before["labels"] != labels else {})
         )
-    if found and _state(found) == "READY" and not _lacking(found, request["labels"] or {}):
-        return Created(False, before, found.pod)
+    if found and _state(found) == "READY" and not _relabelled(found, asked, purge):
+        return Created(False, before, found.pod, {})
+    dropped: set[str] = set()
+    if found and (not is_usable(before) or found.pod["state"] == "STOPPED"):
+        own, dropped = _with_kept_keys(api, found, own, store)
 
-    def spec_for(zone: str, with_key: bool = True) -> Any:
+    def spec_for(zone: str, with_key: bool = not request.get("os_login")) -> Any:
         if found:
             return api.amended(found, own, request, differing.keys(), zone)
         # A key that is there at boot saves an update, and failed logins until it arrives.
         return api.requested(request, zone, {"ssh-keys": access.metadata_key()} if with_key else {})
 
     zones = sorted(zones, key=lambda zone: not before or zone != before["zone"])
+    key = request.get("encryption_key") or (api.as_request(own)["encryption_key"] if found else None)
+    zones = _served(zones, key, before)
     # A bad request is refused here, before anything is made or deleted.
     planned = api.planned(spec_for(zones[0], with_key=False), zones[0], name)
-    labels = (before["labels"] if before else {}) | (request["labels"] or {})
     if check_mode:
         pod = before if before and is_usable(before) else planned
-        return Created(True, before, {**pod, "state": "READY", "labels": pod["labels"] | labels})
-    ready = _ensure(api, zones, name, spec_for, limit, anew=bool(differing))
-    return Created(True, before, _finish(api, ready, labels, limit))
+        return Created(
+            True, before, {**pod, "state": "READY", "labels": _labelled(pod["labels"], labels, purge)}, differing
+        )
+    ready = _ensure(api, zones, name, spec_for, limit, anew=bool(differing or (dropped and not own.get("shared"))))
+    return Created(True, before, _finish(api, ready, labels, limit, dropped, purge), differing)
 
 
-def repair(api: Api, found: Found, limit: float | None) -> PodInfo:
+def repair(api: Api, found: Found, limit: float | None, store: RunRepository | None) -> PodInfo:
     """Starts a stopped node or refills a dead group, and returns the pod once it is READY. It makes no new pod."""
-    pod = found.pod
-    return _finish(api, _until_ready(api, pod["zone"], pod["name"], Poller(pod["name"], limit)), pod["labels"], limit)
+    pod, dropped = found.pod, _with_kept_keys(api, found, api.spec_of(found), store)[1]
+    ready = _until_ready(api, pod["zone"], pod["name"], Poller(pod["name"], limit))
+    return _finish(api, ready, pod["labels"], limit, dropped)
 
 
 def update_metadata(api: Api, pod: PodPlace, change: Callable[[dict[str, str]], dict[str, str]], doing: str) -> None:
@@ -213,6 +266,10 @@ def update_metadata(api: Api, pod: PodPlace, change: Callable[[dict[str, str]], 
         with contextlib.suppress(failures.Conflict), ThreadPoolExecutor(8) as pool:
             for operation in pool.map(lambda each: api.set_metadata(each, change(api.metadata_of(each))), behind):
                 poller.for_operation(api, operation, doing)
+
+
+def remove_keys(api: Api, pod: PodPlace, keys: Collection[str]) -> None:
+    update_metadata(api, pod, lambda metadata: revoked_keys.without(metadata, keys), "losing an SSH key")
 
 
 def require_unchanged(api: Api, pod: PodInfo) -> Found | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...module_utils.protocol.job import ApiOptions, Job
 from ..model import accelerators
@@ -24,9 +24,11 @@ from ..model.cloud import (
 from ..model.errors import Exit, PodplayError
 from ..output import report
 from . import lifecycle, ssh_access
+from .google import startup
 from .interface import Created, Forbidden, Listing
 
 if TYPE_CHECKING:
+    from ..store.repository import RunRepository
     from .lifecycle import Api
 
 _BOTH = ("tpu", "compute")
@@ -165,6 +167,15 @@ class Provider:
         found = lifecycle.look(self._api(pod), pod)
         return found.pod if found else None
 
+    def options_of(self, pod: PodInfo) -> dict[str, Any]:
+        """Returns what a pod has for the options of the module `pod` that a PodInfo lacks, or {} if it is gone."""
+        found = lifecycle.look(api := self._api(pod), pod)
+        if not found or found.is_left_over:
+            return {}
+        own = api.as_request(api.spec_of(found))
+        of_compute = {"flex_start": pod["tier"] == "flex-start", "max_run_duration": None}
+        return of_compute | own | startup.as_options(own["metadata"])
+
     def _maker(self, project: str, zones: list[str], name: str, request: PodRequest) -> str:
         """Chooses the API for a pod. The Cloud TPU API wins a tie: quotas are separate, and most users have quota there."""
         needs, asked = _needs_compute(request), request.get("api")
@@ -193,12 +204,22 @@ class Provider:
         return "compute" if needs else str(allowed[0])
 
     def create(
-        self, project: str, zones: list[str], name: str, request: PodRequest, limit: float | None, check_mode: bool
+        self,
+        project: str,
+        zones: list[str],
+        name: str,
+        request: PodRequest,
+        limit: float | None,
+        check_mode: bool,
+        store: RunRepository | None = None,
     ) -> Created:
-        """Brings a pod up and returns once it is READY. A dead pod is replaced, and a healthy pod that differs is refused."""
+        """Brings a pod up and returns once it is READY. A dead pod is replaced, and a healthy pod that differs is refused.
+
+        `store` tells which SSH keys a replacement must not have.
+        """
         api = adapter(self._maker(project, zones, name, request), project, self._options)
         try:
-            return lifecycle.present(api, zones, name, request, limit, check_mode)
+            return lifecycle.present(api, zones, name, request, limit, check_mode, store)
         except PodplayError as error:
             if error.code == Exit.UNREACHABLE and not check_mode:  # a call that got no reply may have got through
                 error.args = (f"{error}\n{name} may come up and bill all the same. `podplay ls` shows it.",)

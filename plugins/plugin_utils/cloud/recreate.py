@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import datetime
-import json
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,14 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...module_utils.protocol.desired_state import CHECKSUMS_KEY, STATE_STORE_KEY, RecreateSpec
 from ...module_utils.protocol.job import ApiOptions
 from ...module_utils.protocol.wire import Json
-from ..model.cloud import GOING, PodInfo, PodPlace, api_of, is_usable, last, region_of
+from ...module_utils.store.interface import ObjectStore
+from ..model.cloud import GOING, PodInfo, PodPlace, api_of, is_usable, key_serves, last, region_of
 from ..model.errors import Exit, PodplayError
 from ..store import pod_specs
-from . import lifecycle
+from . import kept_keys, lifecycle
 from .google.startup import Resuming
 from .provider import adapter
 
 if TYPE_CHECKING:
+    from ..store.repository import RunRepository
     from .adapter import Adapter
 
 
@@ -68,8 +69,8 @@ def _zones(api: Adapter[Any], pod: PodPlace, spec: Json, allowed: Sequence[str])
         return [pod["zone"]]
     # A network in auto mode has a subnetwork of its own name in every region.
     names = [(last(each.get("network") or "default"), last(each.get("subnetwork") or "")) for each in _networks(spec)]
-    is_regional = any(subnet not in ("", network) for network, subnet in names) or '"kmsKeyName"' in json.dumps(spec)
-    others = [zone for zone in allowed if zone != "all"]
+    is_regional = any(subnet not in ("", network) for network, subnet in names)
+    others = [zone for zone in allowed if zone != "all" and key_serves(own["encryption_key"], zone)]
     if is_regional:
         others = [zone for zone in others if region_of(zone) == region_of(pod["zone"])]
     return list(dict.fromkeys([pod["zone"], *others]))
@@ -105,14 +106,27 @@ def planned(pod: PodPlace, options: ApiOptions, spec: Json) -> PodInfo:
     return _api(pod, options).planned(spec, pod["zone"], pod["name"])
 
 
-def repair(pod: PodPlace, options: ApiOptions, spec: Json, limit: float | None) -> PodInfo | None:
+def refreshed(pod: PodPlace, options: ApiOptions, spec: Json, shared: ObjectStore | None) -> Json:
+    """Returns a saved spec with the SSH keys that the pod's replacement keeps.
+
+    If the spec is a store's, it gets the metadata that was withheld from the store from what is left of the pod.
+    """
+    found = lifecycle.look(api := _api(pod, options), pod)
+    if spec.get("withheld") and found and not found.is_left_over:
+        spec = {**pod_specs.with_metadata(spec, pod_specs.metadata_of(api.spec_of(found))), "withheld": []}
+    return kept_keys.for_replacement(api, pod, found, spec, shared)
+
+
+def repair(
+    pod: PodPlace, options: ApiOptions, spec: Json, limit: float | None, store: RunRepository | None = None
+) -> PodInfo | None:
     """Brings a pod back where it stands: starts a stopped node, or refills a dead group. Returns None if it cannot."""
     found = lifecycle.look(api := _api(pod, options), pod)
     if not found or found.is_left_over or _expires(spec) <= time.time():
         return None
     is_emptied = api_of(pod) == "compute" and found.pod["state"] in ("STOPPED", *GOING)  # which Google never does
     return (
-        lifecycle.repair(api, found, limit)
+        lifecycle.repair(api, found, limit, store)
         if (is_usable(found.pod) or found.is_refillable) and not is_emptied
         else None
     )
@@ -127,7 +141,7 @@ def of(pod: PodPlace, options: ApiOptions, startup: Resuming, allowed: Sequence[
     if why := obstacle(pod["name"], spec):
         raise PodplayError(f"{why} For --unattended, make the pod with `podplay up`.")
     live = api.metadata_of(found.members[0])
-    later = {key: live[key] for key in ("ssh-keys", CHECKSUMS_KEY) if live.get(key)}  # a template lacks these
+    later = {key: live[key] for key in ("ssh-keys", CHECKSUMS_KEY) if key in live}  # a template lacks these
     spec, hidden = pod_specs.masked(pod_specs.with_metadata(spec, startup.within(pod_specs.metadata_of(spec) | later)))
     return Recreation(
         specs(pod, options, spec, allowed),

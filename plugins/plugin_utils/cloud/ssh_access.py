@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .lifecycle import Api
 
 
-def _find(api: Api, pod: PodInfo) -> Found:
+def find(api: Api, pod: PodInfo) -> Found:
     if not (found := api.members_of(pod)) or not found.members:
         raise PodplayError(f"The pod {pod['name']} has just been deleted or made again.", Exit.UNREACHABLE)
     return found
@@ -35,7 +35,7 @@ def _by_worker(pod: PodInfo, found: Found, read: Callable[[Json], list[dict[str,
 
 def guest_attribute(api: Api, pod: PodInfo, attribute: str) -> list[str | None]:
     namespace = attribute.partition("/")[0]
-    published = _by_worker(pod, _find(api, pod), lambda member: api.guest_attributes(member, namespace))
+    published = _by_worker(pod, find(api, pod), lambda member: api.guest_attributes(member, namespace))
     return [each.get(attribute) for each in published]
 
 
@@ -48,13 +48,20 @@ def pin_host_keys(api: Api, pod: PodInfo, iap: bool, found: Found | None = None)
                 raise
             return []
 
-    return access.pin_host_keys(pod, iap, _by_worker(pod, found or _find(api, pod), host_keys))
+    return access.pin_host_keys(pod, iap, _by_worker(pod, found or find(api, pod), host_keys))
 
 
-def _os_login(api: Api, member: Json) -> bool | None:
+def uses_os_login(api: Api, member: Json) -> bool | None:
     """Returns whether a member uses OS Login. None if a project that cannot be read decides that."""
     known = login.effective(member, "enableOslogin")
     return login.os_login_state(api, api.metadata_of(member)) if known is None else known
+
+
+def project_keys(api: Api, member: Json) -> str:
+    """Returns the project's `ssh-keys`, unless the member blocks them."""
+    blocks = api.metadata_of(member).get("block-project-ssh-keys", "").lower() == "true"
+    blocked = blocks or login.effective(member, "blockProjectSshKeys")
+    return "" if blocked else login.project_metadata(api).get("ssh-keys", "")
 
 
 def is_known(link: CloudLink) -> bool:
@@ -67,7 +74,7 @@ def is_known(link: CloudLink) -> bool:
 def discover_login(api: Api, link: CloudLink, may_change: bool) -> None:
     """Learns and saves the host keys, the login user and the spec of this incarnation of the pod."""
     pod = link["pod"]
-    found = _find(api, pod)
+    found = find(api, pod)
     learned = pin_host_keys(api, pod, link["iap"], found)
     if all(login.effective(member, "enableGuestAttributes") is False for member in found.members):
         access.remember(pod, {"unpublished": True})
@@ -77,7 +84,7 @@ def discover_login(api: Api, link: CloudLink, may_change: bool) -> None:
         report.warn(f"Not all of {pod['name']}'s host keys are published, so those are trusted on first use.")
     with contextlib.suppress(Forbidden):  # whoever may not read it could not make it again either
         pod_specs.save(pod, api.spec_of(found))
-    if (os_login := _os_login(api, found.members[0])) is None:
+    if (os_login := uses_os_login(api, found.members[0])) is None:
         report.warn(
             f"Whether {api.project} uses OS Login is not known, as {api.identity()} cannot read the project. "
             "That takes compute.projects.get, and the Compute Engine API. A key in the metadata is tried first."
@@ -91,10 +98,10 @@ def discover_login(api: Api, link: CloudLink, may_change: bool) -> None:
 def add_ssh_key(api: Api, pod: PodInfo, given: str | None) -> None:
     """Adds the user's SSH key to the pod's own metadata, or to OS Login. gcloud would open the whole project to the key."""
     access.require_usable_key()
-    member, learned = _find(api, pod).members[0], access.known(pod) or {}
+    member, learned = find(api, pod).members[0], access.known(pod) or {}
     # A name that came from OS Login is of no use in the metadata.
     user = given if given and given != learned.get("user") else access.default_user()
-    os_login, own = _os_login(api, member), api.metadata_of(member)
+    os_login, own = uses_os_login(api, member), api.metadata_of(member)
     # If the project cannot be read, OS Login and a key in the metadata are tried in turn.
     in_vain = not learned.get("os_login") and access.has_key(own.get("ssh-keys", ""), user)
     if os_login or (os_login is None and in_vain):
@@ -103,8 +110,7 @@ def add_ssh_key(api: Api, pod: PodInfo, given: str | None) -> None:
         return
     if learned.get("os_login"):
         access.remember(pod, {"os_login": False, "user": None})
-    blocked = login.effective(member, "blockProjectSshKeys") or own.get("block-project-ssh-keys", "").lower() == "true"
-    if not blocked and access.has_key(login.project_metadata(api).get("ssh-keys", ""), user):
+    if access.has_key(project_keys(api, member), user):
         return
 
     def with_key(metadata: dict[str, str]) -> dict[str, str]:

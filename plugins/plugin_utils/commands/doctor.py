@@ -20,11 +20,12 @@ from ...module_utils.protocol.inspection import CloselyExamined, ExamineClosely
 from ...module_utils.protocol.requests import Reach
 from ...module_utils.protocol.wire import Json
 from ..backends.factory import Attached
+from ..cloud import factory
 from ..cloud.connection import connect
 from ..cloud.google import access
 from ..launch import follow
 from ..launch.sequence import Launch
-from ..model.cloud import Learned, api_of
+from ..model.cloud import CloudLink, Learned, api_of
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Pod, Worker
 from ..model.run import Run
@@ -218,6 +219,27 @@ def _pod(pod: Pod, findings: _Findings) -> None:
     else:
         kind = "is READY" if pod.cloud else "is the practice pod" if pod.practice else "is a list of hosts"
         findings.add("pod", "ok", f"{pod.name} {kind}, with {pod.size} workers.")
+    if pod.cloud and not pod.cloud["from_metadata"]:
+        _exposure(pod.cloud, findings)
+
+
+def _exposure(link: CloudLink, findings: _Findings) -> None:
+    """Warns of workers that the internet can reach and that act as the default account, which is often an editor."""
+    if not any(worker["external"] for node in link["pod"]["nodes"] for worker in node["workers"]):
+        return findings.add("exposure", "ok", "The workers have no external addresses.")
+    try:
+        has = factory.cloud(link["options"]).options_of(link["pod"])
+    except PodplayError as error:
+        return findings.add("exposure", "unknown", f"The workers' service account cannot be read. {error}")
+    account = has.get("service_account") or "default"
+    if not has.get("scopes") or not re.fullmatch(r"default|\d+-compute@developer\.gserviceaccount\.com", account):
+        return findings.add("exposure", "ok", "The workers do not act as the default service account.")
+    findings.add(
+        "exposure",
+        "warning",
+        "The workers have external addresses and the default service account, which may be an editor of the project.",
+        "Make the pod with --service-account and an account of its own, or with --internal-ips.",
+    )
 
 
 def _workers(fleet: Fleet, settings: Settings, findings: _Findings) -> None:

@@ -38,7 +38,8 @@ def up(target: Target, store: RunRepository) -> Up:
         )
     elif settings.notify:
         report.warn("A pod sends notices of its own only with --down-when-idle.")
-    changed, _, pod = where.provider.create(project, zones, name, request, settings.up_timeout, target.check_mode)
+    created = where.provider.create(project, zones, name, request, settings.up_timeout, target.check_mode, store)
+    changed, pod = created.changed, created.pod
     if target.check_mode:
         report.say(f"The pod {name} would be brought up." if changed else f"The pod {name} is up.")
     else:
@@ -113,6 +114,12 @@ def _request(settings: Settings, options: Options) -> PodRequest:
         "labels": {**(options["labels"] or {}), **settings.label},  # or the inventory would not list it
         "data_disks": settings.data_disk,
         "startup_script": script,
+        "network_tags": settings.network_tag or None,
+        "metadata": settings.metadata,
+        "scopes": settings.scope or None,
+        "os_login": settings.os_login,
+        "shielded_vm": settings.shielded_vm,
+        "encryption_key": settings.encryption_key,
         "reservation": settings.reservation,
         "flex_start": settings.flex_start or None,
         "max_run_duration": settings.max_run_duration,

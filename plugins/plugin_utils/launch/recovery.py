@@ -222,13 +222,20 @@ class _Recovery:
         pod_specs.save(place, spec)
         self.store.ask(lambda objects: pod_specs.put(objects, place), self.job["run"])
 
+    def _refreshed(self, place: PodPlace, cloud: CloudRef, spec: Json, poller: Poller) -> Json:
+        remote = self.store.remote(self.job["run"]) if self.job["store"] else None
+        while True:
+            with poller.asking():
+                return recreate.refreshed(place, cloud["options"], spec, remote.objects if remote else None)
+
     def _in_place(self, place: PodPlace, cloud: CloudRef, poller: Poller) -> PodInfo:
         """Returns a pod that the reconciler cannot replace, once it is READY. Raises unless it can be started or refilled."""
         pauses, name = backoff.pauses(5.0, 300.0, 2), place["name"]
         while True:
             spec = self._saved_spec(place)
             try:
-                if spec and (pod := recreate.repair(place, cloud["options"], spec, self.target.settings.up_timeout)):
+                limit = self.target.settings.up_timeout
+                if spec and (pod := recreate.repair(place, cloud["options"], spec, limit, self.store)):
                     return pod
             except CapacityError as error:
                 if not self.patient:
@@ -261,6 +268,7 @@ class _Recovery:
             poller.pause(pod["state"])
         if not spec or recreate.obstacle(place["name"], spec):
             return self._in_place(place, cloud, poller)
+        spec = self._refreshed({**place, "zone": own}, cloud, spec, poller)
         masked, hidden = pod_specs.masked(spec)
         client.attend(holder, hidden)
         here = place.copy()  # where the pod is to come up, and so where `down` would delete it

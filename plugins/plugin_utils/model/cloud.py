@@ -81,12 +81,19 @@ class PodRequest(TypedDict):
     labels: dict[str, str] | None
     data_disks: list[str] | None
     startup_script: str | None
+    network_tags: NotRequired[list[str] | None]
+    metadata: NotRequired[dict[str, str] | None]  # the user's own keys. Other keys of the pod are not compared
+    scopes: NotRequired[list[str] | None]
+    os_login: NotRequired[bool | None]
+    shielded_vm: NotRequired[bool | None]
+    encryption_key: NotRequired[str | None]
     reservation: NotRequired[str | None]
     flex_start: NotRequired[bool | None]
     max_run_duration: NotRequired[float | None]  # seconds
     down_when_idle: NotRequired[IdleMetadata | None]
     api: NotRequired[str | None]  # tpu or compute; otherwise the provider chooses among those that it may use
     relabel: NotRequired[bool | None]  # labels that differ are changed in place, and not refused
+    purge_labels: NotRequired[bool | None]  # labels that are not in the request are removed
 
 
 class Seen(PodPlace):
@@ -170,6 +177,12 @@ def label_value(text: str) -> str:
 def unversioned_key(name: str) -> str:
     """Returns the Cloud KMS key that a new disk is asked with. The APIs add the version that an existing disk has."""
     return name.partition("/cryptoKeyVersions/")[0]
+
+
+def key_serves(key: str | None, zone: str) -> bool:
+    """Returns whether a Cloud KMS key may encrypt a disk in the zone. A regional key serves its own region alone."""
+    region = re.search(r"/locations/([a-z]+-[a-z]+[0-9]+)/", key or "")
+    return not region or region[1] == region_of(zone)
 
 
 def check_name(name: str) -> None:

@@ -115,5 +115,6 @@ def adopt(objects: ObjectStore, pod: PodPlace) -> None:
         if withheld := spec.get("withheld"):
             report.warn(
                 f"The store does not have the metadata {', '.join(withheld)} of {pod['name']}, which may be secret. "
-                "If the pod has to be made again, it is made without. `podplay up` beforehand can give it a startup script."
+                "If the pod has to be made again, it is made without, unless the dead pod still shows it. "
+                "`podplay up` beforehand can give it a startup script."
             )

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 
-from tests.support.cloud import cloud_user, isolated, ping, prepare_gcloud, stored_inventory
+from tests.support.cloud import QUICK, cloud_user, isolated, ping, prepare_gcloud, stored_inventory
 from tests.support.emulator import PROJECT, ZONE, Emulator, Refused
 from tests.support.pods import keygen
 
@@ -26,6 +26,7 @@ def test_a_key_is_added_beside_the_others_and_arrives_late(customer, cloud):
     theirs = "grace:ssh-ed25519 AAAA grace"
     node = cloud.add("my-tpu", metadata={"ssh-keys": theirs, "startup-script": "true"})
     cloud.key_delay = 3
+    customer.env["PATH"] = customer.env["PATH"].removeprefix(f"{QUICK}:")  # for a key of the real length
     conflicts = [Refused(409, "Another update is in flight")]
     cloud.trouble = lambda method, path: conflicts.pop() if method == "PATCH" and conflicts else None
     external = [each["accessConfig"]["externalIp"] for each in node["networkEndpoints"]]

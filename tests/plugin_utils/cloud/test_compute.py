@@ -8,6 +8,7 @@ import types
 import pytest
 from ansible_collections.podplay.tpu.plugins.action import pod as pod_action
 from ansible_collections.podplay.tpu.plugins.module_utils.gcp import rest
+from ansible_collections.podplay.tpu.plugins.plugin_utils.backends.factory import repository_for
 from ansible_collections.podplay.tpu.plugins.plugin_utils.cloud import factory, recreate
 from ansible_collections.podplay.tpu.plugins.plugin_utils.cloud.compute.adapter import Compute
 from ansible_collections.podplay.tpu.plugins.plugin_utils.cloud.google import polling
@@ -158,7 +159,7 @@ def test_each_way_to_pay_and_each_option_arrives(using, cloud):
         scheduling = cloud.vms(name)[0]["scheduling"]
         assert (pod["accelerator_type"], pod["tier"], scheduling["provisioningModel"]) == (kind, tier, model)
         assert scheduling.get("maxRunDuration", {}).get("seconds") == seconds
-        assert up(compute, name, kind, **asked) == (False, pod, pod)
+        assert up(compute, name, kind, **asked) == (False, pod, pod, {})
     assert cloud.vms("kept")[0]["reservationAffinity"]["values"] == ["ours"]
 
     asked = {"network": "lab", "internal_ips": True, "service_account": "a@b.c", "startup_script": "secret"}
@@ -365,13 +366,16 @@ def test_a_dead_pod_comes_back_as_it_was_but_for_what_is_asked(using, cloud):
         recreate.of(pod, {"api_endpoint": cloud.endpoint, "api_timeout": 30}, None)
 
 
-def module(provider, zones=(ZONE,), **args):
-    """The module `pod`, without a play."""
-    action = object.__new__(pod_action.ActionModule)
-    action._task, action._options = types.SimpleNamespace(check_mode=False), provider._options
+def module(provider, zones=(ZONE,), plugin=pod_action, check_mode=False, **args):
+    """The module `pod` or another, without a play."""
+    action = object.__new__(plugin.ActionModule)
+    action._task, action._options = types.SimpleNamespace(check_mode=check_mode, diff=False), provider._options
+    action._display = types.SimpleNamespace(warning=report.warn)
     action.target = lambda pod: types.SimpleNamespace(settings=types.SimpleNamespace(store=None))
+    action.repository = lambda address: repository_for(action.target(None), address)
     defaults = {name: spec.get("default") for name, spec in action.ARGUMENTS.items()}
-    return action.perform({**defaults, "api": None, "access": False, **args}, provider, PROJECT, list(zones))
+    given = {**defaults, "api": None, "api_endpoint": provider._options["api_endpoint"], "api_timeout": 30}
+    return action.perform({**given, "access": False, **args}, provider, PROJECT, list(zones))
 
 
 def test_the_modules_options_for_compute_engine_arrive(using, cloud):

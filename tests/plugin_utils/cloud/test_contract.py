@@ -84,7 +84,7 @@ def test_a_pod_is_the_same_however_it_is_found(provider):
 def test_a_healthy_pod_is_kept_whatever_is_asked_for_or_was_seen_before(provider):
     pod = only_pod(provider)
     for check_mode in (True, False):
-        assert create(provider, NAME, check_mode, accelerator_type="v4-16") == (False, pod, pod)
+        assert create(provider, NAME, check_mode, accelerator_type="v4-16") == (False, pod, pod, {})
         with pytest.raises(PodplayError, match=r"(?s)differs from the request.*accelerator_type") as refusal:
             create(provider, NAME, check_mode, accelerator_type="v4-32")
         assert refusal.value.code == Exit.NOT_STARTED
@@ -113,7 +113,7 @@ def test_a_cloud_says_what_it_has_taken_and_a_deleted_pods_spec_is_forgotten(opt
     provider = factory.cloud({**options, "api": api})
     planned = create(provider, "p", check_mode=True, accelerator_type=kind, tier="spot").pod
     assert not changes()
-    changed, before, pod = create(provider, "p", accelerator_type=kind, tier="spot")
+    changed, before, pod, _ = create(provider, "p", accelerator_type=kind, tier="spot")
     assert (changed, before, pod["api"]) == (True, None, api)
     assert {key for key in pod if planned[key] != pod[key]} == {"created", "nodes"}
 

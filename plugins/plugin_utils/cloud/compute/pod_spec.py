@@ -41,8 +41,10 @@ _DISK_GB = "100"  # as through the Cloud TPU API; the images' own 10 hold no env
 _LONGEST_FLEX = 7 * 86400
 _LONGEST_QUEUE = "7200"  # the seconds that a lone flex-start VM can wait for capacity
 _MODELS = {"on-demand": "STANDARD", "spot": "SPOT", "flex-start": "FLEX_START", "reserved": "RESERVATION_BOUND"}
-_INPUTS = ("description", "advancedMachineFeatures", "reservationAffinity", "scheduling", "serviceAccounts", "labels")
-_SET_BY_GOOGLE = ("accelerator-type", "agent-worker-number", "worker-network-endpoints", "tpu-env", "created-by")
+_INPUTS = (
+    *("description", "advancedMachineFeatures", "reservationAffinity", "scheduling", "serviceAccounts", "labels"),
+    "shieldedInstanceConfig",
+)
 
 
 def _shape(request: PodRequest) -> accelerators.Shape:
@@ -112,7 +114,7 @@ def requested(request: PodRequest, zone: str, metadata: dict[str, str]) -> PodSp
     if shape.workers > 1 and any(disk["mode"] == "READ_WRITE" for disk in disks):
         raise PodplayError("A slice's workers share a data disk, so it has to be read-only: NAME:ro.")
     metadata = startup.written(metadata, request, "compute")
-    scopes = ["https://www.googleapis.com/auth/cloud-platform"]
+    scopes = pod_spec.scopes(request.get("scopes"))
     properties: Json = {
         "machineType": f"{family}-{shape.chips_per_worker}t",
         "disks": [{"boot": True, "autoDelete": True, "initializeParams": boot}, *disks],
@@ -122,6 +124,13 @@ def requested(request: PodRequest, zone: str, metadata: dict[str, str]) -> PodSp
         "labels": pod_spec.labels(request),
         "metadata": items({"enable-guest-attributes": "TRUE", **metadata}),  # for the host keys
     }
+    if tags := request.get("network_tags"):
+        properties["tags"] = {"items": sorted(set(tags))}
+    if request.get("shielded_vm"):
+        switches = ("enableSecureBoot", "enableVtpm", "enableIntegrityMonitoring")
+        properties["shieldedInstanceConfig"] = dict.fromkeys(switches, True)
+    if key := request.get("encryption_key"):
+        properties["disks"][0]["diskEncryptionKey"] = {"kmsKeyName": unversioned_key(key)}
     if shape.chips_per_worker == 8:
         properties["advancedMachineFeatures"] = {"threadsPerCore": 1}
     if reservation := request.get("reservation"):
@@ -135,7 +144,7 @@ def requested(request: PodRequest, zone: str, metadata: dict[str, str]) -> PodSp
 
 
 def _own_metadata(model: Json) -> dict[str, str]:
-    return {key: value for key, value in pods.metadata_of(model).items() if key not in _SET_BY_GOOGLE}
+    return {key: value for key, value in pods.metadata_of(model).items() if key not in startup.SET_BY_GOOGLE}
 
 
 def _encryption(disk: Json) -> Json:
@@ -191,15 +200,19 @@ def as_request(spec: PodSpec) -> dict[str, Any]:
     properties = spec["properties"]
     interface: Json = next(iter(properties.get("networkInterfaces", [])), {})
     disks, account = properties.get("disks", []), next(iter(properties.get("serviceAccounts", [])), None)
-    boot: Json = next((disk.get("initializeParams", {}) for disk in disks if disk.get("boot")), {})
+    boot: Json = next((disk for disk in disks if disk.get("boot")), {})
     seconds = properties.get("scheduling", {}).get("maxRunDuration", {}).get("seconds")
     return {
         "queued": False,
-        "runtime_version": boot.get("sourceImage"),
+        "runtime_version": boot.get("initializeParams", {}).get("sourceImage"),
         "network": interface.get("network"),
         "subnetwork": interface.get("subnetwork"),
         "internal_ips": not interface.get("accessConfigs"),
         "service_account": account and account.get("email"),
+        "scopes": account and account.get("scopes", []),
+        "network_tags": properties.get("tags", {}).get("items", []),
+        "shielded_vm": bool(properties.get("shieldedInstanceConfig", {}).get("enableSecureBoot")),
+        "encryption_key": boot.get("diskEncryptionKey", {}).get("kmsKeyName"),
         "data_disks": [
             pod_spec.written_disk(disk["source"], disk.get("mode"))
             for disk in disks
@@ -224,15 +237,18 @@ def amended(pod: PodInfo, spec: PodSpec, request: PodRequest, changed: Collectio
         merged.update(tier=None, reservation=None, max_run_duration=None)
     if "network" in changed or region_of(zone) != region_of(pod["zone"]):
         merged["subnetwork"] = None
-    merged["startup_script"] = None  # the old one stays in the metadata
+    merged.update(startup_script=None, metadata=None)  # the old metadata stays, with its script
     merged.update({key: value for key, value in request.items() if value is not None})
     merged["labels"] = {**pod["labels"], **(request["labels"] or {})}
     new = requested(cast(PodRequest, merged), zone, _own_metadata(old))
     boot = next(disk for disk in old["disks"] if disk.get("boot"))
     if reshaped or "runtime_version" in changed:
         boot = new["properties"]["disks"][0] | _encryption(boot)
+    if "encryption_key" in changed:
+        boot = boot | _encryption(new["properties"]["disks"][0])
     new["properties"]["disks"][0] = boot
-    new["properties"].update({key: old[key] for key in ("description", "tags") if key in old})
+    kept = ["description"] if "shielded_vm" in changed else ["description", "shieldedInstanceConfig"]
+    new["properties"].update({key: old[key] for key in kept if key in old})
     return new
 
 

@@ -11,16 +11,22 @@ from .pod_spec import PodSpec
 _OF_A_VM = [
     f"compute.{each}"
     for each in ("instances.get", "instances.create", "instances.delete", "disks.create", "zoneOperations.get")
-]
+] + [f"compute.instances.set{field}" for field in ("Labels", "Metadata", "ServiceAccount")]
 _OF_A_SLICE = [
     f"compute.{kind}.{verb}"
     for kind in ("instanceGroupManagers", "instanceTemplates", "resourcePolicies")
     for verb in ("get", "create", "delete")
-] + ["compute.globalOperations.get", "compute.regionOperations.get"]
+] + [
+    *("compute.globalOperations.get", "compute.regionOperations.get"),
+    *("compute.instanceGroups.create", "compute.instanceGroups.delete"),
+    *("compute.instanceTemplates.useReadOnly", "compute.resourcePolicies.use"),
+]
 
 
 def permissions(spec: PodSpec) -> list[str]:
-    return _OF_A_VM + (_OF_A_SLICE if spec["topology"] else [])
+    """Returns the permissions to test on the project. Those to use a subnetwork or a disk may be granted on that alone."""
+    tags = ["compute.instances.setTags"] if spec["properties"].get("tags", {}).get("items") else []
+    return _OF_A_VM + tags + (_OF_A_SLICE if spec["topology"] else [])
 
 
 def requests(top: str, project: str, zone: str, name: str, spec: PodSpec) -> RecreateSpec:

@@ -90,6 +90,13 @@ def has_key(ssh_keys: str, user: str) -> bool:
     return any(line.startswith(key) and is_fresh(_end_of(line)) for line in ssh_keys.splitlines())
 
 
+def is_of_another_controller(line: str) -> bool:
+    """Returns whether a line of `ssh-keys` is one that `metadata_key` writes, for a key that is not this machine's."""
+    user, _, key = line.partition(":")
+    is_ours = key.split()[:2] == files.read_text(f"{key_file()}.pub").split()[:2]
+    return not is_ours and (f'"{MARK}"' in key or key.split()[2:] == [user])
+
+
 def with_key(ssh_keys: str, user: str) -> str:
     """Returns `ssh-keys` with the key added or renewed. It removes only lines that podplay wrote for this user."""
     ours = [line for line in ssh_keys.splitlines() if line.startswith(f"{user}:") and f'"{MARK}"' in line]

@@ -65,6 +65,20 @@ def _network_of(node: Json) -> Json:
     return node.get("networkConfig") or next(iter(node.get("networkConfigs", [])), {})
 
 
+def _set_security(node: Json, request: PodRequest) -> None:
+    """Sets the node's account, tags, Secure Boot and encryption key, as far as the request has them."""
+    if request["service_account"]:
+        node.setdefault("serviceAccount", {})["email"] = request["service_account"]
+    if scopes := request.get("scopes"):
+        node.setdefault("serviceAccount", {})["scope"] = pod_spec.scopes(scopes)
+    if (tags := request.get("network_tags")) is not None:
+        node["tags"] = sorted(set(tags))
+    if (shielded := request.get("shielded_vm")) is not None:
+        node["shieldedInstanceConfig"] = {"enableSecureBoot": shielded}
+    if key := request.get("encryption_key"):
+        node.setdefault("bootDiskConfig", {})["customerEncryptionKey"] = {"kmsKeyName": unversioned_key(key)}
+
+
 def requested(request: PodRequest, parent: str, metadata: dict[str, str]) -> PodSpec:
     node: Json = {
         **_shape_fields(request),
@@ -73,8 +87,7 @@ def requested(request: PodRequest, parent: str, metadata: dict[str, str]) -> Pod
         "dataDisks": _disks(request, parent),
         "metadata": startup.written(metadata, request, "tpu"),
     }
-    if request["service_account"]:
-        node["serviceAccount"] = {"email": request["service_account"]}
+    _set_security(node, request)
     slices, reservation = request["slices"] or 1, _reservation(request)
     return {
         "node": node,
@@ -114,6 +127,10 @@ def as_request(spec: PodSpec) -> dict[str, Any]:
         "subnetwork": network.get("subnetwork"),
         "internal_ips": not network.get("enableExternalIps"),
         "service_account": at(node, "serviceAccount", "email"),
+        "scopes": at(node, "serviceAccount", "scope") or [pod_spec.EVERY_API],
+        "network_tags": node.get("tags", []),
+        "shielded_vm": bool(at(node, "shieldedInstanceConfig", "enableSecureBoot")),
+        "encryption_key": at(node, "bootDiskConfig", "customerEncryptionKey", "kmsKeyName"),
         "data_disks": [
             pod_spec.written_disk(disk["sourceDisk"], disk.get("mode")) for disk in node.get("dataDisks", [])
         ],
@@ -130,8 +147,7 @@ def amended(pod: PodInfo, own: PodSpec, request: PodRequest, changed: Collection
         node |= _shape_fields({**request, "accelerator_type": request["accelerator_type"] or pod["accelerator_type"]})
     if "runtime_version" in changed:
         node["runtimeVersion"] = request["runtime_version"]
-    if "service_account" in changed:
-        node["serviceAccount"] = {"email": request["service_account"]}
+    _set_security(node, request)
     if "data_disks" in changed:
         node["dataDisks"] = _disks(request, parent)
     network = node["networkConfigs"][0] if "networkConfigs" in node else node.setdefault("networkConfig", {})
