@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...module_utils.protocol.wire import Json
 from ...module_utils.reconciler import revoked_keys
@@ -16,21 +16,24 @@ from .google import access
 from .google.failures import TransientError
 
 if TYPE_CHECKING:
+    from .adapter import Adapter
     from .interface import Found
-    from .lifecycle import Api
 
 
-def for_replacement(api: Api, pod: PodPlace, found: Found | None, spec: Json, shared: ObjectStore | None) -> Json:
+def for_replacement(
+    api: Adapter[Any], pod: PodPlace, found: Found | None, spec: Json, shared: ObjectStore | None
+) -> Json:
     """Returns the spec with the keys that the dead pod has, or else with its own, and with none that was revoked.
 
     If neither a worker nor a shared store can tell what another machine has revoked, the keys that podplay added for
-    other controllers are left out. Each of those adds its key again, if it still may.
+    others are left out. Their controllers, or the playbook that granted them, add them again if they still may.
     """
     metadata = pod_specs.metadata_of(spec)
     if found and found.members:
         metadata[SSH_KEYS] = api.metadata_of(found.members[0]).get(SSH_KEYS, "")
     elif not shared:
-        metadata = revoked_keys.filtered(metadata, lambda line: not access.is_of_another_controller(line))
+        others = access.added_for_others(metadata.get(SSH_KEYS, ""))
+        metadata = revoked_keys.filtered(metadata, lambda line: line not in others)
     try:
         for objects in filter(None, (HomeStore(), shared)):
             metadata = revoked_keys.without(metadata, revoked_keys.read(objects, pod["project"], pod["name"]))

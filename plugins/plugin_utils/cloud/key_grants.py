@@ -12,6 +12,7 @@ from ...module_utils.store.interface import ObjectStore, read_json
 from ..model.cloud import GOING, PodInfo, api_of, is_usable
 from ..model.errors import Exit, PodplayError
 from . import lifecycle, ssh_access
+from .google import access
 
 if TYPE_CHECKING:
     from .lifecycle import Api
@@ -50,8 +51,8 @@ def _record(
 
 def grant(api: Api, pod: PodInfo, whose: Whose, stores: Sequence[ObjectStore], check_mode: bool) -> bool:
     """Adds one user's key to the pod's metadata, and returns whether that changed anything."""
-    line, members = f"{whose.user}:{whose.key}", ssh_access.find(api, pod).members
-    identity = revoked_keys.identity(line)
+    identity, members = revoked_keys.identity(f"{whose.user}:{whose.key}"), ssh_access.find(api, pod).members
+    line = f"{identity} {access.GRANTED}"
     if ssh_access.uses_os_login(api, members[0]):
         raise PodplayError(f"The pod {pod['name']} {_BY_IAM} Grant a role in place of a key.", Exit.NOT_STARTED)
 

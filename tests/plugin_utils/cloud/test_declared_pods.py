@@ -162,6 +162,16 @@ def test_a_key_that_another_machine_revoked_is_in_no_replacement(
     assert "alan" in keys_on(cloud) or kind in ("vm", "queued")  # which leave no worker to tell of his key
 
 
+def test_a_granted_key_in_a_stale_spec_is_not_trusted_once_the_pod_has_vanished(provider, cloud, bring_back):
+    pod = module(provider, name="p", tier="spot", **KINDS["vm"])["pod"]
+    access(provider, user="grace", key=GRACE)
+    provider.discover_login({"pod": pod, "iap": False, "from_metadata": False}, may_change=False)
+    assert "grace" in json.dumps(pod_specs.load(pod))
+    preempt(cloud, provider, pod)
+    bring_back(pod)
+    assert keys_on(cloud) == {getpass.getuser()}
+
+
 @pytest.mark.parametrize("kind", ["node", "group"])
 def test_up_leaves_out_a_key_that_was_revoked_while_the_pod_was_dead(provider, cloud, monkeypatch, tmp_path, kind):
     pod, store = module(provider, name="p", tier="spot", **KINDS[kind])["pod"], str(tmp_path / "store")

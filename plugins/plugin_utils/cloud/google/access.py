@@ -30,6 +30,7 @@ from . import gcloud_config
 
 # A controller that is thrown away makes a key each time, so a key that we make is marked, and expires.
 MARK = "made-by-podplay"
+GRANTED = "granted-by-podplay"  # the comment of a key that the module `access` was given
 LIFETIME = 30 * 86400
 MOST_KEYS = 20  # marked keys for one user, as metadata and OS Login profiles are limited in size
 
@@ -90,11 +91,15 @@ def has_key(ssh_keys: str, user: str) -> bool:
     return any(line.startswith(key) and is_fresh(_end_of(line)) for line in ssh_keys.splitlines())
 
 
-def is_of_another_controller(line: str) -> bool:
-    """Returns whether a line of `ssh-keys` is one that `metadata_key` writes, for a key that is not this machine's."""
-    user, _, key = line.partition(":")
-    is_ours = key.split()[:2] == files.read_text(f"{key_file()}.pub").split()[:2]
-    return not is_ours and (f'"{MARK}"' in key or key.split()[2:] == [user])
+def added_for_others(ssh_keys: str) -> list[str]:
+    """Returns the lines of `ssh-keys` that podplay wrote, and that this machine does not log in with.
+
+    If gcloud's key is not among them, this machine may log in with any key that was granted.
+    """
+    lines, own = ssh_keys.splitlines(), files.read_text(f"{key_file()}.pub").split()[1:2]
+    others = [line for line in lines if line.split()[1:2] != own]
+    granted = [line for line in others if line.endswith(f" {GRANTED}")] if others != lines else []
+    return granted + [line for line in others if f'"{MARK}"' in line or line.split()[2:] == [line.partition(":")[0]]]
 
 
 def with_key(ssh_keys: str, user: str) -> str:
