@@ -31,6 +31,12 @@ class ActionModule(CloudAction):
     ARGUMENTS = documented_options(DOCUMENTATION)
     ARGUMENTS["notify"]["no_log"] = True
 
+    def outcome(self, args: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return super().outcome(args)
+        except DriftError as drift:
+            return self._drifted(drift)
+
     def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
         if "all" in zones:
             raise PodplayError("Name the pod's zone, in `zones`.")
@@ -42,11 +48,8 @@ class ActionModule(CloudAction):
                 request["down_when_idle"] = down_when_idle.order(
                     name, project, self._options, idle, args["store"], check_mode
                 )
-            try:
-                store = self.repository(args["store"])
-                created = provider.create(project, zones, name, request, timeout, check_mode, store)
-            except DriftError as drift:
-                return self._drifted(drift)
+            store = self.repository(args["store"])
+            created = provider.create(project, zones, name, request, timeout, check_mode, store)
             if request["down_when_idle"] and not check_mode:
                 self._confirm_autostop(provider, created.pod, url)
             if args["access"] and not check_mode and not url:

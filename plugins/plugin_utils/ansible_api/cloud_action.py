@@ -94,9 +94,10 @@ class CloudAction(ActionBase):
         shared = documented_options(ModuleDocFragment.DOCUMENTATION)
         args = self.validate_argument_spec({**shared, **self.ARGUMENTS})[1]
         self._variables = task_vars or {}
-        return background.run(self, lambda: self._result(args))
+        return background.run(self, lambda: self.outcome(args))
 
-    def _result(self, args: dict[str, Any]) -> dict[str, Any]:
+    def outcome(self, args: dict[str, Any]) -> dict[str, Any]:
+        """Performs the task in its `environment`, and returns its result."""
         play.fit_messages(self._task)
         if self._task.no_log:
             report.silence()

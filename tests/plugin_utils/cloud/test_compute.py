@@ -369,7 +369,7 @@ def test_a_dead_pod_comes_back_as_it_was_but_for_what_is_asked(using, cloud):
 def module(provider, zones=(ZONE,), plugin=pod_action, check_mode=False, **args):
     """The module `pod` or another, without a play."""
     action = object.__new__(plugin.ActionModule)
-    action._task, action._options = types.SimpleNamespace(check_mode=check_mode, diff=False), provider._options
+    action._task, action._options = types.SimpleNamespace(check_mode=check_mode), provider._options
     action._display = types.SimpleNamespace(warning=report.warn)
     action.target = lambda pod: types.SimpleNamespace(settings=types.SimpleNamespace(store=None))
     action.repository = lambda address: repository_for(action.target(None), address)

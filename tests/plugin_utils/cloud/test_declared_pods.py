@@ -78,9 +78,10 @@ def test_the_options_arrive_and_stay_through_a_replacement_and_a_recovery_elsewh
     assert not module(provider, **asked)["changed"]
 
     others = {"network_tags": ["web"], "shielded_vm": False, "os_login": False, "encryption_key": f"{KEY}2"}
-    drifted = module(provider, name="p", metadata={"team": "speech"}, **others)
-    assert drifted["failed"] and drifted["diff"]["after"] == {**others, "metadata.team": "another"}
-    assert drifted["diff"]["before"]["network_tags"] == ["ssh", "tpu"]
+    with pytest.raises(PodplayError) as drift:
+        module(provider, name="p", metadata={"team": "speech"}, **others)
+    differing = {key: (DECLARED[key], value) for key, value in others.items()}
+    assert drift.value.differing == {**differing, "metadata.team": ("one value", "another")}
 
     preempt(cloud, provider, made["pod"])
     changed = {"service_account": "other@my-project.iam.gserviceaccount.com", "encryption_key": f"{KEY}2"}

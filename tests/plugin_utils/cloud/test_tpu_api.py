@@ -109,7 +109,7 @@ def test_labels_are_changed_in_place_on_every_slice_only_when_that_is_asked_for(
         create(api, labels={"team": "b"})
     with pytest.raises(PodplayError, match="tier: it has"):
         create(api, tier="spot", **asked)
-    expected = (True, pod, {**pod, "labels": {**pod["labels"], "team": "b"}})
+    expected = (True, pod, {**pod, "labels": {**pod["labels"], "team": "b"}}, {})
     assert create(api, check_mode=True, **asked) == expected
     assert cloud.changes() == changes
     assert create(api, **asked) == expected
