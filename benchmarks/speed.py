@@ -97,7 +97,6 @@ def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats:
     gcloud = ["gcloud", "compute", "tpus", "tpu-vm", "ssh", "bench", "--worker=all", "--command=true"]
     shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=10m", "-o", f"ControlPath={user.folder}/%h"]
     detached = ["-i", "inventory.tpu.yml", "-e", "script=job.py detach=true"]
-    earlier = ["env", f"ANSIBLE_COLLECTIONS_PATH={release.tree}/.collections"]
     baseline = (
         {"gcloud `true`": gcloud} if shutil.which("gcloud") else {"ssh, new connections": parallel_ssh(user, cloud)}
     )
@@ -106,14 +105,12 @@ def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats:
         "ssh, multiplexed": parallel_ssh(user, cloud, *shared),
         "`run -d`": ["podplay", "run", "-d", "job.py"],
         "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
+        "`run -d`, last release": [release.bin / "podplay", "run", "-d", "job.py"],
         "playbook, detached": ["ansible-playbook", ROOT / "playbooks/run.yml", *detached],
-        "playbook, last release": [*earlier, "ansible-playbook", release.tree / "playbooks/run.yml", *detached],
         "`status`": ["podplay", "status"],
         "`exec -- true`": ["podplay", "exec", "--", "true"],
         "`--help`": ["podplay", "--help"],
     }
-    if count != 16:  # the one size at which the playbook is held to its last release
-        del cases["playbook, last release"]
     results: dict[str, list[dict[str, float]]] = {name: [] for name in cases}
     for what in ["memory", *["time"] * repeats]:  # in turns, so that the machine's moods hit all alike
         for name, argv in cases.items():

@@ -119,7 +119,7 @@ def test_a_run_is_recovered_in_its_own_zone_and_leaves_the_namesake_alone(custom
     eventually(lambda: cloud.node("p")["state"] == "PREEMPTED")
     assert customer.podplay("recover", run, *where, "--json").json()["attempt"] == 2
     assert cloud.hosts[PROJECT, ZONE, "p"][0].record(run, 2)["state"] in ("starting", "running")
-    assert not workers[FAR].root.exists()
+    assert not (workers[FAR].root / "runs").exists()
 
 
 def test_a_play_on_one_of_them_runs_there_and_deletes_only_that_one(customer, cloud):
@@ -137,4 +137,4 @@ def test_a_play_on_one_of_them_runs_there_and_deletes_only_that_one(customer, cl
     perform(customer, play(*tasks, hosts="pod_p__europe_west4_b", vars=ABSENT), args=LIVE)
     assert zones_left(cloud) == [ZONE]
     assert list(workers[FAR].root.glob("runs/*"))
-    assert not workers[ZONE].root.exists()
+    assert not (workers[ZONE].root / "runs").exists()

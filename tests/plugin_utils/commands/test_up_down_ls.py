@@ -18,6 +18,7 @@ UP = ["--pod", "my-tpu", "--accelerator-type"]
 
 
 def test_up_run_ls_down(customer, cloud):
+    cloud.warm_workers = False
     (customer.repo / "inventory.tpu.yml").unlink()
     shutil.copytree(ROOT / "examples", customer.repo, dirs_exist_ok=True)
     customer.write("cfg.yaml", "steps: 10")
