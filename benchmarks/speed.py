@@ -73,7 +73,7 @@ def meter(user: User, what: str, argv: list[object], **env: str) -> dict[str, fl
 
 
 def idle(cloud: Emulator) -> None:
-    eventually(lambda: not any(list(host.root.glob("unfinished/*")) for host in cloud.workers("bench")))
+    eventually(lambda: not any(list(host.home.glob(".*/unfinished/*")) for host in cloud.workers("bench")))
 
 
 def parallel_ssh(user: User, cloud: Emulator, *options: str) -> list[object]:
@@ -105,7 +105,7 @@ def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats:
         "ssh, multiplexed": parallel_ssh(user, cloud, *shared),
         "`run -d`": ["podplay", "run", "-d", "job.py"],
         "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
-        "`run -d`, last release": [release.bin / "podplay", "run", "-d", "job.py"],
+        "`run -d`, last release": [release.bin / "podplay", "run", "-d", "job.py", "-e", "podplay_root=~/.earlier"],
         "playbook, detached": ["ansible-playbook", ROOT / "playbooks/run.yml", *detached],
         "`status`": ["podplay", "status"],
         "`exec -- true`": ["podplay", "exec", "--", "true"],

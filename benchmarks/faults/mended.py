@@ -24,8 +24,8 @@ FAULTS = {
     "agent": [  # a damaged agent is not installed again
         (
             "agent/loader.py",
-            '_checksum(folder) == config.pop("checksum")',
-            'config.pop("checksum") and os.path.isdir(folder)',
+            "_checksum(folder) != checksum",
+            "not os.path.isdir(folder)",
         ),
     ],
 }

@@ -38,7 +38,7 @@ def _processes(trial: Trial, fault: Fault, host: Host) -> list[int]:
         ours = [command.pid for command in trial.commands if command.poll() is None][-1:]
         return ours + below(ours[0]) if ours and fault.target == "controller" else ours
     names = [_NAMES.get(name, f"podplay-{name}") for name in fault.target.split("+")]
-    return [pid for pid in host.processes() if fault.target == "worker" or role(pid) in names]
+    return [pid for pid in host.processes(True) if fault.target == "worker" or role(pid) in names]
 
 
 def kill(trial: Trial, fault: Fault, host: Host, undo: contextlib.ExitStack) -> bool:

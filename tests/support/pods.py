@@ -61,6 +61,12 @@ def with_variable(name, value):
     return [pid for pid, environ in _proc("environ") if f"{name}={value}".encode() in environ.split(b"\0")]
 
 
+def is_idle_daemon(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/comm").read_text() == "podplay-idle\n"
+    return False
+
+
 def send(pids, number=signal.SIGKILL):
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
@@ -117,8 +123,9 @@ class Host:
             self.server.kill()
             self.server.wait()
 
-    def processes(self):
-        return with_variable("HOME", self.home)
+    def processes(self, idle_too=False):
+        """Returns the worker's processes. A daemon that only waits for the next command counts if that is asked for."""
+        return [pid for pid in with_variable("HOME", self.home) if idle_too or not is_idle_daemon(pid)]
 
     def processes_named(self, name):
         found = []
@@ -128,11 +135,11 @@ class Host:
         return found
 
     def power_off(self):
-        victims = self.processes()
+        victims = self.processes(True)
         send(victims, signal.SIGSTOP)  # so that none lives to see another die
         self.stop()
         send(victims)
-        eventually(lambda: send(self.processes()) or not self.processes())
+        eventually(lambda: send(self.processes(True)) or not self.processes(True))
 
     def attempt(self, run, number=1):
         return self.root / "runs" / run / f"attempt-{number}"
@@ -194,7 +201,7 @@ class Pod:
     def reset(self):
         for host in self.hosts:
             eventually(
-                lambda host=host: not send(found := host.processes()) and not found
+                lambda host=host: not send(found := host.processes(True)) and not found
             )  # a guard may start a daemon
             if host.server.poll() is not None:
                 host.start()

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from tests.support.pods import Host, alive, below, send, throwaway_root
+from tests.support.pods import Host, alive, below, is_idle_daemon, send, throwaway_root
 
 PREFIX, GUEST = "/computeMetadata/v1/", "instance/guest-attributes/"
 
@@ -135,7 +135,7 @@ class Vm(Instance, Host):
     def startup_log(self):
         return (self.folder / "startup.log").read_text()
 
-    def processes(self):
+    def processes(self, idle_too=False):
         """Returns the pids, as seen from outside, of all that runs in it but its first process and sshd."""
         found = []
         for entry in Path("/proc").glob("[0-9]*") if self._init else []:
@@ -143,11 +143,11 @@ class Vm(Instance, Host):
                 is_inside = (entry / "ns/pid").samefile(f"/proc/{self._init}/ns/pid")
                 if is_inside and not (entry / "comm").read_text().startswith("sshd"):
                     found.append(int(entry.name))
-        return [pid for pid in found if pid != self._init and alive(pid)]
+        return [pid for pid in found if pid != self._init and alive(pid) and (idle_too or not is_idle_daemon(pid))]
 
     def outside_pid(self, pid):
         """Returns this machine's number for a process that the VM knows as `pid`, as its records do."""
-        for each in self.processes():
+        for each in self.processes(True):
             with contextlib.suppress(OSError):
                 if re.search(rf"(?m)^NSpid:.*\s{pid}$", Path(f"/proc/{each}/status").read_text()):
                     return each
@@ -156,7 +156,7 @@ class Vm(Instance, Host):
     def power_off(self):
         """The kernel ends all of a PID namespace with its first process."""
         if self._init:
-            send(self.processes(), signal.SIGSTOP)  # so that none lives to see another die
+            send(self.processes(True), signal.SIGSTOP)  # so that none lives to see another die
             send([self._init])
             self._init = None
             for nsenter in filter(None, (self.server, self.script)):

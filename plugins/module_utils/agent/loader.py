@@ -2,19 +2,17 @@
 
 The agent, the jobs and root all import from the agent's folder. So only its owner may enter it, and it holds only
 the files that the controller sent and their bytecode.
+
+Starting an agent takes far longer than most commands need it for. So where a daemon of the same code and the same kind
+of login is running, that forks the agent, and this process only lends it the connection. server.py is the other end.
 """
 
 import gc
-import json
+import marshal
 import os
 import sys
 import zlib
 from importlib.machinery import FileFinder, SourceFileLoader
-
-
-def _say(word: str) -> None:
-    # The marker lets the controller skip whatever a login script prints.
-    os.write(1, f"\nPODPLAY {word}\n".encode())
 
 
 class _Loader(SourceFileLoader):
@@ -79,6 +77,48 @@ def _is_private(folder: str) -> bool:
     return not os.stat(folder).st_mode & 0o077
 
 
+def is_intact(folder: str, checksum: int) -> bool:
+    if _of_another_user(folder) or _checksum(folder) != checksum:
+        return False
+    return _is_private(folder) and not _strays(folder, _names(folder), bytecode=False)
+
+
+def _kind_of_login(version: bytes) -> str:
+    """Returns a name for all that a forked agent and its jobs would have from the daemon, and not from this login."""
+    try:
+        with open("/proc/self/limits", "rb") as file:
+            limits = file.read()
+    except OSError:
+        return ""
+    os.umask(mask := os.umask(0))
+    return f"{zlib.crc32(repr((version, sys.executable, sys.version, os.getgid(), os.getgroups(), mask, limits)).encode()):08x}"
+
+
+def _lend_connection(root: str, kind: str, config: bytes) -> bool:
+    """Has the daemon fork an agent for this connection, and waits for its end. Returns False if the daemon does not."""
+    import _socket
+
+    link = _socket.socket(_socket.AF_UNIX)
+    try:
+        folder = os.open(os.path.join(os.path.expanduser(root), "daemon"), os.O_RDONLY)
+        if os.fstat(folder).st_uid != os.geteuid():
+            return False
+        link.settimeout(2)  # the daemon may be frozen
+        link.connect(f"/proc/self/fd/{folder}/agents-{kind}")  # as the path of a socket has to be short
+        link.sendall(marshal.dumps((config, dict(os.environ), os.getcwd(), os.getpid())))
+        if link.recv(1) != b"y":
+            return False
+        streams = b"".join(fd.to_bytes(4, sys.byteorder) for fd in range(3))
+        link.sendmsg([b"y"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)])
+        link.settimeout(None)
+        link.recv(1)
+    except OSError:
+        return False
+    finally:
+        link.close()
+    return True
+
+
 def _install(folder: str) -> None:
     """Installs file by file, as a live run or another controller may be using the folder."""
     import contextlib
@@ -90,7 +130,7 @@ def _install(folder: str) -> None:
         raise PermissionError(0, "It belongs to another user")
     was_open = not _is_private(folder)
     os.chmod(folder, 0o700)
-    _say("need")
+    os.write(1, b"\nPODPLAY need\n")  # the marker lets the controller skip whatever a login script prints
     contents = zlib.decompress(sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))).split(b"\0")
     names = contents[0].decode().split()
     for path in _strays(folder, names, bytecode=was_open):
@@ -116,7 +156,13 @@ def _main() -> None:
     if sys.version_info < (3, 9):  # noqa: UP036
         sys.exit("podplay needs Python 3.9 or newer on a worker. Set ansible_python_interpreter to one.")
     gc.set_threshold(20_000)  # imports make many objects, and no garbage
-    config = json.loads(sys.stdin.buffer.readline())
+    asked, line = sys.stdin.buffer.readline().split(), sys.stdin.buffer.readline()  # a version and a root, or nothing
+    kind = _kind_of_login(asked[0]) if asked else ""
+    if kind and _lend_connection(os.fsdecode(bytes.fromhex(asked[1].decode())), kind, line):
+        os._exit(0)
+    import json
+
+    config = json.loads(line)
     config["root"] = os.path.abspath(os.path.expanduser(config["root"]))
     folder = os.path.join(config["root"], "agent", config["version"])
     foreign = _of_another_user(folder)
@@ -124,8 +170,7 @@ def _main() -> None:
         sys.exit(
             f"Cannot write to {foreign}: it belongs to another Unix user. Set podplay_root to a folder of your own."
         )
-    intact = not foreign and _checksum(folder) == config.pop("checksum")
-    intact = intact and _is_private(folder) and not _strays(folder, _names(folder), bytecode=False)
+    intact = is_intact(folder, config.pop("checksum"))
     if config["traceless"]:
         sys.dont_write_bytecode = True
     if config["traceless"] and not intact:
@@ -145,9 +190,8 @@ def _main() -> None:
     for package in {f"{folder}/{name.rpartition('/')[0]}" for name in _names(folder)}:
         sys.path_importer_cache[package] = FileFinder(package, (_Loader, [".py"]))
     server = __import__("podplay_worker.agent.server").agent.server
-    _say(f"ready {json.dumps(server.user())}")
     try:
-        server.serve(config)
+        server.serve(config, kind)
     finally:
         gc.freeze()  # or the exit would visit every object
 

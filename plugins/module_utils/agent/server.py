@@ -7,21 +7,24 @@ by which the controller tells a long call from a frozen worker.
 from __future__ import annotations
 
 import _thread
+import json
+import marshal
 import os
 import select
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..handlers.context import Context
-from ..handlers.context import user as user
+from ..handlers.context import Context, user
 from ..protocol import wire
 from ..protocol.wire import Json
-from ..system import daemon_control, files
+from ..system import daemon_control, files, procs
 from ..system.files import WorkerError
 from .table import HANDLERS
 
 if TYPE_CHECKING:
+    import socket
+
     from ..protocol.requests import AgentConfig
 
 # A controller that went to sleep closes nothing. Silence for this long ends the agent, and with it its claim.
@@ -111,7 +114,33 @@ class Agent:
             raise SystemExit(0) from None
 
 
-def serve(config: AgentConfig) -> None:
+def _serve_forked(link: socket.socket) -> None:
+    """Takes over the connection of a login that has asked the daemon for an agent. loader.py is the other end."""
+    import socket
+
+    from . import loader
+
+    line, environ, folder, procs.login_pid = marshal.load(link.makefile("rb"))
+    config = json.loads(line)
+    os.environ.clear()
+    os.environ.update(environ)
+    os.chdir(folder)
+    config["root"] = os.path.abspath(os.path.expanduser(config["root"]))
+    if loader.is_intact(os.path.join(config["root"], "agent", config["version"]), config.pop("checksum")):
+        link.sendall(b"y")
+        if len(streams := socket.recv_fds(link, 1, 3)[1]) == 3:  # or the login has given up waiting
+            for number, fd in enumerate(streams):
+                os.dup2(fd, number)
+                os.close(fd)
+            daemon_control.LOGIN.update(environ)
+            serve(config, "")
+
+
+def serve(config: AgentConfig, kind: str) -> None:
+    """Serves the controller. With the `kind` of its login, a daemon that it starts forks the agents of later ones."""
+    os.write(1, f"\nPODPLAY ready {json.dumps(user())}\n".encode())
+    if kind:
+        daemon_control.fork_server = daemon_control.ForkServer(kind, _serve_forked)
     os.environ.update(config["environment"])
     daemon_control.revive(config["root"])  # before any call could take its runs for lost, or jump its queue
     output = os.dup(1)

@@ -45,9 +45,11 @@ class Launch:
             "submit": self._submit,
             "confirm": self._confirm,
             "withdraw": self._withdraw,
+            "retire": lambda _: setattr(self._registry, "stays_until", 0.0),
         }
         # A daemon that another user's teardown has started for the uploads cannot read its own code.
-        self._link.send({"protocol": claims.PROTOCOL if os.path.isdir(invocation.BOOT) else None})
+        protocol, server = claims.PROTOCOL if os.path.isdir(invocation.BOOT) else None, daemon_control.fork_server
+        self._link.send({"protocol": protocol, "kind": server and server.kind, "is_idle": self._registry.is_idle})
         try:
             while request := self._link.receive(None):
                 answer = channel.answer_of(lambda: calls[request["call"]](request["args"]))
@@ -67,6 +69,7 @@ class Launch:
         self._executor = self._undo_down_after = None
 
     def _open(self, where: tuple[str, int]) -> submit.Opened:
+        self._registry.is_idle = False
         return {
             "endpoint": self._listen(*where),
             "starts_at_boot": systemd.can_start_at_boot(),

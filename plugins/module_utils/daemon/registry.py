@@ -31,6 +31,8 @@ class Registry:
         self.root, self.threads = root, threads
         self.executors: dict[str, Executor] = {}  # by their submissions' names
         self.autostop_url: str | None = None  # the latest that came with --down-after
+        self.is_idle = False  # the daemon is only there for the next command
+        self.stays_until = 0.0  # by the monotonic clock
         self._expected: set[object] = set()
         self._queues: dict[str, RunQueue] = {}  # by the folder of claims
         self._lock = threading.Condition()

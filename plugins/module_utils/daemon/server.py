@@ -1,7 +1,8 @@
 """The daemon: one process for a podplay_root, for as long as that has runs, uploads or a pod to delete.
 
 Its main thread looks at what is due, and starts a thread for whatever takes time. All that it has been asked for is on
-the disk, secrets aside, so the next daemon carries on from there after a reboot or a kill.
+the disk, secrets aside, so the next daemon carries on from there after a reboot or a kill. One that an SSH
+login has started stays for a while after that, and forks the agents of the next commands.
 """
 
 from __future__ import annotations
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 _TICK = 0.25
+_IDLE_TIMEOUT = 600.0
 _MOST_CONNECTIONS = 4000
 _SHUTDOWN_LAG = (
     3.0  # after SIGTERM, for the supervisors to note it. Then notices go out, as the host may go at any moment
@@ -73,6 +75,7 @@ class Daemon:
         self._reopen_ports()
         self._serve_agent(Link(self._agents.accept()[0]))  # the process that has started us
         self._accept_on(self._agents, self._serve_agent)
+        self._fork_agents()
         messages: list[Json] = [{}]
         while self._step(messages):
             with selectors.PollSelector() as selector:
@@ -83,6 +86,10 @@ class Daemon:
 
     def _step(self, messages: list[Json]) -> bool:
         """Does all that is due, and returns whether the daemon stays."""
+        if (
+            self._registry.is_idle and not os.fstat(self._control).st_nlink
+        ):  # its folder is gone, and may be another's by now
+            return False
         for executor in self._registry.every() if messages else ():
             executor.look_for_cancels([cast("Close", each) for each in messages if each])
         tidy = functools.partial(self._registry.tidy, time.monotonic() > self._terminated + _SHUTDOWN_LAG)
@@ -102,7 +109,9 @@ class Daemon:
         if self._threads.is_leaving:
             return self._has_last_duties()
         self._lock.acquire()  # for good if the daemon leaves, so that no agent is greeted any more
-        if not (self._threads.running or self._registry.executors or daemon_control.has_work(self.root)):
+        has_work = bool(self._registry.executors or daemon_control.has_work(self.root))
+        self._note_work(has_work or (bool(self._threads.running) and not self._registry.is_idle))
+        if not (has_work or self._threads.running or time.monotonic() < self._registry.stays_until):
             os.close(self._control)
             if not daemon_control.has_work(self.root):  # whoever brings work from now on starts another daemon
                 return False
@@ -110,7 +119,42 @@ class Daemon:
         self._lock.release()
         return True
 
+    def _note_work(self, has_work: bool) -> None:
+        registry = self._registry
+        if has_work and daemon_control.fork_server:
+            registry.stays_until = time.monotonic() + _IDLE_TIMEOUT
+        if not has_work:  # the next launch is to find nothing of the last
+            registry.autostop_url = None
+            self._threads.silent_since.clear()
+        registry.is_idle = not has_work
+        procs.prctl(procs.PR_SET_NAME, (procs.DAEMON_NAME if has_work else procs.IDLE_NAME).encode())
+
     # Connections.
+
+    def _fork_agents(self) -> None:
+        for name in files.names_in(daemon_control.path(self.root, "")):
+            if name.startswith("agents-"):
+                files.remove(daemon_control.path(self.root, name))
+        if not (server := daemon_control.fork_server):
+            return
+
+        def become_agent(link: Link) -> None:
+            forks.keep_only([link.fileno()])
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                signal.signal(number, signal.SIG_DFL)
+            procs.prctl(procs.PR_SET_NAME, procs.AGENT_NAME.encode())
+            server.serve(link.connection)
+
+        def serve(link: Link) -> None:
+            with contextlib.closing(link):
+                child = forks.fork(lambda: become_agent(link))
+            threading.Thread(target=os.waitpid, args=(child, 0), daemon=True).start()
+
+        with contextlib.suppress(OSError):  # as on a full disk. Each login then starts its own
+            listener, folder = socket.socket(socket.AF_UNIX), os.open(daemon_control.path(self.root, ""), os.O_RDONLY)
+            listener.bind(f"/proc/self/fd/{folder}/agents-{server.kind}")
+            listener.listen(128)
+            self._accept_on(listener, serve)
 
     def _accept_on(self, listener: socket.socket, serve: Callable[[Link], None]) -> None:
         def accept() -> None:

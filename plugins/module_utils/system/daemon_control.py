@@ -12,19 +12,31 @@ import json
 import os
 import sys
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..protocol.states import DAEMON_LOG, DOWN_AFTER, HELD, SUBMISSIONS, UNSENT
 from . import files
 
 if TYPE_CHECKING:
+    import socket
+
     from .link import Link
 
 ANSWER_TIMEOUT = 60.0
 SILENT = "podplay's daemon does not answer. `podplay logs --daemon` shows its log."
 LOGIN = dict(os.environ)  # before any launch has added its own variables, which restored runs must not get
 _PACKAGE = __name__.rsplit(".", 2)[0]
+
+
+class ForkServer(NamedTuple):
+    """Lets a daemon fork the agents of logins that are of the same kind as the one that started it."""
+
+    kind: str
+    serve: Callable[[socket.socket], None]
+
+
+fork_server: ForkServer | None = None  # for a daemon that this process starts
 
 
 def path(root: str, name: str) -> str:
@@ -95,10 +107,17 @@ def connect(root: str) -> Link:
             os.fchdir(before)
             os.close(before)
         if is_connected and (greeting := link.receive(ANSWER_TIMEOUT)):
-            if greeting.get("protocol") == PROTOCOL:
+            is_alike = greeting.get("kind") == (fork_server and fork_server.kind)
+            if greeting.get("is_idle") and not (is_alike and greeting.get("protocol") == PROTOCOL):
+                link.send({"call": "retire", "args": None})  # or a job would get its code, its limits and its groups
+                link.receive(ANSWER_TIMEOUT)
+            elif greeting.get("protocol") == PROTOCOL:
                 return link
-            link.close()
-            raise files.WorkerError("The daemon of another release of podplay is still at work here. Try again later.")
+            else:
+                link.close()
+                raise files.WorkerError(
+                    "The daemon of another release of podplay is still at work here. Try again later."
+                )
         link.close()
         time.sleep(0.05)  # a daemon is just starting or leaving
     raise files.WorkerError(SILENT)

@@ -17,6 +17,7 @@ from . import files
 LINUX = sys.platform == "linux"
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
 DAEMON_NAME, GUARD_NAME, SUPERVISOR_NAME = "podplay-daemon", "podplay-guard", "podplay-run"
+IDLE_NAME, AGENT_NAME = "podplay-idle", "podplay-agent"  # a daemon with no work, and an agent that it has forked
 
 
 class Process(NamedTuple):
@@ -191,12 +192,15 @@ def user_name(uid: int) -> str:
         return str(uid)
 
 
+login_pid = 0  # in an agent that the daemon has forked: the process that stands for it in its login
+
+
 def logged_in_users() -> list[str]:
     """Returns who is logged in, except the caller. An SSH connection in which nothing runs is no login."""
     known = {process.pid: process for process in everything()}
     if 1 not in known:
         raise PermissionError("/proc hides other users' processes")
-    ours = [os.getpid()]
+    ours = [login_pid or os.getpid()]
     while ours[-1] in known:
         ours.append(known[ours[-1]].parent)
     servers = {pid for pid, process in known.items() if process.name in _LOGIN_SERVERS}

@@ -125,7 +125,7 @@ def resumed(target: PlayTarget, playbook: str) -> Launch | None:
     carried: _Carried = kept[0]
     target.described, fleet = carried.pod, None
     if carried.pod:
-        fleet = Fleet(carried.pod, traceless=target.check_mode)
+        fleet = Fleet(carried.pod, traceless=target.check_mode, may_fork=True)
         fleet.sessions = kept[1]
     return Launch(target, repository_for(target), carried.progress, fleet)
 

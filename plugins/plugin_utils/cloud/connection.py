@@ -20,17 +20,17 @@ _ASKING = 5.0  # seconds between calls to the cloud, while a worker does not ans
 _ADMITTING = 20.0  # seconds between tries at adding a key, while it is refused
 
 
-def connect(target: Target, booting: bool = False) -> Fleet:
+def connect(target: Target, booting: bool = False, may_fork: bool = False) -> Fleet:
     """Returns the fleet of the target's workers. On a cloud pod it may add the user's SSH key, except in a dry run."""
     pod = target.pod()
     if pod.cloud and factory.cloud(pod.cloud["options"]).discover_login(pod.cloud, may_change=not target.check_mode):
         pod = target.describe_again()
-    fleet = Fleet(pod, traceless=target.check_mode)
+    fleet = Fleet(pod, traceless=target.check_mode, may_fork=may_fork)
     if pod.cloud:
         _get_in(fleet, target, pod.cloud, booting)
         if _learn_order(fleet, pod.cloud["pod"]):
             fleet.close()
-            return connect(target.other(pod.cloud["pod"], afresh=True), booting)
+            return connect(target.other(pod.cloud["pod"], afresh=True), booting, may_fork)
     return fleet
 
 

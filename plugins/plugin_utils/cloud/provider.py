@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils.protocol.job import ApiOptions, Job
-from ..model import accelerators
+from ..model import accelerators, usage
 from ..model.cloud import (
     LEFT_OVER,
     CloudLink,
@@ -18,6 +18,7 @@ from ..model.cloud import (
     PodRequest,
     api_of,
     chosen_api,
+    is_same,
     is_usable,
     only_one,
 )
@@ -215,15 +216,18 @@ class Provider:
     ) -> Created:
         """Brings a pod up and returns once it is READY. A dead pod is replaced, and a healthy pod that differs is refused.
 
-        `store` tells which SSH keys a replacement must not have.
+        `store` tells which SSH keys a replacement must not have, and keeps the audit trail.
         """
         api = adapter(self._maker(project, zones, name, request), project, self._options)
         try:
-            return lifecycle.present(api, zones, name, request, limit, check_mode, store)
+            created = lifecycle.present(api, zones, name, request, limit, check_mode, store)
         except PodplayError as error:
             if error.code == Exit.UNREACHABLE and not check_mode:  # a call that got no reply may have got through
                 error.args = (f"{error}\n{name} may come up and bill all the same. `podplay ls` shows it.",)
             raise
+        if store and not check_mode and not (created.before and is_same(created.before, created.pod)):
+            store.add_event("made", name, facts=usage.facts_of_cloud_pod(created.pod))
+        return created
 
     def delete(self, pod: PodInfo, limit: float | None = None, check_mode: bool = False) -> None:
         """Deletes a pod for good. Raises PodChangedError unless it is still the pod that was seen."""

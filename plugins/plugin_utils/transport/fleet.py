@@ -95,7 +95,9 @@ def raise_file_limit() -> None:
 
 
 class Fleet:
-    def __init__(self, pod: Pod, traceless: bool = False, as_root: Container[int] = ()) -> None:
+    def __init__(self, pod: Pod, traceless: bool = False, as_root: Container[int] = (), may_fork: bool = False) -> None:
+        """With `may_fork`, a worker's daemon may fork the agent. That is quicker, but the agent is then in no login."""
+        self.may_fork = may_fork
         self.pod = pod
         self.sessions: dict[int, Session] = {}
         self.down: dict[int, str] = {}  # not tried again by later calls, each of which would wait for them
@@ -228,7 +230,9 @@ class _Round(Generic[Request, Answer, Part]):
             self._busy[number] = worker
             self._silence.setdefault(number, 0.0)  # a second try at a login gets no new time
             is_new = not session
-            session = session or Session.open(worker, self._fleet.traceless, number in self._fleet.as_root)
+            session = session or Session.open(
+                worker, self._fleet.traceless, number in self._fleet.as_root, self._fleet.may_fork
+            )
             self._fleet.sessions[number] = session
             self._selector.register(session.connection, selectors.EVENT_READ | selectors.EVENT_WRITE, worker)
             if is_new:

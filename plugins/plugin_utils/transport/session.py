@@ -156,7 +156,7 @@ class Session:
         connection.setblocking(False)
 
     @classmethod
-    def open(cls, worker: Worker, traceless: bool, as_root: bool) -> Session:
+    def open(cls, worker: Worker, traceless: bool, as_root: bool, may_fork: bool) -> Session:
         become = None if as_root else worker.become
         plain = agent_command(worker.python)
         if as_root:
@@ -176,7 +176,9 @@ class Session:
                 _spawn(worker, argv, theirs, stderr)
         session = cls(ours, stderr, ready=False)
         config = {**worker.config, "version": _version(), "checksum": _checksum(), "traceless": traceless}
-        opening = _START + _sources()["agent/loader.py"] + json.dumps(config).encode() + b"\n"
+        is_plain_login = may_fork and worker.ssh and not (become or as_root or traceless)
+        asking = f"{_version()} {os.fsencode(worker.config['root']).hex()}" if is_plain_login else ""
+        opening = _START + _sources()["agent/loader.py"] + f"{asking}\n".encode() + json.dumps(config).encode() + b"\n"
         if become:  # nothing more is sent until it has worked, or sudo would take each line for another password
             session._deferred = become.success.encode(), opening
             opening = f"{become.password or ''}\n".encode()

@@ -36,7 +36,7 @@ class Workers:
 
     def connect(self) -> Fleet:
         """Returns the fleet. The first call may put the user's key on a cloud pod."""
-        self.fleet = self.fleet or connect(self._target)
+        self.fleet = self.fleet or connect(self._target, may_fork=True)
         return self.fleet
 
     def fleet_of(self, run: Run) -> Fleet:
