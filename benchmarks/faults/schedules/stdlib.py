@@ -417,6 +417,8 @@ _OS = Module(
     lstat=lambda path: SimpleNamespace(st_mode=0),
     stat=lambda path: SimpleNamespace(st_uid=0),
     geteuid=lambda: 0,
+    getuid=lambda: 0,
+    fstat=lambda fd: SimpleNamespace(st_nlink=1),
     readlink=_realpath,
     rmdir=_rmdir,
     replace=_replace,
