@@ -96,7 +96,7 @@ docs: .venv/.dev
 
 # The tests install from this folder, and never from the network.
 $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
-	$(PIP) download -c constraints.txt --dest $(WHEELS) . jax hatchling editables setuptools uv
+	$(PIP) download -c constraints.txt --dest $(WHEELS) . jax hatchling editables setuptools uv ipython matplotlib
 	touch $@
 
 .venv/.extra: .venv/.dev

@@ -19,6 +19,8 @@ from benchmarks.far import Distance
 from benchmarks.stage import cloud_and_user, isolate
 from tests.released.conftest import Release
 from tests.released.interface import RELEASED
+from tests.support.accounts import DAY, stored_run
+from tests.support.bucket import EVERYTHING, FakeBucket
 from tests.support.cloud import prepare_gcloud
 from tests.support.emulator import Emulator
 from tests.support.jobs import script
@@ -338,10 +340,59 @@ def quiet(args: argparse.Namespace) -> None:
         )
 
 
+def cells(args: argparse.Namespace) -> None:
+    """From a line going into `podplay shell` to its result coming out."""
+    for count in args.workers:
+        with cloud_and_user() as (cloud, user):
+            cloud.add("bench", f"v4-{8 * count}")
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "bufsize": 1}
+            with subprocess.Popen(["podplay", "shell"], cwd=user.repo, env=user.env, text=True, **pipes) as shell:
+                took = []
+                for number in range(41):
+                    began = time.monotonic()
+                    shell.stdin.write(f"{number} + 1\n")
+                    assert shell.stdout.readline() == f"{number + 1}\n"
+                    took.append(1000 * (time.monotonic() - began))
+            print(
+                f"A cell on {count} workers: {statistics.median(took[1:]):.0f} ms, at most {max(took[1:]):.0f}",
+                flush=True,
+            )
+
+
+def accounts(args: argparse.Namespace) -> None:
+    """A year of 20,000 runs in a bucket, seen from a machine that knows none of them."""
+    with cloud_and_user() as (_, user), contextlib.closing(FakeBucket()) as bucket:
+        bucket.others, now = EVERYTHING, time.time()
+        for number in range(20_000):
+            name, record = stored_run(now - DAY - number * 365 * DAY / 20_000, 0.3, f"user{number % 15}", "pod", None)
+            bucket.objects[f"team/{name}"] = json.dumps(record).encode(), 1
+        for verb in (["usage"], ["runs", "-n", "20", "--all-projects"]):
+            before, home = len(bucket.requests), str(user.folder / verb[0])
+            used = meter(
+                user, "time", ["podplay", *verb, "--store", bucket.address], PODPLAY_HOME=home, **bucket.vm_env
+            )
+            print(f"`{' '.join(verb)}`: {used['wall']:.1f} s, {len(bucket.requests) - before} requests", flush=True)
+
+
+def curves(args: argparse.Namespace) -> None:
+    for points in (1000, 1_000_000):
+        with cloud_and_user() as (cloud, user):
+            cloud.add("bench", "v4-8")
+            job = f"for step in range({points}): print(f'step={{step}} loss={{1 / (step + 1)}}')"
+            user.podplay("wait", user.start(job))
+            wall, largest = (
+                meter(user, "time", ["podplay", "metrics"])["wall"],
+                meter(user, "memory", ["podplay", "metrics"]),
+            )
+            print(
+                f"`metrics` of {points:,} points: {wall:.1f} s, largest process {largest['largest']:.0f} MB", flush=True
+            )
+
+
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     each.__name__: each
     for each in (launch, far, big_file, old_runs, inventory, scale, flood, quiet, replace, fail_fast, fail_alone)
-}
+} | {each.__name__: each for each in (cells, accounts, curves)}
 
 if __name__ == "__main__":
     isolate("benchmarks.speed")

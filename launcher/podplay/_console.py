@@ -14,11 +14,12 @@ import sys
 import threading
 
 
-def lend_terminal(channel: socket.socket, piped_too: bool) -> None:
+def lend_terminal(channel: socket.socket, piped_too: bool, for_session: bool) -> None:
     """Runs the prompt on this terminal, and returns once the playbook has closed the channel or the user has detached."""
     with contextlib.suppress(OSError):
         if piped_too or (os.isatty(0) and os.isatty(1) and os.tcgetpgrp(0) == os.getpgrp()):
-            argv = [sys.executable, "-I", "-X", "utf8", __file__, str(channel.fileno())]
+            program = ["-P", "-m", "podplay._prompt"] if for_session else ["-I", __file__]
+            argv = [sys.executable, "-X", "utf8", *program, str(channel.fileno())]
             subprocess.run(argv, pass_fds=[channel.fileno()])
     with contextlib.suppress(OSError):
         channel.shutdown(socket.SHUT_RDWR)

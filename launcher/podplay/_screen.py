@@ -174,8 +174,11 @@ class Screen:
             for line in lines:
                 if line.endswith(b"\n") and not self.interrupted.is_set():
                     try:
+                        if "console" in (message := json.loads(line)):  # a session's restart reports meanwhile
+                            self._lend_terminal(client, message["console"], message["for_session"])
+                            continue
                         with self._lock:
-                            self._show(json.loads(line), client)
+                            self._show(message, client)
                     except ConnectionError:  # the task that asked a question is gone
                         return
                     except Exception as error:
@@ -218,8 +221,6 @@ class Screen:
                 self._run, self._recovering = run, True
             case {"pod": pod}:  # the pod was found from a run's id
                 self._given["pod"] = pod
-            case {"console": piped_too}:
-                self._lend_terminal(client, piped_too)
             case {"handover": program}:
                 self.handover = program
             case {"first_top": sample}:
@@ -252,16 +253,16 @@ class Screen:
         if top:
             top.close()
 
-    def _lend_terminal(self, client: socket.socket, piped_too: bool) -> None:
+    def _lend_terminal(self, client: socket.socket, piped_too: bool, for_session: bool) -> None:
         from ._console import lend_terminal
 
         self._view.pause()
         self._lent = True
-        lend_terminal(client, piped_too)
+        lend_terminal(client, piped_too, for_session)
         self._lent = False
 
     def on_signal(self, number: int, frame: object) -> None:
-        if not (self._lent and number == signal.SIGINT):  # Ctrl-C is then the debugger's
+        if not (self._lent and number == signal.SIGINT):  # Ctrl-C is then the prompt's
             self.interrupted.set()
 
     def _say(self, text: str, style: str = "") -> None:

@@ -1,4 +1,4 @@
-"""The command's verbs, and the headings of their help. Each but `init` runs the playbook of its name."""
+"""The command's verbs, and the headings of their help. Each but `init` and `kernel` runs the playbook of its name."""
 
 from __future__ import annotations
 
@@ -34,6 +34,10 @@ _CODE = "commit repo include fetch python requirements with extra group uv_args 
 _START = (
     "name label detach replace force queue priority restarts restart_on notify recover unattended down_after discard env_file "
     "metric stop_on_nan logs_dir json dry_run"
+)
+_SESSION = (
+    f"session_timeout name label queue priority {_CODE} env env_file secret output timeout chips_per_process independent "
+    "chips framework logs_dir"
 )
 
 VERBS = {
@@ -150,6 +154,20 @@ VERBS = {
     "debug": Verb(
         "Attach to a task that is paused at a breakpoint.", "worker", ("debug", "debug -w 2"), "[RUN]", "run"
     ),
+    "shell": Verb(
+        "Open a Python prompt on the whole pod, or attach to the one that you have. It reads a pipe too.",
+        f"{_SESSION} replace force",
+        ("shell", "shell --local --with matplotlib", "shell < explore.py"),
+        "[RUN]",
+        "run",
+    ),
+    "kernel": Verb(
+        "Install a Jupyter kernel that runs each cell on the whole pod, as `shell` with these flags would.",
+        _SESSION,
+        ("kernel install", "kernel install --pod my-tpu --queue"),
+        "install",
+        "action",
+    ),
     "profile": Verb(
         "Capture traces from a running job, and lay them out for XProf.",
         "seconds view view_port worker logs_dir json",
@@ -212,10 +230,17 @@ VERBS = {
     ),
     "ssh": Verb(
         "Log in to one worker, by default the first.",
-        "worker forward",
-        ("ssh -w 2", "ssh -L 6006"),
+        "worker forward ssh_config",
+        ("ssh -w 2", "ssh -L 6006", "ssh --config"),
         "[-- COMMAND...]",
         rest="argv",
+    ),
+    "forward": Verb(
+        "Bring a port of one worker, by default the first, to this machine's loopback address.",
+        "worker",
+        ("forward 6006", "forward -w 2 9000:8888"),
+        "PORT...",
+        rest="forward",
     ),
     "cp": Verb(
         "Copy files and folders to or from the workers, whose side a colon marks. Downloads land in DESTINATION/worker-N.",
@@ -229,6 +254,16 @@ VERBS = {
         "older_than worker all_pods yes force json dry_run",
         ("prune --dry-run", "prune --older-than 1d -y"),
     ),
+}
+
+# The verbs as `podplay --help` lists them.
+GROUPS = {
+    "Run a job": "run rerun status logs wait cancel collect recover",
+    "Look at results": "runs metrics tensorboard report diff",
+    "Explore and debug": "shell kernel top stacks debug profile",
+    "Make and delete pods": "init up down ls",
+    "Work on the workers": "exec ssh forward cp setup doctor free prune",
+    "Operate a fleet": "drain undrain usage",
 }
 
 

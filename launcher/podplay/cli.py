@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import importlib.util
 import inspect
 import itertools
 import keyword
@@ -39,7 +40,10 @@ class _Quick:
 
 
 class _Group(_Quick, TyperGroup):
-    pass
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, names in _verbs.GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(max(map(len, VERBS))), VERBS[name].help) for name in names.split()])
 
 
 class _Command(_Quick, TyperCommand):
@@ -93,7 +97,7 @@ def _complete_run(incomplete: str) -> list[str]:
 
 
 def _init(given: dict[str, Any]) -> None:
-    """Carries out `podplay init`, the one verb with no playbook."""
+    """Carries out `podplay init`, which has no playbook, as it asks no pod."""
     from ansible_collections.podplay.tpu.plugins.plugin_utils.commands import init
 
     path = Path(given.get("inventory", ["inventory.tpu.yml"])[0])
@@ -102,11 +106,24 @@ def _init(given: dict[str, Any]) -> None:
     print(f"Wrote {path}. Next: {first}`podplay run SCRIPT`.", file=sys.stderr)
 
 
+def _install_kernel(given: dict[str, Any]) -> None:
+    """Carries out `podplay kernel install`, which has no playbook either."""
+    if given.pop("action", None) != "install":
+        raise typer.BadParameter("Say `podplay kernel install`. `jupyter kernelspec remove NAME` removes a kernel.")
+    if not importlib.util.find_spec("ipykernel"):
+        raise typer.BadParameter("The kernel needs ipykernel. Install podplay with its extra, as `podplay[jupyter]`.")
+    from ._kernel import install
+
+    print(f"Installed the kernel '{install(given)}'. Choose it for a notebook in your project.", file=sys.stderr)
+
+
 def _add(app: typer.Typer, name: str, verb: Verb, passed: list[str] | None, wanted: bool) -> None:
     def command(words: list[str] | None = None, **flags: Any) -> None:
         given = _variables(verb, flags, words or [], passed)
         if name == "init":
             return _init(given)
+        if name == "kernel":
+            return _install_kernel(given)
         from ._launch import launch
 
         code = launch(name, given)
@@ -136,7 +153,7 @@ def _version(wanted: bool) -> None:
 def _top(
     version: bool = typer.Option(False, "--version", callback=_version, is_eager=True, help="Show the version."),
 ) -> None:
-    """Run a JAX or PyTorch/XLA program on every worker of a TPU pod."""
+    """Run a JAX or PyTorch program on every worker of a TPU pod."""
 
 
 def _point_at_separator(argv: list[str]) -> None:

@@ -71,7 +71,7 @@ def test_flags_and_counts_are_documented_with_their_types():
 
 def test_every_flag_is_a_variable_and_every_verb_a_playbook():
     assert set(FLAGS) - set(LAUNCHER) <= {setting.name for setting in settings.table()}
-    assert set(VERBS) - {"init"} | {"maintain"} == {path.stem for path in (ROOT / "playbooks").glob("*.yml")}
+    assert set(VERBS) - {"init", "kernel"} | {"maintain"} == {path.stem for path in (ROOT / "playbooks").glob("*.yml")}
 
 
 def test_the_help_has_each_verbs_flags_and_examples(tmp_path):

@@ -87,7 +87,7 @@ def _kind_of_login(version: bytes) -> str:
     """Returns a name for all that a forked agent and its jobs would have from the daemon, and not from this login."""
     try:
         with open("/proc/self/limits", "rb") as file:
-            limits = file.read()
+            limits = file.read(), os.readlink("/proc/self/ns/net")
     except OSError:
         return ""
     os.umask(mask := os.umask(0))

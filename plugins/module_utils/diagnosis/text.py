@@ -33,6 +33,10 @@ def workers(numbers: Iterable[int]) -> str:
     return f"worker{'' if len(distinct) == 1 else 's'} {ranges(distinct)}"
 
 
+def tasks(numbers: Iterable[int]) -> str:
+    return workers(numbers).replace("worker", "task")
+
+
 def group_equal(texts: Mapping[int, str]) -> dict[str, list[int]]:
     groups: dict[str, list[int]] = {}
     for number, text in sorted(texts.items()):

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from . import operate as operate
     from . import preflight as preflight
     from . import prune as prune
+    from . import session as session
     from . import stop_run as stop_run
     from . import tail as tail
 else:

@@ -34,6 +34,7 @@ class Context:
         self.interrupted = interrupted  # waits so long for the controller to speak or leave
         self.spare: Claim | None = None  # on a spare slot
         self.claim: Claim | None = None  # a launch passes it to the daemon
+        self.borrowed_slot: int | None = None  # of a live session, for %sync
         self.listener: socket.socket | None = None  # of `doctor`
         self.queue_entries: QueueEntries | None = None  # at the head, while a replaced run is leaving
         self.daemon: Link | None = None
@@ -66,6 +67,8 @@ class Context:
         """Returns the slot for this launch's code and packages."""
         from ..workspace.checkout import Slot
 
+        if self.borrowed_slot is not None:
+            return Slot(self.root, code, self.borrowed_slot)
         return Slot(self.root, code, (self.spare or self.held_claim()).slot, spare=bool(self.spare))
 
     def engine(self) -> list[str]:

@@ -21,6 +21,7 @@ from ..supervisor.saves import knock
 from ..system import files, procs
 from ..system.files import WorkerError
 from ..workspace.attempts import Attempt
+from . import task_sockets
 
 if TYPE_CHECKING:
     from ..protocol import inspection, requests
@@ -206,23 +207,6 @@ _LOG_LAG = 0.05  # what a step prints comes by way of the supervisor
 _MOST_LOG = 65536
 
 
-def _connect(path: str) -> socket.socket | None:
-    connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(5)
-    try:
-        with debugger.address(path) as address:
-            connection.connect(address)
-    except OSError:
-        connection.close()
-        return None
-    return connection
-
-
-def _send(connection: socket.socket, message: object) -> None:
-    with contextlib.suppress(OSError):
-        connection.sendall(json.dumps(message).encode() + b"\n")
-
-
 class _Session:
     def __init__(self, connection: socket.socket, log: str) -> None:
         self.connection, self._log = connection, log
@@ -232,7 +216,7 @@ class _Session:
     def type(self, typed: inspection.Typed) -> None:
         if "line" in typed:
             self._offset = os.path.getsize(self._log)
-        _send(self.connection, typed)
+        task_sockets.send(self.connection, typed)
 
     def news(self) -> list[inspection.Said]:
         messages: list[inspection.Said] = []
@@ -279,7 +263,7 @@ def paused(context: Context, request: inspection.Paused) -> list[inspection.Paus
     found: list[inspection.Pause] = []
     for match in filter(None, map(_SOCKET_NAME.fullmatch, files.names_in(attempt.folder))):
         task = tasks.get(int(match[1]))
-        if task and (where := task.get("paused")) and (connection := _connect(attempt.path(match[0]))):
+        if task and (where := task.get("paused")) and (connection := task_sockets.connect(attempt.path(match[0]))):
             connection.close()
             found.append({"task": task["task"], "log": task["log"], "place": where, "socket": match[0]})
     return sorted(found, key=lambda pause: pause["task"])
@@ -290,9 +274,9 @@ def converse(context: Context, request: inspection.Debug, emit: Emit[inspection.
     attempt = Attempt(context.root, request["run"], request["attempt"])
     if pause := request.get("attach"):
         _detach()
-        if connection := _connect(attempt.path(pause["socket"])):
+        if connection := task_sockets.connect(attempt.path(pause["socket"])):
             _sessions.append(_Session(connection, attempt.path(pause["log"])))
-            _send(connection, {"attach": True, "polite": request.get("polite", False)})
+            task_sockets.send(connection, {"attach": True, "polite": request.get("polite", False)})
     if not _sessions:
         emit({"over": "closed"}, b"")
         return
@@ -310,6 +294,23 @@ def converse(context: Context, request: inspection.Debug, emit: Emit[inspection.
 def release(context: Context, request: inspection.Release) -> None:
     """Resumes paused tasks, except any that somebody is attached to."""
     attempt = Attempt(context.root, request["run"], request["attempt"])
-    for connection in filter(None, (_connect(attempt.path(name)) for name in request["sockets"])):
+    for connection in filter(None, (task_sockets.connect(attempt.path(name)) for name in request["sockets"])):
         with connection:
-            _send(connection, {"release": True})
+            task_sockets.send(connection, {"release": True})
+
+
+def evaluate(context: Context, request: inspection.Evaluate) -> list[tuple[int, str]]:
+    """Has paused tasks evaluate a line. Returns what each has printed, and interrupts the others if the controller speaks."""
+    attempt, answers = Attempt(context.root, request["run"], request["attempt"]), {}
+    with contextlib.ExitStack() as stack:
+        paths = {pause["task"]: attempt.path(pause["socket"]) for pause in request["pauses"]}
+        connections = task_sockets.connect_all(stack, paths)
+        for connection in connections.values():
+            task_sockets.send(connection, {"evaluate": request["line"], "together": request["together"]})
+        for task, line in task_sockets.lines(connections, context):
+            answers[task] = json.loads(line)["text"]
+            if len(answers) == len(connections):
+                break
+        for task in connections.keys() - answers.keys():
+            task_sockets.send(connections[task], {"interrupt": True})
+    return list(answers.items())

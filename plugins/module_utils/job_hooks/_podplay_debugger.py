@@ -6,6 +6,7 @@ The two send JSON lines over a Unix socket, beside the run's control FIFO.
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import os
 import queue
@@ -25,8 +26,16 @@ _TICK = 0.5
 _STOP_DELAY = 1.0  # for TERM to come first, so that only a script that outlives it goes past its breakpoint
 _MOST_UNHEARD = 65536
 _INTERRUPT = signal.SIGWINCH  # means nothing else without a terminal, and by default does nothing
+_WOULD_WAIT = (
+    "This needs every process of the pod, and would wait for the others for ever. "
+    "Once all tasks are paused, `all EXPRESSION` runs it on them together."
+)
 
 _consoles: dict[int, _Console] = {}  # by pid: a forked child needs its own
+
+
+class Refused(BaseException):
+    """Not an Exception, to which JAX would add a note that pdb then shows in place of the message."""
 
 
 @contextlib.contextmanager
@@ -90,7 +99,7 @@ class _Console:
         self._unsent = self._place = ""
         self._since = 0.0
         self._stopping: float | None = None
-        self._reading = self._interrupted = self._gave_up = self._in_main = False
+        self._reading = self._interrupted = self._gave_up = self._in_main = self._is_together = False
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.settimeout(None)
         with contextlib.suppress(FileNotFoundError):
@@ -159,7 +168,7 @@ class _Console:
                 signal.signal(_INTERRUPT, self._on_interrupt)
             self._boot.flush()
             try:
-                with self._announced(), self._diverted():
+                with self._announced(), self._diverted(), self._guarded():
                     return talk()
             finally:
                 if debugger.stoplineno == -1 and debugger.stopframe is debugger.botframe and not debugger.returnframe:
@@ -189,6 +198,32 @@ class _Console:
             self.thread = None
             for name, stream in real.items():
                 setattr(sys, name, stream)
+
+    @contextlib.contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """Refuses a program that spans the other processes, as it would wait for them beyond any interrupt."""
+
+        def check() -> None:
+            if self.thread == threading.get_ident() and not self._is_together:
+                raise Refused(_WOULD_WAIT)
+
+        with contextlib.ExitStack() as stack:
+            with self._boot.optional("An expression that needs the other tasks will wait for them"):
+                if "jax" in sys.modules:
+                    stack.enter_context(self._boot.load("jax_private").before_shared_programs(check))
+            yield
+
+    def _evaluate(self, line: str, together: bool) -> str:
+        """Runs a line in the current frame, for `all`. Returns what it has printed."""
+        printed = self._debugger.stdout = io.StringIO()
+        self._reading, self._is_together = False, together
+        try:
+            self._debugger.default(line)
+        except KeyboardInterrupt:
+            printed.write("*** KeyboardInterrupt")
+        finally:
+            self._reading, self._is_together, self._debugger.stdout = True, False, self
+        return printed.getvalue()
 
     def write(self, text: str) -> int:
         self._unsent += text
@@ -227,6 +262,9 @@ class _Console:
                 if not client or "release" in message:
                     self._unsent = ""
                     return "" if may_end else "continue\n"
+                if "evaluate" in message:
+                    _send(client, text=self._evaluate(message["evaluate"], message["together"]))
+                    continue
                 if client is not self._client:
                     continue
                 if "attach" in message:

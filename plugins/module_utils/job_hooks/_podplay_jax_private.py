@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import sys
 import types
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _JAXLIB = ("jaxlib._jax", "jaxlib.xla_extension")
@@ -247,6 +249,40 @@ def is_shared(executable: Any, processes: int) -> bool:
     if old_pmap and int(replicas[1] if replicas else 1) < processes * len(executable.xla_executable.local_devices()):
         return False
     return bool(_EXCHANGE.search(text))
+
+
+_SAME_PRECISION: dict[Any, Any] = {
+    None: "default",
+    "default": "bfloat16",
+    "high": "tensorfloat32",
+    "highest": "float32",
+}
+
+
+@contextlib.contextmanager
+def before_shared_programs(check: Callable[[], None]) -> Iterator[None]:
+    """Calls `check` before this thread runs a jitted program that spans all processes.
+
+    JAX's C++ would dispatch a function that it has seen without asking. Its cache is keyed by the precision's name, so
+    another name for the same precision sends every call through Python.
+    """
+    jax, execute, go_fast = sys.modules["jax"], get("execute"), get("fast_jit")
+    now = jax.config.jax_default_matmul_precision
+    other = {**{b: a for a, b in _SAME_PRECISION.items()}, **_SAME_PRECISION}.get(now, now)
+
+    def checked(executable: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_shared(executable, jax.process_count()):
+            check()
+        return execute(executable, *args, **kwargs)
+
+    replace("execute", checked)
+    replace("fast_jit", lambda *args, **kwargs: None)
+    try:
+        with jax.default_matmul_precision(other):
+            yield
+    finally:
+        replace("execute", execute)
+        replace("fast_jit", go_fast)
 
 
 def used_arguments(executable: Any, args: tuple[Any, ...]) -> list[Any]:

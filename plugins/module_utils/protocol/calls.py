@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
-    from . import answers, autostop, desired_state, inspection, job, policy, record, requests, submit
+    from . import answers, autostop, desired_state, inspection, job, policy, record, requests, session, submit
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -52,6 +52,9 @@ STACKS: Call[requests.OfAttempt, list[inspection.TaskStacks], None] = Call("stac
 PAUSED: Call[inspection.Paused, list[inspection.Pause], None] = Call("paused")
 DEBUG: Call[inspection.Debug, None, inspection.Said] = Call("debug")
 RELEASE: Call[inspection.Release, None, None] = Call("release")
+EVALUATE: Call[inspection.Evaluate, list[tuple[int, str]], None] = Call("evaluate")  # what each task printed
+SESSION: Call[session.Ask, str, session.Events] = Call("session")
+BORROW_SLOT: Call[session.Borrow, answers.CheckoutState, None] = Call("borrow_slot")
 
 # The user's own files and commands.
 DOWNLOAD: Call[requests.Download, None, answers.FilePart] = Call("download")

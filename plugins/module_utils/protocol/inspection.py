@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from .answers import Examined
 from .requests import Examine, OfAttempt
@@ -54,10 +54,12 @@ class Paused(OfAttempt):
 
 
 class Typed(TypedDict, total=False):
-    """What the person at the debugger did."""
+    """What the person at the debugger or at a session's prompt did."""
 
     line: str
+    query: Literal["complete", "inspect"]  # about the line, which is then not run
     end: bool  # of the input
+    surely: bool  # the end is also that of a session that this prompt has only attached to
     interrupt: bool
 
 
@@ -74,6 +76,12 @@ class Said(TypedDict, total=False):
     prompt: str
     resumed: bool  # whether the debugger has breakpoints of its own left
     over: str  # left, taken, or closed if the process has ended
+
+
+class Evaluate(OfAttempt):
+    pauses: list[Pause]
+    line: str
+    together: bool  # every task of the run evaluates it, so it may run a program that spans them
 
 
 class Release(OfAttempt):

@@ -54,6 +54,8 @@ def _plain(folders: Folders, job: Job, task: Task, attempt: Attempt, secrets: di
     argv, env = placeholders.filled(
         job, {**variables(folders, task, attempt), **secrets, "PODPLAY_OUTPUT": attempt.output}
     )
+    if job["entry"]["kind"] == "builtin":
+        argv = [os.path.join(BOOT, f"_podplay_{job['entry']['name']}.py"), *argv]
     return {
         "argv": argv,
         "cwd": os.path.normpath(os.path.join(folders.tree, job["entry"]["folder"])),
@@ -65,7 +67,7 @@ def _plain(folders: Folders, job: Job, task: Task, attempt: Attempt, secrets: di
 
 
 def in_environment(folders: Folders, job: Job, task: Task, attempt: Attempt, secrets: dict[str, str]) -> Invocation:
-    plain, entry = _plain(folders, job, task, attempt, secrets), job["entry"]
+    plain = _plain(folders, job, task, attempt, secrets)
     env = folders.slot.environment(job["packages"])
     environ = {key: value for key, value in os.environ.items() if not key.startswith(("SSH_", *task["unset"]))}
     environ.update(plain["env"], PWD=plain["cwd"])
@@ -78,10 +80,7 @@ def in_environment(folders: Folders, job: Job, task: Task, attempt: Attempt, sec
         _podplay_shell.plant(environment.site_folders(env))
         environ[_podplay_shell.HOOKS] = BOOT
         return {**plain, "argv": _podplay_shell.shell_argv("bash", plain["argv"], plain["line"]), "env": environ}
-    python = [os.path.join(env, "bin", "python")]
-    if entry["kind"] == "builtin":
-        python.append(os.path.join(BOOT, f"_podplay_{entry['name']}.py"))
-    return {**plain, "argv": python + plain["argv"], "env": environ}
+    return {**plain, "argv": [os.path.join(env, "bin", "python"), *plain["argv"]], "env": environ}
 
 
 def in_container(

@@ -20,6 +20,7 @@ from ansible.utils.display import Display
 
 from ...module_utils.system import files
 from ..model.errors import Exit, PodplayError, explained
+from . import private
 
 TaskResult = dict[str, Any]
 
@@ -30,7 +31,7 @@ def run(action: Any, work: Callable[[], TaskResult]) -> TaskResult:
     The action's class has to set `_supports_async`. In the background, warnings go into the result and all other
     messages are dropped. An exception of `work` becomes a failed result either way.
     """
-    if not (limit := action._task.async_val):
+    if not (limit := private.async_limit(action)):
         return _result_of(work)
     return _result_of(lambda: _start(action, work, limit))
 
@@ -48,12 +49,11 @@ def _result_of(work: Callable[[], TaskResult]) -> TaskResult:
 
 
 def _start(action: Any, work: Callable[[], TaskResult], limit: int) -> TaskResult:
-    if action._connection.transport.rpartition(".")[2] != "local":
+    if not (folder := private.async_folder(action)):
         raise PodplayError(
             "This task works on the controller, but Ansible would look for its `async` job on the host. "
             "Give it `delegate_to: localhost`, and any `async_status` task too."
         )
-    folder = action._remote_expand_user(action.get_shell_option("async_dir", default="~/.ansible_async"))
     job = f"j{os.urandom(6).hex()}"
     path = os.path.join(os.path.expanduser(folder), job)
     status = {"started": True, "finished": False, "ansible_job_id": job, "results_file": path}
@@ -86,7 +86,7 @@ def _detach() -> None:
     for fd in {0, 1, 2, *map(int, os.listdir("/dev/fd"))} - {nothing}:
         os.dup2(nothing, fd, inheritable=fd <= 2)  # not closed, since Python's objects still have these numbers
     sys.stdout = sys.stderr = os.fdopen(nothing, "w")
-    Display()._final_q = None
+    private.display_directly()
     os.environ.pop("PODPLAY_CHANNEL", None)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)

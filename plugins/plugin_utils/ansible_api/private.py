@@ -13,6 +13,7 @@ from typing import Any
 from ansible import constants, template
 from ansible.parsing import vault
 from ansible.plugins.loader import callback_loader, connection_loader
+from ansible.utils.display import Display
 
 # Since 2.19 a value has tags, which say where it is from and whether it is a template. Before, any string may be one.
 _TAGGED = hasattr(template, "trust_as_template")
@@ -24,6 +25,22 @@ else:
 
 class _Template(str):
     pass
+
+
+def async_limit(action: Any) -> int:
+    return int(action._task.async_val)
+
+
+def async_folder(action: Any) -> str | None:
+    """Returns the folder in which `async_status` looks for a task's job, or None if that is not on the controller."""
+    if action._connection.transport.rpartition(".")[2] != "local":
+        return None
+    return str(action._remote_expand_user(action.get_shell_option("async_dir", default="~/.ansible_async")))
+
+
+def display_directly() -> None:
+    """Has a forked task write its messages itself, and no longer pass them to the playbook's process."""
+    Display()._final_q = None
 
 
 def inventory(task: Any) -> Any:

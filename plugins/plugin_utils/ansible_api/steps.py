@@ -80,6 +80,7 @@ STEPS: dict[str, Step] = {
     "stacks": _verb("stacks.stacks", Reach.POD),
     "top": _verb("top.top", Reach.POD),
     "debug": _verb("debug.debug", Reach.POD),
+    "shell": _verb("shell.shell", Reach.ALL),
     "metrics": _verb("metrics.metrics", Reach.POD),
     "tensorboard": _verb("tensorboard.tensorboard", Reach.POD),
     "report": _verb("report.write_report", Reach.POD),
@@ -99,6 +100,7 @@ STEPS: dict[str, Step] = {
     "prune": _verb("prune.prune", Reach.EACH, "worker", "older_than", "force", "yes"),
     "doctor": _verb("doctor.doctor", Reach.EACH, "min_disk"),
     "ssh": _verb("ssh.ssh", Reach.ALL),
+    "forward": _verb("ssh.forward", Reach.ALL),
     # Pods.
     "pod": Step(_to_its_state, Reach.CLOUD),
     "up": _verb("up.up", Reach.CLOUD),

@@ -11,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils.protocol.wire import Json
-from ...module_utils.reconciler import revoked_keys
 from ..model.cloud import (
     DEAD,
     GOING,
@@ -27,7 +26,7 @@ from ..model.cloud import (
 from ..model.errors import Exit, PodplayError
 from ..output import report
 from ..store import pod_specs
-from . import kept_keys, pod_spec
+from . import pod_spec
 from .google import access, failures
 from .google.polling import Poller
 from .interface import CapacityError, Created, DriftError, Found, Listing, PodChangedError
@@ -180,6 +179,9 @@ def _finish(
 
 def _with_kept_keys(api: Api, found: Found, spec: Json, store: RunRepository | None) -> tuple[Json, set[str]]:
     """Returns the spec with the SSH keys that the pod's replacement keeps, and the keys that this drops from it."""
+    from ...module_utils.reconciler import revoked_keys
+    from . import kept_keys
+
     kept = kept_keys.for_replacement(api, found.pod, found, spec, store.objects if store else None)
     return kept, revoked_keys.keys_in(spec) - revoked_keys.keys_in(kept)
 
@@ -269,6 +271,8 @@ def update_metadata(api: Api, pod: PodPlace, change: Callable[[dict[str, str]], 
 
 
 def remove_keys(api: Api, pod: PodPlace, keys: Collection[str]) -> None:
+    from ...module_utils.reconciler import revoked_keys
+
     update_metadata(api, pod, lambda metadata: revoked_keys.without(metadata, keys), "losing an SSH key")
 
 

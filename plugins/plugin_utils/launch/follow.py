@@ -174,9 +174,12 @@ def settle(attached: Attached, preemption_wait: float = 0, spared: bool = False)
     return status
 
 
+def where_logs_are(folder: Path) -> str:
+    return f"\nLogs: {os.path.relpath(folder)}" if folder.is_dir() and any(folder.iterdir()) else ""
+
+
 def conclude(ended: Ended, folder: Path, as_json: bool) -> Verdict:
-    status = ended.status
-    logs = f"\nLogs: {os.path.relpath(folder)}" if folder.is_dir() and any(folder.iterdir()) else ""
+    status, logs = ended.status, where_logs_are(folder)
     code, message = exit_code(status), explain(status, ended.shown) + logs
     if as_json:
         report.result(status)

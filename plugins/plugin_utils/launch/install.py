@@ -120,12 +120,13 @@ def ensure_code(
     if behind and check_mode:
         report.say(f"checkout: would change on {text.workers(behind)}")
         return set(behind)
-    sent = _update_checkouts(fleet, code, pushed, behind) if behind else 0
+    sent = update_checkouts(fleet, code, pushed, behind) if behind else 0
     report.stage_done("checkout", len(fleet.workers), f"{text.size(sent)} sent" if behind else "in place")
     return set(behind)
 
 
-def _update_checkouts(fleet: Fleet, code: Code, pushed: str | None, behind: dict[int, set[str]]) -> int:
+def update_checkouts(fleet: Fleet, code: Code, pushed: str | None, behind: dict[int, set[str]]) -> int:
+    """Sends each worker what it lacks, given the trees that it has. Returns the bytes sent."""
     if pushed and code["origin"]:
         fetched = fleet.call(calls.FETCH, Fetch(code=code, url=code["origin"], commit=pushed), fleet.some(behind))
         trees = fleet.require(fetched, remedy=f"The workers need access to {code['origin']}, or drop --fetch.")

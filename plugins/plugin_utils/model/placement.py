@@ -221,8 +221,8 @@ def _for_torch_xla(job: Job, placed: list[Task]) -> list[Task]:
 
 
 def uses_torch(job: Job) -> bool:
-    """Returns whether the job is plain PyTorch. podplay's own programs are JAX's in any project."""
-    return job["framework"] == "torch" and job["entry"]["kind"] != "builtin"
+    """Returns whether the job is plain PyTorch. The all-reduce of `doctor` is JAX's in any project."""
+    return job["framework"] == "torch" and (job["entry"]["kind"], job["entry"]["name"]) != ("builtin", "collective")
 
 
 def _check_torch(job: Job, hosts: Hosts) -> None:

@@ -73,8 +73,11 @@ class Settings:
 
     def but(self, changes: Mapping[str, Any]) -> Settings:
         changed = copy.copy(self)
-        changed.__dict__.update(changes)
+        changed.override(changes)
         return changed
+
+    def override(self, changes: Mapping[str, Any]) -> None:
+        self.__dict__.update(changes)
 
     def called(self, name: str) -> str:
         """Returns a setting's name for a message: its flag if that is how the user gave it."""
@@ -178,6 +181,9 @@ class Settings:
     hang_timeout = _maybe("job", v.seconds, "End a run whose programs have hung or diverged for this long.")
     step_program = _maybe("job", v.exact, "The name of the jitted function that counts as one training step.")
     debug_timeout = Setting("job", v.seconds, 600.0, "How long a task waits at a breakpoint for somebody to attach.")
+    session_timeout = Setting(
+        "job", v.seconds, 3600.0, "How long a session of `shell` or a notebook lasts with no input."
+    )
     textfile_dir = _maybe("job", v.exact, "The workers' folder for node_exporter's textfile collector.")
     grace = _maybe("job", v.seconds, "Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s.")
     failure_grace = Setting("job", v.seconds, 5.0, "Time from a failure to KILL, unless something is being saved.")
@@ -226,7 +232,10 @@ class Settings:
     paths = Setting[list[str]](
         "workers", v.texts, [], "For `cp`: sources, then the destination. `:` marks the workers'."
     )
-    forward = Setting[list[str]]("workers", v.texts, [], "For `ssh`: ports to forward, as PORT or as for ssh -L.")
+    forward = Setting[list[str]](
+        "workers", v.texts, [], "For `ssh` and `forward`: PORT, LOCAL:REMOTE or as for ssh -L."
+    )
+    ssh_config = Setting("workers", v.flag, False, "For `ssh`: print an SSH configuration, and do not log in.")
     collective = Setting("workers", v.flag, False, "For `doctor`: also run an all-reduce over the pod.")
     report = _maybe("workers", v.exact, "For `doctor`: a file for what it found, fit to attach to a bug report.")
     in_project = Setting("workers", v.flag, False, "For `exec` and `cp`: in the project's checkout and environment.")

@@ -190,7 +190,8 @@ def confirm(question: str, remedy: str) -> None:
         raise PodplayError(f"{question}\nNothing was done. To say yes, {remedy}.", Exit.NOT_STARTED)
 
 
-# Borrows the user's terminal from the launcher, for a debugger. launcher/podplay/_console.py is the other end.
+# Borrows the user's terminal from the launcher, for a debugger or a session. The other end is _console.py or _prompt.py
+# in launcher/podplay, or _kernel.py, which listens on the socket named in PODPLAY_CONSOLE.
 
 
 def has_launcher() -> bool:
@@ -198,26 +199,30 @@ def has_launcher() -> bool:
 
 
 class Console:
-    def __init__(self, channel: socket.socket) -> None:
-        self._channel = channel
+    def __init__(self, channel: socket.socket, is_piped: bool) -> None:
+        self._channel, self.is_piped = channel, is_piped
         self._lines = channel.makefile("rb", buffering=0)
+        self.is_deaf = False  # nothing that the user does counts any more
 
     @classmethod
-    def open(cls, piped_too: bool) -> Console | None:
+    def open(cls, piped_too: bool, for_session: bool = False) -> Console | None:
         if not has_launcher():
             return None
         channel = socket.socket(socket.AF_UNIX)
         with contextlib.suppress(OSError):
-            channel.connect(os.environ["PODPLAY_CHANNEL"])
-            channel.sendall(json.dumps({"console": piped_too}).encode() + b"\n")
-            if channel.recv(1) == b"y":
-                return cls(channel)
+            channel.connect((for_session and os.environ.get("PODPLAY_CONSOLE")) or os.environ["PODPLAY_CHANNEL"])
+            channel.sendall(json.dumps({"console": piped_too, "for_session": for_session}).encode() + b"\n")
+            if (answer := channel.recv(1)) in (b"y", b"p"):
+                return cls(channel, is_piped=answer == b"p")
         channel.close()
         return None
 
-    def _send(self, kind: str, text: str) -> None:
+    def send(self, **message: object) -> None:
         with contextlib.suppress(OSError):
-            self._channel.sendall(json.dumps({kind: harmless(text)}).encode() + b"\n")
+            self._channel.sendall(json.dumps(message).encode() + b"\n")
+
+    def _send(self, kind: str, text: str) -> None:
+        self.send(**{kind: harmless(text)})
 
     def show(self, text: str) -> None:
         self._send("text", text)
@@ -229,7 +234,7 @@ class Console:
         self._send("prompt", prompt)
 
     def has_input(self) -> bool:
-        return bool(select.select([self._channel], [], [], 0)[0])
+        return not self.is_deaf and bool(select.select([self._channel], [], [], 0)[0])
 
     def read(self) -> Typed | None:
         """Returns what the user has typed, or None once the user has left."""

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
+import re
 import shlex
+import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,6 +47,24 @@ def command(name: str, options: Mapping[str, Any], fallback: Sequence[str], amon
 
 def as_options(settings: Sequence[str]) -> list[str]:
     return [word for setting in settings for word in ("-o", setting)]
+
+
+def config_entry(alias: str, argv: Sequence[str]) -> str:
+    """Returns the entry of ~/.ssh/config that logs in as `argv` does, but on a connection of its own."""
+
+    def resolved(*words: str) -> list[str]:
+        return subprocess.run([argv[0], "-G", *words], capture_output=True, text=True, check=True).stdout.splitlines()
+
+    def key(setting: str) -> str:
+        return re.split(r"[= ]", setting)[0].lower()
+
+    # `ssh -G` adds what flags and the user's own configuration say of the host, but drops a value's quotes.
+    given = [value for flag, value in itertools.pairwise(argv) if flag == "-o"]
+    usual, known = resolved("-F", os.devnull, alias), {"host", *map(key, given)} - {"identityfile"}
+    more = [line for line in resolved(*argv[1:]) if line not in usual and key(line) not in known]
+    more = [re.sub(r"^(identityfile) (.*)", r'\1 "\2"', line) for line in more]
+    settings = [re.sub(r"^(\w+)=", r"\1 ", each) for each in [*given, *more] if not key(each).startswith("control")]
+    return "\n  ".join([f"Host {alias}", *{each.lower(): each for each in settings}.values()])
 
 
 def non_interactive(argv: Sequence[str], password: str | None) -> tuple[list[str], dict[str, str]]:

@@ -25,6 +25,7 @@ podplay_no_compile_cache: false
 podplay_compile_cache_size: 10000
 podplay_logs_dir: podplay-logs
 podplay_debug_timeout: 600.0
+podplay_session_timeout: 3600.0
 podplay_failure_grace: 5.0
 podplay_heartbeat_timeout: 60.0
 podplay_reconnect_timeout: 300.0

@@ -301,6 +301,10 @@ argument_specs:
         description: How long a task waits at a breakpoint for somebody to attach. Seconds, or a time
           such as 15m or 2h. By default 600.0.
         type: str
+      podplay_session_timeout:
+        description: How long a session of `shell` or a notebook lasts with no input. Seconds, or a time
+          such as 15m or 2h. By default 3600.0.
+        type: str
       podplay_textfile_dir:
         description: The workers' folder for node_exporter's textfile collector.
         type: str
@@ -846,6 +850,129 @@ argument_specs:
       podplay_until:
         description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
           time, or how long ago, such as 7d.'
+        type: raw
+  shell:
+    short_description: Open a Python prompt on the whole pod, or attach to the one that you have. It reads
+      a pipe too
+    examples: |
+      - name: Open a Python prompt on the whole pod, or attach to the one that you have
+        ansible.builtin.import_role:
+          name: podplay.tpu.job
+          tasks_from: shell
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_env:
+        description: Variables for the job. They are kept in the run's record. A mapping, or a list of
+          NAME=VALUE.
+        type: raw
+      podplay_env_file:
+        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
+        type: str
+      podplay_secret:
+        description: Names of secrets to mask, from the controller's environment or the env file.
+        type: list
+        elements: str
+      podplay_replace:
+        description: Cancel one's own running job first. By default false.
+        type: bool
+      podplay_force:
+        description: Also end what belongs to someone else. By default false.
+        type: bool
+      podplay_repo:
+        description: A path or URL. By default the repository of the current folder.
+        type: str
+      podplay_commit:
+        description: A hash, tag or branch. By default the tree as you see it.
+        type: str
+      podplay_include:
+        description: Ignored files, folders or patterns to send as well.
+        type: list
+        elements: str
+      podplay_fetch:
+        description: Where workers get pushed code. One of controller, origin. By default controller.
+        type: str
+      podplay_python:
+        description: 'The job''s Python: a version, or a path on the workers.'
+        type: str
+      podplay_requirements:
+        description: The project file that names the packages. By default the nearest one.
+        type: str
+      podplay_with:
+        description: More packages to install, beside the project's.
+        type: list
+        elements: str
+      podplay_extra:
+        description: The project's extras to install.
+        type: list
+        elements: str
+      podplay_group:
+        description: The project's dependency groups to install.
+        type: list
+        elements: str
+      podplay_uv_args:
+        description: More arguments for uv, when it resolves and when it installs. A list, or a string
+          that is split as by a shell.
+        type: raw
+      podplay_post_install:
+        description: Shell lines to run once in each new environment.
+        type: list
+        elements: str
+      podplay_queue:
+        description: On a busy pod, wait in line for a turn. By default false.
+        type: bool
+      podplay_priority:
+        description: A waiting run's rank in the queue. One of high, normal, low. By default normal.
+        type: str
+      podplay_name:
+        description: A name for the run, which then does wherever its id does.
+        type: str
+      podplay_run:
+        description: The id or name of the run to act on. By default the owner's latest.
+        type: str
+      podplay_output:
+        description: Files or folders in the working folder to collect as well.
+        type: list
+        elements: str
+      podplay_logs_dir:
+        description: Where logs land on the controller. By default podplay-logs.
+        type: str
+      podplay_timeout:
+        description: The longest that a run may last. Seconds, or a time such as 15m or 2h.
+        type: str
+      podplay_session_timeout:
+        description: How long a session of `shell` or a notebook lasts with no input. Seconds, or a time
+          such as 15m or 2h. By default 3600.0.
+        type: str
+      podplay_chips_per_process:
+        description: Split each worker into processes of so many chips or GPUs.
+        type: int
+      podplay_independent:
+        description: Make the processes separate jobs, which do not stop each other. By default false.
+        type: bool
+      podplay_chips:
+        description: The chips of a single-host TPU to use, such as 0,1.
+        type: list
+        elements: str
+      podplay_framework:
+        description: By default told from the project's packages. One of jax, torch, torch-xla.
+        type: str
+      podplay_label:
+        description: Labels for the pod, beside podplay-owner, and for a run in `usage`. A mapping, or
+          a list of NAME=VALUE.
         type: raw
   stacks:
     short_description: Show every task's Python stack, equal ones folded and the odd one first. The run

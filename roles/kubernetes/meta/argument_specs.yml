@@ -298,6 +298,10 @@ argument_specs:
         description: How long a task waits at a breakpoint for somebody to attach. Seconds, or a time
           such as 15m or 2h. By default 600.0.
         type: str
+      podplay_session_timeout:
+        description: How long a session of `shell` or a notebook lasts with no input. Seconds, or a time
+          such as 15m or 2h. By default 3600.0.
+        type: str
       podplay_textfile_dir:
         description: The workers' folder for node_exporter's textfile collector.
         type: str

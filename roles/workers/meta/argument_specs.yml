@@ -244,6 +244,10 @@ argument_specs:
         description: How long a task waits at a breakpoint for somebody to attach. Seconds, or a time
           such as 15m or 2h. By default 600.0.
         type: str
+      podplay_session_timeout:
+        description: How long a session of `shell` or a notebook lasts with no input. Seconds, or a time
+          such as 15m or 2h. By default 3600.0.
+        type: str
       podplay_textfile_dir:
         description: The workers' folder for node_exporter's textfile collector.
         type: str
@@ -379,9 +383,12 @@ argument_specs:
         type: list
         elements: str
       podplay_forward:
-        description: 'For `ssh`: ports to forward, as PORT or as for ssh -L.'
+        description: 'For `ssh` and `forward`: PORT, LOCAL:REMOTE or as for ssh -L.'
         type: list
         elements: str
+      podplay_ssh_config:
+        description: 'For `ssh`: print an SSH configuration, and do not log in. By default false.'
+        type: bool
       podplay_collective:
         description: 'For `doctor`: also run an all-reduce over the pod. By default false.'
         type: bool
@@ -570,6 +577,37 @@ argument_specs:
       podplay_in_project:
         description: 'For `exec` and `cp`: in the project''s checkout and environment. By default false.'
         type: bool
+  forward:
+    short_description: Bring a port of one worker, by default the first, to this machine's loopback address
+    examples: |
+      - name: Bring a port of one worker, by default the first, to this machine's loopback address
+        ansible.builtin.import_role:
+          name: podplay.tpu.workers
+          tasks_from: forward
+    options:
+      podplay_pod:
+        description: The pod to use, when the inventory has several.
+        type: str
+      podplay_zone:
+        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        type: str
+      podplay_project:
+        description: The pod's Google Cloud project.
+        type: str
+      podplay_accelerator_type:
+        description: The pod's type, such as v4-32, where the inventory does not say.
+        type: str
+      podplay_store:
+        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        type: str
+      podplay_worker:
+        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        type: list
+        elements: str
+      podplay_forward:
+        description: 'For `ssh` and `forward`: PORT, LOCAL:REMOTE or as for ssh -L.'
+        type: list
+        elements: str
   free:
     short_description: Show who holds the chips, and end what your runs left behind
     examples: |
@@ -691,9 +729,12 @@ argument_specs:
         type: list
         elements: str
       podplay_forward:
-        description: 'For `ssh`: ports to forward, as PORT or as for ssh -L.'
+        description: 'For `ssh` and `forward`: PORT, LOCAL:REMOTE or as for ssh -L.'
         type: list
         elements: str
+      podplay_ssh_config:
+        description: 'For `ssh`: print an SSH configuration, and do not log in. By default false.'
+        type: bool
   undrain:
     short_description: Let a drained pod take runs again
     examples: |

@@ -9,7 +9,7 @@ from ansible_collections.podplay.tpu.plugins.plugin_utils.model.pod import Pod, 
 from ansible_collections.podplay.tpu.plugins.plugin_utils.transport.fleet import Fleet
 
 from tests.support.jobs import needs_root
-from tests.support.pods import WORKER_PYTHON
+from tests.support.pods import WORKER_PYTHON, eventually
 
 STRAY = "raise SystemExit('a stray file ran')"
 
@@ -64,3 +64,23 @@ def test_a_folder_of_another_user_is_refused(ask, folder):
         assert f"{path}: it belongs to another Unix user. Set podplay_root" in ask().refusals[0]
         assert ask(traceless=True).all() == {0: []}
         os.chown(path, os.getuid(), -1)
+
+
+def test_an_idle_daemon_forks_the_next_agents_and_gives_way_to_a_login_of_another_kind(user, pod):
+    def launch(*args):
+        user.run("import os; print('umask', os.umask(0))", *args)
+        eventually(lambda: not pod[0].processes())
+        (daemon,) = pod[0].processes(idle_too=True)
+        return daemon, (user.logs() / "worker-0.log").read_text()
+
+    first = launch()
+    follower = user.background("run", "--command", "sleep 600")
+    eventually(lambda: pod[0].processes_named("podplay-agent") and pod[0].processes_named("podplay-run"))
+    assert first[0] in pod[0].processes()
+    user.podplay("cancel")
+    follower.wait()
+    strict = pod.write_inventory(
+        "strict", lambda host: {"ansible_python_interpreter": "sh -c 'umask 77; exec python3 \"$@\"' -"}
+    )
+    second = launch("-i", strict)
+    assert second[0] != first[0] and second[1] == "umask 63\n" != first[1]

@@ -29,5 +29,5 @@ def test_an_agent_starts_without_any_call_and_no_call_builds_the_types():
     argv = [WORKER_PYTHON, "-I", "-S", "-B", "-c", program, Path(module_utils.__file__).parents[1]]
     assert subprocess.check_output(argv, text=True).splitlines() == [
         "module_utils.handlers.context",
-        "calls desired_state redaction shapes states wire",
+        "calls desired_state metrics policy redaction shapes states wire",
     ]

@@ -22,7 +22,15 @@ def full(path, value):
 def executor(tmp_path):
     root, spec = str(tmp_path), {"worker": 0, "daemons": [], "options": {"timeout": 1}}
     config = {"root": root, "claim_dir": None, "devices": []}
-    saved = {"job": JOB, "trials": [], "spec": spec, "config": config, "had_url": False, "devices": 0}
+    saved = {
+        "job": JOB,
+        "trials": [],
+        "spec": spec,
+        "config": config,
+        "had_url": False,
+        "had_pod_url": False,
+        "devices": 0,
+    }
     made = Executor(Threads(root), Submission(root, saved, dict(os.environ)), None)
     made.create_attempts()
     yield made

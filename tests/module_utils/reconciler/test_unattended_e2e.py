@@ -50,7 +50,7 @@ def test_a_run_and_its_queue_come_back_in_another_zone_with_no_controller_and_le
 
     shown = user.run(JOB, *asked, "--dry-run", API_TOKEN="hunter2-token").err
     assert all(each in shown for each in ("Cloud Scheduler", "Cloud Run", "run's secrets", "roles/tpu.admin"))
-    assert (world.scheduling.left(), world.bucket.names()) == ([], [])
+    assert not world.scheduling.left() and [name.split("/")[0] for name in world.bucket.names()] == ["audit"]
 
     run, behind = user.start(JOB, *asked, API_TOKEN="hunter2-token"), user.start(JOB, gate, "--queue")
     eventually(lambda: stored_log(world, run, 1).count("attempt 1") == 2)

@@ -39,6 +39,10 @@ PROBE = """
                 "unmarked_files": private.file_of(task_vars["pin"]) or {"pin": 7391} in private.unmarked_files(task).values(),
                 "file_of": private.file_of(task_vars["looked_up"]).endswith("site.yml"),
                 "is_encrypted": private.is_encrypted(task_vars["locked"]) and not private.is_encrypted(task_vars["mine"]),
+                "written_options": private.written_options(task, "given") == ["{{ mine }}"],
+                "async_limit": private.async_limit(self) == 0,
+                "async_folder": private.async_folder(self).endswith("/home/.ansible_async"),
+                "display_directly": hasattr(private.Display(), "_final_q"),
                 "decryptions": len(seen) == 1,
             }
             unfit = [name for name, fits in holds.items() if not fits]
@@ -70,7 +74,7 @@ def test_each_fits_the_installed_ansible(tmp_path):
             nested: {texts: ["{{ like_a_list }}", "{{ locked }}", "of {{ 'a' }}"], gone: "{{ nothing | default(omit) }}"}
           tasks:
             - set_fact: {fact: 1}
-            - probe:
+            - probe: {given: "{{ mine }}"}
               when: mine != ''
         """,
     )
@@ -93,6 +97,6 @@ def test_no_other_module_reaches_into_ansible():
                 names = [node.attr]
             else:
                 continue
-            ours = ("__", "_replace", "_asdict", "_fields")
+            ours = ("__", "_replace", "_asdict", "_fields", "_exit")
             reaching += [f"{path.name}: {name}" for name in names if name[0] == "_" and not name.startswith(ours)]
     assert reaching == []

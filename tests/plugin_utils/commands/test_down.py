@@ -59,7 +59,7 @@ def test_ensure_takes_the_pod_that_another_controller_made_meanwhile(api, cloud)
             made.append(cloud.add("p"))
 
     first, cloud.trouble = len(cloud.requests), overtake
-    assert lifecycle.present(api, [ZONE], "p", request, None, False).pod["nodes"][0]["id"] == made[0]["id"]
+    assert lifecycle.present(api, [ZONE], "p", request, None, False, None).pod["nodes"][0]["id"] == made[0]["id"]
     assert not deletions(cloud)
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import re
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ....module_utils.diagnosis import text
 from ....module_utils.protocol import calls
-from ....module_utils.protocol.inspection import Debug, Pause, Paused, Release, Said
+from ....module_utils.protocol.inspection import Debug, Evaluate, Pause, Paused, Release, Said
 from ...model.errors import Exit, PodplayError
 from ...model.pod import Worker
 from ...model.run import Run
@@ -20,6 +21,7 @@ from ...transport.fleet import Fleet, unreachable_text
 _LINGER = 1.5  # after `continue`, for the next breakpoint
 _SETTLE = 0.5  # for the other tasks to reach the same breakpoint
 _SWITCH = re.compile(r"\s*task\s+([0-9]+)\s*")
+_ALL = re.compile(r"\s*all\s+(?:pp?\s+)?(\S.*)")
 
 
 class _Stop(NamedTuple):
@@ -43,7 +45,7 @@ def _greeting(stop: _Stop, stops: list[_Stop]) -> list[str]:
     if others := [each for each in stops if each != stop]:
         lines.append(
             f"Also paused: {_where(others)}. Those at this breakpoint go on with `continue`, "
-            f"all with `release`, and `task {others[0].pause['task']}` changes over."
+            f"all with `release`, and `task {others[0].pause['task']}` changes over. `all EXPRESSION` asks all of them."
         )
     return lines
 
@@ -124,6 +126,27 @@ class Debugger:
             each for each in self._find(attending=True) if each[0] != stop[0] or each[1]["socket"] != stop[1]["socket"]
         ]
 
+    def evaluate(self, line: str, is_interrupted: Callable[[], bool]) -> str:
+        """Runs a line on every paused task together. Returns their answers, with equal ones folded."""
+        stops, run = self._find(attending=True), self.run
+        tasks = sum(len(record["tasks"]) for record in run.reached().values())
+        together = len(stops) == tasks and len(run.reached()) == run.job["worker_count"]
+
+        def request(worker: Worker) -> Evaluate:
+            pauses = [stop.pause for stop in stops if stop.worker == worker.number]
+            return {"run": run.id, "attempt": run.job["attempt"], "pauses": pauses, "line": line, "together": together}
+
+        workers = self.fleet.some(stop.worker for stop in stops)
+        replies = self.fleet.call(calls.EVALUATE, request, workers, until=lambda _: is_interrupted())
+        answers = {task: printed for some in replies.values.values() for task, printed in some}
+        by_task = len(stops) > len(workers)
+        texts = {
+            stop.pause["task"] if by_task else stop.worker: answers.get(stop.pause["task"], "*** No answer.").rstrip()
+            for stop in stops
+        }
+        name = text.tasks if by_task else text.workers
+        return "".join(f"{name(some)}: {said}\n" for said, some in text.group_equal(texts).items() if said)
+
     def release(self, stops: list[_Stop]) -> None:
         def request(worker: Worker) -> Release:
             sockets = [stop.pause["socket"] for stop in stops if stop.worker == worker.number]
@@ -186,10 +209,14 @@ class _Session:
                     return "left"
 
     def _is_ours(self, line: str) -> bool:
-        """Carries out `release` and `task N`, which are about other tasks. Returns whether the line was one of them."""
+        """Carries out `all`, `release` and `task N`, which are about other tasks. Returns whether the line was one of them."""
         if line.strip() == "release":
             self._debugger.release(others := self._debugger.others(self.stop))
             self._console.note(f"Released: {_where(others)}." if others else "No other task is paused.")
+        elif asked := _ALL.fullmatch(line):
+            self._console.show(self._debugger.evaluate(asked[1], self._console.has_input))
+            if self._console.has_input():  # the Ctrl-C that has ended it
+                self._console.read()
         elif switch := _SWITCH.fullmatch(line):
             others = self._debugger.others(self.stop)
             if found := [stop for stop in others if stop.pause["task"] == int(switch[1])]:
