@@ -9,13 +9,9 @@ PROGRAMS := sshd=openssh-server ssh=openssh-client git-lfs=git-lfs faketime=fake
 	unshare=util-linux gpg=gpg gpg-agent=gpg-agent systemd-analyze=systemd mkfs.ext4=e2fsprogs /usr/bin/python3=python3 cc=gcc \
 	openssl=openssl
 DEPENDS := pyproject.toml constraints.txt
-# Whole lives of pods and whole installs, which `make test-long` runs.
-LONG := tests/playbooks/test_provisioning.py tests/launcher/test_install.py tests/module_utils/test_replace.py \
-	$(patsubst %,tests/module_utils/%.py,autostop/test_autostop_e2e reconciler/test_unattended_e2e daemon/test_training) \
-	tests/module_utils/reconciler/test_night.py \
-	tests/plugin_utils/store/test_store_e2e.py tests/test_cloud_life.py \
-	$(patsubst %,tests/plugin_utils/launch/test_%.py,preemption recovery in_and_out results teardown) \
-	$(patsubst %,tests/plugin_utils/commands/test_%.py,up_down_ls history) $(patsubst %,tests/roles/test_%.py,host sudo molecule)
+PYTEST := "$(BIN)/python" -m pytest --ignore tests/extra --ignore tests/vm
+# Or each of the tests' many Pythons would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-long test-extra test-vm test-versions test-oldest-jax test-newest test-oldest-ansible test-oldest-workers bench faults lint \
 	check-collection docs
@@ -26,11 +22,11 @@ run: .venv/.run
 
 test: .venv/.dev $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS)
-	"$(BIN)/python" -m pytest -n 3 $(addprefix --ignore ,tests/extra tests/vm $(LONG)) $(ARGS)
+	$(PYTEST) -n 3 -m "main or not e2e" $(ARGS)
 
 test-long: .venv/.dev $(WHEELS)/.complete
 	tools/install-debian $(PROGRAMS)
-	"$(BIN)/python" -m pytest -n 3 $(LONG) $(ARGS)
+	$(PYTEST) -n 4 -m "e2e and not main" $(ARGS)
 
 # The tests that need Podman, a Kubernetes control plane, fake-gcs-server or XProf. They run as root.
 test-extra: .venv/.extra .tools/torch/.complete $(WHEELS)/.complete .tools/kubernetes/bin/kube-apiserver .tools/gcs/fake-gcs-server
@@ -56,7 +52,7 @@ test-newest test-oldest-ansible: test-%: .tools/%/.complete
 # The oldest Python on the workers, and so an old JAX.
 test-oldest-workers: .tools/oldest/.complete
 	tools/install-debian $(PROGRAMS)
-	PODPLAY_TEST_WORKER_PYTHON="$(CURDIR)/.tools/oldest/bin/python" "$(BIN)/python" -m pytest -n 3 --ignore tests/extra --ignore tests/vm $(ARGS)
+	PODPLAY_TEST_WORKER_PYTHON="$(CURDIR)/.tools/oldest/bin/python" $(PYTEST) -n 3 $(ARGS)
 
 # The tests of our hooks, with the oldest JAX that we support.
 test-oldest-jax: .venv/.dev .tools/oldest-jax/.complete $(WHEELS)/.complete
@@ -112,7 +108,7 @@ $(WHEELS)/.complete: $(DEPENDS) | .venv/.dev
 .tools/torch/.complete: constraints.txt | .venv/.dev
 	rm -rf $(@D)
 	$(PIP) install --no-compile -c constraints.txt --target $(@D) torch
-	PYTHONDONTWRITEBYTECODE= PYTHONPATH=$(@D) "$(BIN)/python" -W ignore -c 'import torch._dynamo, torch.distributed.run'
+	PYTHONPATH=$(@D) "$(BIN)/python" -W ignore -c 'import torch._dynamo, torch.distributed.run'
 	touch $@
 
 .tools/kubernetes/bin/kube-apiserver:

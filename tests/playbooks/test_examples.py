@@ -5,6 +5,8 @@ import re
 import shutil
 import sys
 
+import pytest
+
 from tests.support.user import ROOT
 
 
@@ -12,6 +14,7 @@ def losses(result):
     return [float(loss) for loss in re.findall(r"loss ([\d.]+)", result.out)]
 
 
+@pytest.mark.main
 def test_the_main_command_and_the_examples_on_the_practice_pod(user):
     ours = [ROOT / name for name in ("examples", "group_vars", "ansible.cfg", "inventory.tpu.yml", "playbooks")]
     for path in ours:

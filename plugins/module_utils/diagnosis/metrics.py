@@ -76,7 +76,8 @@ def not_finite(name: str, nan: NotFinite) -> str:
 def line(name: str, metric: Metric) -> str:
     is_last_best = metric["best"] in (None, metric["last"])
     best = "" if is_last_best else f" (best {number(metric['best'])}{_at(metric['best_step'])})"
-    return text.harmless(f"{name}: {last_value(metric)}{_at(metric['step'])}{best}")
+    step = metric["nan"]["step"] if metric["last"] is None and metric["nan"] else metric["step"]
+    return text.harmless(f"{name}: {last_value(metric)}{_at(step)}{best}")
 
 
 def missing(names: Sequence[str], records: Iterable[Record]) -> str:

@@ -20,7 +20,8 @@ def test_neither_runs_env_file_is_shown_and_a_lost_snapshot_is_a_failure(ada, mo
 
     secret = ada.write("job.env", "TOKEN=hunter2")
     jobs = {"a": job("a", []), "b": job("b", [secret])}
-    monkeypatch.setattr(diff.history, "one", lambda store, run, pod: SimpleNamespace(job=jobs[run]))
+    monkeypatch.setattr(diff.history, "one", lambda store, run, pod=None: SimpleNamespace(job=jobs[run], status={}))
+    monkeypatch.setattr(diff.history, "with_live_states", lambda store, runs: runs)
     monkeypatch.setattr(diff.report, "json_or_text", lambda as_json, found, text: shown.append(found))
     shown, settings = [], Settings({"run": "a", "other_run": ["b"]}.get, {}, {})
     target = SimpleNamespace(settings=settings, name=None, password_files=list)
