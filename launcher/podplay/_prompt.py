@@ -6,6 +6,7 @@ import codeop
 import contextlib
 import os
 import re
+import signal
 import socket
 import sys
 import warnings
@@ -121,6 +122,7 @@ def _main(channel: socket.socket) -> None:
                 break
     except (KeyboardInterrupt, BrokenPipeError):
         pass
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # there is no cell left to interrupt
     client.send(end=True, surely=is_terminal)
     client.wait()
 

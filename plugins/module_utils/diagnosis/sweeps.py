@@ -28,7 +28,8 @@ def main_metric(trial: Status) -> Metric | None:
 def _score(trial: Status) -> float | None:
     """Returns a trial's best value, negated if higher is better. One that has failed or met a NaN has no score."""
     metric = main_metric(trial)
-    if not metric or metric["best"] is None or metric["nan"] or trial["state"] == "failed":
+    has_nan = any(each["nan"] for each in trial.get("metrics", {}).values())
+    if not metric or metric["best"] is None or has_nan or trial["state"] == "failed":
         return None
     return -metric["best"] if metric["goal"] == "max" else metric["best"]
 

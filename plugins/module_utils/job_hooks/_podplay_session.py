@@ -30,11 +30,11 @@ _MOST_EVENTS = 20_000  # of one cell. The log has all of its text
 
 
 class _Cell:
-    def __init__(self, request: Json) -> None:
+    def __init__(self, request: Json, is_done: bool = False) -> None:
         self.request = request
         self.events: collections.deque[Json] = collections.deque(maxlen=_MOST_EVENTS)
         self.count = 0
-        self.is_done = False
+        self.is_done = is_done
 
     def since(self, seen: int) -> list[Json]:
         events = list(itertools.islice(reversed(self.events), max(0, self.count - seen)))[::-1]
@@ -52,6 +52,8 @@ class _Server:
         self.waiting: queue.SimpleQueue[_Cell] = queue.SimpleQueue()
         self.used = time.monotonic()
         self._client = ""
+        self._started: collections.deque[str] = collections.deque(maxlen=10_000)
+        self._interrupt = ("", 0)  # the latest that has been passed on
         path = os.path.join(os.path.dirname(boot.config["control"]), SOCKET.format(task=boot.config["task"]))
         listener = socket.socket(socket.AF_UNIX)
         with boot.load("debugger").address(path) as short:
@@ -105,12 +107,19 @@ class _Server:
         if request["kind"] == "attach":
             self._client = request["client"]
         elif request["id"] != self.cell.request["id"]:
+            if request["id"] in self._started:  # its client has been away, and another has come since
+                return _Cell({}, is_done=True)
             if request["client"] != self._client or not self.cell.is_done:
                 return None
             self.cell = _Cell(request)
+            self._started.append(request["id"])
             self.waiting.put(self.cell)
-        if request["interrupts"] > self.cell.request.get("interrupted", 0) and not self.cell.is_done:
-            self.cell.request["interrupted"] = request["interrupts"]
+        if (
+            request["interrupts"]
+            and self._interrupt != (request["id"], request["interrupts"])
+            and not self.cell.is_done
+        ):
+            self._interrupt, self.cell.request["interrupted"] = (request["id"], request["interrupts"]), True
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         return self.cell
 
@@ -221,10 +230,16 @@ def _join_jax(shell: Any, together: bool) -> None:
 
 def _reload(shell: Any, top: str) -> None:
     """Reloads the modules that have changed. IPython updates functions and classes, but not what a decorator has wrapped."""
+
+    def is_its_own(module: Any, value: object) -> bool:
+        return callable(value) and getattr(value, "__module__", None) == module.__name__
+
     modules = [each for each in list(sys.modules.values()) if inspect.ismodule(each)]
     paths = {each: os.path.realpath(vars(each).get("__file__") or "/") for each in modules}
     modules = [each for each, path in paths.items() if path.startswith(top) and "/site-packages/" not in path]
-    old = [(module, name, value) for module in modules for name, value in vars(module).items() if callable(value)]
+    old = [
+        (module, name, value) for module in modules for name, value in vars(module).items() if is_its_own(module, value)
+    ]
     importlib.invalidate_caches()
     shell.run_line_magic("autoreload", "")
     new = {id(value): vars(module)[name] for module, name, value in old if vars(module).get(name, value) is not value}
@@ -251,6 +266,7 @@ class _Session:
             self._boot.flush()
             self._server.finish()
             if (request := self._next(limit))["kind"] == "end":
+                self._watch_the_exit(limit)
                 self._server.finish()
                 result = self.shell.last_execution_result
                 if request["code"] and result and not result.success:  # a script's error is the run's too
@@ -269,8 +285,22 @@ class _Session:
             with contextlib.suppress(queue.Empty):
                 return self._server.waiting.get(timeout=1).request
             if time.monotonic() > self._server.used + limit:
-                by = f"podplay, after {limit:g} s with no input"
-                self._boot.tell(stop={"kind": "cancel", "worker": None, "time": time.time(), "grace": 5, "by": by})
+                self._cancel(limit)
+
+    def _watch_the_exit(self, limit: float) -> None:
+        """Python waits at its exit for the threads that cells have started, which may never end."""
+        threads = [each for each in threading.enumerate() if not (each.daemon or each is threading.main_thread())]
+        if names := [
+            each.name for each in threads if "Executor" not in each.name
+        ]:  # a pool's threads end by themselves
+            print(f"The session ends once {', '.join(names)} has. `podplay cancel` ends it now.", file=sys.stderr)
+        timer = threading.Timer(limit, self._cancel, [limit])
+        timer.daemon = True
+        timer.start()
+
+    def _cancel(self, limit: float) -> None:
+        by = f"podplay, after {limit:g} s with no input"
+        self._boot.tell(stop={"kind": "cancel", "worker": None, "time": time.time(), "grace": 5, "by": by})
 
     def _carry_out(self, request: Json) -> None:
         kind, code, shell = request["kind"], request["code"], self.shell

@@ -37,15 +37,19 @@ class Series:
             1,
             0,
         )  # the values that a point of the curve stands for, and those that the last still may
-        self._has_steps, self._first = False, 0
+        self._has_steps, self._first, self._scale = False, 0, 0
         self._last: tuple[int, float] | None = None
         self._nan: NotFinite | None = None
 
-    def add(self, step: int | None, value: float) -> None:
-        last = self._last
-        x = step if step is not None else last[0] + (not self._has_steps) if last else 1
-        if not last or x <= self._first or (step is not None and not self._has_steps):
-            self._has_steps |= step is not None
+    def add(self, step: int | None, value: float, is_epoch: bool = False) -> None:
+        """Adds a value. Where some have steps, those with only an epoch or nothing are summaries, and are left out."""
+        last, scale = self._last, 0 if step is None else 1 if is_epoch else 2
+        if scale < self._scale:
+            self._nan = self._nan or (None if math.isfinite(value) else {"value": str(value), "step": None})
+            return
+        x = step if step is not None else last[0] + 1 if last else 1
+        if not last or x <= self._first or scale > self._scale:
+            self._has_steps, self._scale = step is not None, scale
             self._first = x
             self._drop_from(-math.inf)
         elif x < last[0]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ..diagnosis import metrics
 from . import events
-from .lines import LineReader
+from .lines import Epochs, LineReader
 from .series import Series
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ def _key(name: str) -> str:
 
 
 class Tracker:
-    def __init__(self, folder: str, goals: Mapping[str, str]) -> None:
+    def __init__(self, folder: str, goals: Mapping[str, str], epochs: Epochs | None = None) -> None:
+        self._epochs = epochs
         self._folder, self._goals, self._names = folder, goals, {_key(name): name for name in goals}
         # A line without one of these words has no value of ours, and is not parsed.
         self._words = {b"epoch", *(re.split(r"[_/]", key)[-1].encode() for key in self._names)}
@@ -59,12 +60,14 @@ class Tracker:
         data = self._unended.get(task, b"") + (output or b"\n")
         end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
         self._unended[task] = data[end:] if len(data) - end < _LONGEST_LINE else b""
-        reader, has_ours = self._readers.setdefault(task, LineReader()), self._is_of_ours(data)
+        reader, has_ours = self._readers.setdefault(task, LineReader(self._epochs)), self._is_of_ours(data)
         for piece in _PIECE.finditer(data, 0, end):
             if (has_ours and self._is_of_ours(piece[1])) or (piece[1] and self._may_sample()):
-                step, values = reader.read(piece[1][:_LONGEST_LINE].decode(errors="replace"), piece[2] != b"\r")
+                step, values, is_epoch = reader.read(
+                    piece[1][:_LONGEST_LINE].decode(errors="replace"), piece[2] != b"\r"
+                )
                 for key, value in values.items():
-                    self._add("log", task, key, step, value)
+                    self._add("log", task, key, step, value, is_epoch)
             elif piece[1] and not has_ours:
                 break
 
@@ -87,7 +90,7 @@ class Tracker:
                 if time.monotonic() > until:
                     return
 
-    def _add(self, kind: str, source: object, key: str, step: int | None, value: float) -> None:
+    def _add(self, kind: str, source: object, key: str, step: int | None, value: float, is_epoch: bool = False) -> None:
         if not (name := self._names.get(key)):
             if len(key) < 100 and (key in self._others or len(self._others) < 50 * _MOST_OTHERS):
                 self.has_news |= key not in self._others
@@ -98,7 +101,7 @@ class Tracker:
             self._series[name, kind] = source, Series(path, self._goals[name])
         first_source, series = self._series[name, kind]
         if source == first_source or not math.isfinite(value):
-            series.add(step, value)
+            series.add(step, value, is_epoch)
             self.has_news = True
         if not (self.nan or math.isfinite(value)):
             self.nan = metrics.not_finite(name, {"value": str(value), "step": step})
@@ -110,11 +113,12 @@ class Tracker:
 
     def save(self, attempt: int, worker: int) -> dict[str, Metric]:
         """Writes the values to their files, and returns each metric as the source that has come furthest has it."""
+        epochs = next(filter(None, (reader.training.epochs for reader in self._readers.values())), None)
         found: dict[str, list[Metric]] = {name: [] for name in self._goals}
         for (name, _), (_, series) in sorted(
             self._series.items(), key=lambda item: item[0]
         ):  # events, being exact, first
             series.flush()
-            found[name].append(series.summary(attempt, worker))
+            found[name].append({**series.summary(attempt, worker), "epochs": epochs})
         self.has_news = False
         return {name: metrics.furthest(each) for name, each in found.items() if each}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from .shapes import NUMBER, fits
+
+if TYPE_CHECKING:
+    from typing import NotRequired
 
 DEFAULT = {"loss": "min"}  # for a run that names none
 FOLDER = (
@@ -28,6 +31,7 @@ class Metric(TypedDict):
     first: int  # the step or the count of its first value
     end: int  # and of its last
     curve: list[tuple[int, float]]  # the best value of each of a few dozen stretches
+    epochs: NotRequired[tuple[int, int] | None]  # if steps begin anew in each: the first epoch, and the steps of one
     # Where all the values of its latest attempt are.
     attempt: int
     worker: int
@@ -41,6 +45,7 @@ _SHAPE = {
     **dict.fromkeys(("first", "end", "attempt", "worker"), int),
     "nan": ({"value": str, "step": (int, None)}, None),
     "curve": [lambda point: fits(point, [NUMBER]) and len(point) == 2],
+    "epochs": (lambda pair: fits(pair, [int]) and len(pair) == 2, None),
     "file": lambda name: isinstance(name, str) and name.replace("-", "").isalnum(),
 }
 

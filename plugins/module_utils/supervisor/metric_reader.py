@@ -25,6 +25,8 @@ class MetricReader:
         job = attempt.job()
         self._attempt, self._record = attempt, record
         self._named = (job and job.get("metrics")) or {}
+        earlier = [each.get("metrics", {}) for each in job.get("earlier", [])] if job else []
+        self._epochs = next(filter(None, (one.get("epochs") for each in earlier for one in each.values())), None)
         self.stops_on_nan = bool(job and job.get("stop_on_nan"))
         self._is_needed, self._is_broken = bool(self._named), False
         self._saved = self._look_at = -math.inf
@@ -40,7 +42,7 @@ class MetricReader:
         from ..metrics.tracker import Tracker
 
         self._is_needed = True
-        return Tracker(self._attempt.path(metrics.FOLDER), self._named or metrics.DEFAULT)
+        return Tracker(self._attempt.path(metrics.FOLDER), self._named or metrics.DEFAULT, self._epochs)
 
     def _safely(self, work: Callable[[], object]) -> None:
         try:

@@ -8,6 +8,7 @@ import re
 from ...module_utils.diagnosis import text
 from ...module_utils.diagnosis.explanation import explain
 from ...module_utils.protocol import calls
+from ...module_utils.protocol.inspection import Typed
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.session import Borrow
 from .. import home
@@ -135,7 +136,7 @@ class _Shell:
             while (typed := self._console.read()) and typed.get("interrupt"):  # it has come too late
                 pass
             line = typed.get("line", "") if typed else "%detach"
-            if line.strip() == "%detach" or (typed and typed.get("end") and not (self._is_ours or typed.get("surely"))):
+            if line.strip() == "%detach" or (typed and typed.get("end") and not self._ends_it(typed)):
                 return self._detach()
             assert typed
             if typed.get("end") or line.strip() in ("exit", "quit", "exit()", "quit()"):
@@ -153,7 +154,10 @@ class _Shell:
             raise PodplayError(
                 f"The session has ended. `podplay shell` starts a new one.\n{self._verdict()}", Exit.FAILED
             )
-        self._end(gently=False) if self.session.is_ending else self._detach()
+        self._end(gently=False) if self._ends_it(self.session.last_typed) else self._detach()
+
+    def _ends_it(self, typed: Typed | None) -> bool:
+        return bool(typed and typed.get("end") and (self._is_ours or typed.get("surely")))
 
     def _run(self, cell: str) -> Outcome:
         try:

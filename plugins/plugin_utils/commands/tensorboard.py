@@ -41,7 +41,7 @@ class _Logdir:
         self._copy_event_files(attached, [each["worker"] for each in status["workers"]], folder)
         printed = [name for name, each in status.get("metrics", {}).items() if each["file"].endswith("-log")]
         for name, values in curves.followed(attached, printed).items() if printed else ():
-            self._write_scalars(folder, name, values)
+            self._write_scalars(folder, name, values, attached.run.is_live())
         self._complete.update([] if attached.run.is_live() else [attached.run.id])
 
     def _copy_event_files(self, attached: Attached, workers: list[int], folder: Path) -> None:
@@ -60,15 +60,15 @@ class _Logdir:
                     source.seek(growing.tell())
                     shutil.copyfileobj(source, growing)
 
-    def _write_scalars(self, folder: Path, name: str, values: curves.Values) -> None:
+    def _write_scalars(self, folder: Path, name: str, values: curves.Values, is_live: bool) -> None:
         """Adds what a metric that comes from the log has gained. Of a long run, TensorBoard would only keep a sample."""
         from tensorboard.compat.proto.event_pb2 import Event
         from tensorboard.summary.writer.record_writer import RecordWriter
 
         folder.mkdir(exist_ok=True)
-        key = folder.name, name
+        key = f"{folder.name} {values.metric['attempt']}", name  # after a restart, steps may have new values
         with (folder / f"events.out.{EVENT_FILE}.9999999999.podplay").open("ab") as file:
-            for step, value in values.outline():
+            for step, value in list(values.outline())[: -1 if is_live else None]:  # a progress bar redraws the last
                 if key not in self._steps or step > self._steps[key]:
                     event = Event(
                         wall_time=time.time(), step=step, summary={"value": [{"tag": name, "simple_value": value}]}

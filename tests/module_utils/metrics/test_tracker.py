@@ -95,3 +95,27 @@ def test_redone_steps_replace_the_old_ones_and_the_summary_stays_small(tmp_path_
     for each in (restarted, rolled_back):
         assert each["step"] == resumed + len(second) - 1 and len(each["curve"]) <= metrics.MOST_POINTS + 1
         assert each["best"] == min(kept, default=None) or len(first) + len(second) > metrics.MOST_POINTS
+
+
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("step 10 loss 0.9\nepoch 1 loss 0.1\nEvaluating...\nloss: 0.2\nstep 20 loss 0.8", [(10, 0.9), (20, 0.8)]),
+        (
+            "{'loss': 0.9, 'epoch': 0.0}\n{'loss': 0.8, 'epoch': 0.5}\n{'loss': 0.7, 'epoch': 1.0}",
+            [(1, 0.9), (2, 0.8), (3, 0.7)],
+        ),
+        ("Epoch 1/2\nstep 1 loss 0.9\nstep 2 loss 0.8\n-- Epoch 2 --\nstep 1 loss 0.7", [(1, 0.9), (2, 0.8), (3, 0.7)]),
+        ('{"step": 2, "aux": {"loss": 7.0}, "metrics": {"loss": 0.9}}\n[dev] step 3 loss=6.0', [(2, 0.9)]),
+    ],
+)
+def test_summaries_epochs_and_nested_values_leave_the_curve_whole(tmp_path, log, expected):
+    assert points(tmp_path, heard(tmp_path, log)["loss"]) == expected
+
+
+def test_a_restart_goes_on_counting_steps_that_begin_anew_in_each_epoch(tmp_path):
+    before = heard(tmp_path, "".join(f"epoch {e} step {s} loss 1.{e}\n" for e in range(3) for s in range(4)))
+    after = Tracker(str(tmp_path), {"loss": "min"}, before["loss"]["epochs"])
+    after.hear(0, b"epoch 2 step 0 loss 4.0\n")
+    joined = metrics.joined(before, [{"metrics": after.save(2, 0)}])["loss"]
+    assert (joined["step"], joined["best"]) == (8, 1.0)

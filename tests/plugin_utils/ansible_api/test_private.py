@@ -41,7 +41,7 @@ PROBE = """
                 "is_encrypted": private.is_encrypted(task_vars["locked"]) and not private.is_encrypted(task_vars["mine"]),
                 "written_options": private.written_options(task, "given") == ["{{ mine }}"],
                 "async_limit": private.async_limit(self) == 0,
-                "async_folder": private.async_folder(self).endswith("/home/.ansible_async"),
+                "async_folder": private.async_folder(self).endswith("/.ansible_async"),
                 "display_directly": hasattr(private.Display(), "_final_q"),
                 "decryptions": len(seen) == 1,
             }

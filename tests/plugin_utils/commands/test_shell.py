@@ -21,7 +21,7 @@ import jax, numpy
 everywhere = jax.sharding.NamedSharding(jax.make_mesh((jax.device_count(),), ("i",)), jax.sharding.PartitionSpec("i"))
 x = jax.make_array_from_callback((jax.device_count(),), everywhere, lambda index: numpy.full(1, 100.0))
 """
-MODEL = "import jax\n\n@jax.jit\ndef scale(x):\n    return x * {}\n"
+MODEL = "import jax\n\n@jax.jit\ndef scale(x):\n    return x * {0}\n\nKIND, OTHER = (int if {0} == 2 else float), int\n"
 
 
 @pytest.fixture
@@ -103,12 +103,12 @@ def test_a_day_at_the_prompt(pair, pod, tmp_path):
     pair.write("model.py", MODEL.format(2))
     screen = terminal(pair, "shell")
     screen.expect_exact("pod> ")
-    for line in [*SHARDED.strip().splitlines(), "from model import scale"]:
+    for line in [*SHARDED.strip().splitlines(), "from model import scale; import model; mine = int"]:
         enter(screen, line)
     assert enter(screen, "float(scale(x).sum())").count("400.0") == 1
     pair.write("model.py", MODEL.format(30))
     enter(screen, "%sync")
-    assert "6000.0" in enter(screen, "float(scale(x).sum())")
+    assert "(6000.0, float, int, int)" in enter(screen, "float(scale(x).sum()), model.KIND, model.OTHER, mine")
 
     once = f"import os, time; n = globals().get('n', 0) + 1; print('wait' + 'ing', flush=True); p = '{tmp_path}/gate'"
     enter(

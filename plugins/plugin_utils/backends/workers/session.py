@@ -9,6 +9,7 @@ from typing import Literal
 
 from ....module_utils.diagnosis import text
 from ....module_utils.protocol import calls
+from ....module_utils.protocol.inspection import Typed
 from ....module_utils.protocol.job import Job
 from ....module_utils.protocol.session import Ask, Cell, Event, Events, Kind
 from ...model.errors import Exit
@@ -28,7 +29,7 @@ class Session:
         self.fleet, self.job, self.console = fleet, job, console
         self.client = os.urandom(8).hex()
         self.workers: dict[int, int] = {}  # by task
-        self.is_ending = False  # the user has asked for its end in the middle of a cell
+        self.last_typed: Typed | None = None  # with which the user has left in the middle of a cell
 
     def name(self, tasks: Iterable[int]) -> str:
         if len(self.workers) > len(set(self.workers.values())):
@@ -62,6 +63,7 @@ class _Exchange:
         self._failed: dict[int, float] = {}  # by task: when
         self._told: set[str] = set()
         self._refresh_at = self._give_up_at = float("inf")
+        self._patience: float | None = None  # from when every task has answered
 
     def _request(self, worker: Worker) -> Ask:
         job, is_chosen = self._session.job, self._chosen is None or worker.number in self._chosen
@@ -100,6 +102,8 @@ class _Exchange:
     def _is_due(self, replies: Replies[str]) -> bool:
         self._show(is_last=False)
         now = time.monotonic()
+        if self._patience and (replies.unreachable or self._states.keys() >= self._session.workers.keys()):
+            self._give_up_at = min(self._give_up_at, now + self._patience)
         if replies.unreachable:
             self._tell_once(f"The connection to {text.workers(replies.unreachable)} has dropped. Trying again.")
         waiting = [task for task in self._running() if task not in self._failed]
@@ -119,7 +123,7 @@ class _Exchange:
     def run(self, patience: float | None = None) -> Outcome:
         fleet = self._session.fleet
         workers = fleet.workers[:1] if self._is_query else fleet.workers
-        self._give_up_at = time.monotonic() + patience if patience else float("inf")
+        self._patience = patience
         try:
             while True:
                 self._refresh_at = time.monotonic() + _REFRESH
@@ -151,17 +155,21 @@ class _Exchange:
         if self._console.has_input():
             typed = self._console.read()
             if not (typed and typed.get("interrupt") and self._session.workers):  # with no task yet, it is in the queue
-                self._session.is_ending = bool(typed and typed.get("end"))
+                self._session.last_typed = typed
                 return "left"
             self._cell["interrupts"] += 1
             self._give_up_at = min(self._give_up_at, time.monotonic() + _STUCK_AFTER)
         return None
 
     def _explain_stuck(self, replies: Replies[str]) -> None:
-        if replies.unreachable:
+        unheard = self._session.workers.keys() - self._states.keys()
+        if unheard and self._cell["kind"] in ("run", "reload"):
             self._console.note(
-                f"There is no answer from {text.workers(replies.unreachable)}. The next cell tries again."
+                f"There is no answer from {self._session.name(unheard)}, so the cell may have run only on the others, and "
+                "the workers' variables may now differ. `%restart` starts a new session."
             )
+        elif replies.unreachable:
+            self._console.note(f"There is no answer from {text.workers(replies.unreachable)}. Try again in a moment.")
         elif not self._is_query:
             self._console.note(
                 f"The cell is still running on {self._session.name(self._running())}. If Ctrl-C does not end it, it is "
