@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from ..doc_fragments.run import ModuleDocFragment
+from ..module_utils.diagnosis.status import Status
+from ..module_utils.diagnosis.sweeps import SweepStatus
 from ..modules.run import DOCUMENTATION
 from ..plugin_utils import home
 from ..plugin_utils.ansible_api.cloud_action import documented_options
@@ -22,7 +24,7 @@ class ActionModule(RunAction):
         state, word = args.pop("state"), str(args["name"])
         is_id, owner = naming.is_id(word), home.owner()
         runs = self.runs(args)
-        known = [*with_whole_sweeps(runs), *runs]
+        known = [each for each in (*with_whole_sweeps(runs), *runs) if is_id or not _never_started(each)]
         found = next(
             (each for each in known if word == each["run"] or (word, owner) == (each["name"], each["owner"])), None
         )
@@ -54,6 +56,12 @@ class ActionModule(RunAction):
             return _judged({**step, "changed": True})
         started = next(each for each in with_whole_sweeps(self.runs(args)) if each["run"] == step["run"])
         return {"changed": True, **described(started)}
+
+
+def _never_started(status: Status | SweepStatus) -> bool:
+    """Returns whether a launch was cut short and taken back, so that its name is free for another try."""
+    runs = cast(list[Status], status.get("trials", [status]))
+    return all(each["cause"] and each["cause"]["kind"] == "undone" and each["attempt"] == 1 for each in runs)
 
 
 def _judged(verdict: TaskResult) -> TaskResult:

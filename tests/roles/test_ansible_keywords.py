@@ -68,7 +68,7 @@ def test_messages_follow_their_header_and_workers_asks_for_an_entry_point(user):
     out = user.playbook(site, code=2, ANSIBLE_DISPLAY_SKIPPED_HOSTS="false").out
     assert "Run a command on the workers" in out.partition("] said")[0].rpartition("TASK [")[2]
     assert "needs `tasks_from`" in out
-    assert "doctor, exec" in out
+    assert "doctor, drain, exec" in out
 
 
 def test_a_templated_cloud_inventory_and_the_action_group(customer, cloud):

@@ -212,7 +212,7 @@ def test_hosts_say_by_their_own_variables_which_pod_is_meant(user, pod):
     )
     assert sorted(played.notes("one")) == NODES
     assert played.notes("own") == {"node0": "1", "node1": "2", "node2": "2"}
-    assert "differ in podplay_pod (a, b)" in played.notes("refused")["node0"]
+    assert list(played.notes("refused")) == ["node1"]  # the first job has run on both pods
     assert "it lacks worker 1" in played.notes("refused")["node1"]
     assert "both have the tpu_worker 0" in played.notes("twice")["node2"]
 

@@ -64,12 +64,12 @@ def test_a_day_of_a_team(team, hook):
     assert "sudo" in bob.podplay("drain", "--reason", "mine", code=3).err
     assert olga.podplay("logs", f"{sweep}-01", "-w", 1).out == f"[w1] as ada slow {gate}\n"
     drained = olga.podplay("drain", "--reason", "new kernel", "--json").json()
-    assert (drained["running"], drained["queued_with_secrets"]) == ([f"{sweep}-01"], [dropped])
+    assert (drained["running"], drained["lost_at_reboot"]) == ([f"{sweep}-01"], [dropped])
     assert "drained by olga@example.org" in ada.run(JOB, code=3).err
     gate.touch()
     patches = olga.write("patches.yml", json.dumps([{"copy": {"content": "x", "dest": "/var/tmp/patched"}}]))
     maintain = ["maintain", "-e", f"podplay_patch_tasks={patches.name}"]
-    assert f"{dropped} would lose their secrets" in olga.playbook(*maintain, code=2).out and not team.reboots
+    assert f"{dropped} would not outlast that" in olga.playbook(*maintain, code=2).out and not team.reboots
     assert olga.podplay("cancel", dropped, "--force", "--json").json()["state"] == "cancelled"
     olga.playbook(*maintain)
     assert team.reboots == 2 and team.file(1, "/var/tmp/patched").exists()

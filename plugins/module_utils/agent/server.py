@@ -139,7 +139,9 @@ def _serve_forked(link: socket.socket) -> None:
 def serve(config: AgentConfig, kind: str) -> None:
     """Serves the controller. With the `kind` of its login, a daemon that it starts forks the agents of later ones."""
     os.write(1, f"\nPODPLAY ready {json.dumps(user())}\n".encode())
-    if kind:
+    if config["environment"]:  # which may name a proxy for the daemon, and is not for the next launch
+        daemon_control.fork_server = None
+    elif kind:
         daemon_control.fork_server = daemon_control.ForkServer(kind, _serve_forked)
     os.environ.update(config["environment"])
     daemon_control.revive(config["root"])  # before any call could take its runs for lost, or jump its queue

@@ -41,7 +41,7 @@ class RunQueue:
                 "chips": job["split"]["chips"],
                 "priority": job["priority"],
                 "since": saved["submitted"],
-                "volatile": saved["had_secrets"] and not saved["resumable"],
+                "volatile": not job["unattended"] if saved["resumable"] else saved["had_secrets"],
             }
             most = policy.read().get("max_waiting") if number is None and job["attempt"] == 1 else None
             number = self._entries.add([{**entry, "run": run} for run in runs], number, most)

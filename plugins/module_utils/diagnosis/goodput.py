@@ -157,6 +157,8 @@ def spent(heading: Job | Heading, records: Iterable[Record | None]) -> Spent | N
     queue = max(0.0, first.get("turn", first["created"] if "started" in first else ready) - first["created"])
     queue = queue if queues else 0.0
     began = first["created"] if before and before["restarted"] else min(job["created"], first["created"])
+    if queues and job["attempt"] == 1 and ("turn" in first or "started" not in first):
+        queue += first["created"] - began  # its launch had no chips yet, and all trials of a sweep share that
     setup = max(0.0, ready - began - queue)
     if earlier:
         add(earlier["shares"])

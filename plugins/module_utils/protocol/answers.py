@@ -26,7 +26,7 @@ class HeldClaim(TypedDict):
     # These are of a run that only waits.
     number: NotRequired[int]  # in the order of submission
     priority: NotRequired[str]
-    volatile: NotRequired[bool]  # it has secrets, which a reboot would lose
+    volatile: NotRequired[bool]  # a reboot may lose it: it has secrets, or counts on an unattended run to come back
     waiting: NotRequired[list[HeldClaim]]  # in a file of places
 
 

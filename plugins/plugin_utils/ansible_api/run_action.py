@@ -68,4 +68,5 @@ class RunAction(ActionBase):
         fit_messages(self._task)
         if self._task.no_log:
             report.silence()
-        return background.run(self, lambda: self.perform(args))
+        result = background.run(self, lambda: self.perform(args))
+        return {**described(None), **result} if result.get("failed") else result  # for `until`

@@ -26,7 +26,7 @@ class Drained(Result):
     earlier_drain: Drain | None
     running: NotRequired[list[str]]
     queued: NotRequired[list[str]]
-    queued_with_secrets: NotRequired[list[str]]  # which a reboot would fail
+    lost_at_reboot: NotRequired[list[str]]  # which a reboot would fail
 
 
 def _set(fleet: Fleet, wanted: Drain | None, check_mode: bool) -> Drained:
@@ -89,7 +89,7 @@ def drain(target: Target, store: RunRepository) -> Drained:
     if fleet.down:
         report.warn(f"{unreachable_text(fleet.down)}\nNo run starts all the same.")
     result["running"], result["queued"] = [each["run"] for each in held], [each["run"] for each in waiting]
-    result["queued_with_secrets"] = [each["run"] for each in waiting if each.get("volatile")]
+    result["lost_at_reboot"] = [each["run"] for each in waiting if each.get("volatile")]
     if settings.json:
         report.result(result)
     elif target.check_mode:
@@ -97,7 +97,7 @@ def drain(target: Target, store: RunRepository) -> Drained:
     elif result["drain"]:
         report.say(f"The pod {name} was {admission.drained(result['drain'])}. `podplay undrain` ends that.")
         report.say(f"Running: {_named(held) or 'nothing'}. Waiting: {len(waiting):,}.")
-    if fragile := result["queued_with_secrets"]:
+    if fragile := result["lost_at_reboot"]:
         report.warn(f"A reboot would fail the waiting runs that have secrets, such as {fragile[0]}.")
     return result
 

@@ -141,6 +141,7 @@ def usage(target: Target, store: RunRepository) -> Usage:
     if settings.json and settings.csv:
         raise PodplayError("Give --json or --csv, not both.")
     store.use_group_vars()
+    store.shared_only = bool(store.remote())  # so that everybody gets the same account
     since, until = settings.span()
     until = min(time.time(), time.time() if until is None else until)
     since = min(until, until - 30 * 86400 if since is None else since)

@@ -16,6 +16,7 @@ from ..backends.workers.backend import cancel
 from ..model.errors import Exit, PodplayError
 from ..model.settings import Settings
 from ..output import report
+from ..store.repository import RunRepository
 from ..transport.fleet import Fleet
 
 _CLAIM_TIMEOUT = 1.5  # the workers of a run that has just ended do not all let go in the same instant
@@ -35,7 +36,12 @@ def _request(job: Job) -> ClaimAndInspect:
 
 
 def for_job(
-    fleet: Fleet, job: Job, settings: Settings, check_mode: bool, try_out: Callable[[], None] | None
+    fleet: Fleet,
+    job: Job,
+    settings: Settings,
+    store: RunRepository,
+    check_mode: bool,
+    try_out: Callable[[], None] | None,
 ) -> dict[int, Inspected] | None:
     """Claims every worker for the job. Returns what each has, or None if the job has to queue.
 
@@ -64,6 +70,7 @@ def for_job(
         for holder in holders:
             report.say(f"Cancelling the run {holder['run']} to replace it.")
             cancel(fleet, holder["run"], settings.grace, settings.force).all()
+            store.add_event("cancelled", job["pod"], run=holder["run"], owner=holder["owner"])
         answers = _ask(fleet, request)
         holders = _holders(answer["busy"] for answer in answers.values())
     if holders:

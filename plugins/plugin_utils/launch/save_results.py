@@ -191,7 +191,7 @@ def before_deletion(
 
     if pod["state"] == "READY":
         with or_refuse():
-            _clear(target, workers, pod, force or cancel_runs)
+            _clear(target, store, workers, pod, force or cancel_runs)
         with or_refuse():
             _require_in_inventory(target, pod)
             Replies({}, *everything(target, store, workers, with_leftovers=working_files)).all()
@@ -215,7 +215,7 @@ def _require_in_inventory(target: Target, pod: PodInfo) -> None:
         raise PodplayError(f"The inventory's {pod['name']} is another pod than this one. Give -z.", Exit.NOT_STARTED)
 
 
-def _clear(target: Target, workers: Workers, pod: PodInfo, force: bool) -> None:
+def _clear(target: Target, store: RunRepository, workers: Workers, pod: PodInfo, force: bool) -> None:
     _require_in_inventory(target, pod)
     holders = claim.for_deletion(workers.connect(), force)
     if holders and not force:
@@ -225,3 +225,4 @@ def _clear(target: Target, workers: Workers, pod: PodInfo, force: bool) -> None:
     # Queued runs go first, or the end of the live run would start the next.
     for holder in sorted(holders, key=lambda each: "number" not in each):
         cancel(workers.connect(), holder["run"], target.settings.grace)
+        store.add_event("cancelled", pod["name"], run=holder["run"], owner=holder["owner"])

@@ -105,7 +105,7 @@ class Launch:
             job, fleet = self.job(), self.workers()
             settings, check_mode = self.target.settings, self.target.check_mode
             try_out = self._try_out if for_packages and "venv" not in self.target.skipped else None
-            inspected = claim.for_job(fleet, job, settings, check_mode, try_out) if fleet else {}
+            inspected = claim.for_job(fleet, job, settings, self.store, check_mode, try_out) if fleet else {}
             self.progress.queued = inspected is None
             self.progress.inspected = claim.for_queue(fleet, job) if fleet and inspected is None else inspected or {}
         return self.progress.inspected

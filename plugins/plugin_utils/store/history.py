@@ -46,7 +46,9 @@ def launched(store: RunRepository, since: float | None, until: float | None) -> 
         else (layout.first_id(first - _SLACK),)
     ):
         found = (_load(store, run) for run in store.runs(start) if run < end)
-        yield from (each for each in found if each and first <= each.job["created"] < last)
+        yield from (
+            each for each in found if each and first <= (each.job["earlier"] or [each.job])[0]["created"] < last
+        )
         end = start
 
 

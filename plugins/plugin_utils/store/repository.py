@@ -39,6 +39,8 @@ class RunRepository:
     `token` makes the source of the user's tokens. Without it, only PODPLAY_HOME is used.
     """
 
+    shared_only = False  # whether lists leave out what only this machine knows
+
     def __init__(
         self, address: Callable[[], str | None] = lambda: None, token: Callable[[], Token] | None = None
     ) -> None:
@@ -88,12 +90,13 @@ class RunRepository:
 
     def runs(self, start: str = "") -> list[str]:
         """Returns the runs' ids from `start` on, newest first, without reading a record."""
-        own, remote = files.names_in(f"{self.home.address}/{layout.RUNS}"), self.remote()
+        own, remote = [] if self.shared_only else files.names_in(f"{self.home.address}/{layout.RUNS}"), self.remote()
         return sorted({*(run for run in own if run >= start), *(remote.runs(start) if remote else ())}, reverse=True)
 
     def long_runs(self) -> set[str]:
         """Returns the ids of the runs that lasted longer than `layout.LONG`."""
-        return {*self.home.list(layout.LONG_RUNS), *(self.ask(lambda objects: objects.list(layout.LONG_RUNS)) or ())}
+        own = () if self.shared_only else self.home.list(layout.LONG_RUNS)
+        return {*own, *(self.ask(lambda objects: objects.list(layout.LONG_RUNS)) or ())}
 
     def add_event(
         self, action: audit.Action, pod: str, store: str | None = None, **details: Unpack[audit.Details]
@@ -112,7 +115,8 @@ class RunRepository:
     def events(self, since: float, actions: Container[str] | None = None) -> list[audit.Event]:
         """Returns the audit trail from a time on, oldest first."""
         shared = self.ask(lambda objects: audit.since(objects, since, actions)) or {}
-        return sorted({**audit.since(self.home, since, actions), **shared}.values(), key=lambda event: event["time"])
+        own = {} if self.shared_only else audit.since(self.home, since, actions)
+        return sorted({**own, **shared}.values(), key=lambda event: event["time"])
 
     def _own(self, run: str) -> RunRecord:
         found = read_json(self.home, layout.own_record(run)) or {}

@@ -4,8 +4,11 @@ import datetime
 import json
 
 import pytest
+from ansible_collections.podplay.tpu.plugins.module_utils.diagnosis import goodput
 from ansible_collections.podplay.tpu.plugins.module_utils.store import layout
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model import values
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store import history
+from ansible_collections.podplay.tpu.plugins.plugin_utils.store.repository import RunRepository
 
 from tests.support.accounts import DAY, HOUR, MARCH, event, facts, stored_run
 from tests.support.bucket import EVERYTHING, FakeBucket
@@ -66,3 +69,18 @@ def test_a_date_may_be_typed_in_any_usual_way(typed):
 def test_what_is_no_date_is_refused(typed):
     with pytest.raises(ValueError, match="like 2026-12-01"):
         values.moment(typed)
+
+
+def test_a_trial_is_not_charged_for_its_sweep_s_launch_and_a_recovered_run_counts_in_its_first_month(
+    tmp_path, monkeypatch
+):
+    job = stored_run(MARCH, 1, "ada", "pod", None, queued=1)[1]["job"]
+    times = {"created": MARCH + 180, "turn": MARCH + HOUR, "started": MARCH + HOUR, "ended": MARCH + 2 * HOUR}
+    first = goodput.spent(job, [{"worker": 0, **times}])
+    assert first["chip_hours"] == 16 and goodput.spent(job, [{"worker": 0, "created": MARCH + 180}])["chip_hours"] == 0
+
+    monkeypatch.setenv("PODPLAY_HOME", str(tmp_path))
+    earlier = [{"attempt": 1, "created": MARCH, "restarted": False, "time": first, "kind": "preempted"}]
+    store = RunRepository()
+    store.save(job["run"], {"job": {**job, "attempt": 2, "created": MARCH + 40 * DAY, "earlier": earlier}})
+    assert [each.job["run"] for each in history.launched(store, MARCH - DAY, MARCH + DAY)] == [job["run"]]
