@@ -380,6 +380,7 @@ def curves(args: argparse.Namespace) -> None:
             cloud.add("bench", "v4-8")
             job = f"for step in range({points}): print(f'step={{step}} loss={{1 / (step + 1)}}')"
             user.podplay("wait", user.start(job))
+            assert f"at step {points - 1:,}" in user.podplay("metrics").out
             wall, largest = (
                 meter(user, "time", ["podplay", "metrics"])["wall"],
                 meter(user, "memory", ["podplay", "metrics"]),

@@ -64,6 +64,7 @@ class Remote:
         self._listing: dict[str, str] = {}
         self._start = ""  # the listing has the runs from this id on
         self._listed = self._failed = _NEVER
+        self._ahead = _BATCH  # records to fetch at once. A caller that keeps asking gets more
 
     @property
     def circuit_open(self) -> bool:
@@ -137,7 +138,8 @@ class Remote:
         elif self._listing[run] != self._cached(run)[0]:
             older = (name for name in self._listing if name <= run and self._listing[name] != self._cached(name)[0])
             with ThreadPoolExecutor(_BATCH) as pool:
-                list(pool.map(self._fetch, list(itertools.islice(older, _BATCH))))
+                list(pool.map(self._fetch, list(itertools.islice(older, self._ahead))))
+            self._ahead = min(2 * self._ahead, 16 * _BATCH)
             self._listed = time.monotonic()
 
     def load(self, run: str) -> RunRecord:
