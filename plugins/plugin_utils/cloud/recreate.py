@@ -15,7 +15,7 @@ from ...module_utils.store.interface import ObjectStore
 from ..model.cloud import GOING, PodInfo, PodPlace, api_of, is_usable, key_serves, last, region_of
 from ..model.errors import Exit, PodplayError
 from ..store import pod_specs
-from . import kept_keys, lifecycle
+from . import lifecycle
 from .google.startup import Resuming
 from .provider import adapter
 
@@ -111,6 +111,8 @@ def refreshed(pod: PodPlace, options: ApiOptions, spec: Json, shared: ObjectStor
 
     If the spec is a store's, it gets the metadata that was withheld from the store from what is left of the pod.
     """
+    from . import kept_keys
+
     found = lifecycle.look(api := _api(pod, options), pod)
     if spec.get("withheld") and found and not found.is_left_over:
         spec = {**pod_specs.with_metadata(spec, pod_specs.metadata_of(api.spec_of(found))), "withheld": []}

@@ -20,7 +20,7 @@ def full(path, value):
 
 @pytest.fixture
 def executor(tmp_path):
-    root, spec = str(tmp_path), {"worker": 0, "daemons": [], "options": {"timeout": 1}}
+    root, spec = str(tmp_path), {"worker": 0, "daemons": [], "notify": None, "options": {"timeout": 1}}
     config = {"root": root, "claim_dir": None, "devices": []}
     saved = {
         "job": JOB,

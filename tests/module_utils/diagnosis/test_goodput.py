@@ -99,11 +99,11 @@ def test_without_a_recorder_the_job_itself_is_unknown():
 
 
 def test_a_queue_costs_no_chip_hours():
-    queued = record(flight=None, created=1002, turn=1502, started=1510, ended=1950)
-    assert shares(queued, queue=True) == {"setup": 10, "queue": 500, "unknown": 440}
+    queued = record(flight=None, created=1002, turn=1502, started=1510, ended=1952)
+    assert shares(queued, queue=True) == {"setup": 8, "queue": 502, "unknown": 442}
     assert goodput.spent({**JOB, "queue": True}, [queued])["chip_hours"] == 1
     cancelled = record(flight=None, created=1002, started=None, ended=1300)
-    assert shares(cancelled, queue=True) == shares(cancelled, trial={"shares": False}) == {"setup": 2, "queue": 298}
+    assert shares(cancelled, queue=True) == shares(cancelled, trial={"shares": False}) == {"queue": 300}
     assert goodput.spent({**JOB, "queue": True, "split": {"chips": [0, 1]}}, [queued])["chip_hours"] == 0.25
 
 

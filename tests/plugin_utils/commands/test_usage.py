@@ -76,8 +76,11 @@ def test_a_trial_is_not_charged_for_its_sweep_s_launch_and_a_recovered_run_count
 ):
     job = stored_run(MARCH, 1, "ada", "pod", None, queued=1)[1]["job"]
     times = {"created": MARCH + 180, "turn": MARCH + HOUR, "started": MARCH + HOUR, "ended": MARCH + 2 * HOUR}
-    first = goodput.spent(job, [{"worker": 0, **times}])
-    assert first["chip_hours"] == 16 and goodput.spent(job, [{"worker": 0, "created": MARCH + 180}])["chip_hours"] == 0
+    first = goodput.spent(job, [{"worker": 0, "stop": None, **times}])
+    assert (
+        first["chip_hours"] == 16
+        and goodput.spent(job, [{"worker": 0, "stop": None, "created": MARCH + 180}])["chip_hours"] == 0
+    )
 
     monkeypatch.setenv("PODPLAY_HOME", str(tmp_path))
     earlier = [{"attempt": 1, "created": MARCH, "restarted": False, "time": first, "kind": "preempted"}]
