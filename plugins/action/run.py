@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any, cast
 
 from ..doc_fragments.run import ModuleDocFragment
-from ..module_utils.diagnosis.status import Status
-from ..module_utils.diagnosis.sweeps import SweepStatus
+from ..module_utils.diagnosis.status import Status, SweepStatus
 from ..modules.run import DOCUMENTATION
 from ..plugin_utils import home
 from ..plugin_utils.ansible_api.cloud_action import documented_options

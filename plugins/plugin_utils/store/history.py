@@ -35,6 +35,10 @@ def everything(store: RunRepository) -> Iterator[StoredRun]:
     return filter(None, (_load(store, run) for run in store.runs()))
 
 
+def _launch_time(job: Job) -> float:
+    return job["earlier"][0]["created"] if job["earlier"] else job["created"]  # each attempt has a time of its own
+
+
 def launched(store: RunRepository, since: float | None, until: float | None) -> Iterator[StoredRun]:
     """Yields the runs that were launched in a span of time, newest first. Only their records are read, as they are needed."""
     first, last = since or 0.0, math.inf if until is None else until
@@ -46,9 +50,7 @@ def launched(store: RunRepository, since: float | None, until: float | None) -> 
         else (layout.first_id(first - _SLACK),)
     ):
         found = (_load(store, run) for run in store.runs(start) if run < end)
-        yield from (
-            each for each in found if each and first <= (each.job["earlier"] or [each.job])[0]["created"] < last
-        )
+        yield from (each for each in found if each and first <= _launch_time(each.job) < last)
         end = start
 
 
