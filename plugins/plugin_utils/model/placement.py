@@ -222,7 +222,7 @@ def _for_torch_xla(job: Job, placed: list[Task]) -> list[Task]:
 
 def uses_torch(job: Job) -> bool:
     """Returns whether the job is plain PyTorch. The all-reduce of `doctor` is JAX's in any project."""
-    return job["framework"] == "torch" and (job["entry"]["kind"], job["entry"]["name"]) != ("builtin", "collective")
+    return job["framework"] == "torch" and (job["entry"]["kind"] != "builtin" or job["entry"]["name"] == "session")
 
 
 def _check_torch(job: Job, hosts: Hosts) -> None:
