@@ -114,7 +114,9 @@ class Launch:
         return executor.prepare(asked["prepare"]) if asked["prepare"] else True
 
     def _confirm(self, request: submit.Confirm) -> None:
-        if not (executor := self._executor) or not (request["go"] or executor.held):
+        if not (executor := self._executor) or not (
+            request["go"] or executor.held or executor.turns
+        ):  # it may be over already
             raise WorkerError("It was cancelled before it could be queued.")
         if request["go"]:
             executor.go(request["go"])

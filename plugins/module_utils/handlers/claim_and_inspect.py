@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from typing import TYPE_CHECKING, cast
@@ -46,6 +47,19 @@ def reserve(context: Context, request: requests.Reserve) -> list[answers.HeldCla
         return claims.live(context.claim_folder)
 
 
+def _take_behind_the_queue(context: Context, claim: requests.Claim, timeout: float) -> list[answers.HeldClaim]:
+    """Takes the claim while a daemon is there. Without one, and until it has restored its queue, the chips only seem free."""
+    while True:
+        daemon_control.revive(context.root)
+        with contextlib.closing(daemon_control.connect(context.root)) as link:
+            busy = _take(context, claim, timeout)
+            link.connection.setblocking(False)
+            link.read()
+            if busy or link.open:
+                return busy
+        context.let_go()
+
+
 def _take_for_launch(context: Context, claim: requests.Claim, timeout: float, first: bool) -> list[answers.HeldClaim]:
     """Takes a launch's claim. The `first` worker, asked before the others, leaves a mark that they must not see."""
     mark = context.path("launch.json")
@@ -54,10 +68,8 @@ def _take_for_launch(context: Context, claim: requests.Claim, timeout: float, fi
             "Its podplay_root is the first worker's too, as on a shared home folder. Give each worker its own, "
             "such as /var/tmp/podplay or '~/.podplay/{{ inventory_hostname }}'."
         )
-    if first and daemon_control.listed(context.root, SUBMISSIONS):
-        daemon_control.revive(context.root)
-        daemon_control.connect(context.root).close()  # a daemon that has just started has yet to restore its queue
-    if busy := _take(context, claim, timeout):
+    has_queue = first and daemon_control.listed(context.root, SUBMISSIONS)
+    if busy := (_take_behind_the_queue if has_queue else _take)(context, claim, timeout):
         return busy
     if first:
         files.write_json(mark, claim)

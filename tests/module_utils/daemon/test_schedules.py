@@ -20,6 +20,11 @@ def test_the_first_schedules_keep_every_promise():
     assert done.stdout.endswith("100 of 100 kept every promise.\n"), done.stdout + done.stderr
 
 
+@pytest.mark.parametrize("seed", [188, 3989], ids=["a sweep ends before its launch", "the daemon dies under a launch"])
+def test_a_schedule_that_once_broke_a_promise_keeps_it(seed):
+    assert play(ROOT, "--only", seed).returncode == 0
+
+
 @pytest.mark.parametrize(("fault", "broken"), [("frozen", "never ended"), ("reset", "a crash: ConnectionResetError")])
 def test_the_schedules_find_a_mended_fault_that_is_put_back(tmp_path, fault, broken):
     for folder in ("benchmarks", "plugins/module_utils"):
