@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.faults.plan import WORKERS, Plan
 from benchmarks.stage import cloud_and_user
 from tests.support.emulator import Emulator
-from tests.support.pods import Host, send, with_variable
+from tests.support.pods import Host, is_idle_daemon, send, with_variable
 from tests.support.user import ROOT, Result, User
 
 LIMIT = 240.0  # only keeps a broken promise from hanging the trial
@@ -127,7 +127,7 @@ class Trial:
         homes = [f"HOME={host.home}\0".encode() for host in self.bench.hosts]
         for pid in filter(_is_in_our_network, _names("/proc")):
             with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-                if any(map(file.read().__contains__, homes)):
+                if any(map(file.read().__contains__, homes)) and not is_idle_daemon(pid):
                     return True
         return False
 
