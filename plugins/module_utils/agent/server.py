@@ -120,20 +120,25 @@ def _serve_forked(link: socket.socket) -> None:
 
     from . import loader
 
-    line, environ, folder, procs.login_pid = marshal.load(link.makefile("rb"))
-    config = json.loads(line)
-    os.environ.clear()
-    os.environ.update(environ)
-    os.chdir(folder)
-    config["root"] = os.path.abspath(os.path.expanduser(config["root"]))
-    if loader.is_intact(os.path.join(config["root"], "agent", config["version"]), config.pop("checksum")):
+    try:
+        line, environ, folder, procs.login_pid = marshal.load(link.makefile("rb"))
+        config = json.loads(line)
+        os.environ.clear()
+        os.environ.update(environ)
+        os.chdir(folder)
+        config["root"] = os.path.abspath(os.path.expanduser(config["root"]))
+        if not loader.is_intact(os.path.join(config["root"], "agent", config["version"]), config.pop("checksum")):
+            return
         link.sendall(b"y")
-        if len(streams := socket.recv_fds(link, 1, 3)[1]) == 3:  # or the login has given up waiting
-            for number, fd in enumerate(streams):
-                os.dup2(fd, number)
-                os.close(fd)
-            daemon_control.LOGIN.update(environ)
-            serve(config, "")
+        streams = socket.recv_fds(link, 1, 3)[1]
+    except (EOFError, OSError):  # the login has given up waiting, and starts an agent of its own
+        return
+    if len(streams) == 3:
+        for number, fd in enumerate(streams):
+            os.dup2(fd, number)
+            os.close(fd)
+        daemon_control.LOGIN.update(environ)
+        serve(config, "")
 
 
 def serve(config: AgentConfig, kind: str) -> None:
