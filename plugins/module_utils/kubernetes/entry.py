@@ -174,7 +174,8 @@ def main() -> int:
     if step == "run":
         with contextlib.suppress(OSError):
             open(OVER, "w").close()
-    if "restart" in end:
+    # The failure policy also judges the pods that a suspension has deleted, if it sees them ended. It ignores this code.
+    if "restart" in end or "may_be_suspended" in end:
         return RESTART
     # A job that was told to stop is no success, even if it saved its state and exited with 0.
     code = end["exit_code"]

@@ -44,9 +44,6 @@ if TYPE_CHECKING:
 OUTPUT_FOLDER = f"{WORK}/output"
 BARRIER_PORT, COORDINATOR_PORT = 8479, 8482
 _FOR_THE_DELETION = 60.0  # seconds
-# The Job controller counts a pod that ends before it has let go of it as failed, also when Kueue has suspended the Job.
-# Kueue's own change to the Job can make its first try fail, and the next comes a second later.
-_FOR_THE_FINALIZER = 4.0
 
 
 def _start(
@@ -260,6 +257,6 @@ class Pod:
         all_told = bool(self._barrier.stop) and following is not None
         if following is not None and not self._barrier.agree(None, lambda _: True, go_on):
             following = None
-        if self._is_deleted:
-            time.sleep(_FOR_THE_FINALIZER)
+        if self._is_deleted and self._for_pods.get("by_kueue"):
+            end["may_be_suspended"] = True
         return {**end, **(following or {}), "all_told": all_told}

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from .answers import FilePart
 from .job import Job
 from .record import Outcome
 from .submit import Restart
+
+if TYPE_CHECKING:
+    from typing import NotRequired
 
 CODE, WORK, GIT, MESSAGE = (f"/run/podplay/{name}" for name in ("code", "work", "git", "message"))
 UV_ENV = "_PODPLAY_UV_ENV"  # in the Secret, as an index's address can hold a password
@@ -32,6 +35,7 @@ class Setup(TypedDict):
     lfs: bool
     leader: str  # the name at which the first pod is found
     barrier_key: str  # with which the run's pods know each other
+    by_kueue: NotRequired[bool]
 
 
 class PodJob(Job, Setup):
@@ -52,6 +56,7 @@ class Ending(Outcome, total=False):
     exit_code: int
     stopped: bool  # it was told to
     all_told: bool
+    may_be_suspended: bool  # it was deleted, and its Job is Kueue's
     setup: str  # why the job never started
     restart: Restart  # the attempt that follows, with only this one as `earlier`
     not_restarted: str  # why none does

@@ -264,6 +264,7 @@ def build(job: Job, setup: Setup, machine: Machine, options: Options) -> list[Js
     """Returns the run's objects, the Job first. Arguments and variables are in job.json, where Kubernetes expands no $(NAME)."""
     limit = {"activeDeadlineSeconds": math.ceil(job["limits"]["timeout"])} if job["limits"]["timeout"] else {}
     queue = kueue.labels(job, options)
+    setup = {**setup, "by_kueue": True} if queue else setup
     metadata = {"labels": {**_labels(job), **queue}, "annotations": {SUMMARY: json.dumps(_summary(job))}}
     objects: list[Json] = [
         {
