@@ -58,6 +58,7 @@ class RunQueue:
         stall, self.stall = self.stall, None
         try:
             self._tidy()
+            self._entries.mend()
             for entry in claims.startable(self._folder) if self._executors else ():
                 executor, run = self._executors.get(entry["run"]), entry["run"]
                 if not executor or not executor.submission.is_confirmed or executor.context.claim or executor in busy:

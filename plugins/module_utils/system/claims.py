@@ -221,6 +221,11 @@ class QueueEntries:
         with _exclusive(self._folder):
             self._write([each for each in self._waiting if each["run"] not in runs])
 
+    def mend(self) -> None:
+        """Writes the entries again if their file has been emptied, or the runs would wait for ever."""
+        if self._waiting and os.path.exists(self._path) and not os.path.getsize(self._path):
+            self.remove(())
+
     def _write(self, waiting: list[HeldClaim]) -> None:
         if waiting:
             content = {"waiting": waiting}

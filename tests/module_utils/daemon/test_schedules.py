@@ -20,7 +20,11 @@ def test_the_first_schedules_keep_every_promise():
     assert done.stdout.endswith("100 of 100 kept every promise.\n"), done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("seed", [188, 3989], ids=["a sweep ends before its launch", "the daemon dies under a launch"])
+@pytest.mark.parametrize(
+    "seed",
+    [188, 3989, 6601],
+    ids=["a sweep ends before its launch", "the daemon dies under a launch", "the queue is emptied"],
+)
 def test_a_schedule_that_once_broke_a_promise_keeps_it(seed):
     assert play(ROOT, "--only", seed).returncode == 0
 
