@@ -15,10 +15,10 @@ dependencies:
     package_pip: ansible-runner
   galaxy:
     collections:
-      - name: podplay/podplay-tpu-0.1.0.tar.gz
+      - name: podplay/podplay-tpu-0.2.0.tar.gz
         type: file
   python: [kubernetes]
   system: [git, git-lfs, openssh-clients]
 additional_build_files:
-  - src: dist/podplay-tpu-0.1.0.tar.gz
+  - src: dist/podplay-tpu-0.2.0.tar.gz
     dest: podplay

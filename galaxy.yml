@@ -1,7 +1,7 @@
 ---
 namespace: podplay
 name: tpu
-version: 0.1.0
+version: 0.2.0
 readme: README.md
 description: Run a JAX or PyTorch/XLA program on every worker of a Cloud TPU pod.
 authors:
