@@ -32,10 +32,11 @@ def test_output_may_differ_in_numbers_and_ids_only():
 
 @every_page
 def test_every_command_has_a_real_verb_and_that_verbs_flags(page):
-    text = re.sub(r"\\\n", " ", page.read_text())
-    lines = re.findall(r"`podplay\s+([^`]+)`", text)
+    lines = re.findall(r"`podplay\s+([^`]+)`", page.read_text())
     for title, block in manual.blocks(page):
-        lines += re.findall(r"(?m)^(?:\$ )?podplay (.*)", block) if title in ("sh", "console") else []
+        lines += (
+            re.findall(r"(?m)^(?:\$ )?podplay (.*)", block.replace("\\\n", "")) if title in ("sh", "console") else []
+        )
     for line in lines:
         verb, *words = shlex.split(re.split(r"\s(?:--|\\?\||&&|#)(?:\s|$)", line)[0])
         if not (verb.isupper() or verb.startswith("-")):

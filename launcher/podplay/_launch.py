@@ -73,6 +73,8 @@ def _arguments(given: dict[str, Any], inventories: list[str], scratch: Path) -> 
     (scratch / "flags.json").write_text(json.dumps(variables))
     # Each task is a process. A launch's last step does the earlier ones too, if they have no tasks of their own.
     skipped = ["podplay_each_step", "podplay_each_host"] if quick else ["podplay_each_step"]
+    if given.get("detach"):
+        skipped.append("podplay_stay")
     arguments = [f"--inventory={name}" for name in inventories] + [f"--skip-tags={','.join(skipped)}"]
     arguments += [f"--extra-vars={value}" for value in [*given.get("extra_vars", []), f"@{scratch}/flags.json"]]
     return arguments + [

@@ -198,8 +198,9 @@ class Screen:
                 self._output(with_pod_flags(text, self._given) if self._has_hints else text)
             case {"stage": name, "total": total, "note": note}:
                 self._say(f"{name:<9}{f'{total}/{total}':<8}{note}", "dim")
-            case {"stage": name, "done": done, "total": total}:
-                self._view.busy(f"{name:<9}{done}/{total}")
+            case {"stage": name, "done": done, "total": total, "detail": detail, "is_due": is_due}:
+                show = self._view.line if is_due and not sys.stderr.isatty() else self._view.busy
+                show(f"{name:<9}{f'{done}/{total}':<8}{detail}".rstrip())
             case {"waiting": text}:
                 self._view.busy(text)
             case {"say": text}:

@@ -78,9 +78,9 @@ def follow(page, user):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        with reader(Path(scratch), worker_environment(Path(scratch), "127.0.0.1:9")) as someone:
-            for typed, in_page, in_fact in follow(Path(sys.argv[1]), someone):
-                print(
-                    f"$ {typed}\n{in_fact}", *(f"NOT PRINTED: {line}\n" for line in missing(in_page, in_fact)), sep=""
-                )
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        reader(Path(scratch), worker_environment(Path(scratch), "127.0.0.1:9")) as someone,
+    ):
+        for typed, in_page, in_fact in follow(Path(sys.argv[1]), someone):
+            print(f"$ {typed}\n{in_fact}", *(f"NOT PRINTED: {line}\n" for line in missing(in_page, in_fact)), sep="")

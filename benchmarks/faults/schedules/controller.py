@@ -87,6 +87,8 @@ def job_of(run: str, workers: int, **fields: object) -> dict:
         "pod": "pod",
         "platform": "cpu",
         "image": None,
+        "packages": None,
+        "resolution": "r",
         "env": {},
         "priority": "normal",
         "earlier": [],
@@ -111,13 +113,15 @@ def _claim(fleet: Fleet, job: dict) -> bool:
         {"run": job["run"], "owner": job["owner"], "chips": None},
         module("handlers.claim_and_inspect")._take_for_launch,
     )
-    for workers in ([0], fleet.everyone[1:]):
-        patience = 0 if job["queue"] else 1.5
-        if any(
-            fleet.call(lambda context, first, p=patience: take(context, claim, p, first), lambda n: n == 0, workers)
-        ):
-            return False
-    return True
+
+    def busy(workers: Iterable[int], timeout: float) -> list[int]:
+        held = fleet.call(lambda context, first: take(context, claim, timeout, first), lambda n: n == 0, workers)
+        return [number for number, holders in zip(workers, held, strict=True) if holders]
+
+    if 0 not in (waiting := busy(fleet.everyone, 0)):
+        return not busy(waiting, 4)
+    fleet.call(lambda context, _: context.let_go(), lambda n: None, set(fleet.everyone) - set(waiting))
+    return not (job["queue"] or busy([0], 1.5) or busy(fleet.everyone[1:], 4))
 
 
 class _Submitter:

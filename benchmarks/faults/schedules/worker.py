@@ -139,7 +139,7 @@ def _set_up(context: object, job: dict, spec: dict) -> None:
 
 def _preflight(context: object, request: dict) -> dict:
     context.held_claim()
-    return {"installed": [], "chips": None, "coordinator": None}
+    return {"resolution": "r", "installed": [], "chips": None, "coordinator": None}
 
 
 def _run(argv: list[str], **_: object) -> None:

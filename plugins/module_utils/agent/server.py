@@ -1,7 +1,8 @@
 """Serves one controller's requests, one at a time, for as long as its connection lasts.
 
 A request names a call. Its function may send parts, and returns the answer. Until then a thread sends heartbeats,
-by which the controller tells a long call from a frozen worker.
+by which the controller tells a long call from a frozen worker. A request may also name the call that is likely to follow,
+whose answer then comes with its own.
 """
 
 from __future__ import annotations
@@ -18,12 +19,13 @@ from typing import TYPE_CHECKING
 from ..handlers.context import Context, user
 from ..protocol import wire
 from ..protocol.wire import Json
-from ..system import daemon_control, files, procs
+from ..system import daemon_control, files, procs, subprocesses
 from ..system.files import WorkerError
 from .table import HANDLERS
 
 if TYPE_CHECKING:
     import socket
+    from typing import Any
 
     from ..protocol.requests import AgentConfig
 
@@ -55,25 +57,30 @@ class Agent:
         """Returns whether the controller has sent something or left, which ends a request that would otherwise go on."""
         return self._decoder.waiting or bool(select.select([0], [], [], wait)[0])
 
-    def answer(self) -> None:
-        request = self._receive()[0]
+    def answer(self, request: Json | None = None) -> None:
+        """Answers a request, or else the next one that comes."""
+        request = request or self._receive()[0]
         if "call" not in request:  # a heartbeat
             self._awaited = False
             return
-        self._awaited = True
-        self._uploading = request.get("upload", False)
+        self._awaited, self._uploading, subprocesses.doing = True, request.get("upload", False), ""
+        reply = self._reply(request)
+        for _ in self._upload():
+            pass
+        if "done" in reply and "then" in request and "done" in (ahead := self._reply(request["then"])):
+            reply["then"] = ahead
+        self._awaited = False
+        self._send(reply)
+
+    def _reply(self, request: Json) -> Json:
         try:
-            reply = {"done": HANDLERS[request["call"]](self._context, request["args"], self._emit)}
+            return {"done": HANDLERS[request["call"]](self._context, request["args"], self._emit)}
         except (WorkerError, OSError) as error:
-            reply = {"error": files.describe(error)}
+            return {"error": files.describe(error)}
         except Exception:
             import traceback
 
-            reply = {"error": "podplay's agent failed:\n" + traceback.format_exc()}
-        for _ in self._upload():
-            pass
-        self._awaited = False
-        self._send(reply)
+            return {"error": "podplay's agent failed:\n" + traceback.format_exc()}
 
     def send_heartbeats(self) -> None:
         """Sends heartbeats while a request is being answered.
@@ -85,7 +92,7 @@ class Agent:
             time.sleep(_HEARTBEAT_PERIOD)
             with self._sending:
                 if self._awaited:
-                    self._write(wire.encode({}))
+                    self._write(wire.encode({"doing": subprocesses.doing}))
 
     def _receive(self) -> tuple[Json, bytes]:
         while True:
@@ -141,7 +148,7 @@ def _serve_forked(link: socket.socket) -> None:
         serve(config, "")
 
 
-def serve(config: AgentConfig, kind: str) -> None:
+def serve(config: Any, kind: str) -> None:
     """Serves the controller. With the `kind` of its login, a daemon that it starts forks the agents of later ones."""
     os.write(1, f"\nPODPLAY ready {json.dumps(user())}\n".encode())
     if config["environment"]:  # which may name a proxy for the daemon, and is not for the next launch
@@ -152,7 +159,8 @@ def serve(config: AgentConfig, kind: str) -> None:
     daemon_control.revive(config["root"])  # before any call could take its runs for lost, or jump its queue
     output = os.dup(1)
     os.dup2(2, 1)
-    agent = Agent(config, output)
+    first, agent = config.pop("first"), Agent(config, output)
     _thread.start_new_thread(agent.send_heartbeats, ())  # threading would cost every connection an import
+    agent.answer(first)
     while True:
         agent.answer()

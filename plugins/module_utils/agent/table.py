@@ -32,9 +32,11 @@ def _with_parts(
 _BOUND = (
     _plain(asked.HELLO, lambda: handlers.context.greet),
     _plain(asked.CLAIM_AND_INSPECT, lambda: handlers.claim_and_inspect.ask),
+    _plain(asked.LET_GO, lambda: handlers.claim_and_inspect.let_go),
     _plain(asked.HARDWARE, lambda: handlers.host.hardware),
     _plain(asked.INSTALL_UV, lambda: handlers.install.install_uv),
     _plain(asked.FETCH, lambda: handlers.install.fetch),
+    _plain(asked.RECEIVE_PACK, lambda: daemon.client.receive_pack),
     _plain(asked.CHECK_OUT, lambda: handlers.install.check_out),
     _plain(asked.RESOLVE, lambda: handlers.install.resolve),
     _plain(asked.RECALL, lambda: handlers.install.recall),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import time
@@ -37,11 +38,13 @@ class Launch:
     def __init__(self, registry: Registry, link: Link, listen: Callable[[str, int], submit.Endpoint]) -> None:
         self._registry, self._link, self._listen = registry, link, listen
         self._executor: Executor | None = None
+        self._offered = ""
         self._undo_down_after: Callable[[], None] | None = None
 
     def serve(self) -> None:
         calls: dict[str, Callable[[Any], object]] = {
             "open": self._open,
+            "offer": self._offer,
             "submit": self._submit,
             "confirm": self._confirm,
             "withdraw": self._withdraw,
@@ -59,6 +62,7 @@ class Launch:
                 self._link.send(answer)
         finally:
             self._registry.expect(self, False)
+            self._registry.packs.pop(self._offered, None)
             self._drop_unless_confirmed()
 
     def _drop_unless_confirmed(self) -> None:
@@ -76,6 +80,9 @@ class Launch:
             "pod_notifies": bool(policy.url()),
             "preflight": None,
         }
+
+    def _offer(self, sha256: str) -> None:
+        self._offered, self._registry.packs[sha256] = sha256, os.fdopen(self._link.passed.pop(), "rb")
 
     def _submit(self, asked: Any) -> bool:
         request: submit.SubmitRequest = asked["request"]
@@ -201,6 +208,10 @@ def answer_peer(registry: Registry, link: Link, request: Json) -> None:
     if request["call"] == daemon_calls.ATTACH.name:
         if executor := registry.await_executor(request["submission"]):
             executor.attach(request["args"], link)
+    elif request["call"] == daemon_calls.PACK.name:
+        if pack := registry.packs.get(request["args"]):
+            with contextlib.suppress(OSError):  # the other worker sees that it is short
+                link.connection.sendfile(pack)
     elif not (registry.threads.is_leaving and request["call"] in _STEPS):
         answer = channel.answer_of(lambda: _answer(registry, request))
         if "error" in answer:

@@ -23,6 +23,7 @@ from .sequence import Halt
 if TYPE_CHECKING:
     from ..protocol.calls import Answer
     from ..protocol.daemon_calls import Question
+    from ..protocol.submit import Endpoint
     from ..protocol.wire import Json
     from .submissions import Submission
 
@@ -55,6 +56,19 @@ def receive(link: Link, token: str) -> Json | None:
     return request if call and fits(request.get("args"), call.request) else None
 
 
+def dial(daemon: Endpoint, question: Question[Answer], submission: str) -> Link | None:
+    """Connects to a daemon and asks it. Returns None if it cannot be reached."""
+    try:
+        # As bytes, which spares the import of a codec.
+        link = Link(socket.create_connection((daemon["address"].encode(), daemon["port"]), TIMEOUT))  # type: ignore[arg-type]
+        link.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    except OSError:
+        return None
+    link.send({"token": daemon["token"]})
+    link.send({"call": question.call.name, "submission": submission, "args": question.args})
+    return link
+
+
 class Channel:
     """Calls the daemons of one submission. `silent_since` is shared, so that a dead worker is waited for only once."""
 
@@ -64,16 +78,7 @@ class Channel:
         self.everyone = range(len(self.daemons))
 
     def dial(self, question: Question[Answer], worker: int) -> Link | None:
-        daemon = self.daemons[worker]
-        try:
-            # As bytes, which spares the import of a codec.
-            link = Link(socket.create_connection((daemon["address"].encode(), daemon["port"]), TIMEOUT))  # type: ignore[arg-type]
-            link.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        except OSError:
-            return None
-        link.send({"token": daemon["token"]})
-        link.send({"call": question.call.name, "submission": self._submission, "args": question.args})
-        return link
+        return dial(self.daemons[worker], question, self._submission)
 
     def _replies(self, question: Question[Answer], workers: list[int], timeout: float | None) -> dict[int, Json]:
         if len(workers) > 1:

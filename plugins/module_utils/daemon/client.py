@@ -14,14 +14,24 @@ if TYPE_CHECKING:
     from ..protocol.record import Stop
 
 
-def _ask(context: Context, call: str, args: object, claim: int | None = None) -> Any:
+def _ask(context: Context, call: str, args: object, fd: int | None = None) -> Any:
     if context.daemon is None:
         raise WorkerError("The connection dropped during the start. Run again.")
-    context.daemon.send({"call": call, "args": args}, claim)
+    context.daemon.send({"call": call, "args": args}, fd)
     answer = context.daemon.receive(3 * daemon_control.ANSWER_TIMEOUT) or {"error": daemon_control.SILENT}
     if "done" not in answer:
         raise WorkerError(answer["error"])
     return answer["done"]
+
+
+def receive_pack(context: Context, request: types.ReceivePack) -> types.Endpoint:
+    """Keeps a pack for the next checkout, and has the daemon give it to other workers while this connection lasts."""
+    from . import packs
+
+    context.pack = packs.received(context, request)
+    endpoint = open_daemon(context, {"port": request["port"], "preflight": None})["endpoint"]
+    _ask(context, "offer", request["sha256"], context.pack.fileno())
+    return endpoint
 
 
 def open_daemon(context: Context, request: types.OpenDaemon) -> types.Opened:

@@ -7,7 +7,7 @@ import functools
 import logging
 import os
 import threading
-from typing import TYPE_CHECKING, cast
+from typing import IO, TYPE_CHECKING, cast
 
 from ..autostop import idle_config
 from ..protocol.states import HELD, SUBMISSIONS
@@ -30,6 +30,7 @@ class Registry:
     def __init__(self, root: str, threads: Threads) -> None:
         self.root, self.threads = root, threads
         self.executors: dict[str, Executor] = {}  # by their submissions' names
+        self.packs: dict[str, IO[bytes]] = {}  # that other workers may fetch, by their SHA-256
         self.autostop_url: str | None = None  # the latest that came with --down-after
         self.is_idle = False  # the daemon is only there for the next command
         self.stays_until = 0.0  # by the monotonic clock

@@ -43,7 +43,9 @@ class Workers(Protocol):
 
 def preflight_request(job: Job, worker: int, tasks: Sequence[Task], options: LaunchOptions) -> Preflight:
     return {
-        "job": job,
+        "code": job["code"],
+        "packages": None if job["image"] else job["packages"],
+        "chips": job["split"]["chips"],
         "ports": [port for task in tasks for port in task["ports"]],
         "min_disk": options["min_disk"],
         "coordinator": options["coordinator_port"] if worker == options["coordinator"] else None,

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from ..protocol.answers import PreflightResult
     from ..protocol.job import Job
 
+ENVIRONMENT_CHANGED = "The environment changed during the launch. Run again."
+
 
 def held_chips(results: Mapping[int, PreflightResult]) -> str | None:
     problems = {}
@@ -30,6 +32,9 @@ def held_chips(results: Mapping[int, PreflightResult]) -> str | None:
 
 
 def odd_packages(results: Mapping[int, PreflightResult], job: Job) -> str | None:
+    wanted = None if job["image"] else job["resolution"]
+    if changed := [number for number, answer in results.items() if answer["resolution"] != wanted]:
+        return text.fold(dict.fromkeys(changed, ENVIRONMENT_CHANGED))
     installed = {number: set(answer["installed"]) for number, answer in results.items()}
     odd = {
         number: ", ".join(sorted(names ^ installed[0])[:8])

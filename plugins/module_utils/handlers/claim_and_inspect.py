@@ -60,19 +60,28 @@ def _take_behind_the_queue(context: Context, claim: requests.Claim, timeout: flo
         context.let_go()
 
 
-def _take_for_launch(context: Context, claim: requests.Claim, timeout: float, first: bool) -> list[answers.HeldClaim]:
-    """Takes a launch's claim. The `first` worker, asked before the others, leaves a mark that they must not see."""
-    mark = context.path("launch.json")
-    if not first and files.read_json(mark) == claim:
+def _require_own_root(context: Context, launch: str, worker: int) -> None:
+    """Refuses a podplay_root that another worker uses too. Each worker leaves a mark, which no other may find."""
+    folder, other = context.path("launch"), str(worker)
+    for name in set(files.names_in(folder)) - {launch}:
+        files.remove(os.path.join(folder, name))
+    with contextlib.suppress(OSError):  # a full disk is for the preflight to report
+        os.makedirs(folder, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.symlink(str(worker), os.path.join(folder, launch))
+        other = os.readlink(os.path.join(folder, launch))
+    if other != str(worker):
         raise WorkerError(
-            "Its podplay_root is the first worker's too, as on a shared home folder. Give each worker its own, "
+            f"Worker {other} has the same podplay_root, as on a shared home folder. Give each worker its own, "
             "such as /var/tmp/podplay or '~/.podplay/{{ inventory_hostname }}'."
         )
+
+
+def _take_for_launch(context: Context, claim: requests.Claim, timeout: float, first: bool) -> list[answers.HeldClaim]:
+    """Takes a launch's claim, and clears up after the owner's dead runs. The `first` worker has the queue."""
     has_queue = first and daemon_control.listed(context.root, SUBMISSIONS)
     if busy := (_take_behind_the_queue if has_queue else _take)(context, claim, timeout):
         return busy
-    if first:
-        files.write_json(mark, claim)
     stopping.sweep(context.root, claim["owner"])
     return []
 
@@ -102,6 +111,8 @@ def ask(context: Context, request: requests.ClaimAndInspect) -> answers.Inspecte
             context.let_go()
         _take_for_spare_slot(context, claim)
     elif claim and not context.claim:
+        if "mark" in request:
+            _require_own_root(context, *request["mark"])
         busy = _take_for_launch(context, claim, request["timeout"], request["first"])
         if busy and request["first"] and request["replacing"] and "number" not in busy[0] and not context.queue_entries:
             _go_ahead(context, claim)
@@ -126,6 +137,10 @@ def ask(context: Context, request: requests.ClaimAndInspect) -> answers.Inspecte
             for path in filter(os.path.isdir, (slot.folder, slot.environment(packages) if packages else "")):
                 os.utime(path)
     return answer
+
+
+def let_go(context: Context, request: requests.Nothing) -> None:
+    context.let_go()
 
 
 def list_claims(context: Context, request: requests.Nothing) -> answers.Claims:

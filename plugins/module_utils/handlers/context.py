@@ -11,7 +11,7 @@ from ..system.files import WorkerError
 if TYPE_CHECKING:
     import socket
     from collections.abc import Callable, Iterable
-    from typing import TypeVar
+    from typing import IO, TypeVar
 
     from ..protocol import requests
     from ..protocol.job import Code
@@ -38,6 +38,7 @@ class Context:
         self.listener: socket.socket | None = None  # of `doctor`
         self.queue_entries: QueueEntries | None = None  # at the head, while a replaced run is leaving
         self.daemon: Link | None = None
+        self.pack: IO[bytes] | None = None  # for the next checkout
         self.tied: set[str] = set()  # the attempts that are cancelled if this connection ends
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..system import containers
+from ..system import containers, files
 from ..workspace import checkout, environment
 
 if TYPE_CHECKING:
@@ -27,7 +27,9 @@ def fetch(context: Context, request: requests.Fetch) -> str:
 
 def check_out(context: Context, request: requests.CheckOut) -> str | None:
     slot = context.slot(request["code"])
-    return checkout.check_out(slot, request["code"], context.upload(), request["afresh"])
+    pack, context.pack = context.pack, None
+    chunks = files.chunks(pack.fileno()) if pack and request["received"] else context.upload()
+    return checkout.check_out(slot, request["code"], chunks, request["afresh"])
 
 
 def resolve(context: Context, request: requests.Resolve) -> Resolved:

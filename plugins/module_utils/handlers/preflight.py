@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..diagnosis import start_checks
 from ..system import files, network
 from ..system.files import WorkerError
 from ..workspace import checkout, environment
@@ -16,24 +17,24 @@ if TYPE_CHECKING:
 
 def check(context: Context, request: requests.Preflight) -> answers.PreflightResult:
     """Refuses what this worker can judge alone, and reports the rest."""
-    job, least, address = request["job"], request["min_disk"], network.address(context.config["address"])
-    slot = Slot(context.root, job["code"], context.held_claim().slot)
-    if not checkout.holds(slot.checkout, job["code"]):
+    code, least, address = request["code"], request["min_disk"], network.address(context.config["address"])
+    slot = Slot(context.root, code, context.held_claim().slot)
+    if not checkout.holds(slot.checkout, code):
         raise WorkerError("The checkout changed during the launch. Run again.")
     if (free := files.free_megabytes(context.root)) < least:
         raise WorkerError(
             f"Only {free} MB of disk are free. `podplay prune` makes room; podplay_min_disk ({least}) is the limit."
         )
-    answer: answers.PreflightResult = {"installed": [], "chips": None, "coordinator": None}
-    if not job["image"]:
-        state = environment.state(slot, job["packages"])
-        if state["resolution"] != job["resolution"]:
-            raise WorkerError("The environment changed during the launch. Run again.")
-        answer["installed"] = environment.installed(state["path"])
+    answer: answers.PreflightResult = {"installed": [], "resolution": None, "chips": None, "coordinator": None}
+    if request["packages"]:
+        state = environment.state(slot, request["packages"])
+        if not state["resolution"]:
+            raise WorkerError(start_checks.ENVIRONMENT_CHANGED)
+        answer["installed"], answer["resolution"] = environment.installed(state["path"]), state["resolution"]
     if context.config["devices"]:
         from ..system import chips
 
-        seen = answer["chips"] = chips.look(context.config, context.claim_folder, job["split"]["chips"])
+        seen = answer["chips"] = chips.look(context.config, context.claim_folder, request["chips"])
         if seen["holders"]:
             return answer
     for port in request["ports"]:

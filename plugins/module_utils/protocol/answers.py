@@ -99,6 +99,7 @@ class Freed(Chips):
 
 
 class PreflightResult(TypedDict):
+    resolution: str | None  # None in a container
     installed: list[str]
     chips: Chips | None
     coordinator: tuple[str, int] | None  # the address to bind, and the port

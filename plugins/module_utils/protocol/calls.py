@@ -15,17 +15,20 @@ Part = TypeVar("Part")
 class Call(Generic[Request, Answer, Part]):
     """A call's name and types. `Part` is what it sends before its answer, each with some bytes, or None for nothing."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, repeatable: bool = False) -> None:
+        """A `repeatable` call does no harm if it arrives twice, so it is sent with a login and not after it."""
+        self.name, self.repeatable = name, repeatable
 
 
 HELLO: Call[requests.Nothing, str, None] = Call("hello")  # the Unix user
 
 # A launch, in its order.
-CLAIM_AND_INSPECT: Call[requests.ClaimAndInspect, answers.Inspected, None] = Call("claim_and_inspect")
+CLAIM_AND_INSPECT: Call[requests.ClaimAndInspect, answers.Inspected, None] = Call("claim_and_inspect", True)
+LET_GO: Call[requests.Nothing, None, None] = Call("let_go")  # of the claim
 HARDWARE: Call[requests.Hardware, answers.Hardware, None] = Call("hardware")
 INSTALL_UV: Call[requests.InstallUv, None, None] = Call("install_uv")
 FETCH: Call[requests.Fetch, str, None] = Call("fetch")  # the commit's tree
+RECEIVE_PACK: Call[submit.ReceivePack, submit.Endpoint, None] = Call("receive_pack")  # where others can fetch it
 CHECK_OUT: Call[requests.CheckOut, str | None, None] = Call("check_out")  # where displaced files went
 RESOLVE: Call[requests.Resolve, job.Resolved, None] = Call("resolve")
 RECALL: Call[requests.Recall, job.Resolution | None, None] = Call("recall")
@@ -39,7 +42,7 @@ CONFIRM: Call[submit.Confirm, None, None] = Call("confirm")
 WITHDRAW: Call[record.Stop, None, None] = Call("withdraw")
 
 # Runs.
-FIND_RUNS: Call[requests.FindRuns, list[answers.FoundRun], None] = Call("find_runs")
+FIND_RUNS: Call[requests.FindRuns, list[answers.FoundRun], None] = Call("find_runs", True)
 STOP: Call[requests.StopRun, bool, None] = Call("stop")  # whether it had any processes
 READ_DAEMON_LOG: Call[requests.Nothing, str, None] = Call("read_daemon_log")
 UNTIE: Call[requests.OfAttempt, None, None] = Call("untie")

@@ -52,7 +52,12 @@ _CLOSE = {
     "given_to": (int, None),
     "verdict": (_VERDICT, None),
 }
-_CHECKED = {"installed": [str], "chips": (dict, None), "coordinator": _PREPARE["coordinator"]}
+_CHECKED = {
+    "resolution": (str, None),
+    "installed": [str],
+    "chips": (dict, None),
+    "coordinator": _PREPARE["coordinator"],
+}
 _RECORD = {"worker": int, "state": str, "stop": (STOP_SHAPE, None), "tasks": [dict]}
 _FOUND = {**_OF_RUN, "attempt": int, "job": (dict, None), "record": (_RECORD, None)}
 
@@ -73,6 +78,7 @@ OUTCOMES: DaemonCall[dict[str, list[str]], dict[str, submit.Outcome]] = DaemonCa
     "outcomes", _each([_is_run]), _each({"has_turn": bool, "closed": [_CLOSE]})
 )
 
-# From any worker to any other.
+# From any worker to any other. The answer to PACK is the bytes of the pack that has this SHA-256, and no message.
+PACK: DaemonCall[str, None] = DaemonCall("pack", str)
 OWES_NOTICE: DaemonCall[submit.OwesNotice, bool] = DaemonCall("owes_notice", {"sent": bool}, bool)
 RECORDS: DaemonCall[requests.Nothing, list[answers.FoundRun]] = DaemonCall("records", {}, [_FOUND])

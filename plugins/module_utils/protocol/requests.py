@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from typing import NotRequired
 
     from .answers import Holder
-    from .job import Code, Job, Packages, Resolution, UvTool
+    from .job import Code, Packages, Resolution, UvTool
     from .policy import Policy
     from .record import Stop
 
@@ -45,7 +45,8 @@ class Reserve(TypedDict):
 class ClaimAndInspect(TypedDict):
     claim: Claim | None  # None: only look
     timeout: float
-    first: bool  # this worker is asked before the others
+    first: bool  # this worker decides between two launches
+    mark: NotRequired[tuple[str, int]]  # a name for this launch, and the worker's number
     replacing: bool  # keep the place of the runs in the way
     spare: bool  # take a spare slot in place of the chips, and use it until the next such call
     leaves_claim: NotRequired[bool]  # the run will queue, so it gives up the chips if it has got them
@@ -73,6 +74,7 @@ class Fetch(TypedDict):
 class CheckOut(TypedDict):
     code: Code
     afresh: bool
+    received: bool  # the pack has come before, and is not uploaded
 
 
 class Resolve(TypedDict):
@@ -96,7 +98,9 @@ class Pull(TypedDict):
 
 
 class Preflight(TypedDict):
-    job: Job
+    code: Code
+    packages: Packages | None  # None in a container
+    chips: list[int] | None
     ports: list[int]
     min_disk: int
     coordinator: int | None

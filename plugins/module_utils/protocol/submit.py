@@ -21,6 +21,13 @@ class Endpoint(TypedDict):
     token: str
 
 
+class ReceivePack(TypedDict):
+    sha256: str
+    size: int
+    source: Endpoint | None  # a worker that has the pack. None: it is uploaded
+    port: int  # for this worker's daemon; 0 is any
+
+
 class OpenDaemon(TypedDict):
     port: int  # 0 is any
     preflight: Preflight | None

@@ -8,8 +8,7 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from ..autostop import down_after
 from ..daemon import client, submissions
@@ -17,7 +16,6 @@ from ..diagnosis import restarts
 from ..gcp import rest
 from ..handlers import claim_and_inspect, stop_run
 from ..handlers.context import Context
-from ..protocol.wire import CHUNK
 from ..store import run_index, run_inputs
 from ..store.interface import read_json
 from ..system import containers, daemon_control, files, forks, metadata, network
@@ -41,11 +39,6 @@ class ResumedLaunch(NamedTuple):
     spec: LaunchSpec
     secrets: LaunchSecrets
     context: Context
-
-
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    file.seek(0)
-    return iter(lambda: file.read(CHUNK), b"")
 
 
 def _context(config: AgentConfig) -> Context:
@@ -173,7 +166,7 @@ class Resumption:
         if not checkout.state(slot.checkout, job["code"])["current"]:
             with tempfile.NamedTemporaryFile(dir=self._config["root"], prefix="pack-") as pack:
                 run_inputs.fetch_pack(self._state_store.objects, job["code"], pack.name)
-                checkout.check_out(slot, job["code"], _chunks(pack), afresh=False)
+                checkout.check_out(slot, job["code"], files.chunks(pack.fileno()), afresh=False)
 
     def _take_packages(self, spec: LaunchSpec) -> None:
         """Fetches the image, or else uv and the list of packages. The daemon installs them when the run's turn comes."""
@@ -186,7 +179,7 @@ class Resumption:
         if uv and not environment.has_uv(root, job["uv"]):
             with tempfile.TemporaryFile(dir=root) as wheel:
                 self._state_store.objects.download(wheel_of(uv["sha256"]), wheel)
-                environment.install_uv(root, uv["version"], uv["sha256"], _chunks(wheel))
+                environment.install_uv(root, uv["version"], uv["sha256"], files.chunks(wheel.fileno()))
         if not (resolution := run_inputs.resolution(self._state_store.objects, job["resolution"] or "")):
             raise WorkerError(f"The store no longer has the list of the packages of the run {job['run']}.")
         checksums.require(resolution, spec["resolution"] or "", f"The list of the packages of the run {job['run']}")

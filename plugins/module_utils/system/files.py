@@ -18,6 +18,11 @@ class WorkerError(Exception):
     """A request that cannot be met. The text is for the user."""
 
 
+def chunks(fd: int) -> Iterator[bytes]:
+    """Yields a whole file. It does not use the descriptor's position, which another process may share."""
+    return (os.pread(fd, CHUNK, start) for start in range(0, os.fstat(fd).st_size, CHUNK))
+
+
 def describe(error: Exception) -> str:
     """Returns an error's text for the user, without the number that the system puts before its own."""
     if isinstance(error, OSError):

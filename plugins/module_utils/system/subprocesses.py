@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import select
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
 from .files import WorkerError
+
+doing = ""  # what a long program has last said of its progress, which the agent passes on
 
 
 def controller_left() -> bool:
@@ -19,9 +22,13 @@ def controller_left() -> bool:
 
 
 def attempt(
-    argv: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None, data: bytes = b""
+    argv: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None, data: bytes = b"", news: str = ""
 ) -> subprocess.CompletedProcess[str]:
-    """Runs a program to its end. A program that is not installed exits 127, as in a shell."""
+    """Runs a program to its end. A program that is not installed exits 127, as in a shell.
+
+    `news` is a pattern for the parts of its stderr that tell of its progress.
+    """
+    global doing
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
@@ -32,17 +39,21 @@ def attempt(
         try:
             out, err = process.communicate(unsent, timeout=0.25)
             return subprocess.CompletedProcess(argv, process.returncode, os.fsdecode(out), err.decode(errors="replace"))
-        except subprocess.TimeoutExpired:
+        except subprocess.TimeoutExpired as running:
             unsent = None
+            if news and (said := re.findall(news, (running.stderr or b"").decode(errors="replace"))):
+                doing = said[-1]
             if controller_left():
                 with contextlib.suppress(OSError):
                     os.killpg(process.pid, signal.SIGKILL)
                 raise SystemExit(0) from None
 
 
-def run(argv: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None, data: bytes = b"") -> str:
+def run(
+    argv: Sequence[str], cwd: str | None = None, env: Mapping[str, str] | None = None, data: bytes = b"", news: str = ""
+) -> str:
     """Runs a program and returns its stdout. Raises a WorkerError with its stderr if it fails."""
-    result = attempt(argv, cwd, env, data)
+    result = attempt(argv, cwd, env, data, news)
     if result.returncode:
         raise WorkerError((result.stderr or result.stdout).strip()[-6000:] or f"{argv[0]} exited {result.returncode}")
     return result.stdout

@@ -221,7 +221,12 @@ def check_out(slot: Slot, code: Code, chunks: Iterable[bytes], afresh: bool) -> 
     with _keeping_built_binaries(top):
         displaced = displace(slot, _at_risk(top, code["tree"]))
         git(top, "read-tree", "--reset", "-u", code["tree"])
-    git(top, "read-tree", code["commit_tree"], own_index=False)
+    if code["tree"] == code["commit_tree"]:
+        import shutil
+
+        shutil.copy2(os.path.join(git_dir, "podplay-index"), os.path.join(git_dir, "index"))
+    else:
+        git(top, "read-tree", code["commit_tree"], own_index=False)
     git(top, "hash-object", "-t", "commit", "-w", "--literally", "--stdin", data=code["object"].encode("latin-1"))
     _write(os.path.join(git_dir, "shallow"), code["commit"], "a")
     _write(os.path.join(git_dir, "HEAD"), code["commit"], "w")
@@ -297,10 +302,9 @@ def _discard_objects(top: str) -> None:
 
 def _at_risk(top: str, tree: str) -> list[str]:
     """Returns the job's files that the checkout would overwrite: edits to our files, and its own where ours now go."""
-    git(top, "update-index", "-q", "--refresh")
-    edited = git(top, "diff-files", "--name-only", "-z").split("\0")[:-1]
-    ours = set(git(top, "ls-files", "-z").split("\0"))
-    risky = {name for name in edited if _is_there(top, name)}
+    listed = git(top, "ls-files", "-z", "-t", "--cached", "--modified").split("\0")[:-1]
+    ours = {line[2:] for line in listed}
+    risky = {line[2:] for line in listed if line.startswith("C ") and _is_there(top, line[2:])}
     for entry in git(top, "ls-tree", "-r", "-t", "-z", tree).split("\0")[:-1]:
         details, _, name = entry.partition("\t")
         path = os.path.join(top, name)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from .checkout import Slot
 
 _MARKER = "podplay.json"
+_UV_NEWS = r"(?m)^ *((?:Download|Build)(?:ing|ed) [\w.-]+(?: \(\w[\w.]*\))?)(?= |$)"  # a name and a size, never a URL
+_UV_CHATTER = r"(?m)^ *(Using Python .* environment at|Resolved \d+ package|Download(ing|ed) [\w.-]+( \(|$)).*\n"
 _TIDIED = ".podplay.py"
 _PYLOCK = "pylock.podplay.toml"  # its paths are relative to the project, so it has to lie there
 _TOP = "/<checkout>"  # in a resolution, in place of the folder in which it was made
@@ -155,9 +157,9 @@ class _Uv:
 
     def __call__(self, *args: str, data: str = "") -> str:
         try:
-            return subprocesses.run([self.program, *args], self.project, self.variables, data.encode())
+            return subprocesses.run([self.program, *args], self.project, self.variables, data.encode(), _UV_NEWS)
         except WorkerError as error:  # without this worker's own paths, equal errors fold into one
-            message = without_logins(str(error)).replace(_TIDIED, "")
+            message = re.sub(_UV_CHATTER, "", without_logins(str(error))).replace(_TIDIED, "")
             raise WorkerError(message.replace(self.top, ".").replace(self.env, "the environment")) from None
 
     def create(self, python: str | None) -> str:
@@ -184,7 +186,7 @@ class _Uv:
             return self("pip", "compile", *options, f"--excludes={omitted}", "-", *args, data=lines)
 
     def pip_install(self, *args: str) -> None:
-        self("pip", "install", "-q", f"--python={self.env}/bin/python", *args)
+        self("pip", "install", f"--python={self.env}/bin/python", *args)
 
 
 @contextlib.contextmanager

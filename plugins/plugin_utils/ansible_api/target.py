@@ -56,9 +56,7 @@ def _describe(play: Play, name: str, hosts: dict[int, str], taking_part: Contain
     return Pod(
         name=name,
         workers=[
-            _practice_worker(play, view, number)
-            if practice
-            else _worker(play, view, number, len(views), platform, cloud, learned)
+            _practice_worker(play, view, number) if practice else _worker(play, view, number, platform, cloud, learned)
             for number, view in views.items()
         ],
         size=max(max(hosts) + 1, int(first.get("tpu_worker_count") or 0)),
@@ -106,7 +104,7 @@ def _practice_worker(play: Play, host: HostView, number: int) -> Worker:
 
 
 def _worker(
-    play: Play, host: HostView, number: int, among: int, platform: str, cloud: CloudLink | None, learned: Learned
+    play: Play, host: HostView, number: int, platform: str, cloud: CloudLink | None, learned: Learned
 ) -> Worker:
     config, connection = _agent_config(play, host, platform), logins.connection(host, play.keywords(host.name))
     interpreter = str(host.get("ansible_python_interpreter") or "auto")
@@ -124,7 +122,7 @@ def _worker(
     options = logins.ssh_options(play, host)
     address = config["address"] or ssh.destination(host.name, options)
     ours = logins.cloud_ssh_options(cloud, learned, host, number, options) if cloud else ()
-    argv, user = ssh.command(host.name, options, ours, among), options.get("remote_user")
+    argv, user = ssh.command(host.name, options, ours), options.get("remote_user")
     become = logins.become(play, host, user, python)
     return Worker(number, host.name, argv, options.get("password"), python, None, config, address, user, become)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 
 from ...module_utils.diagnosis import text
@@ -20,24 +21,31 @@ _ASKING = 5.0  # seconds between calls to the cloud, while a worker does not ans
 _ADMITTING = 20.0  # seconds between tries at adding a key, while it is refused
 
 
-def connect(target: Target, booting: bool = False, may_fork: bool = False) -> Fleet:
-    """Returns the fleet of the target's workers. On a cloud pod it may add the user's SSH key, except in a dry run."""
+def connect(target: Target, booting: bool = False, may_fork: bool = False, lazily: bool = False) -> Fleet:
+    """Returns the fleet of the target's workers. On a cloud pod it may add the user's SSH key, except in a dry run.
+
+    With `lazily` the logins wait for the fleet's first call, which saves a round trip.
+    """
     pod = target.pod()
     if pod.cloud and factory.cloud(pod.cloud["options"]).discover_login(pod.cloud, may_change=not target.check_mode):
         pod = target.describe_again()
     fleet = Fleet(pod, traceless=target.check_mode, may_fork=may_fork)
-    if pod.cloud:
-        _get_in(fleet, target, pod.cloud, booting)
-        if _learn_order(fleet, pod.cloud["pod"]):
-            fleet.close()
-            return connect(target.other(pod.cloud["pod"], afresh=True), booting, may_fork)
+    if not pod.cloud:
+        return fleet
+    get_in = functools.partial(_get_in, fleet, target, pod.cloud, booting)
+    is_unnumbered = any(node.get("unnumbered") for node in pod.cloud["pod"]["nodes"])
+    if lazily and not is_unnumbered:
+        fleet.get_in = get_in
+        return fleet
+    get_in()
+    if is_unnumbered and not fleet.down and _learn_order(fleet, pod.cloud["pod"]):
+        fleet.close()
+        return connect(target.other(pod.cloud["pod"], afresh=True), booting, may_fork)
     return fleet
 
 
 def _learn_order(fleet: Fleet, pod: PodInfo) -> bool:
     """Asks the workers for their numbers where the API shows none. Returns True if the inventory guessed them wrong."""
-    if not any(node.get("unnumbered") for node in pod["nodes"]) or fleet.down:
-        return False
     told = fleet.call(calls.HARDWARE, {"platform": "tpu"}).values
     numbers = [number for _, answer in sorted(told.items()) if (number := answer["number"]) is not None]
     guessed = list(range(len(pod["nodes"][0]["workers"])))
@@ -54,7 +62,9 @@ def _get_in(fleet: Fleet, target: Target, cloud: CloudLink, booting: bool) -> No
     may_admit, repinned = cloud["our_key"] and not target.check_mode, False
     admitted, asked = None, time.monotonic()
     pauses = backoff.pauses(1.0, 10.0, 1.3)  # each try is a login to every worker, and through IAP a gcloud for each
-    while failed := fleet.call(calls.HELLO, {}).unreachable:
+    while failed := fleet.call(
+        calls.HELLO, {}, [w for w in fleet.workers if w.number not in fleet.sessions]
+    ).unreachable:
         refused = [number for number, reason in failed.items() if "Permission denied" in reason]
         if any("Host key verification failed" in reason for reason in failed.values()):
             if repinned or not (repinned := _pin_anew(cloud)):

@@ -28,7 +28,7 @@ class Started(OfRun):
     follow: bool  # whether `podplay_result` is still to come
 
 
-def prepare(launch: Launch) -> Planned:
+def prepare(launch: Launch, starts_next: bool = False) -> Planned:
     job, target = launch.validate(), launch.target
     # A cluster has nothing to set up, so in check mode too its manifests are all there is to show.
     if target.settings.dry_run or (target.check_mode and target.cluster):
@@ -40,6 +40,8 @@ def prepare(launch: Launch) -> Planned:
         unattended.dry_run(job, target)
         return {"changed": False, "tasks": tasks, "finished": True}
     launch.announce()
+    if starts_next:
+        launch.expect_start()
     if inspected := launch.claim():
         claim.require_admitted(job, inspected, starts_now=not launch.progress.queued)
         if (most := inspected[min(inspected)]["rules"]["policy"].get("max_run_time")) and not job["limits"]["timeout"]:
@@ -49,7 +51,7 @@ def prepare(launch: Launch) -> Planned:
 
 def start(launch: Launch) -> Started:
     settings = launch.target.settings
-    if launch.progress.inspected is None and prepare(launch)["finished"]:
+    if launch.progress.inspected is None and prepare(launch, starts_next=True)["finished"]:
         return {"changed": False, "run": "", "detached": True, "follow": True, "finished": True}
     job = launch.job()
     if launch.target.check_mode:

@@ -15,7 +15,7 @@ from .. import home
 from ..backends.factory import Attached, attach
 from ..backends.workers.backend import cancel
 from ..backends.workers.session import Outcome, Session
-from ..launch import follow, install, plan
+from ..launch import follow, plan, send_code
 from ..launch.sequence import Launch
 from ..model.errors import Exit, PodplayError
 from ..model.run import Run
@@ -181,7 +181,8 @@ class _Shell:
         borrow = Borrow(run=job["run"], attempt=job["attempt"], code=now["code"])
         states = self._fleet.call(calls.BORROW_SLOT, borrow).all()
         behind = {number: set(state["has"]) for number, state in states.items() if not state["current"]}
-        sent = install.update_checkouts(self._fleet, now["code"], pushed, behind) if behind else 0
+        port = self._target.settings.channel_port
+        sent = send_code.update_checkouts(self._fleet, now["code"], pushed, behind, port) if behind else 0
         commit = now["code"]["commit"][:12]
         self._console.note(f"Code: {commit}, {f'{text.size(sent)} sent' if behind else 'in place'}.")
         if now["packages"]["inputs"] != job["packages"]["inputs"]:

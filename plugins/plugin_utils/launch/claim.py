@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterable
 
@@ -14,12 +15,14 @@ from ...module_utils.protocol.states import DELETERS, DOWN
 from .. import home
 from ..backends.workers.backend import cancel
 from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
 from ..model.settings import Settings
 from ..output import report
 from ..store.repository import RunRepository
 from ..transport.fleet import Fleet
 
 _CLAIM_TIMEOUT = 1.5  # the workers of a run that has just ended do not all let go in the same instant
+_RIVAL_TIMEOUT = 4.0  # for a launch that has lost the first worker to let go of the others
 
 
 def _request(job: Job) -> ClaimAndInspect:
@@ -132,14 +135,25 @@ def for_deletion(fleet: Fleet, force: bool) -> list[HeldClaim]:
 
 
 def _ask(fleet: Fleet, request: ClaimAndInspect) -> dict[int, Inspected]:
-    """Sends the request to the first worker and then to the rest, so that one of two simultaneous launches wins."""
-    fleet.require(fleet.call(calls.HELLO, {}, stage="claim"))
-    first, *others = fleet.workers
-    alone: ClaimAndInspect = {**request, "first": True}
-    answers = fleet.require(fleet.call(calls.CLAIM_AND_INSPECT, alone, [first]))
-    if not any(answer["busy"] for answer in answers.values()):
-        answers.update(fleet.require(fleet.call(calls.CLAIM_AND_INSPECT, request, others)))
-    return answers
+    """Sends the request to all workers at once. If any is busy, the first decides, so that one of two launches wins."""
+    launch = os.urandom(8).hex()
+
+    def ask(workers: list[Worker], timeout: float) -> dict[int, Inspected]:
+        def own(worker: Worker) -> ClaimAndInspect:
+            is_first = worker.number == fleet.workers[0].number
+            return {**request, "timeout": timeout, "first": is_first, "mark": (launch, worker.number)}
+
+        return fleet.require(fleet.call(calls.CLAIM_AND_INSPECT, own, workers, stage="claim"))
+
+    answers = ask(fleet.workers, 0)
+    (first, *others), busy = fleet.workers, {number for number, answer in answers.items() if answer["busy"]}
+    if first.number not in busy:
+        return {**answers, **ask(fleet.some(busy), _RIVAL_TIMEOUT)}
+    fleet.require(fleet.call(calls.LET_GO, {}, fleet.some(answers.keys() - busy)))
+    answers = ask([first], request["timeout"]) if request["timeout"] else {first.number: answers[first.number]}
+    return (
+        answers if _holders(each["busy"] for each in answers.values()) else {**answers, **ask(others, _RIVAL_TIMEOUT)}
+    )
 
 
 def _holders(claims: Iterable[list[HeldClaim]]) -> list[HeldClaim]:

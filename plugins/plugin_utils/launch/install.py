@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import json
 import re
@@ -16,7 +15,7 @@ from ...module_utils.diagnosis import text
 from ...module_utils.protocol import calls, redaction
 from ...module_utils.protocol.answers import Inspected
 from ...module_utils.protocol.job import Code, Image, Job, Packages, Resolution
-from ...module_utils.protocol.requests import CheckOut, Fetch, Install, InstallUv, Pull, Resolve
+from ...module_utils.protocol.requests import Install, InstallUv, Pull, Resolve
 from .. import home
 from ..model import uv_wheels
 from ..model.errors import Exit, PodplayError
@@ -24,10 +23,10 @@ from ..model.pod import Worker
 from ..model.settings import Settings
 from ..model.target import Target
 from ..output import report
-from ..source import snapshot
 from ..source.packages import provenance
 from ..store.repository import RunRepository
 from ..transport.fleet import Fleet, Replies
+from . import send_code
 
 T = TypeVar("T")
 _TRANSIENT = re.compile(r"network timeout|Request failed after \d+ retries|error sending request")
@@ -112,7 +111,7 @@ def download_uv(settings: Settings, system: str) -> Path:
 
 
 def ensure_code(
-    fleet: Fleet, inspected: dict[int, Inspected], code: Code, pushed: str | None, check_mode: bool
+    fleet: Fleet, inspected: dict[int, Inspected], code: Code, pushed: str | None, settings: Settings, check_mode: bool
 ) -> set[int]:
     """Updates the checkouts. Returns the workers that were behind."""
     states = {worker.number: inspected[worker.number]["checkout"] for worker in fleet.workers}
@@ -120,45 +119,9 @@ def ensure_code(
     if behind and check_mode:
         report.say(f"checkout: would change on {text.workers(behind)}")
         return set(behind)
-    sent = update_checkouts(fleet, code, pushed, behind) if behind else 0
+    sent = send_code.update_checkouts(fleet, code, pushed, behind, settings.channel_port) if behind else 0
     report.stage_done("checkout", len(fleet.workers), f"{text.size(sent)} sent" if behind else "in place")
     return set(behind)
-
-
-def update_checkouts(fleet: Fleet, code: Code, pushed: str | None, behind: dict[int, set[str]]) -> int:
-    """Sends each worker what it lacks, given the trees that it has. Returns the bytes sent."""
-    if pushed and code["origin"]:
-        fetched = fleet.call(calls.FETCH, Fetch(code=code, url=code["origin"], commit=pushed), fleet.some(behind))
-        trees = fleet.require(fetched, remedy=f"The workers need access to {code['origin']}, or drop --fetch.")
-        behind = {number: {*behind[number], tree} for number, tree in trees.items()}
-    replies, sent = _send_packs(fleet, code, behind, afresh=False)
-    if replies.refusals:  # most likely a damaged repository, theirs or ours
-        snapshot.restore(code)
-        again, more = _send_packs(fleet, code, {number: set() for number in replies.refusals}, afresh=True)
-        replies, sent = replies.retried(again), sent + more
-    if displaced := {number: place for number, place in fleet.require(replies).items() if place}:
-        report.warn(
-            f"A job on {text.workers(displaced)} wrote files that the code replaces. "
-            f"They were moved aside, on worker {min(displaced)} to {displaced[min(displaced)]}."
-        )
-    return sent
-
-
-def _send_packs(fleet: Fleet, code: Code, behind: dict[int, set[str]], afresh: bool) -> tuple[Replies[str | None], int]:
-    with tempfile.TemporaryDirectory() as scratch:
-
-        @functools.cache
-        def pack(bases: frozenset[str]) -> Path:
-            path = Path(scratch, str(pack.cache_info().misses))
-            snapshot.write_pack(code, bases, path)
-            return path
-
-        paths = {number: pack(frozenset(bases)) for number, bases in behind.items()}
-        request = CheckOut(code=code, afresh=afresh)
-        replies = fleet.call(
-            calls.CHECK_OUT, request, fleet.some(behind), stage="checkout", upload=lambda w: paths[w.number]
-        )
-        return replies, sum(path.stat().st_size for path in paths.values())
 
 
 class Installed(NamedTuple):
@@ -179,8 +142,6 @@ def ensure_packages(
     texts = target.secrets(job).secrets["texts"] if behind and job["withheld"] else {}
     packages = redaction.revealed(job["packages"], texts)
     request = Resolve(code=job["code"], packages=packages, uv=job["uv"], uv_env=target.settings.uv_env)
-    if behind:
-        report.progress("venv", len(found) - len(behind), len(found))
     resolution = store.resolution(wanted) if wanted else None
     if not resolution:
         resolution = _recall(fleet, wanted) if wanted else _resolve(fleet, request, texts)
@@ -211,7 +172,7 @@ def _redacted(replies: Replies[T], texts: dict[str, str]) -> Replies[T]:
 
 
 def _resolve(fleet: Fleet, request: Resolve, texts: dict[str, str]) -> Resolution:
-    replies = fleet.call(calls.RESOLVE, request, fleet.workers[:1])
+    replies = fleet.call(calls.RESOLVE, request, fleet.workers[:1], stage="venv")
     if problem := _redacted(replies, texts).problem():
         raise problem.framed(_could_not_be("resolved", request["packages"]))
     (resolved,) = replies.values.values()

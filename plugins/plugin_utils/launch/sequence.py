@@ -5,17 +5,21 @@ A step first does whatever it depends on that has not been done, so that every r
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from ...module_utils.diagnosis import text
+from ...module_utils.protocol import calls
 from ...module_utils.protocol.answers import Inspected
 from ...module_utils.protocol.job import Job
+from ...module_utils.protocol.submit import OpenDaemon
 from .. import home
 from ..backends.factory import backend_for
 from ..backends.workers.backend import Workers
 from ..model.errors import Exit, PodplayError
+from ..model.pod import Worker
 from ..model.target import Target
 from ..output import report
 from ..output.tables import PlacedTask
@@ -46,6 +50,7 @@ class Launch:
     ):
         self.target, self.store, self.progress = target, store, progress or Progress()
         self.apart = False  # whether the other workers go on when one fails, as in a set-up role
+        self._opening: Callable[[Worker], OpenDaemon] | None = None
         self.backend = Workers(target, store, fleet) if fleet else backend_for(target, store)
 
     def plan(self, starting: bool) -> plan.Plan:
@@ -59,7 +64,7 @@ class Launch:
         """Returns the fleet to set up, or None for a cluster, whose pods set themselves up."""
         if not isinstance(self.backend, Workers):
             return None
-        fleet = self.backend.connect()
+        fleet = self.backend.connect(lazily=True)
         fleet.apart = self.apart
         return fleet
 
@@ -100,6 +105,12 @@ class Launch:
         cast("Kubernetes", self.backend).show(submit.jobs(self.job(), self.plan(starting=True).trials))
         return []
 
+    def expect_start(self) -> None:
+        """Has the workers do the preflight as soon as they have the claim and the code, which saves a round trip."""
+        if not (self.target.check_mode or self.job()["image"]) and (fleet := self.workers()):
+            self._opening = submit.opening(self.job(), fleet, self.target.settings)
+            fleet.ask_ahead(calls.OPEN_DAEMON, self._opening, after=(calls.CLAIM_AND_INSPECT, calls.CHECK_OUT))
+
     def claim(self, for_packages: bool = True) -> dict[int, Inspected]:
         if self.progress.inspected is None:
             job, fleet = self.job(), self.workers()
@@ -120,7 +131,7 @@ class Launch:
             report.say("The packages have changed, so they are tried beside the live run first.")
             self.install_uv()
             inspected = claim.for_spare_slot(fleet, job)
-            install.ensure_code(fleet, inspected, job["code"], pushed, False)
+            install.ensure_code(fleet, inspected, job["code"], pushed, self.target.settings, False)
             job["resolution"], _ = install.ensure_packages(fleet, inspected, job, self.target, self.store, False)
         if problem := fleet.problem():
             raise problem
@@ -142,7 +153,7 @@ class Launch:
         )
         if "checkout" not in changed and (fleet := self.workers()):
             changed["checkout"] = install.ensure_code(
-                fleet, inspected, job["code"], pushed, self._only_looks("checkout")
+                fleet, inspected, job["code"], pushed, self.target.settings, self._only_looks("checkout")
             )
             self._require_done("checkout")
         return changed.get("checkout", set())
@@ -181,7 +192,8 @@ class Launch:
         trials, queued = self.plan(starting=True).trials, self.progress.queued
         if fleet := self.workers():
             down_after = self.progress.down_after.leave_to_the_pod(self.target, fleet, job)
-            state = submit.Submitter(self.target, self.store, fleet, job, trials, queued, down_after).start()
+            opening = self._opening or submit.opening(job, fleet, settings)
+            state = submit.Submitter(self.target, self.store, fleet, job, trials, queued, down_after, opening).start()
         else:
             if job.get("notify"):
                 report.warn("PODPLAY_NOTIFY does not apply on Kubernetes, so no notice will be sent.")

@@ -26,7 +26,7 @@ from ..backends.workers import layout
 from ..model import placement
 from ..model.errors import Exit, PodplayError
 from ..model.pod import Worker
-from ..model.settings import notify_url
+from ..model.settings import Settings, notify_url
 from ..model.target import Target
 from ..output import report
 from ..store.repository import RunRepository
@@ -60,6 +60,38 @@ def jobs(job: Job, trials: Sequence[list[str]]) -> list[Job]:
     return [{**job, **each} for each in variants(job, trials)] or [job]
 
 
+def _options(settings: Settings) -> LaunchOptions:
+    return {
+        "min_disk": settings.min_disk,
+        "coordinator": settings.coordinator,
+        "coordinator_port": settings.coordinator_port,
+        "timeout": settings.reconnect_timeout,
+        "restart_window": settings.restart_window,
+    }
+
+
+def _tasks(
+    job: Job, fleet: Fleet, settings: Settings, addresses: dict[int, str] | None = None
+) -> dict[int, list[Task]]:
+    """Returns each worker's tasks."""
+    tasks = layout.tasks(job, fleet.pod, settings, lambda: fleet, addresses)
+    if addresses:
+        placement.assign_peers(tasks, job["platform"], addresses, settings.coordinator)
+    by_worker: dict[int, list[Task]] = {}
+    for task in tasks:
+        by_worker.setdefault(task["worker"], []).append(task)
+    return by_worker
+
+
+def opening(job: Job, fleet: Fleet, settings: Settings) -> Callable[[Worker], OpenDaemon]:
+    """Returns what makes the first request of a submission, which has a worker do the preflight and open its daemon."""
+    tasks, options = _tasks(job, fleet, settings), _options(settings)
+    return lambda worker: {
+        "port": settings.channel_port,
+        "preflight": sequence.preflight_request(job, worker.number, tasks[worker.number], options),
+    }
+
+
 class Submitter:
     """The daemons as a controller reaches them, which makes it the `sequence.Workers` of a run that starts at once.
 
@@ -76,19 +108,13 @@ class Submitter:
         trials: Sequence[list[str]],
         queued: bool,
         down_after: float | None,
+        opening: Callable[[Worker], OpenDaemon],
     ) -> None:
         self._target, self._store, self._fleet, self._job = target, store, fleet, job
-        self._trials, self._queued, self._down_after = trials, queued, down_after
+        self._trials, self._queued, self._down_after, self._opening = trials, queued, down_after, opening
         settings = self._settings = target.settings
         self._url, self._waits = notify_url(settings), bool(queued or trials)
         self._needs_channel = bool(self._waits or self._url or job.get("restarts") or job.get("unattended"))
-        self._options: LaunchOptions = {
-            "min_disk": settings.min_disk,
-            "coordinator": settings.coordinator,
-            "coordinator_port": settings.coordinator_port,
-            "timeout": settings.reconnect_timeout,
-            "restart_window": settings.restart_window,
-        }
         self._opened: dict[int, Opened] = {}
         self._requests: list[SubmitRequest] = []
         self._is_resumable = False
@@ -121,18 +147,10 @@ class Submitter:
         self._warn(blocked)
         return "queued" if self._queued else "running"
 
-    def _tasks(self, addresses: dict[int, str] | None = None) -> Callable[[Worker], list[Task]]:
-        tasks = layout.tasks(self._job, self._fleet.pod, self._settings, lambda: self._fleet, addresses)
-        if addresses:  # the daemon fills in the port
-            placement.assign_peers(tasks, self._job["platform"], addresses, self._settings.coordinator, "", 0)
-        by_worker: dict[int, list[Task]] = {}
-        for task in tasks:
-            by_worker.setdefault(task["worker"], []).append(task)
-        return lambda worker: by_worker[worker.number]
-
     def _make_requests(self) -> list[SubmitRequest]:
         daemons = [self._opened[number]["endpoint"] for number in sorted(self._opened)]
-        tasks_of = self._tasks({number: daemon["address"] for number, daemon in enumerate(daemons)})
+        addresses = {number: daemon["address"] for number, daemon in enumerate(daemons)}
+        tasks = _tasks(self._job, self._fleet, self._settings, addresses)
         given, differences = self._target.secrets(self._job).secrets, variants(self._job, self._trials)
         secrets: Secrets = {**given, "masks": [*given["masks"], *filter(None, [self._url])]}
         return [
@@ -143,8 +161,8 @@ class Submitter:
                 "spec": {
                     "worker": worker.number,
                     "daemons": daemons,
-                    "tasks": tasks_of(worker),
-                    "options": self._options,
+                    "tasks": tasks[worker.number],
+                    "options": _options(self._settings),
                     "secrets": secrets,
                     "uv_env": self._settings.uv_env,
                     "notify": self._url,
@@ -155,11 +173,9 @@ class Submitter:
 
     def preflight(self) -> dict[int, PreflightResult]:
         """Opens the daemons. A run that has to wait gets its preflight only when its turn has come."""
-        tasks_of, port = self._tasks(), self._settings.channel_port
 
         def request(worker: Worker) -> OpenDaemon:
-            asked = sequence.preflight_request(self._job, worker.number, tasks_of(worker), self._options)
-            return {"port": port, "preflight": None if self._queued else asked}
+            return {**self._opening(worker), "preflight": None} if self._queued else self._opening(worker)
 
         self._opened = self._fleet.call(calls.OPEN_DAEMON, request, stage="start").all()
         return {number: each["preflight"] for number, each in self._opened.items() if each["preflight"]}

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from ...module_utils.protocol import requests
 from ...module_utils.protocol.job import Job
-from ...module_utils.protocol.wire import endpoint
 from ...module_utils.system.chip_use import METRICS_PORTS, METRICS_VARIABLE
 from . import torch_variables
 from .accelerators import Bounds, Shape
@@ -341,17 +340,18 @@ def for_workers(job: Job, hosts: Hosts) -> list[requests.Task]:
     return described
 
 
-def assign_peers(
-    tasks: list[requests.Task], platform: str, addresses: dict[int, str], coordinator: int, bind: str, port: int
-) -> None:
-    """Tells the bootstraps where JAX's coordinator is. Process 0 is the first task of the worker `coordinator`."""
+def assign_peers(tasks: list[requests.Task], platform: str, addresses: dict[int, str], coordinator: int) -> None:
+    """Tells the bootstraps where JAX's coordinator is. Process 0 is the first task of the worker `coordinator`.
+
+    The daemon fills in the coordinator's address, as its port is known only at the start.
+    """
     first = next(task["task"] for task in tasks if task["worker"] == coordinator)
     for task in tasks:
         host = addresses[task["worker"]]
         if task["peers"] == "given":
             task["boot"]["join"] = {
-                "address": endpoint(addresses[coordinator], port),
-                "bind": endpoint(bind, port),
+                "address": None,
+                "bind": None,
                 "count": len(tasks),
                 "id": (task["task"] - first) % len(tasks),
                 "host": host,

@@ -14,7 +14,7 @@ import socket
 import tempfile
 import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,8 @@ from ...module_utils.diagnosis.text import harmless
 from ...module_utils.protocol.inspection import Typed
 from ..model.errors import Exit, PodplayError
 
-_last_progress = 0.0
+_LINE_EVERY = 10.0
+_stage, _last_progress, _last_line = "", 0.0, 0.0
 _silent = False
 _to_stderr = False
 _header: str | None = None
@@ -158,14 +159,24 @@ def warn(text: str) -> None:
         Display().warning(_prefix + _clean(text))
 
 
-def progress(stage: str, done: int, total: int) -> None:
-    global _last_progress
-    if done in (0, total) or time.monotonic() - _last_progress > 0.1:
-        _last_progress = time.monotonic()
-        send(stage=stage, done=done, total=total)
+def progress(stage: str, done: int, total: int, detail: Callable[[], str] = str) -> None:
+    """Shows how many workers are through a stage. Where no terminal shows that live, a long stage gets a line now and then."""
+    global _stage, _last_progress, _last_line
+    now = time.monotonic()
+    if stage != _stage:
+        _stage, _last_line = stage, now
+    elif now < _last_progress + 0.1:
+        return
+    _last_progress, is_due, said = now, now > _last_line + _LINE_EVERY, _clean(detail())
+    if is_due:
+        _last_line = now
+    if not send(stage=stage, done=done, total=total, detail=said, is_due=is_due) and is_due:
+        _display(f"{stage}: {done}/{total} {said}".rstrip())
 
 
 def stage_done(stage: str, total: int, note: str) -> None:
+    global _stage
+    _stage = ""
     if not send(stage=stage, done=total, total=total, note=_clean(note)):
         _display(f"{stage}: {_clean(note)}")
 

@@ -26,8 +26,8 @@ def _address(name: str) -> str:
 def leave(name: str, state: object, sessions: dict[int, Session]) -> None:
     """Forks a process that holds the sessions and state for the next task. `name` is unique to one ansible-playbook run."""
     ready = {number: session for number, session in sessions.items() if session.ready}
-    fds = [fd for session in ready.values() for fd in (session.connection.fileno(), session.stderr.fileno())]
-    payload = pickle.dumps((state, list(ready)))
+    fds = [file.fileno() for session in ready.values() for file in session.files()]
+    payload = pickle.dumps((state, {number: bool(session.control) for number, session in ready.items()}))
     parent = multiprocessing.parent_process()  # which stays the playbook in a fork of the task's process
     address, playbook = _address(name), (parent and parent.pid) or os.getppid()
     with socket.socket(socket.AF_UNIX) as server:
@@ -69,8 +69,12 @@ def take(name: str) -> tuple[Any, dict[int, Session]] | None:
         fds: list[int] = []
         while (message := socket.recv_fds(client, 1, _BATCH))[0] == b"+":
             fds += message[1]
-        state, numbers = pickle.loads(client.makefile("rb").read())
+        state, has_control = pickle.loads(client.makefile("rb").read())
     for fd in fds:
         os.set_inheritable(fd, False)
-    ends = zip(numbers, fds[::2], fds[1::2], strict=True)
-    return state, {number: Session(socket.socket(fileno=a), os.fdopen(b, "w+b"), ready=True) for number, a, b in ends}
+    unused, sessions = iter(fds), {}
+    for number in has_control:
+        connection, stderr = socket.socket(fileno=next(unused)), os.fdopen(next(unused), "w+b")
+        control = socket.socket(fileno=next(unused)) if has_control[number] else None
+        sessions[number] = Session(connection, stderr, control, ready=True)
+    return state, sessions

@@ -10,20 +10,25 @@ import selectors
 import time
 from collections.abc import Callable, Container, Iterable
 from pathlib import Path
-from typing import Generic, NamedTuple, cast
+from typing import Any, Generic, NamedTuple
 
 from ...module_utils.diagnosis import text
-from ...module_utils.protocol.calls import HELLO, Answer, Call, Part, Request
+from ...module_utils.protocol.calls import Answer, Call, Part, Request
+from ...module_utils.protocol.wire import Json
 from ..model.errors import Exit, PodplayError
 from ..model.pod import MOST_WORKERS, Pod, Worker
 from ..output import report
-from .session import Closed, Session
+from .session import NO_SESSION, Closed, Login, MasterStarted, Session
 
 _AT_ONCE = 64  # connections being opened
+# The ssh that starts a master stays beside it. For more workers the two would take too much memory.
+_MOST_CLIENTS = 256
 _PING = 20.0
 _SILENCE = 20.0  # an agent at work gives a sign of life every two seconds
 _LOGIN = 10.0  # from ssh's connection to the agent's greeting
-_TRANSIENT = re.compile(r"kex_exchange_identification|Connection reset by|banner exchange|mux_client|read from master")
+_TRANSIENT = re.compile(
+    f"kex_exchange_identification|Connection reset by|banner exchange|mux_client|read from master|{NO_SESSION}"
+)
 _BECOME_REMEDY = "Check `become`, and give its password with -K or ansible_become_password."
 _SSH_ADVICE = (
     (
@@ -106,6 +111,9 @@ class Fleet:
         self.parent = os.getppid()
         self.workers = pod.workers  # those that are asked, unless a call names others
         self.apart = False  # whether the others go on without a worker that fails
+        # Has the workers accept our key. It is called once: after a first call that can be repeated, or before any other.
+        self.get_in: Callable[[], None] | None = None
+        self._ahead: dict[str, Callable[[Worker], Json]] = {}
         self._problem: PodplayError | None = None
         raise_file_limit()
 
@@ -129,6 +137,16 @@ class Fleet:
         wanted = set(numbers)
         return [worker for worker in self.workers if worker.number in wanted]
 
+    def ask_ahead(
+        self,
+        call: Call[Request, Any, None],
+        request: Callable[[Worker], Request],
+        after: Iterable[Call[Any, Any, None]],
+    ) -> None:
+        """Has the workers also try this call whenever they answer one of `after`. If it then follows, it takes no round trip."""
+        for each in after:
+            self._ahead[each.name] = lambda worker: {"call": call.name, "args": request(worker)}
+
     def call(
         self,
         call: Call[Request, Answer, Part],
@@ -136,19 +154,36 @@ class Fleet:
         workers: Iterable[Worker] | None = None,
         *,
         stage: str | None = None,
-        upload: Callable[[Worker], Path] | None = None,
+        upload: Callable[[Worker], Path | None] | None = None,
         on_part: Callable[[Worker, Part, bytes], None] | None = None,
         until: Callable[[Replies[Answer]], bool] | None = None,
         persist: bool = False,
     ) -> Replies[Answer]:
         """Sends each worker the same request, or the one that a function makes for it.
 
-        A request is sent once. Only with `persist` is it sent again, over a new connection, until `until` is true.
+        A request that is not repeatable is sent once. Only with `persist` is it sent again, over a new connection,
+        until `until` is true.
         A call may take any time, but a worker that gives no sign of life meanwhile is unreachable.
         """
-        chosen = list(self.workers if workers is None else workers)
-        with selectors.DefaultSelector() as selector:
-            return _Round(self, selector, call, request, upload, on_part, persist).run(chosen, stage, until)
+
+        def message(worker: Worker) -> Json:
+            then = {"then": self._ahead[call.name](worker)} if call.name in self._ahead else {}
+            return {"call": call.name, "args": request(worker) if callable(request) else request, **then}
+
+        def ask(chosen: list[Worker]) -> Replies[Answer]:
+            with selectors.DefaultSelector() as selector:
+                return _Round(self, selector, call, message, upload, on_part, persist).run(chosen, stage, until)
+
+        get_in, self.get_in = self.get_in, None
+        if get_in and not call.repeatable:
+            get_in()
+            workers = None if workers is None else self.some(worker.number for worker in workers)
+        replies = ask(list(self.workers if workers is None else workers))
+        if not (get_in and call.repeatable):
+            return replies
+        get_in()
+        late = ask(self.some(replies.unreachable))
+        return Replies({**replies.values, **late.values}, {**replies.refusals, **late.refusals}, late.unreachable)
 
     def ping(self, busy: Container[int] = ()) -> None:
         """Keeps idle agents, and so their claims, from ending."""
@@ -174,18 +209,21 @@ class _Round(Generic[Request, Answer, Part]):
         fleet: Fleet,
         selector: selectors.BaseSelector,
         call: Call[Request, Answer, Part],
-        request: Request | Callable[[Worker], Request],
-        upload: Callable[[Worker], Path] | None,
+        message: Callable[[Worker], Json],
+        upload: Callable[[Worker], Path | None] | None,
         on_part: Callable[[Worker, Part, bytes], None] | None,
         persist: bool,
     ) -> None:
-        self._fleet, self._selector, self._call, self._request = fleet, selector, call, request
+        self._fleet, self._selector, self._call, self._message = fleet, selector, call, message
         self._upload, self._on_part, self._persist = upload, on_part, persist
         self._replies: Replies[Answer] = Replies({}, {}, {})
         self._due: dict[int, tuple[float, Worker]] = {}  # waiting for a connection
         self._busy: dict[int, Worker] = {}
         self._tries: dict[int, int] = {}
         self._greeting: set[int] = set()
+        self._has_master: set[int] = set()
+        self._uploads: dict[Session, int] = {}  # their sizes
+        self._doing = ""  # what a worker last said of its progress
         self._silence: dict[int, float] = {}
         self._checked = time.monotonic()
 
@@ -197,12 +235,10 @@ class _Round(Generic[Request, Answer, Part]):
                 self._replies.unreachable[worker.number] = self._fleet.down[worker.number]
             else:
                 self._due[worker.number] = (0.0, worker)
-        total, shown, chores = len(self._fleet.workers), -1, 0.0
+        chores = 0.0
         while self._due or self._busy:
-            done = total - len(self._due) - len(self._busy)
-            if stage and done != shown:
-                shown = done
-                report.progress(stage, shown, total)
+            if stage:
+                report.progress(stage, len(self._replies.values), len(workers), self._detail)
             self._connect()
             self._pump(0.1 if self._due or self._busy else 0)
             if time.monotonic() > chores:
@@ -211,6 +247,19 @@ class _Round(Generic[Request, Answer, Part]):
             if until and until(self._replies):
                 self._interrupt()
         return self._replies
+
+    def _detail(self) -> str:
+        sent, total = sum(session.uploaded for session in self._uploads), sum(self._uploads.values())
+        return f"{text.size(sent)} of {text.size(total)} sent" if sent < total else self._doing
+
+    def _open(self, worker: Worker) -> Session:
+        fleet, number = self._fleet, worker.number
+        login = Login(fleet.traceless, number in fleet.as_root, fleet.may_fork, "if running")
+        if number in self._tries:  # ssh itself says what is wrong, or logs in anew
+            login = login._replace(use_master="never")
+        elif fleet.pod.size > _MOST_CLIENTS and number not in self._has_master:
+            login = login._replace(use_master="always")
+        return Session.open(worker, login, self._message(worker) if self._call.repeatable else None)
 
     def _connect(self) -> None:
         now = time.monotonic()
@@ -230,10 +279,7 @@ class _Round(Generic[Request, Answer, Part]):
             self._busy[number] = worker
             self._silence.setdefault(number, 0.0)  # a second try at a login gets no new time
             is_new = not session
-            session = session or Session.open(
-                worker, self._fleet.traceless, number in self._fleet.as_root, self._fleet.may_fork
-            )
-            self._fleet.sessions[number] = session
+            session = self._fleet.sessions[number] = session or self._open(worker)
             self._selector.register(session.connection, selectors.EVENT_READ | selectors.EVENT_WRITE, worker)
             if is_new:
                 self._greeting.add(number)
@@ -241,15 +287,19 @@ class _Round(Generic[Request, Answer, Part]):
                 self._ask(worker, session)
 
     def _ask(self, worker: Worker, session: Session) -> None:
+        has_asked = worker.number in self._greeting and self._call.repeatable
         self._greeting.discard(worker.number)
         self._replies.unreachable.pop(worker.number, None)
         self._fleet.down.pop(worker.number, None)
-        if self._call.name == HELLO.name and (user := session.greeted_by):  # which spares a round trip
-            self._replies.values[worker.number] = cast(Answer, user)
+        if has_asked:
+            return
+        if reply := session.reply_ahead(message := self._message(worker)):
+            self._replies.values[worker.number] = reply["done"]
             self._release(worker, session)
             return
-        request = self._request(worker) if callable(self._request) else self._request
-        session.request(self._call.name, request, self._upload(worker) if self._upload else None)
+        if upload := self._upload and self._upload(worker):
+            self._uploads[session] = upload.stat().st_size
+        session.request(message, upload)
 
     def _pump(self, wait: float) -> None:
         for key, events in self._selector.select(wait):
@@ -260,6 +310,12 @@ class _Round(Generic[Request, Answer, Part]):
                     session.write()
                 if events & selectors.EVENT_READ:
                     self._read(worker, session)
+            except MasterStarted:
+                self._release(worker, session)
+                self._fleet.drop(worker.number)
+                self._has_master.add(worker.number)
+                self._due[worker.number] = (0.0, worker)
+                self._silence.update(dict.fromkeys([worker.number, *self._greeting], 0.0))
             except Closed as closed:
                 self._lose(worker, session, str(closed))
             wanted = selectors.EVENT_READ | (selectors.EVENT_WRITE if session.writing else 0)
@@ -274,7 +330,8 @@ class _Round(Generic[Request, Answer, Part]):
                 self._silence.update(dict.fromkeys(self._greeting, 0.0))
             self._ask(worker, session)
         for message, blob in frames:
-            if not message:  # a sign of life
+            if not message or "doing" in message:  # a sign of life
+                self._doing = message.get("doing") or self._doing
                 continue
             if "part" in message:
                 assert self._on_part

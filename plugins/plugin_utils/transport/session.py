@@ -18,13 +18,14 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal, NamedTuple
 
 from ...module_utils.protocol import wire
+from ...module_utils.protocol.calls import HELLO
 from ...module_utils.protocol.states import ONLY_LOOKING
 from ...module_utils.protocol.wire import Json
 from ..model.pod import Plugin, Worker
-from . import ssh
+from . import mux, ssh
 
 _GOES_ON, _ENDS = b"+", b"."
 _LEAST, _MOST = 100_000, 4_000_000  # bytes in one exchange
@@ -33,8 +34,10 @@ _LONGEST_PAUSE = 1.0
 
 Ask = Callable[[list[str], bytes | None], bytes]
 _START = b"podplay\n"
-_READY = re.compile(rb'PODPLAY ready (".*")\n\Z')
-_FRESH = 5.0  # seconds for which a greeting shows that the worker is there
+_READY = re.compile(rb'PODPLAY ready (".*?")\n')
+_MASTER_STARTED = "PODPLAY master"
+NO_SESSION = "ssh's shared connection gave no session"
+_FRESH = 5.0  # seconds for which an answer that came ahead of its request holds
 _WORKER_CODE = Path(wire.__file__).parents[1]
 
 
@@ -141,22 +144,43 @@ class Closed(Exception):
     """The connection has ended. The text is what ssh or the worker said last."""
 
 
+class MasterStarted(Closed):
+    """The connection was only to start ssh's master, and has done so."""
+
+
+class Login(NamedTuple):
+    """How to log in to a worker and start its agent."""
+
+    traceless: bool
+    as_root: bool
+    may_fork: bool
+    # Whether to ask ssh's master for a session. If there is none, "always" starts one and ends with MasterStarted.
+    use_master: Literal["never", "if running", "always"]
+
+
 class Session:
-    def __init__(self, connection: socket.socket, stderr: IO[bytes], ready: bool) -> None:
+    def __init__(
+        self, connection: socket.socket, stderr: IO[bytes], control: socket.socket | None, ready: bool
+    ) -> None:
         self.connection = connection
         self.stderr = stderr
+        self.control = control  # to ssh's master, if no ssh client stands in between
         self.ready = ready
         self.last_sent = time.monotonic()
+        self.uploaded = 0  # bytes of the latest request's file
         self._decoder = wire.Decoder()
         self._greeting = b""
-        self._greeted: tuple[float, str] | None = None
+        self._asked_ahead: Json | None = None
+        self._answered_ahead: tuple[float, Json, Json] | None = None  # when, which request, and its reply
         self._deferred: tuple[bytes, bytes] | None = None  # a word to wait for, and what to send then
         self._unsent = memoryview(b"")
         self._queue: list[Iterator[bytes]] = []
         connection.setblocking(False)
 
     @classmethod
-    def open(cls, worker: Worker, traceless: bool, as_root: bool, may_fork: bool) -> Session:
+    def open(cls, worker: Worker, login: Login, first: Json | None) -> Session:
+        """Starts a login. A `first` request goes with it, and so may be carried out though no greeting arrives."""
+        traceless, as_root, may_fork, use_master = login
         become = None if as_root else worker.become
         plain = agent_command(worker.python)
         if as_root:
@@ -168,14 +192,22 @@ class Session:
             argv = ["sh", "-c", f"{become.command}; exit", ONLY_LOOKING]
         ours, theirs = socket.socketpair()
         stderr = tempfile.TemporaryFile()  # noqa: SIM115 (a pipe would be held open by ssh's background master)
+        path = ssh.control_path(worker.ssh) if worker.ssh and use_master != "never" else None
         with theirs:
+            streams = [theirs.fileno(), theirs.fileno(), stderr.fileno()]
+            control = mux.open_session(path, shlex.join(argv), streams) if path else None
             if worker.plugin:
                 program = [*worker.python, "-I", "-S", "-c", _sources()["agent/relay.py"].decode()]
                 _start_relay(worker.plugin, program, argv, ours, theirs, stderr)
-            else:
+            elif path and not control and use_master == "always":
+                _spawn(worker, ["echo", _MASTER_STARTED], theirs, stderr)
+                return cls(ours, stderr, None, ready=False)
+            elif not control:
                 _spawn(worker, argv, theirs, stderr)
-        session = cls(ours, stderr, ready=False)
+        session = cls(ours, stderr, control, ready=False)
+        session._asked_ahead = first and first.get("then")
         config = {**worker.config, "version": _version(), "checksum": _checksum(), "traceless": traceless}
+        config["first"] = first
         is_plain_login = may_fork and worker.ssh and not (become or as_root or traceless)
         asking = f"{_version()} {os.fsencode(worker.config['root']).hex()}" if is_plain_login else ""
         opening = _START + _sources()["agent/loader.py"] + f"{asking}\n".encode() + json.dumps(config).encode() + b"\n"
@@ -189,16 +221,29 @@ class Session:
     def writing(self) -> bool:
         return bool(self._unsent or self._queue)
 
-    @property
-    def greeted_by(self) -> str | None:
-        """The agent's Unix user, if its greeting was the last that we heard of it, and only just now."""
-        return self._greeted[1] if self._greeted and time.monotonic() < self._greeted[0] + _FRESH else None
+    def reply_ahead(self, request: Json) -> Json | None:
+        """Returns the reply to a request if the agent has given it unasked, just now and as its last word."""
+        if not self._answered_ahead:
+            return None
+        when, answered, reply = self._answered_ahead
+        if answered != request or time.monotonic() > when + _FRESH:
+            return None
+        if request["call"] != HELLO.name:  # whoever asks twice wants to see a change
+            self._answered_ahead = None
+        return reply
 
-    def request(self, call: str, args: object, upload: Path | None) -> None:
-        self._greeted = None
-        self._enqueue(wire.encode({"call": call, "args": args, "upload": upload is not None}))
+    def request(self, message: Json, upload: Path | None) -> None:
+        self._asked_ahead, self._answered_ahead, self.uploaded = message.get("then"), None, 0
+        self._enqueue(wire.encode({**message, "upload": upload is not None}))
         if upload:
-            self._queue.append(_chunks(upload))
+            self._queue.append(self._chunks(upload))
+
+    def _chunks(self, path: Path) -> Iterator[bytes]:
+        with path.open("rb") as file:
+            while chunk := file.read(wire.CHUNK):
+                yield wire.encode({}, chunk)
+                self.uploaded += len(chunk)
+        yield wire.encode({})
 
     def ping(self) -> None:
         self._enqueue(wire.encode({}))
@@ -228,37 +273,42 @@ class Session:
             data = b""
         if not data:
             raise Closed(self.error_text())
-        if not self.ready:
-            self._greet(data)
-            return []
-        self._decoder.feed(data)
-        return list(iter(self._decoder.pop, None))
+        self._decoder.feed(data if self.ready else self._greet(data))
+        frames = list(iter(self._decoder.pop, None))
+        for message, _ in frames:
+            if "then" in message and self._asked_ahead:
+                self._answered_ahead = time.monotonic(), self._asked_ahead, message["then"]
+            elif "done" in message or "error" in message:
+                self._answered_ahead = None
+        return frames
 
-    def _greet(self, data: bytes) -> None:
+    def _greet(self, data: bytes) -> bytes:
+        """Reads what comes before the first frame. Returns what follows the agent's greeting."""
         self._greeting = self._greeting[-1024:] + data
         if self._deferred and self._deferred[0] in self._greeting:
             self._enqueue(self._deferred[1])
             self._deferred = None
+        elif ready := _READY.search(self._greeting):
+            hello: Json = {"call": HELLO.name, "args": {}}
+            self.ready, self._answered_ahead = True, (time.monotonic(), hello, {"done": json.loads(ready[1])})
+            return self._greeting[ready.end() :]
         elif self._greeting.endswith(b"PODPLAY need\n"):
             self._enqueue(b"%d\n%s" % (len(_archive()), _archive()))
-        elif ready := _READY.search(self._greeting):
-            self.ready, self._greeted = True, (time.monotonic(), json.loads(ready[1]))
+        elif _MASTER_STARTED.encode() in self._greeting:
+            raise MasterStarted
+        return b""
 
     def error_text(self) -> str:
         self.stderr.seek(0)
         lines = self.stderr.read().decode(errors="replace").replace("\r", "").strip().splitlines()
         lines = [line for line in lines if not line.startswith("Warning: Permanently added")]
-        return "\n".join(lines[-20:]) or "the connection closed"
+        return "\n".join(lines[-20:]) or (NO_SESSION if self.control and not self.ready else "the connection closed")
+
+    def files(self) -> list[socket.socket | IO[bytes]]:
+        return [self.connection, self.stderr, *filter(None, [self.control])]
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self.connection.shutdown(socket.SHUT_RDWR)
-        self.connection.close()
-        self.stderr.close()
-
-
-def _chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := file.read(wire.CHUNK):
-            yield wire.encode({}, chunk)
-    yield wire.encode({})
+        for file in self.files():
+            file.close()

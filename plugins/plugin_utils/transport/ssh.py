@@ -14,17 +14,15 @@ from typing import Any
 from .. import home
 
 # A relaunch within half an hour finds its connections warm, and a dead link is noticed within 20 s.
-_OURS = ("ControlPersist=30m", "ServerAliveInterval=5", "ServerAliveCountMax=3")
-# A warm connection is two processes in place of one, which for 512 workers would pass 1 GB.
-_MOST_WARM = 256
+_OURS = ("ControlMaster=auto", "ControlPersist=30m", "ServerAliveInterval=5", "ServerAliveCountMax=3")
 
 
 def destination(name: str, options: Mapping[str, Any]) -> str:
     return str(options.get("host", name))
 
 
-def command(name: str, options: Mapping[str, Any], fallback: Sequence[str], among: int) -> list[str]:
-    """Returns ssh's arguments up to the destination, for one of `among` workers. `fallback` has the pod's source's options."""
+def command(name: str, options: Mapping[str, Any], fallback: Sequence[str]) -> list[str]:
+    """Returns ssh's arguments up to the destination. `fallback` has the options of the pod's source."""
     argv = [options.get("ssh_executable", "ssh"), *shlex.split(options.get("ssh_args", ""))]
     settings = [f"ConnectTimeout={options.get('timeout', 10)}"]
     if not options.get("host_key_checking", True):
@@ -41,8 +39,14 @@ def command(name: str, options: Mapping[str, Any], fallback: Sequence[str], amon
     host = destination(name, options)
     # Named after everything that shapes the connection, so that a changed setting never meets an old one.
     socket = home.sockets() / hashlib.sha256(repr([*argv, host]).encode()).hexdigest()[:24]
-    master = "auto" if among <= _MOST_WARM else "no"
-    return [*argv, *as_options([f"ControlMaster={master}", *_OURS, f"ControlPath={socket}"]), "--", host]
+    return [*argv, *as_options([*_OURS, f"ControlPath={socket}"]), "--", host]
+
+
+def control_path(argv: Sequence[str]) -> str | None:
+    """Returns the socket of the master that a `command` uses, unless the user's settings choose another or none."""
+    *given, ours, _, _ = argv
+    is_overruled = re.search(r"(?i:ControlPath|ControlMaster\W+(no|false))|(^| )-S", " ".join(given))
+    return None if is_overruled else ours.partition("=")[2]
 
 
 def as_options(settings: Sequence[str]) -> list[str]:

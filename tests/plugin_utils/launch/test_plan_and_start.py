@@ -168,7 +168,7 @@ def test_an_unreachable_worker_starts_nothing(user, pod):
 
 def test_workers_that_share_a_folder_are_refused(user, pod):
     shared = pod.write_inventory("shared", podplay_root=user.folder / "nfs")
-    assert "On workers 1-2: Its podplay_root is the first worker's too" in user.run("", "-i", shared, code=3).err
+    assert "has the same podplay_root" in user.run("", "-i", shared, code=3).err
     user.run("", "-i", shared, "-e", json.dumps({"podplay_root": f"{user.folder}/nfs/{{{{ inventory_hostname }}}}"}))
 
 

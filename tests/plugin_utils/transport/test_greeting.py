@@ -22,14 +22,19 @@ def fleet(tmp_path):
     made.close()
 
 
-def test_a_greeting_answers_hello_only_while_it_is_the_latest_news(fleet, monkeypatch):
-    sent, request = [], session.Session.request
-    monkeypatch.setattr(session.Session, "request", lambda *given: sent.append(given[1]) or request(*given))
+@pytest.fixture
+def sent(monkeypatch):
+    """The calls that cost a round trip of their own."""
+    names, request = [], session.Session.request
+    monkeypatch.setattr(session.Session, "request", lambda *given: names.append(given[1]["call"]) or request(*given))
+    monkeypatch.setattr(session, "_FRESH", 600)
+    return names
 
+
+def test_a_greeting_answers_hello_only_while_it_is_the_latest_news(fleet, sent, monkeypatch):
     def hello():
         assert fleet.call(calls.HELLO, {}).all() == {0: getpass.getuser()}
 
-    monkeypatch.setattr(session, "_FRESH", 600)
     hello()
     hello()
     assert sent == []
@@ -40,6 +45,24 @@ def test_a_greeting_answers_hello_only_while_it_is_the_latest_news(fleet, monkey
     monkeypatch.setattr(session, "_FRESH", 0)
     hello()
     assert sent == ["find_runs", "hello", "hello"]
+
+
+def test_a_first_call_goes_with_the_login_and_an_answer_that_came_ahead_serves_once(fleet, sent, tmp_path):
+    fleet.ask_ahead(calls.CLAIMS, lambda worker: {}, after=[calls.FIND_RUNS])
+    assert fleet.call(calls.FIND_RUNS, FIND).all() == {0: []}
+    assert fleet.call(calls.CLAIMS, {}).all() == {0: {"root": str(tmp_path / "root"), "claims": []}}
+    assert sent == []
+    fleet.call(calls.CLAIMS, {}).all()
+    assert sent == ["claims"]
+    for call, request in [(calls.FIND_RUNS, FIND), (calls.LET_GO, {}), (calls.CLAIMS, {})]:
+        fleet.call(call, request).all()
+    assert sent == ["claims", "find_runs", "let_go", "claims"]
+
+
+def test_a_call_that_fails_ahead_of_time_fails_only_when_it_is_made(fleet):
+    fleet.ask_ahead(calls.CONFIRM, lambda worker: {}, after=[calls.FIND_RUNS])
+    assert fleet.call(calls.FIND_RUNS, FIND).all() == {0: []}
+    assert list(fleet.call(calls.CONFIRM, {}).refusals) == [0]
 
 
 def test_a_damaged_list_of_the_agents_files_heals(fleet, tmp_path):

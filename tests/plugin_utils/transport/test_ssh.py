@@ -1,17 +1,71 @@
-"""What ssh makes of our command line."""
+"""Sessions through ssh's masters, against a real sshd."""
 
+import contextlib
+import getpass
 import os
 import subprocess
 
 import pytest
-from ansible_collections.podplay.tpu.plugins.plugin_utils.transport import ssh
+from ansible_collections.podplay.tpu.plugins.module_utils.protocol import calls
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.pod import Pod, Worker
+from ansible_collections.podplay.tpu.plugins.plugin_utils.transport import fleet, ssh
 
 
 @pytest.mark.parametrize(
-    ("workers", "site", "master"), [(256, "", "auto"), (257, "", "false"), (512, "-o ControlMaster=auto", "auto")]
+    ("site", "is_ours"),
+    [
+        ("", True),
+        ("-C -o ControlMaster=auto -o ControlPersist=60s", True),
+        ("-o ControlMaster=no", False),
+        ("-o 'controlmaster No'", False),
+        ("-o ControlPath=/elsewhere/%h", False),
+        ("-S none", False),
+    ],
 )
-def test_connections_stay_warm_up_to_256_workers_or_if_the_site_asks(workers, site, master, tmp_path, monkeypatch):
-    monkeypatch.setenv("PODPLAY_HOME", str(tmp_path))
-    program, *rest = ssh.command("127.0.0.1", {"ssh_extra_args": site}, (), workers)
-    settled = subprocess.check_output([program, "-G", "-F", os.devnull, *rest], text=True)
-    assert f"controlmaster {master}" in settled.splitlines()
+def test_we_speak_to_a_master_only_where_ssh_would_use_that_one(site, is_ours):
+    program, *rest = argv = ssh.command("127.0.0.1", {"ssh_extra_args": site}, ())
+    settled = subprocess.check_output([program, "-G", "-F", os.devnull, *rest], text=True).splitlines()
+    path = ssh.control_path(argv)
+    assert (f"controlpath {path}" in settled and "controlmaster auto" in settled) if is_ours else path is None
+
+
+@pytest.fixture
+def connect(new_pod):
+    """Returns a function that logs in to one worker, whose ssh has sent the variable SENT, and returns the fleet."""
+    pod = new_pod(1)
+    host = pod[0]
+    with (host.folder / "sshd_config").open("a") as config:
+        config.write("AcceptEnv SENT KEPT\nMaxSessions 2\n")
+    host.stop()
+    host.start()
+    own = f"-F {os.devnull} -o UserKnownHostsFile={os.devnull} -o SendEnv=SENT"
+    options = {"port": host.port, "private_key_file": str(pod.folder / "key"), "host_key_checking": False, "ssh_args": own}
+    config = {"root": str(host.root), "home": "~", "environment": {}, "claim_dir": None}
+    worker = Worker(0, "", ssh.command(host.address, options, ()), None, ["python3"], None, config, "")
+    with contextlib.ExitStack() as stack:
+
+        def connected():
+            made = stack.enter_context(
+                contextlib.closing(fleet.Fleet(Pod("p", [worker], 1, "cpu", False, None, None, 1, None)))
+            )
+            assert made.call(calls.HELLO, {}).all() == {0: getpass.getuser()}
+            return made
+
+        yield connected
+
+
+def test_later_logins_need_no_ssh_client_until_the_server_refuses_a_session(connect, monkeypatch):
+    first = connect()
+    monkeypatch.setenv("SENT", "sent")
+    monkeypatch.setenv("KEPT", "kept")
+    second, third = connect(), connect()
+    assert [bool(each.sessions[0].control) for each in (first, second, third)] == [False, True, False]
+    printed = []
+    request = {"argv": ["sh", "-c", "echo $SENT-$KEPT"], "env": {}, "two_streams": False}
+    second.call(calls.EXECUTE, request, on_part=lambda worker, part, data: printed.append(data)).all()
+    assert printed == [b"sent-\n"]
+
+
+def test_on_a_large_pod_not_even_the_first_login_keeps_a_client(connect, monkeypatch):
+    monkeypatch.setattr(fleet, "_MOST_CLIENTS", 0)
+    assert connect().sessions[0].control

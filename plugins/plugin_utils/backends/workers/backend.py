@@ -34,9 +34,9 @@ class Workers:
         self._target, self._store, self.fleet = target, store, fleet
         self._borrowed: dict[str, Fleet] = {}  # as other Unix users
 
-    def connect(self) -> Fleet:
+    def connect(self, lazily: bool = False) -> Fleet:
         """Returns the fleet. The first call may put the user's key on a cloud pod."""
-        self.fleet = self.fleet or connect(self._target, may_fork=True)
+        self.fleet = self.fleet or connect(self._target, may_fork=True, lazily=lazily)
         return self.fleet
 
     def fleet_of(self, run: Run) -> Fleet:
@@ -76,7 +76,7 @@ class Workers:
         return shown
 
     def finder(self) -> lookup.Finder:
-        return lookup.Finder(self._target, self._store, self.connect)
+        return lookup.Finder(self._target, self._store, lambda: self.connect(lazily=True))
 
     def observe(self, run: str | None) -> Run:
         return self.finder().one(run)
