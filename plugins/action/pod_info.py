@@ -18,8 +18,7 @@ class ActionModule(CloudAction):
 
     def perform(self, args: dict[str, Any], provider: Provider, project: str, zones: list[str]) -> dict[str, Any]:
         if args["name"]:
-            options = factory.api_options(args["api_endpoint"], args["api_timeout"], args["api"])
-            provider = factory.cloud(options, [args["name"]])
+            provider = factory.cloud(self._options, [args["name"]])
         found = provider.pods([project], zones, waiting=True)
         pods = [pod for pod in found.pods if args["name"] in (None, pod["name"])]
         if found.silent and not pods:

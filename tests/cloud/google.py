@@ -53,7 +53,7 @@ class Google:
         self.project, self.zone, self.api = project, zone, api
         self.name = f"podplay-test-{os.urandom(6).hex()}"
         self.bucket, self.stem = f"gs://{self.name}", name_stem(self.name)
-        self.options = factory.api_options(None, None, api)
+        self.options = factory.api_options({"api_endpoint": None, "api_timeout": None, "api": api})
         self.provider = factory.cloud(self.options)
         self._rest, self._storage = Rest(project, self.options), rest.Client(UserToken())
         self._buckets = f"{storage.emulator() or 'https://storage.googleapis.com'}/storage/v1/b"

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..diagnosis import restarts
 from ..store import layout, run_index, run_phase
 from ..store.interface import ObjectStore, write_json
+from ..system import pools
 
 if TYPE_CHECKING:
     from ..protocol.job import Job
@@ -39,8 +38,7 @@ def _candidates(objects: ObjectStore, pod: PodName, check_mode: bool) -> list[st
 
     if not objects.read(layout.INDEXED):
         every = [name[:-5] for name in objects.list(layout.RUNS, deep=False) if name.endswith(".json")]
-        with ThreadPoolExecutor(16) as pool:
-            found = list(itertools.compress(every, pool.map(is_on_the_pod, every)))
+        found = [run for run, is_on in pools.each(is_on_the_pod, every, 16).items() if is_on]
         if check_mode:
             return found
         objects.write(layout.INDEXED, b"")
@@ -61,8 +59,7 @@ def runs(objects: ObjectStore, pod: PodName, check_mode: bool = False) -> list[J
             objects.delete(layout.recoverable(*pod) + run)
         return None
 
-    with ThreadPoolExecutor(16) as pool:
-        return list(filter(None, pool.map(awaited, sorted(_candidates(objects, pod, check_mode)))))
+    return list(filter(None, pools.each(awaited, sorted(_candidates(objects, pod, check_mode)), 16).values()))
 
 
 def explain(job: Job) -> str:

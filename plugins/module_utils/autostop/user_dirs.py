@@ -63,9 +63,7 @@ def unsaved(root: str, limit: float, store: str | None, discard: list[str]) -> l
 
 
 def _as_root(path: str, operation: str, *args: object) -> Any:
-    top = __file__
-    for _ in __name__.split("."):
-        top = os.path.dirname(top)
+    top = __file__.rsplit(os.sep, __name__.count(".") + 1)[0]
     program = f"import sys; sys.path.insert(0, sys.argv[1]); import {__name__} as roots; roots.serve()"
     argv = [*(["sudo", "-n"] if os.geteuid() else []), sys.executable, "-I", "-S", "-B", "-c", program, top]
     try:

@@ -15,7 +15,7 @@ from ..diagnosis import text
 from ..protocol import daemon_calls
 from ..protocol.shapes import fits
 from ..protocol.states import STOP_SHAPE
-from ..system import backoff, files
+from ..system import backoff, files, pools
 from ..system.files import WorkerError
 from ..system.link import Link
 from .sequence import Halt
@@ -81,15 +81,9 @@ class Channel:
         return dial(self.daemons[worker], question, self._submission)
 
     def _replies(self, question: Question[Answer], workers: list[int], timeout: float | None) -> dict[int, Json]:
-        if len(workers) > 1:
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(64) as pool:
-                links = list(pool.map(lambda worker: self.dial(question, worker), workers))
-        else:
-            links = [self.dial(question, worker) for worker in workers]
+        links = pools.each(lambda worker: self.dial(question, worker), workers, 64)
         replies, began = {}, time.monotonic()
-        for worker, link in zip(workers, links):
+        for worker, link in links.items():
             reply = None
             if link:
                 with contextlib.closing(link), contextlib.suppress(OSError):

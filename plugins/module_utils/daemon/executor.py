@@ -21,7 +21,7 @@ from ..protocol import daemon_calls
 from ..protocol.states import LIVE_STATES
 from ..supervisor import stopping
 from ..supervisor.loop import Links
-from ..system import chips, claims, files, forks, policy, procs
+from ..system import chips, claims, files, forks, policy
 from ..system.files import WorkerError
 from ..system.link import Link
 from ..workspace import attempts
@@ -102,7 +102,7 @@ class Executor:
                     self._watch(held)
                 elif held.has_begun():
                     dead.append(held)
-                    self._clear_up(held, "lost" if record["boot"] == procs.boot_id() else "reboot")
+                    self._clear_up(held, attempts.why_gone(record))
                     if not held.may_restart() and (len(self.channel.daemons) > 1 or "shutdown" in record):
                         continue  # another worker, or the last daemon, has told of this end
                 is_notice_ours = True

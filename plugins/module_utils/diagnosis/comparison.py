@@ -61,8 +61,7 @@ def who(some: Sequence[Seen], job: Sequence[Seen]) -> str:
     workers = {each.worker for each in some}
     if sum(each.worker in workers for each in job) == len(some):
         return text.workers(workers).capitalize()
-    tasks = text.ranges(each.sighting["task"] for each in some)
-    return f"Task{'s' if some[1:] else ''} {tasks} on {text.workers(workers)}"
+    return f"{text.tasks(each.sighting['task'] for each in some).capitalize()} on {text.workers(workers)}"
 
 
 def hang_of(kind: HangKind, culprits: Sequence[Seen], summary: str) -> Hang:

@@ -183,9 +183,7 @@ def _diagnose(run: str, known: dict[int, Record], stops: list[Stop], workers: li
     first = _first_stop(known, stops)
     if asked := _asked_for(first, known):
         return STATE_AFTER[first["kind"]], asked
-    failures = [
-        fatal.read(number, task) for number, record in known.items() for task in record["tasks"] if "failure" in task
-    ]
+    failures = [fatal.read(number, task) for number, task in _tasks(known) if "failure" in task]
     failures.sort(key=lambda failure: (failure.task["task"] != first.get("task"), failure.task["failed_at"]))
     roots = [failure for failure in failures if not failure.echo]
     own = [root for root in roots if not root.task["after_stop"] and root.kind != "signal"]
@@ -199,13 +197,12 @@ def _diagnose(run: str, known: dict[int, Record], stops: list[Stop], workers: li
         victims = sorted({failure.worker for failure in failures} - {hang["worker"]})
         behind: Cause = {**_hang_cause(hang, known), "echoes": victims}
         return "failed", behind if hang["kind"] == "diverged" else {**behind, "remedy": divergence.GAVE_UP}
+    failed = sorted(other.task["task"] for other in roots)
     if roots and "hang" in roots[0].task:
-        failed = sorted(other.task["task"] for other in roots)
         return "failed", {**_hang_cause(roots[0].task["hang"], known), "failed_tasks": failed}
     if roots:
         root = roots[0]
         alike = sorted({other.worker for other in roots if other.summary == root.summary} - {root.worker})
-        failed = sorted(other.task["task"] for other in roots)
         cause: Cause = {
             **cause_of(root.worker, root.kind, root.summary, root.remedy, root.detail),
             "echoes": echoes,
@@ -285,7 +282,7 @@ def _loss(
 
 def _unknown(run: str, known: dict[int, Record], failures: list[fatal.Failure], echoes: list[int]) -> Cause:
     # An echo names processes as JAX's coordination service numbers them.
-    processes = {task.get("peer"): number for number, record in known.items() for task in record["tasks"]}
+    processes = {task.get("peer"): number for number, task in _tasks(known)}
     named = {peer for failure in failures for peer in failure.missing}
     suspects = sorted({processes[task] for task in named if task in processes}) or sorted(set(known) - set(echoes))
     never_met = next((failure for failure in failures if failure.kind == "never_met"), None)

@@ -72,14 +72,6 @@ class _Asker:
                 f"The VM's account lacks {', '.join(lacking)}. Run `{grant} --role {_ROLES[self.config['api']]}`."
             )
 
-    def get(self, url: str) -> Json | None:
-        try:
-            return self.client.json("GET", url)
-        except Failure as failure:
-            if failure.status == 404:
-                return None
-            raise
-
     def until_done(self, operation: Json, url: str) -> None:
         """Waits for an operation and raises its error, which both APIs report with HTTP 200."""
         deadline = time.monotonic() + _OPERATION_LIMIT
@@ -106,7 +98,7 @@ def _of_nodes(asker: _Asker) -> OwnPod:
     target, slices, query = f"{place}/nodes/{name}", [name], {}
     node = asker.client.json("GET", target)
     queue = node.get("queuedResource", "").rpartition("/")[2]
-    if queue and (resource := asker.get(f"{place}/queuedResources/{queue}")):
+    if queue and (resource := asker.client.get(f"{place}/queuedResources/{queue}")):
         target, query = f"{place}/queuedResources/{queue}", {"force": "true"}
         specs = resource["tpu"]["nodeSpec"]
         several = specs[0].get("multisliceParams") or {}
@@ -141,7 +133,7 @@ def _of_vms(asker: _Asker) -> OwnPod:
         _below_project(maker) if re.fullmatch(r"projects/[^/]+/\w+/[^/]+/instanceGroupManagers/[^/]+", maker) else ""
     )
     asker.require([f"compute.{each}" for each in _OF_A_VM + (_OF_A_GROUP if maker else [])])
-    group = asker.get(base + maker) if maker else None
+    group = asker.client.get(base + maker) if maker else None
     if group and group["name"] != name:
         raise WorkerError(f"{name} is one VM of the instance group {group['name']}, which would make it again.")
 

@@ -139,6 +139,15 @@ class Client:
         headers = {"Content-Type": "application/json", "Content-Length": str(len(data))}
         return self.request(method, url, parsed, query, headers, lambda: [data])
 
+    def get(self, url: str) -> Json | None:
+        """Returns a resource, or None if there is none."""
+        try:
+            return self.json("GET", url)
+        except Failure as failure:
+            if failure.status == 404:
+                return None
+            raise
+
     def request(
         self,
         method: str,

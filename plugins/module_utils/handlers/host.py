@@ -10,11 +10,10 @@ import shutil
 import socket
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ..supervisor import stopping
-from ..system import chips, daemon_log, files, metadata, network, os_settings, subprocesses, systemd
+from ..system import chips, daemon_log, files, metadata, network, os_settings, pools, subprocesses, systemd
 from ..workspace import environment
 
 if TYPE_CHECKING:
@@ -117,8 +116,7 @@ def reach(context: Context, request: requests.Reach) -> list[int]:
             return True
         return False
 
-    with ThreadPoolExecutor(32) as pool:
-        return [int(number) for number, failed in zip(endpoints, pool.map(fails, endpoints)) if failed]
+    return [int(number) for number, failed in pools.each(fails, endpoints, 32).items() if failed]
 
 
 def hardware(context: Context, request: requests.Hardware) -> answers.Hardware:

@@ -7,9 +7,8 @@ import json
 import os
 import re
 import select
-import socket
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ..job_hooks import _podplay_debugger as debugger
 from ..job_hooks._podplay_profile import WRITING
@@ -17,7 +16,6 @@ from ..job_hooks._podplay_stacks import KINDS
 from ..protocol.states import LIVE_STATES
 from ..supervisor import liveness
 from ..supervisor.sampling import Sampler
-from ..supervisor.saves import knock
 from ..system import files, procs
 from ..system.files import WorkerError
 from ..workspace.attempts import Attempt
@@ -27,6 +25,7 @@ if TYPE_CHECKING:
     from ..protocol import inspection, requests
     from ..protocol.inspection import SamplePart, TakeSamples
     from ..protocol.record import TaskRecord
+    from ..system.link import Link
     from .context import Context, Emit
 
 _FIRST = 1.0  # the pace and the CPU's use can only be measured over some time
@@ -118,11 +117,11 @@ class _Interpreter:
         self._read = ""
 
     def lives(self) -> bool:
-        return knock(f"{self.stem}.force", b"")
+        return files.write_to_fifo(f"{self.stem}.force", b"")
 
     def ask(self) -> None:
         os.truncate(f"{self.stem}.stack", 0)
-        knock(f"{self.stem}.ask", b"?")
+        files.write_to_fifo(f"{self.stem}.ask", b"?")
 
     def has_answered(self) -> bool:
         before, self._read = self._read, files.read_text(f"{self.stem}.stack")
@@ -169,7 +168,7 @@ def _question(everyone: list[_Interpreter], same_pids: bool) -> None:
                 asked.append(each)
     silent = _still_silent(asked, _GENTLE)
     for each in silent:
-        knock(f"{each.stem}.force", b"?")
+        files.write_to_fifo(f"{each.stem}.force", b"?")
     for each in _still_silent(silent, _FORCED):
         each.found["problem"] = "it gave no answer: it may be stopped or stuck in the kernel, or the disk may be full"
 
@@ -208,24 +207,20 @@ _MOST_LOG = 65536
 
 
 class _Session:
-    def __init__(self, connection: socket.socket, log: str) -> None:
+    def __init__(self, connection: Link, log: str) -> None:
         self.connection, self._log = connection, log
         self._offset: int | None = None  # into the log, while a command runs
-        self._unread = b""
 
     def type(self, typed: inspection.Typed) -> None:
         if "line" in typed:
             self._offset = os.path.getsize(self._log)
-        task_sockets.send(self.connection, typed)
+        self.connection.send(typed)
 
     def news(self) -> list[inspection.Said]:
         messages: list[inspection.Said] = []
         if select.select([self.connection], [], [], _POLL)[0]:
-            data = b""
-            with contextlib.suppress(OSError):
-                data = self.connection.recv(1 << 20)
-            *lines, self._unread = (self._unread + data).split(b"\n")
-            messages = list(map(json.loads, lines)) if data else [{"over": "closed"}]
+            said = cast("list[inspection.Said]", self.connection.read())
+            messages = said if self.connection.open else [{"over": "closed"}]
         if self._offset is None:
             return messages
         if any("resumed" in each for each in messages):
@@ -276,7 +271,7 @@ def converse(context: Context, request: inspection.Debug, emit: Emit[inspection.
         _detach()
         if connection := task_sockets.connect(attempt.path(pause["socket"])):
             _sessions.append(_Session(connection, attempt.path(pause["log"])))
-            task_sockets.send(connection, {"attach": True, "polite": request.get("polite", False)})
+            connection.send({"attach": True, "polite": request.get("polite", False)})
     if not _sessions:
         emit({"over": "closed"}, b"")
         return
@@ -295,8 +290,8 @@ def release(context: Context, request: inspection.Release) -> None:
     """Resumes paused tasks, except any that somebody is attached to."""
     attempt = Attempt(context.root, request["run"], request["attempt"])
     for connection in filter(None, (task_sockets.connect(attempt.path(name)) for name in request["sockets"])):
-        with connection:
-            task_sockets.send(connection, {"release": True})
+        connection.send({"release": True})
+        connection.close()
 
 
 def evaluate(context: Context, request: inspection.Evaluate) -> list[tuple[int, str]]:
@@ -306,11 +301,11 @@ def evaluate(context: Context, request: inspection.Evaluate) -> list[tuple[int, 
         paths = {pause["task"]: attempt.path(pause["socket"]) for pause in request["pauses"]}
         connections = task_sockets.connect_all(stack, paths)
         for connection in connections.values():
-            task_sockets.send(connection, {"evaluate": request["line"], "together": request["together"]})
-        for task, line in task_sockets.lines(connections, context):
-            answers[task] = json.loads(line)["text"]
+            connection.send({"evaluate": request["line"], "together": request["together"]})
+        for task, message in task_sockets.messages(connections, context):
+            answers[task] = message["text"]
             if len(answers) == len(connections):
                 break
         for task in connections.keys() - answers.keys():
-            task_sockets.send(connections[task], {"interrupt": True})
+            connections[task].send({"interrupt": True})
     return list(answers.items())

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 from typing import TYPE_CHECKING
 
@@ -40,10 +39,10 @@ def ask(context: Context, request: session.Ask, emit: Emit[session.Events]) -> s
                 return "running"
         tree = os.path.join(os.path.realpath(context.path("projects")), "")
         for task, connection in connections.items():
-            task_sockets.send(connection, {**request["cell"], "seen": request["seen"].get(str(task), 0), "tree": tree})
+            connection.send({**request["cell"], "seen": request["seen"].get(str(task), 0), "tree": tree})
         running = set(connections)
-        for task, line in task_sockets.lines(connections, context):
-            events: session.Events = json.loads(line)
+        for task, message in task_sockets.messages(connections, context):
+            events: session.Events = message
             emit({**events, "task": task}, b"")
             if events["state"] != "running":
                 running.remove(task)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import select
 import socket
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..job_hooks._podplay_debugger import address
+from ..system.link import Link
 
 if TYPE_CHECKING:
     from .context import Context
 
 
-def connect(path: str) -> socket.socket | None:
+def connect(path: str) -> Link | None:
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(5)
     try:
@@ -24,29 +24,17 @@ def connect(path: str) -> socket.socket | None:
     except OSError:
         connection.close()
         return None
-    return connection
+    return Link(connection)
 
 
-def connect_all(stack: contextlib.ExitStack, paths: dict[int, str]) -> dict[int, socket.socket]:
-    """Returns a connection for each task that listens. They close with the stack."""
-    return {task: stack.enter_context(each) for task, path in paths.items() if (each := connect(path))}
+def connect_all(stack: contextlib.ExitStack, paths: dict[int, str]) -> dict[int, Link]:
+    """Returns a link to each task that listens. They close with the stack."""
+    links = ((task, connect(path)) for task, path in paths.items())
+    return {task: stack.enter_context(contextlib.closing(link)) for task, link in links if link}
 
 
-def send(connection: socket.socket, message: object) -> None:
-    with contextlib.suppress(OSError):
-        connection.sendall(json.dumps(message).encode() + b"\n")
-
-
-def lines(connections: dict[int, socket.socket], context: Context) -> Iterator[tuple[int, bytes]]:
-    """Yields each line with its task, until all have closed or the controller speaks."""
-    tasks = {connection: task for task, connection in connections.items()}
-    unread = dict.fromkeys(tasks, b"")
-    while unread and not context.interrupted(0):
-        for connection in select.select(list(unread), [], [], 0.05)[0]:
-            data = b""
-            with contextlib.suppress(OSError):
-                data = connection.recv(1 << 20)
-            *whole, unread[connection] = (unread[connection] + data).split(b"\n")
-            yield from ((tasks[connection], line) for line in whole)
-            if not data:
-                del unread[connection]
+def messages(links: dict[int, Link], context: Context) -> Iterator[tuple[int, Any]]:
+    """Yields each message with its task, until all have closed or the controller speaks."""
+    while (tasks := {link: task for task, link in links.items() if link.open}) and not context.interrupted(0):
+        for link in select.select(list(tasks), [], [], 0.05)[0]:
+            yield from ((tasks[link], message) for message in link.read())

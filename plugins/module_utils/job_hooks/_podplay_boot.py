@@ -46,8 +46,8 @@ def tell(**message: object) -> None:
         fd = os.open(config["control"], os.O_WRONLY | os.O_NONBLOCK)
         try:
             os.write(fd, dumps({"task": config["task"], **message}).encode() + b"\n")
-            if "error" in message:
-                load("error").wait_until_read(fd)
+            if "error" in message:  # or the supervisor might see the exit first, and close the record
+                load("error").wait_until_read(fd, limit=5.0)
         finally:
             os.close(fd)
 

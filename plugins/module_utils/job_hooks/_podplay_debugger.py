@@ -55,6 +55,28 @@ def address(path: str) -> Iterator[str]:
             yield f"{near}/run/{os.path.basename(path)}"
 
 
+def listen(boot: Any, path: str, serve: Callable[[socket.socket], None]) -> socket.socket:
+    """Returns a socket for the run's user, each of whose clients is served in a thread."""
+
+    def attend(work: Callable[[socket.socket], None], sock: socket.socket) -> None:
+        sock.settimeout(None)
+        boot.load("threads").start(work, sock, stop=lambda: sock.shutdown(socket.SHUT_RDWR))
+
+    def accept(listener: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                attend(serve, listener.accept()[0])
+
+    listener = socket.socket(socket.AF_UNIX)
+    with address(path) as short:
+        listener.bind(short)
+    os.chmod(path, 0o600)
+    boot.hand_to_owner(path)
+    listener.listen()
+    attend(accept, listener)
+    return listener
+
+
 def adopt(boot: Any, debugger: Any) -> None:
     def pause(debugger: Any, frame: Any, talk: Callable[[], Any]) -> Any:
         return connect().pause(debugger, frame, talk)
@@ -100,31 +122,15 @@ class _Console:
         self._since = 0.0
         self._stopping: float | None = None
         self._reading = self._interrupted = self._gave_up = self._in_main = self._is_together = False
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.settimeout(None)
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self._path)
-        with address(self._path) as short:
-            self._listener.bind(short)
-        os.chmod(self._path, 0o600)
-        boot.hand_to_owner(self._path)
-        self._listener.listen()
-        self._attend(self._accept, self._listener)
+        self._listener = listen(boot, self._path, self._hear)
 
     def disown(self) -> None:
         self._listener.close()
 
-    def _attend(self, work: Callable[[socket.socket], None], sock: socket.socket) -> None:
-        self._boot.load("threads").start(work, sock, stop=lambda: sock.shutdown(socket.SHUT_RDWR))
-
-    def _accept(self, listener: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                self._attend(self._hear, listener.accept()[0])
-
     def _hear(self, client: socket.socket) -> None:
         """Serves a client. The last to attach wins, as a dropped connection can look alive for minutes."""
-        client.settimeout(None)
         with contextlib.suppress(OSError, ValueError), client.makefile("rb") as lines:
             for message in map(json.loads, lines):
                 if self._client and (message.get("polite") or "release" in message):
@@ -254,7 +260,8 @@ class _Console:
             unheard, newline, prompt = self._unsent.rpartition("\n")
             self._unsent = unheard + newline
             if self._client is self._greeted:
-                _await_the_log()
+                with contextlib.suppress(OSError):  # what a command has printed is shown ahead of the prompt
+                    self._boot.load("error").wait_until_read(1, limit=1.0)
                 self.flush()
                 self._say(prompt=prompt)
             while True:
@@ -319,17 +326,6 @@ class _Console:
                 return dict(json.load(file))
         except (OSError, ValueError):
             return {}
-
-
-def _await_the_log() -> None:
-    """Gives the supervisor up to a second to read what a command has printed, which is shown ahead of the prompt."""
-    import fcntl
-    import termios
-
-    deadline = time.monotonic() + 1
-    with contextlib.suppress(OSError):
-        while any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))) and time.monotonic() < deadline:
-            time.sleep(0.01)
 
 
 def _send(client: socket.socket, flags: int = 0, **message: object) -> None:

@@ -11,12 +11,11 @@ from json import dumps
 from typing import Any
 
 _ROOM = min(select.PIPE_BUF, 3400) - 200  # the rest is for the message's other keys
-_READ_LIMIT = 5.0
 
 
-def wait_until_read(fifo: int) -> None:
-    """Waits until the supervisor has the reason, or it might see the exit first and close the record."""
-    deadline = time.monotonic() + _READ_LIMIT
+def wait_until_read(fifo: int, limit: float) -> None:
+    """Waits until the supervisor has read all that is in a FIFO or a pipe."""
+    deadline = time.monotonic() + limit
     while any(fcntl.ioctl(fifo, termios.FIONREAD, bytes(4))) and time.monotonic() < deadline:
         time.sleep(0.005)
 

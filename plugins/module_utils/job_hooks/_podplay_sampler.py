@@ -242,7 +242,7 @@ def _calls(stack: list[tuple[str, int, str]], pattern: re.Pattern[str]) -> bool:
 
 
 def _memory(devices: list[Any]) -> list[dict[str, int | None]] | None:
-    names = {"used": "bytes_in_use", "peak": "peak_bytes_in_use", "limit": "bytes_limit"}
+    names = {"used": "bytes_in_use", "limit": "bytes_limit"}
     try:
         found = [device.memory_stats() or {} for device in devices[:64]]
     except Exception:  # a backend without statistics may also raise

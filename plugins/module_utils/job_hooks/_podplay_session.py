@@ -21,7 +21,6 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
 Json = dict[str, Any]
@@ -47,7 +46,7 @@ class _Server:
     """Answers requests in threads of its own, and passes cells to the main thread."""
 
     def __init__(self, boot: Any) -> None:
-        self._boot, self._changed = boot, threading.Condition()
+        self._changed = threading.Condition()
         self.cell = _Cell({"id": "start"})
         self.waiting: queue.SimpleQueue[_Cell] = queue.SimpleQueue()
         self.used = time.monotonic()
@@ -55,13 +54,7 @@ class _Server:
         self._started: collections.deque[str] = collections.deque(maxlen=10_000)
         self._interrupt = ("", 0)  # the latest that has been passed on
         path = os.path.join(os.path.dirname(boot.config["control"]), SOCKET.format(task=boot.config["task"]))
-        listener = socket.socket(socket.AF_UNIX)
-        with boot.load("debugger").address(path) as short:
-            listener.bind(short)
-        os.chmod(path, 0o600)
-        boot.hand_to_owner(path)
-        listener.listen()
-        self._attend(self._accept, listener)
+        boot.load("debugger").listen(boot, path, self._serve)
 
     def emit(self, **event: object) -> None:
         with self._changed:
@@ -73,15 +66,6 @@ class _Server:
         with self._changed:
             self.cell.is_done, self.used = True, time.monotonic()
             self._changed.notify_all()
-
-    def _attend(self, work: Callable[[socket.socket], None], sock: socket.socket) -> None:
-        sock.settimeout(None)
-        self._boot.load("threads").start(work, sock, stop=lambda: sock.shutdown(socket.SHUT_RDWR))
-
-    def _accept(self, listener: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            while True:
-                self._attend(self._serve, listener.accept()[0])
 
     def _serve(self, client: socket.socket) -> None:
         with contextlib.suppress(OSError, ValueError), client, client.makefile("rb") as lines:

@@ -12,7 +12,6 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import hmac
-import json
 import os
 import select
 import selectors
@@ -23,6 +22,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..system.files import WorkerError
+from ..system.link import Link
 
 if TYPE_CHECKING:
     from ..protocol.record import Stop
@@ -56,8 +56,7 @@ class Barrier:
     def __init__(self, worker: int, count: int, leader: str, address: str, port: int, key: str) -> None:
         self._worker, self._count, self._leader, self._address, self._port = worker, count, leader, address, port
         self._key = key.encode()
-        self._links: dict[socket.socket, int] = {}  # with the worker at the other end
-        self._unread: dict[socket.socket, bytes] = {}
+        self._links: dict[Link, int] = {}  # with the worker at the other end
         self._values: dict[int, Any] = {}  # for `agree`, by the worker that sent them
         self._is_broken = False
         self.stop: Stop | None = None  # the first reason to stop, of which the others have been told
@@ -74,7 +73,7 @@ class Barrier:
                 self._gather(listener, clients, digest)
             for link, client in list(clients.items()):
                 if client.worker:
-                    self._links[link] = client.worker
+                    self._links[Link(link)] = client.worker
                     del clients[link]
                     with contextlib.suppress(OSError):
                         link.sendall(self._sign(_GREETING.unpack_from(client.answer)[2]))
@@ -129,14 +128,13 @@ class Barrier:
                 link.sendall(greeting + self._sign(_receive(link, _CHALLENGE) + greeting))
                 link.settimeout(None)
                 if hmac.compare_digest(_receive(link, _SIGNATURE), self._sign(challenge)):
-                    self._links = {link.dup(): 0}
+                    self._links = {Link(link.dup()): 0}
                     return
             time.sleep(0.5)
 
     def _send(self, message: dict[str, Any]) -> None:
         for link in self._links:
-            with contextlib.suppress(OSError):
-                link.sendall(json.dumps(message).encode() + b"\n")
+            link.send(message)
 
     def announce(self, stop: Stop) -> None:
         """Tells the other pods to stop, unless they have been told. The leader passes it on."""
@@ -147,18 +145,14 @@ class Barrier:
     def listen(self, timeout: float = 0) -> Stop | None:
         """Takes in what has arrived, and returns the reason to stop. A pod that has gone is one."""
         for link in select.select(list(self._links), [], [], timeout)[0]:
-            data = b""
-            with contextlib.suppress(OSError):
-                data = link.recv(1 << 16)
-            *lines, self._unread[link] = (self._unread.get(link, b"") + data).split(b"\n")
-            for message in map(json.loads, lines):
+            for message in link.read():
                 if "stop" in message:
                     self.announce(message["stop"])
                 elif "gone" in message:
                     self._is_broken = True
                 else:
                     self._values[self._links[link]] = message["value"]
-            if not data:
+            if not link.open:
                 self._is_broken = True
                 self.announce({"kind": "lost", "worker": self._links.pop(link)})
                 self._send({"gone": True})

@@ -94,7 +94,7 @@ class Upload:
         self._attempt.save(record)
         os.close(self._alive)
         worked = time.monotonic()
-        while os.path.exists(pending_uploads.path(self._attempt)) and time.monotonic() < worked + _PATIENCE:
+        while os.path.exists(self._attempt.unsent) and time.monotonic() < worked + _PATIENCE:
             if "problem" not in pending_uploads.receipt(self._attempt):
                 worked = time.monotonic()
             time.sleep(_TICK)

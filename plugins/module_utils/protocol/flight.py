@@ -18,7 +18,6 @@ class Memory(TypedDict):
     """One device's memory, in bytes."""
 
     used: int | None
-    peak: int | None
     limit: int | None
 
 

@@ -97,7 +97,4 @@ class BootConfig(TypedDict):
     compile_cache: NotRequired[int]  # megabytes
     join: NotRequired[Join]
     torch: NotRequired[str]
-
-
-class ChildConfig(BootConfig):
-    child: Child
+    child: NotRequired[Child]

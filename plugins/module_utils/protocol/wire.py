@@ -11,6 +11,15 @@ CHUNK = 256 * 1024
 _LENGTH = 4  # bytes, high first. struct would cost every agent an import
 
 
+def parse(data: bytes) -> Json | None:
+    """Returns the JSON object in some bytes, or None if they hold none."""
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
 def encode(message: Json, blob: bytes = b"") -> bytes:
     text = json.dumps(message).encode()
     return len(text).to_bytes(_LENGTH, "big") + len(blob).to_bytes(_LENGTH, "big") + text + blob

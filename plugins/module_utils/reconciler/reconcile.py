@@ -69,14 +69,6 @@ class Cloud:
         """Returns whether the state's request for the pod is the one that this machine sent."""
         return bool(desired["asked"] and self.asked == [desired["recipe"]["pod"]["url"], desired["asked"]["time"]])
 
-    def get(self, url: str) -> Json | None:
-        try:
-            return self.client.json("GET", url)
-        except rest.Failure as failure:
-            if failure.status == 404:
-                return None
-            raise
-
     def remove(self, urls: Iterable[str]) -> dict[str, str]:
         """Deletes the resources in order. Returns those that are left, and why.
 
@@ -98,7 +90,7 @@ class Cloud:
 
 
 def look(cloud: Cloud, spec: RecreateSpec) -> ObservedState:
-    get = functools.cache(cloud.get)
+    get = functools.cache(cloud.client.get)
     if (pod := get(spec["pod"]["url"])) is None:
         return ObservedState("absent")
     fitting = (rule for rule in spec["signs"] if errors.at(get(rule["url"]), *rule["path"]) in rule["values"])
@@ -109,7 +101,7 @@ def look(cloud: Cloud, spec: RecreateSpec) -> ObservedState:
 def _is_vacant(cloud: Cloud, spec: RecreateSpec) -> bool:
     """Returns whether a zone is open and has no pod of the name, which would be somebody else's."""
     try:
-        return not any(map(cloud.get, {spec["pod"]["url"], *(url for _, url in spec["slices"] if url)}))
+        return not any(map(cloud.client.get, {spec["pod"]["url"], *(url for _, url in spec["slices"] if url)}))
     except rest.Failure as failure:
         _log.info("%s is left out: %s", decisions.zone_of(spec), failure)
         return False
@@ -120,7 +112,8 @@ def _is_ours(cloud: Cloud, desired: DesiredState, store: str) -> bool:
     if desired["attended"]:
         return cloud.has_asked(desired)
     spec = desired["recipe"]
-    holder = json.dumps(cloud.get((spec["needs"] or [spec["pod"]])[0]["url"]), sort_keys=True)  # a slice's template
+    url = (spec["needs"] or [spec["pod"]])[0]["url"]  # of a slice's template
+    holder = json.dumps(cloud.client.get(url), sort_keys=True)
     forms = {STATE_STORE_KEY: store}, {"key": STATE_STORE_KEY, "value": store}  # of the two APIs' metadata
     return any(json.dumps(form)[1:-1] in holder for form in forms)
 
@@ -150,7 +143,7 @@ def _request(state_store: StateStore, cloud: Cloud, spec: RecreateSpec, action: 
     lacking, pod = spec["pod"], state_store.allowlist
     revoked = revoked_keys.read(state_store.objects, pod.project, pod.pod) if pod else set()
     for part in spec["needs"]:
-        if (there := cloud.get(part["url"])) is None:
+        if (there := cloud.client.get(part["url"])) is None:
             lacking = part
             break
         if there.get("description", "") != part["body"].get("description", "") or revoked & revoked_keys.keys_in(there):

@@ -11,12 +11,11 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypedDict, TypeVar, cast
 
 from ..diagnosis import text
 from ..store.interface import read_json, write_json
-from ..system import backoff, network
+from ..system import backoff, network, pools
 from ..system.files import WorkerError
 from ..system.link import Link
 from . import checksums
@@ -63,11 +62,11 @@ class Rendezvous:
             time.sleep(next(pauses))
         return found
 
-    def _hear_all(self, topic: str) -> None:
+    def _await_all_done(self) -> None:
         missing = set(range(1, self._count))
 
         def look() -> bool | None:
-            missing.difference_update(map(int, self._state_store.objects.list(self._name(self._call, topic, ""))))
+            missing.difference_update(map(int, self._state_store.objects.list(self._name(self._call, "done", ""))))
             return None if missing else True
 
         self._until(look, lambda: text.workers(missing))
@@ -103,13 +102,12 @@ class Rendezvous:
     def announce(self, plan: Plan) -> None:
         """Publishes the plan, and returns once all workers have followed it."""
         write_json(self._state_store.objects, self._name(self._call, "plan"), plan)
-        self._hear_all("done")
+        self._await_all_done()
 
     def clean_up(self) -> None:
         """Deletes the objects of this rendezvous, and those that earlier ones have left."""
         objects = self._state_store.objects
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(objects.delete, map(self._name, objects.list(self._name("")))))
+        pools.each(objects.delete, [self._name(name) for name in objects.list(self._name(""))], 16)
 
     def answer(self, own: Answer) -> tuple[list[Answer], Plan]:
         """Answers worker 0's call. Returns everybody's answers, and the plan that it has made of them."""

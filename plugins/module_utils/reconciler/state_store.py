@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, cast
 
 from ..protocol.autostop import part_name
@@ -13,6 +12,7 @@ from ..protocol.shapes import NUMBER, fits
 from ..store import layout, run_index, run_phase
 from ..store.interface import ObjectStore, StoreError, compare_and_swap, read_versioned, write_if_unchanged
 from ..store.run_phase import RunPhase
+from ..system import pools
 from .decisions import specs_of, zone_of
 
 _STATE = "watch.json"
@@ -173,9 +173,7 @@ class StateStore(NamedTuple):
         if state["attended"]:  # its controller has seen the run lose its pod, and looks out for a cancel
             return {run["run"]: RunPhase("live", attempt=run["attempt"], started=True) for run in state["runs"]}
         runs = [run["run"] for run in state["runs"]]
-        with ThreadPoolExecutor(8) as pool:
-            phases = pool.map(lambda run: run_phase.read(self.objects, run_index.read(self.objects, run)), runs)
-            return dict(zip(runs, phases))
+        return pools.each(lambda run: run_phase.read(self.objects, run_index.read(self.objects, run)), runs, 8)
 
 
 def states_of(objects: ObjectStore, allowlist: UrlAllowlist) -> list[tuple[StateStore, DesiredState]]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict, cast
 
 from ..protocol.job import POD_FACTS_SHAPE
 from ..protocol.shapes import NUMBER, fits
+from ..system import pools
 from . import layout
 from .interface import ObjectStore, read_json
 
@@ -48,10 +49,7 @@ def new(action: Action, by: str, pod: str, details: Details) -> tuple[str, Event
 
 def since(objects: ObjectStore, when: float, actions: Container[str] | None = None) -> dict[str, Event]:
     """Returns the valid events from a time on, by name. Only those of the given actions are read."""
-    from concurrent.futures import ThreadPoolExecutor
-
     listed = objects.list(layout.AUDIT, deep=False, start=layout.first_id(when))
     names = [name for name in listed if actions is None or name.removesuffix(".json").rpartition(".")[2] in actions]
-    with ThreadPoolExecutor(32) as pool:
-        found = zip(names, pool.map(lambda name: read_json(objects, layout.AUDIT + name), names))
-        return {name: cast(Event, event) for name, event in found if fits(event, _SHAPE)}
+    found = pools.each(lambda name: read_json(objects, layout.AUDIT + name), names, 32)
+    return {name: cast(Event, event) for name, event in found.items() if fits(event, _SHAPE)}

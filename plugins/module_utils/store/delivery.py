@@ -9,7 +9,8 @@ import time
 from collections.abc import Container
 from typing import TYPE_CHECKING, cast
 
-from ..system import files, webhook
+from ..protocol.shapes import fits
+from ..system import files, pools, webhook
 from . import layout
 from .interface import ObjectStore, StoreError, read_json, write_json
 
@@ -49,19 +50,12 @@ def send(
 
 
 def _checked(found: Json | None) -> Undelivered | None:
-    kinds = {"event": str, "time": float, "why": str}
-    if not (
-        found and all(isinstance(found.get(key), kind) for key, kind in kinds.items()) and 0 < found["time"] < 1e10
-    ):
-        return None
-    return cast("Undelivered", {key: found[key] for key in kinds})
+    shape = {"event": str, "time": lambda when: fits(when, float) and 0 < when < 1e10, "why": str}
+    return cast("Undelivered", {key: found[key] for key in shape}) if found and fits(found, shape) else None
 
 
 def undelivered_in(objects: ObjectStore, subjects: Container[str]) -> list[tuple[str, Undelivered]]:
     """Returns a store's records of these subjects, each with its subject."""
-    from concurrent.futures import ThreadPoolExecutor
-
     names = [name for name in objects.list(layout.UNDELIVERED) if name.partition("/")[0] in subjects]
-    with ThreadPoolExecutor(16) as pool:
-        found = pool.map(lambda name: _checked(read_json(objects, layout.UNDELIVERED + name)), names)
-        return [(name.partition("/")[0], each) for name, each in zip(names, found) if each]
+    found = pools.each(lambda name: _checked(read_json(objects, layout.UNDELIVERED + name)), names, 16)
+    return [(name.partition("/")[0], each) for name, each in found.items() if each]

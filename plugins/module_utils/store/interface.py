@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any, NamedTuple, Protocol
 
 from ..protocol.states import FORMAT
-from ..protocol.wire import CHUNK, Json
+from ..protocol.wire import CHUNK, Json, parse
 from ..system.files import WorkerError
 
 ABSENT = "0"  # the generation of an object that is not there
@@ -110,11 +110,7 @@ def checksum(file: IO[bytes], size: int) -> str:
 
 def as_json(stored: Stored | None) -> Json | None:
     """Returns an object's JSON, or None if the object is missing or damaged."""
-    try:
-        value = json.loads(stored.data) if stored else None
-    except ValueError:
-        return None
-    return value if isinstance(value, dict) else None
+    return parse(stored.data) if stored else None
 
 
 def read_json(objects: ObjectStore, name: str) -> Json | None:

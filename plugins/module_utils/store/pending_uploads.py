@@ -6,7 +6,6 @@ import contextlib
 import os
 from typing import TypedDict, cast
 
-from ..protocol.states import UNSENT
 from ..system import files
 from ..workspace.attempts import LEFTOVERS, Attempt
 
@@ -24,10 +23,6 @@ class Receipt(TypedDict, total=False):
     problem: str
 
 
-def path(attempt: Attempt) -> str:
-    return os.path.join(attempt.root, UNSENT, f"{attempt.run}.{attempt.number}")
-
-
 def version(attempt: Attempt) -> int:
     """Returns a number that changes whenever an attempt that has ended has more to send."""
     times = [0]
@@ -42,20 +37,12 @@ def receipt(attempt: Attempt) -> Receipt:
 
 
 def put(attempt: Attempt, pending: PendingUpload) -> None:
-    os.makedirs(os.path.dirname(path(attempt)), exist_ok=True)
-    files.write_json(path(attempt), pending)
+    os.makedirs(os.path.dirname(attempt.unsent), exist_ok=True)
+    files.write_json(attempt.unsent, pending)
 
 
 def get(attempt: Attempt) -> PendingUpload | None:
-    return cast("PendingUpload | None", files.read_json(path(attempt)))
-
-
-def names(root: str) -> list[str]:
-    return [name for name in files.names_in(os.path.join(root, UNSENT)) if name.rpartition(".")[2].isdigit()]
-
-
-def marked(root: str) -> list[Attempt]:
-    return [Attempt(root, run, int(number)) for run, _, number in (name.rpartition(".") for name in names(root))]
+    return cast("PendingUpload | None", files.read_json(attempt.unsent))
 
 
 def keep_receipt(attempt: Attempt, new: Receipt) -> None:

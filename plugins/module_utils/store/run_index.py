@@ -13,6 +13,7 @@ from ..protocol.metrics import are_metrics
 from ..protocol.record import Record
 from ..protocol.shapes import NUMBER, fits
 from ..protocol.states import FORMAT, LIVE_STATES
+from ..system import pools
 from . import layout, run_record
 from .interface import (
     ABSENT,
@@ -110,13 +111,10 @@ def numbered(objects: ObjectStore, folder: str, ending: str = "") -> list[int]:
 
 def records(objects: ObjectStore, job: Job, most: int | None = None) -> dict[int, Sent]:
     """Returns the records that the workers last uploaded. A live record may be of a worker that has gone since."""
-    from concurrent.futures import ThreadPoolExecutor
-
     folder = layout.records(job["run"], job["attempt"])
     numbers = numbered(objects, folder, ".json")[:most]
-    with ThreadPoolExecutor(16) as pool:
-        found = zip(numbers, pool.map(lambda number: read_json(objects, f"{folder}{number}.json"), numbers))
-        return {n: cast(Sent, each) for n, each in found if each and "stop" in each and fits(each, _SENT)}
+    found = pools.each(lambda number: read_json(objects, f"{folder}{number}.json"), numbers, 16)
+    return {n: cast(Sent, each) for n, each in found.items() if each and "stop" in each and fits(each, _SENT)}
 
 
 def live_state(objects: ObjectStore, job: Job) -> str | None:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
-from ..protocol.states import LIVE_STATES
+from ..protocol.states import LIVE_STATES, UNSENT
 from ..system import files, metadata, procs
 from ..workspace import artifacts, attempts, record_details
 from ..workspace.attempts import Attempt
@@ -22,7 +22,6 @@ from .mirror import Lanes, Mirror
 
 if TYPE_CHECKING:
     from ..protocol.job import Job
-    from ..protocol.record import Record
 
 _HEARTBEAT = 120.0
 PERIOD = 10.0
@@ -49,15 +48,6 @@ class AttemptUpload:
         self.sent: run_index.Sent | None = None
         self.noticed = False
 
-    def record(self) -> Record | None:
-        """Returns the attempt's record, in a live state for as long as any of its processes may still write."""
-        alive, record = self.attempt.alive(), self.attempt.record()
-        if not record or alive:
-            return record if not record or record["state"] in LIVE_STATES else {**record, "state": "stopping"}
-        if record["state"] not in LIVE_STATES:
-            return record
-        return attempts.ended(record, "lost" if record.get("boot") == procs.boot_id() else "reboot")
-
     def _send_log(self, name: str) -> None:
         folder = f"{layout.logs(self.attempt.run, self.attempt.number)}{name}/"
         with contextlib.suppress(FileNotFoundError), open(self.attempt.path(name), "rb") as log:
@@ -83,7 +73,7 @@ class AttemptUpload:
 
     def send_logs(self) -> None:
         """Uploads the logs and then the record, so that a record which has ended proves that the logs are complete."""
-        if not (record := self.record()):
+        if not (record := self.attempt.current_record()):
             return
         if not self._noted:
             run_index.note_attempt(self._objects, self._job)
@@ -179,11 +169,10 @@ class Uploader:
         self.hurry()
 
     def _adopt(self, name: str) -> None:
-        run, _, number = name.rpartition(".")
-        attempt = Attempt(self._root, run, int(number))
+        attempt = attempts.marked_by(self._root, name)
         pending, job = pending_uploads.get(attempt), attempt.job()
         if not (pending and job):
-            files.remove(pending_uploads.path(attempt))
+            files.remove(attempt.unsent)
             return
         upload = AttemptUpload(attempt, job, self._objects(pending["store"]), self._lanes)
         upload.noticed = self._preempted and attempt.alive()
@@ -191,7 +180,7 @@ class Uploader:
 
     def look(self) -> None:
         """Picks up new attempts and changes of state. A change of state is uploaded at once."""
-        for name in set(pending_uploads.names(self._root)) - set(self._followed):
+        for name in set(attempts.markers(self._root, UNSENT)) - set(self._followed):
             self._adopt(name)
         now, is_hurried = time.monotonic(), self._period() == _HURRIED
         for name, each in list(self._followed.items()):
@@ -201,8 +190,8 @@ class Uploader:
             version = pending_uploads.version(attempt)
             if each.state == "queued" and version == each.version and attempt.alive():
                 continue
-            if not (record := each.upload.record()):
-                files.remove(pending_uploads.path(attempt))
+            if not (record := attempt.current_record()):
+                files.remove(attempt.unsent)
                 self._followed.pop(name, None)
             elif record["state"] != each.state or (each.final or version) != version:
                 each.state, each.has_started, each.logs_due = record["state"], bool(record["tasks"]), 0.0
@@ -230,10 +219,10 @@ class Uploader:
             problem = each.upload.unreadable()
             _log.info("Attempt %d of %s is uploaded. %s", attempt.number, attempt.run, problem or "")
             pending_uploads.keep_receipt(attempt, {"problem": problem} if problem else {"whole": final})
-            files.remove(pending_uploads.path(attempt))
+            files.remove(attempt.unsent)
             if pending_uploads.version(attempt) != final:
                 pending_uploads.put(attempt, each.pending)
-            self._followed.pop(os.path.basename(pending_uploads.path(attempt)), None)
+            self._followed.pop(os.path.basename(attempt.unsent), None)
 
     def _next(self, lane: int) -> _Followed | None:
         """Returns a lane's next attempt: live ones first, then those that ran, then those dropped from a queue."""
@@ -266,7 +255,7 @@ class Uploader:
                     each.problem, each.of_files = problem, lane == _FILES
                     pending_uploads.keep_receipt(attempt, {"problem": problem})
             else:
-                if each.problem and (lane == _FILES) == each.of_files and os.path.exists(pending_uploads.path(attempt)):
+                if each.problem and (lane == _FILES) == each.of_files and os.path.exists(attempt.unsent):
                     each.problem = None
                     pending_uploads.keep_receipt(attempt, {})
 

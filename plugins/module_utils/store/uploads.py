@@ -8,9 +8,10 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..protocol.states import SUBMISSIONS
+from ..protocol.states import SUBMISSIONS, UNSENT
 from ..system import daemon_control, files
 from ..system.files import WorkerError
+from ..workspace import attempts
 from ..workspace.attempts import Attempt
 from . import pending_uploads
 
@@ -21,26 +22,23 @@ _FOR_A_RETRY = 10.0
 
 
 def _every_attempt(root: str) -> list[Attempt]:
-    found = []
-    for run in files.names_in(os.path.join(root, "runs")):
-        numbers = (name.partition("attempt-")[2] for name in files.names_in(os.path.join(root, "runs", run)))
-        found += [Attempt(root, run, int(number)) for number in numbers if number.isdigit()]
-    return [attempt for attempt in found if not attempt.is_blank()]
+    runs = files.names_in(os.path.join(root, "runs"))
+    return [attempt for run in runs for attempt in attempts.of_run(root, run) if not attempt.is_blank()]
 
 
 def _is_whole(attempt: Attempt) -> bool:
-    return pending_uploads.receipt(attempt).get("whole") == pending_uploads.version(attempt) and not os.path.exists(
-        pending_uploads.path(attempt)
-    )
+    whole = pending_uploads.receipt(attempt).get("whole")
+    return whole == pending_uploads.version(attempt) and not os.path.exists(attempt.unsent)
 
 
 def finish(root: str, limit: float) -> Unsent | None:
     """Waits for the uploads of attempts that have ended, but not long for a store that fails. Returns what is left, if any."""
     mark_unsent(root, None)
     deadline = time.monotonic() + limit
-    ended = [attempt for attempt in pending_uploads.marked(root) if not attempt.alive()]
+    marked = [attempts.marked_by(root, name) for name in attempts.markers(root, UNSENT)]
+    ended = [attempt for attempt in marked if not attempt.alive()]
     retry_deadline = time.monotonic() + min(limit, _FOR_A_RETRY)
-    while ended := [attempt for attempt in ended if os.path.exists(pending_uploads.path(attempt))]:
+    while ended := [attempt for attempt in ended if os.path.exists(attempt.unsent)]:
         daemon_control.revive(root)
         problem = next(filter(None, (pending_uploads.receipt(attempt).get("problem") for attempt in ended)), None)
         if time.monotonic() > (retry_deadline if problem else deadline):
@@ -64,7 +62,7 @@ def mark_unsent(root: str, store: str | None) -> tuple[list[Attempt], dict[Attem
             problems[attempt] = "It was launched with no store."
         else:
             awaited.append(attempt)
-            if not os.path.exists(pending_uploads.path(attempt)):
+            if not os.path.exists(attempt.unsent):
                 with contextlib.suppress(OSError):
                     pending_uploads.put(attempt, {"store": address})
     return awaited, problems
@@ -86,7 +84,7 @@ def flush(root: str, limit: float, store: str | None = None, discard: Sequence[s
     while True:
         daemon_control.revive(root)
         is_notifying = bool(daemon_control.listed(root, SUBMISSIONS))
-        is_sending = any(os.path.exists(pending_uploads.path(attempt)) for attempt in awaited)
+        is_sending = any(os.path.exists(attempt.unsent) for attempt in awaited)
         if time.monotonic() >= deadline or not (is_sending or is_notifying):
             break
         time.sleep(0.1)

@@ -5,7 +5,7 @@ Signals and the end follow only from a Tick, so whatever happened at one moment 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from ..protocol.states import STATE_AFTER, RunState, StopKind
 from . import actions, events
@@ -14,21 +14,12 @@ from .hangs import HangDetector
 if TYPE_CHECKING:
     from ..protocol import record
     from ..protocol.flight import Hang
+    from ..protocol.job import Limits
 
 _LEFTOVER_GRACE = 2.0
 _STACK_TIME = 1.0
 _LOOK_EVERY = 1.0
 _NEVER = float("inf")
-
-
-class Limits(NamedTuple):
-    timeout: float | None
-    stall_timeout: float | None
-    grace: float
-    failure_grace: float
-    heartbeat_timeout: float
-    independent: bool
-    hang_timeout: float | None = None
 
 
 class Machine:
@@ -52,7 +43,7 @@ class Machine:
         self._gone_early: int | None = None
         self._heard: dict[int, float] = {}
         self._printed = -_NEVER  # the time of the last output on any linked worker
-        self._beat = min(2.0, limits.heartbeat_timeout / 4)
+        self._beat = min(2.0, limits["heartbeat_timeout"] / 4)
         self._printed_here = self._beat_at = self._to_blame_until = -_NEVER
         self._timeout_at = self._term_at = self._kill_at = self._sweep_began = _NEVER
         self._grace_ends = _NEVER  # KILL waits until then for a save
@@ -62,7 +53,7 @@ class Machine:
         self._paused: set[int] = set()
         self._paused_peers: set[int] = set()
         self._sent_paused = False
-        self._detector = HangDetector(limits.hang_timeout, limits.independent)
+        self._detector = HangDetector(limits.get("hang_timeout"), limits["independent"])
         self._compares = self._alone = worker_count == 1  # whether this worker compares the sightings
         self._detector_time = 0.0  # stops at a breakpoint, and while this process does not run
         self._look_at = -_NEVER
@@ -87,14 +78,14 @@ class Machine:
         if isinstance(event, events.Go):
             self._go(event.linked)
         elif isinstance(event, events.Trouble):
-            self._stop_for({"kind": event.kind}, self._limits.grace if event.kind == "shutdown" else None)
+            self._stop_for({"kind": event.kind}, self._limits["grace"] if event.kind == "shutdown" else None)
         elif isinstance(event, events.Stop):
             self._begin_to_stop({"worker": None, "time": date, **event.reason})
         elif isinstance(event, events.Output):
             self._hear(event.worker, now - event.ago)
         elif isinstance(event, events.TaskFailed):
             self._failed.add(event.task)
-            if not self._limits.independent:
+            if not self._limits["independent"]:
                 self._stop_for({"kind": "failure", "task": event.task})
         elif isinstance(event, events.TaskEnded):
             self._running.discard(event.task)
@@ -136,7 +127,7 @@ class Machine:
         absent, at_breakpoint = pause > 2 * min(1.0, self._beat), bool(self._paused or self._paused_peers)
         if absent:
             self._heard = {worker: heard + pause for worker, heard in self._heard.items()}
-            if pause > self._limits.heartbeat_timeout - self._beat:
+            if pause > self._limits["heartbeat_timeout"] - self._beat:
                 self._to_blame_until = now + self._beat
         if at_breakpoint:
             self._timeout_at += pause
@@ -153,10 +144,10 @@ class Machine:
         if not linked:
             self._others.clear()
             self._actions.append(actions.Unlink(None))
-        self._compares = self._alone or (self._is_hub if linked else self._limits.independent)
+        self._compares = self._alone or (self._is_hub if linked else self._limits["independent"])
         self._heard = dict.fromkeys(self._others, self._now)
         self._printed = self._printed_here = self._now
-        self._timeout_at = self._now + (self._limits.timeout or _NEVER)
+        self._timeout_at = self._now + (self._limits["timeout"] or _NEVER)
         self._actions += [
             actions.Start(self._tasks),
             actions.Note({"state": "running", "started": self._date, "linked": linked}),
@@ -179,11 +170,11 @@ class Machine:
         self._others.remove(worker)
         if self.state == "starting":  # the controller decides what a missing link means
             self._gone_early = worker
-        elif not self._limits.independent and (self._running or self._is_hub):
+        elif not self._limits["independent"] and (self._running or self._is_hub):
             self._stop_for({"kind": "lost", "worker": self._worker if self._now < self._to_blame_until else worker})
 
     def _stop_for(self, reason: record.Stop, grace: float | None = None) -> None:
-        grace = self._limits.failure_grace if grace is None else grace
+        grace = self._limits["failure_grace"] if grace is None else grace
         self._begin_to_stop({"worker": self._worker, "time": self._date, "grace": grace, **reason})
 
     def _begin_to_stop(self, reason: record.Stop) -> None:
@@ -203,7 +194,7 @@ class Machine:
             self._term_at += _STACK_TIME
             self._actions.append(actions.DumpStacks(self._tasks))
         self._kill_at = self._term_at + grace
-        self._grace_ends = self._term_at + (grace if reason["kind"] == "cancel" else max(grace, self._limits.grace))
+        self._grace_ends = self._term_at + (grace if reason["kind"] == "cancel" else max(grace, self._limits["grace"]))
         self._actions.append(actions.Note({"state": "stopping", "stop": reason}))
 
     def _tick(self, leftovers: bool) -> None:
@@ -220,7 +211,7 @@ class Machine:
         if self.state == "running":
             self._look_for_hangs()
             self._end_the_condemned()
-        if self._stop and not self._limits.independent:
+        if self._stop and not self._limits["independent"]:
             self._pass_on_the_saving()
         if self._now >= self._term_at:
             self._term_at = _NEVER
@@ -246,14 +237,14 @@ class Machine:
 
     def _look_a_last_time(self) -> None:
         """Compares the tasks once more, as a short job may diverge and end between two looks. Wrong results are no success."""
-        if self._compares and not self._limits.independent:
+        if self._compares and not self._limits["independent"]:
             self._compare()
             if (hang := self._detector.shown) and hang.get("spoils"):
                 self._stop_for({"kind": "diverged", "hang": hang})
 
     def _dismiss_the_deaf(self) -> None:
         """Ends the tasks that ignore TERM, once no task is saving or cleaning up: JAX ends a process whose peers have gone."""
-        if not self._limits.independent:
+        if not self._limits["independent"]:
             if self._running - (self._deaf - self._failed):
                 return
             if not self._sent_deaf and not (self._is_hub and self._listening):
@@ -267,17 +258,17 @@ class Machine:
 
     def _keep_limits(self) -> None:
         limits = self._limits
-        silent = [worker for worker in self._others if self._now - self._heard[worker] > limits.heartbeat_timeout]
+        silent = [worker for worker in self._others if self._now - self._heard[worker] > limits["heartbeat_timeout"]]
         if not self._sweeping:  # or the link would go before our "done"
             for worker in sorted(silent):
                 self._actions.append(actions.Unlink(worker))
                 self._lose(worker)
         if self._running and self._now >= self._timeout_at:
-            self._stop_for({"kind": "timeout", "limit": limits.timeout}, limits.grace)
-        elif limits.stall_timeout and self._is_hub and self._linked and (self._running or self._others):
+            self._stop_for({"kind": "timeout", "limit": limits["timeout"]}, limits["grace"])
+        elif limits["stall_timeout"] and self._is_hub and self._linked and (self._running or self._others):
             lag = 2.0 if self._others else 0.0  # what another worker printed since its last beat is not known yet
-            if self._now - self._printed > limits.stall_timeout + lag:
-                self._stop_for({"kind": "stall", "limit": limits.stall_timeout})
+            if self._now - self._printed > limits["stall_timeout"] + lag:
+                self._stop_for({"kind": "stall", "limit": limits["stall_timeout"]})
 
     def _pass_on_the_pause(self) -> None:
         paused = bool(self._paused or (self._is_hub and self._paused_peers))
@@ -299,12 +290,12 @@ class Machine:
         if not self._compares or self._paused or self._paused_peers:
             return
         for hang in self._compare():
-            if self._limits.independent:
+            if self._limits["independent"]:
                 self._actions.append(actions.Send({"hung": hang}))
                 self._condemn(hang)
             else:
                 kind: StopKind = "diverged" if hang["kind"] == "diverged" else "hang"
-                self._stop_for({"kind": kind, "limit": self._limits.hang_timeout, "hang": hang})
+                self._stop_for({"kind": kind, "limit": self._limits.get("hang_timeout"), "hang": hang})
 
     def _compare(self) -> list[Hang]:
         """Brings the record's hang up to date. Returns the hangs that have outlasted the limit."""
@@ -319,11 +310,11 @@ class Machine:
         task = hang["task"]
         if task is not None and task in self._running and task not in self._condemned and not self._stop:
             term_at = self._now + _STACK_TIME
-            self._condemned[task] = [term_at, term_at + self._limits.failure_grace]
+            self._condemned[task] = [term_at, term_at + self._limits["failure_grace"]]
             self._actions += [actions.Condemn(task, hang), actions.DumpStacks([task])]
 
     def _end_the_condemned(self) -> None:
-        extra = max(0.0, self._limits.grace - self._limits.failure_grace)
+        extra = max(0.0, self._limits["grace"] - self._limits["failure_grace"])
         for task, times in self._condemned.items():
             is_kill = len(times) == 1
             if times and self._is_due(times[0], times[0] + (extra if is_kill else 0.0)):
@@ -344,7 +335,7 @@ class Machine:
             is_due = self._is_due(self._kill_at, self._grace_ends)
         else:
             is_due = self._is_due(
-                self._sweep_began + _LEFTOVER_GRACE, self._sweep_began + max(_LEFTOVER_GRACE, self._limits.grace)
+                self._sweep_began + _LEFTOVER_GRACE, self._sweep_began + max(_LEFTOVER_GRACE, self._limits["grace"])
             )
         if not leftovers or is_due:
             self._swept, self._beat_at = True, self._now  # from now on each beat comes with "done"

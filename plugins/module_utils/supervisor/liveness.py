@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from ..protocol.states import LIVE_STATES
 from ..system import claims, daemon_control, files, policy, procs
 from ..system.procs import Process
-from ..workspace import attempts, record_details
+from ..workspace import record_details
 from ..workspace.attempts import Attempt
 
 if TYPE_CHECKING:
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 #
 # A run's processes are known by its control FIFO, which its guard and supervisor hold, and by descent from those two.
 
-_KILL_TIMEOUT = 30.0
 _EXIT_TIMEOUT = 2.0  # for a supervisor that was only waiting for its tasks
 _KEEPERS = procs.GUARD_NAME, procs.SUPERVISOR_NAME
 
@@ -72,7 +71,7 @@ def wake(attempt: Attempt) -> None:
 
 def end_frozen(attempt: Attempt) -> list[int]:
     """Kills the tasks, then the guard and supervisor, so that the claim outlasts the tasks. Returns the pids that survive."""
-    deadline = time.monotonic() + _KILL_TIMEOUT
+    deadline = time.monotonic() + procs.KILL_TIMEOUT
     while rest := _family(attempt)[1]:
         if time.monotonic() > deadline:
             return [process.pid for process in rest]
@@ -82,21 +81,15 @@ def end_frozen(attempt: Attempt) -> list[int]:
     if not attempt.ends_within(_EXIT_TIMEOUT):
         for process in _family(attempt)[0]:
             process.send(signal.SIGKILL)
-        attempt.ends_within(_KILL_TIMEOUT / 3)
+        attempt.ends_within(procs.KILL_TIMEOUT / 3)
     return [process.pid for process in _family(attempt)[0]]
 
 
 def current_record(attempt: Attempt) -> Record | None:
-    """Returns the attempt's record, with its state corrected by whether the supervisor is alive."""
-    alive = attempt.alive()  # asked first: a supervisor writes its last record and then leaves
-    record = attempt.record()
-    if record is None:
-        return None
-    if alive:
-        record = record if record["state"] in LIVE_STATES else {**record, "state": "stopping"}
-        return {**record, "frozen": True} if is_frozen(attempt, record) else record
-    if record["state"] in LIVE_STATES:
-        return attempts.ended(record, "lost" if record["boot"] == procs.boot_id() else "reboot")
+    """Returns the attempt's current record, which also says whether it is frozen."""
+    record = attempt.current_record()
+    if record and record["state"] in LIVE_STATES and is_frozen(attempt, record):
+        return {**record, "frozen": True}
     return record
 
 

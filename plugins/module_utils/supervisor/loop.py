@@ -11,7 +11,8 @@ import socket
 import time
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from ..system import link, procs
+from ..protocol import wire
+from ..system import procs
 from ..system.link import Link
 from ..workspace.attempts import Attempt
 from . import actions, decisions, events, peers
@@ -38,19 +39,6 @@ class Links(NamedTuple):
         return [self.control, *(each.fileno() for each in (self.daemon, self.hub) if each)]
 
 
-def _limits(config: SupervisorConfig) -> decisions.Limits:
-    given = config["limits"]
-    return decisions.Limits(
-        timeout=given["timeout"],
-        stall_timeout=given["stall_timeout"],
-        grace=given["grace"],
-        failure_grace=given["failure_grace"],
-        heartbeat_timeout=given["heartbeat_timeout"],
-        independent=given["independent"],
-        hang_timeout=given.get("hang_timeout"),
-    )
-
-
 class Supervisor:
     def __init__(self, config: SupervisorConfig, attempt: Attempt, record: Record, links: Links) -> None:
         self._attempt = attempt
@@ -73,7 +61,7 @@ class Supervisor:
             task.on_output = functools.partial(self._metrics.hear, number)
         self._saves = Saves(attempt, self._tasks)
         self._deaf: set[int] = set()  # the machine is told of these once they have no save under way
-        self._machine = decisions.Machine(self._worker, config["worker_count"], list(self._tasks), _limits(config))
+        self._machine = decisions.Machine(self._worker, config["worker_count"], list(self._tasks), config["limits"])
         self._selector = selectors.DefaultSelector()
         self._peers = peers.Peers(self._selector, self._on_peer)
         self._unended: set[int] = set()  # as far as the machine has been told
@@ -154,7 +142,7 @@ class Supervisor:
     def _on_control(self, data: bytes) -> None:
         self._saves.reported += len(data)
         *lines, self._control = (self._control + data).split(b"\n")
-        for parsed in filter(peers.is_sound, filter(None, map(link.parse, lines))):
+        for parsed in filter(peers.is_sound, filter(None, map(wire.parse, lines))):
             message = cast("Control", parsed)
             if "stop" in message:
                 self._tell(events.Stop(message["stop"]))

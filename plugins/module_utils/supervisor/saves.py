@@ -5,7 +5,6 @@ There are two kinds of evidence. An interpreter says what its threads are doing,
 
 from __future__ import annotations
 
-import contextlib
 import os
 import signal
 from collections import Counter, deque
@@ -25,18 +24,6 @@ _ANSWER_TIME = 0.3  # for an interpreter whose GIL is held
 _WINDOW = 3.0  # a process that has written this recently is still writing
 _LEAST_BYTES = 256
 _FIRST_WINDOW = 0.6  # how long leftovers are watched before those without a handler get TERM
-
-
-def knock(fifo: str, word: bytes) -> bool:
-    """Writes to a FIFO. Returns False if nobody reads it."""
-    try:
-        fd = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
-    except OSError:
-        return False
-    with contextlib.suppress(OSError):
-        os.write(fd, word)
-    os.close(fd)
-    return True
 
 
 def _function(place: str) -> str:
@@ -59,7 +46,8 @@ class _Task:
         return [answer["place"] for answer in self._answers.values() if answer and answer["place"]]
 
     def ask(self) -> None:
-        living = [pid for pid in self._process.interpreters if knock(f"{self._stem}-{pid}.ask", _QUESTION)]
+        pids = self._process.interpreters
+        living = [pid for pid in pids if files.write_to_fifo(f"{self._stem}-{pid}.ask", _QUESTION)]
         self._answers = {pid: self._answers.get(pid) for pid in living}
 
     def hear(self, answer: Saving) -> None:

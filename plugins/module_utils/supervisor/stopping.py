@@ -126,11 +126,8 @@ def finalize(attempt: Attempt, held: bool = False) -> list[int]:
 def sweep(root: str, owner: str | None) -> list[int]:
     """Finalizes the owner's dead runs, or everyone's if `owner` is None. The files of every dead run are set aside."""
     ended = []
-    for name in files.names_in(os.path.join(root, "unfinished")):
-        run, _, number = name.rpartition(".")
-        if not number.isdigit():  # it is being written, or its writer was killed
-            continue
-        attempt = Attempt(root, run, int(number))
+    for name in attempts.markers(root, "unfinished"):
+        attempt = attempts.marked_by(root, name)
         if owner is None or ((job := attempt.job()) and job["owner"] == owner):
             ended += finalize(attempt)
         elif not attempt.alive():

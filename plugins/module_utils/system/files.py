@@ -9,7 +9,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping
 
-from ..protocol.wire import CHUNK, Json
+from ..protocol.wire import CHUNK, Json, parse
 
 _WRITES = itertools.count()  # so that two threads never share a staging file
 
@@ -47,10 +47,9 @@ def read_json(path: str) -> Json | None:
     """Returns the object in a file, or None if the file is missing or damaged."""
     try:
         with open(path, "rb") as file:
-            value = json.load(file)
+            return parse(file.read())
     except (OSError, ValueError):
         return None
-    return value if isinstance(value, dict) else None
 
 
 def write_json(path: str, value: Mapping[str, object], mode: int = 0o600) -> None:

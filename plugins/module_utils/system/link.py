@@ -10,17 +10,9 @@ import time
 from collections.abc import Mapping
 
 from ..protocol.wire import Json
+from ..protocol.wire import parse as parse
 
 _PROBES = 6
-
-
-def parse(line: bytes) -> Json | None:
-    """Returns the object in a line, or None if it holds none."""
-    try:
-        message = json.loads(line)
-    except (ValueError, RecursionError):
-        return None
-    return message if isinstance(message, dict) else None
 
 
 class Link:

@@ -15,6 +15,7 @@ from ..protocol.states import ONLY_LOOKING
 from . import files
 
 LINUX = sys.platform == "linux"
+KILL_TIMEOUT = 30.0
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 1, 15, 36
 DAEMON_NAME, GUARD_NAME, SUPERVISOR_NAME = "podplay-daemon", "podplay-guard", "podplay-run"
 IDLE_NAME, AGENT_NAME = "podplay-idle", "podplay-agent"  # a daemon with no work, and an agent that it has forked
@@ -157,9 +158,9 @@ def send(pids: Iterable[int], number: int) -> None:
             os.kill(pid, number)
 
 
-def kill_all(find: Callable[[], list[int]], timeout: float = 30.0) -> list[int]:
+def kill_all(find: Callable[[], list[int]]) -> list[int]:
     """Kills until nothing is found, which outruns a process that keeps forking. Returns what would not die."""
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + KILL_TIMEOUT
     while (pids := find()) and time.monotonic() < deadline:
         send(pids, signal.SIGKILL)
         time.sleep(0.02)

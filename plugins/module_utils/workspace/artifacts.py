@@ -147,11 +147,6 @@ def _saved_since(attempt: Attempt) -> trees.Listing:
     return {name: (path, found) for name, (path, found) in listed.items() if trees.signature(path) == found}
 
 
-def _superseded(attempt: Attempt) -> list[str]:
-    """Returns the names of the files that `save` added to an attempt, and that have been changed or deleted since."""
-    return list(_changed(attempt.path(LEFTOVERS)))
-
-
 class Artifacts(NamedTuple):
     paths: dict[str, str]  # of files, links and folders, by their names
     lost: dict[str, trees.Signature]  # files that the disk had no space to copy, and that have changed since
@@ -176,4 +171,4 @@ def of(attempt: Attempt, with_flights: bool = False) -> Artifacts:
     lost = {name: was for name, (path, was) in noted.get("uncopied", {}).items() if trees.signature(path) != was}
     found.update({**_saved_since(attempt), **named})
     paths = {name: path for name, (path, _) in found.items() if name not in lost}
-    return Artifacts(paths, lost, set(_superseded(attempt)), noted)
+    return Artifacts(paths, lost, set(_changed(attempt.path(LEFTOVERS))), noted)

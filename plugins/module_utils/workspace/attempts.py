@@ -8,7 +8,7 @@ import os
 import time
 from typing import TYPE_CHECKING, cast
 
-from ..protocol.states import FORMAT, HELD, LIVE_STATES, STATE_AFTER, RunState, StopKind
+from ..protocol.states import FORMAT, HELD, LIVE_STATES, STATE_AFTER, UNSENT, RunState, StopKind
 from ..system import daemon_control, files, procs
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Attempt:
         # Exists from the start until every process is known to be gone, so that no sweep has to read all the history.
         self.unfinished = os.path.join(root, "unfinished", f"{run}.{number}")
         self.held = os.path.join(root, HELD, f"{run}.{number}")
+        self.unsent = os.path.join(root, UNSENT, f"{run}.{number}")
 
     def path(self, name: str) -> str:
         return os.path.join(self.folder, name)
@@ -84,6 +85,13 @@ class Attempt:
     def alive(self) -> bool:
         return self.tell(None) or self.is_held()
 
+    def current_record(self) -> Record | None:
+        """Returns the record, in a live state for just as long as any of the attempt's processes may still write."""
+        alive = self.alive()  # asked first: a supervisor writes its last record and then leaves
+        if not (record := self.record()) or alive == (record["state"] in LIVE_STATES):
+            return record
+        return {**record, "state": "stopping"} if alive else ended(record, why_gone(record))
+
     def supervisor_ends_within(self, timeout: float) -> bool:
         """Waits for the end of the supervisor and its guard, which the writer of a FIFO sees as an error."""
         import selectors
@@ -127,10 +135,23 @@ class Attempt:
             files.remove(self.path("record.spare"))
 
 
+def of_run(root: str, run: str) -> list[Attempt]:
+    numbers = (name.partition("attempt-")[2] for name in files.names_in(os.path.join(root, "runs", run)))
+    return [Attempt(root, run, int(number)) for number in numbers if number.isdigit()]
+
+
 def latest(root: str, run: str) -> Attempt | None:
-    numbers = [name.partition("attempt-")[2] for name in files.names_in(os.path.join(root, "runs", run))]
-    known = [int(number) for number in numbers if number.isdigit()]
-    return Attempt(root, run, max(known)) if known else None
+    return max(of_run(root, run), key=lambda attempt: attempt.number, default=None)
+
+
+def markers(root: str, folder: str) -> list[str]:
+    """Returns the names, RUN.ATTEMPT, in a folder of the root. Any other is being written, or its writer was killed."""
+    return [name for name in files.names_in(os.path.join(root, folder)) if name.rpartition(".")[2].isdigit()]
+
+
+def marked_by(root: str, marker: str) -> Attempt:
+    run, _, number = marker.rpartition(".")
+    return Attempt(root, run, int(number))
 
 
 def checkpoints(base: str, run: str) -> str:
@@ -157,6 +178,10 @@ def first_record(job: Job, worker: int, state: RunState) -> Record:
         "stop": None,
         "tasks": [],
     }
+
+
+def why_gone(record: Record) -> StopKind:
+    return "lost" if record.get("boot") == procs.boot_id() else "reboot"
 
 
 def ended(record: Record, kind: StopKind) -> Record:

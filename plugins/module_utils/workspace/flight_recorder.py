@@ -38,24 +38,11 @@ def progress(attempt: Attempt, record: Record) -> dict[int, Progress]:
             max(0, now - max(compiling_since, summary["seen"])) if compiling_since else 0
         )
         found[task["task"]] = {
-            "ready": summary["ready"],
-            "first": summary["first"],
-            "seen": summary["seen"],
-            "programs": summary["programs"],
-            "step": summary["step"],
-            "steps": summary["steps"],
-            "instead": summary["instead"],
-            "first_loop": summary["first_loop"],
-            "last_loop": summary["last_loop"],
-            "first_step": summary["first_step"],
-            "last_step": summary["last_step"],
+            **cast("Progress", summary),
             "doing": "ended" if over else doing,
             "compiling": compiling,
             "compiling_before_steps": summary["compiling_before_steps"] if summary["first_loop"] else compiling,
-            "saving": summary["saving"],
             "waited_since_step": summary["waited_since_step"] + compiling - summary["compiling"],
-            "memory": summary["memory"],
-            "blind": summary["blind"],
         }
     return found
 

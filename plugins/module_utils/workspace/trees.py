@@ -43,8 +43,7 @@ def copy(source: str, target: str) -> None:
     try:
         shutil.copy2(source, target, follow_symlinks=False)
     except OSError:
-        with contextlib.suppress(OSError):
-            os.unlink(target)
+        files.remove(target)
         raise
 
 

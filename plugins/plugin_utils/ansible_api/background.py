@@ -18,11 +18,10 @@ from typing import Any
 from ansible import constants
 from ansible.utils.display import Display
 
-from ...module_utils.system import files
+from ...module_utils.system import files, forks
 from ..model.errors import Exit, PodplayError, explained
 from . import private
-
-TaskResult = dict[str, Any]
+from .task_barrier import TaskResult
 
 
 def run(action: Any, work: Callable[[], TaskResult]) -> TaskResult:
@@ -64,24 +63,13 @@ def _start(action: Any, work: Callable[[], TaskResult], limit: int) -> TaskResul
         raise PodplayError(
             f"The `async` job cannot be kept in {folder}: {error.strerror}. Drop `become`, or set ansible_async_dir."
         ) from None
-    _fork(lambda: _watch(work, limit, lambda result: files.write_json(path, {**status, **result, "finished": True})))
+    forks.fork(lambda: _watch(work, limit, path, status))
     return {**status, "changed": True}
-
-
-def _fork(body: Callable[[], object]) -> int:
-    """Calls `body` in a new process with a session of its own, which exits with 0 only if the call returns."""
-    if pid := os.fork():
-        return pid
-    try:
-        os.setsid()
-        body()
-        os._exit(0)
-    finally:
-        os._exit(1)
 
 
 def _detach() -> None:
     """Lets go of all that belongs to the playbook, whose caller may be waiting for its output to close."""
+    os.setsid()
     nothing = os.open(os.devnull, os.O_RDWR)
     for fd in {0, 1, 2, *map(int, os.listdir("/dev/fd"))} - {nothing}:
         os.dup2(nothing, fd, inheritable=fd <= 2)  # not closed, since Python's objects still have these numbers
@@ -99,9 +87,16 @@ def _with_warnings(work: Callable[[], TaskResult]) -> TaskResult:
     return {**result, "warnings": [*result.get("warnings", []), *warnings]} if warnings else result
 
 
-def _watch(work: Callable[[], TaskResult], limit: int, finish: Callable[[TaskResult], None]) -> None:
+def _watch(work: Callable[[], TaskResult], limit: int, path: str, status: TaskResult) -> None:
     _detach()
     why = "The task's process was ended before it had a result."
+
+    def finish(result: TaskResult) -> None:
+        files.write_json(path, {**status, **result, "finished": True})
+
+    def in_child() -> None:
+        os.setsid()
+        finish(_with_warnings(work))
 
     def time_out(*_: object) -> None:
         nonlocal why
@@ -111,7 +106,7 @@ def _watch(work: Callable[[], TaskResult], limit: int, finish: Callable[[TaskRes
 
     with tempfile.TemporaryDirectory(prefix="podplay-", ignore_cleanup_errors=True) as scratch:
         vars(constants)["DEFAULT_LOCAL_TMP"] = scratch  # the playbook deletes its own as it ends
-        child = _fork(lambda: finish(_with_warnings(work)))
+        child = forks.fork(in_child)
         signal.signal(signal.SIGALRM, time_out)
         signal.alarm(limit)
         if os.waitpid(child, 0)[1]:

@@ -195,7 +195,7 @@ class StepRunner:
             return Outcome(None, problem), {}
         numbers = _numbers(target)
         if launched.get("run"):
-            vars(target.settings)["run"] = launched["run"]
+            target.settings.override({"run": launched["run"]})
         elif launched.get("failed") and self._name == "cancel":
             report.say("The role `job` started no run, so none is cancelled. To end another, set podplay_run.")
             return Outcome(None, None), numbers

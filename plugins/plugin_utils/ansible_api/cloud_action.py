@@ -102,6 +102,6 @@ class CloudAction(ActionBase):
         if self._task.no_log:
             report.silence()
         with environment.applied(play.environment_of(self._task, self._templar)):
-            self._options = factory.api_options(args["api_endpoint"], args["api_timeout"], args["api"])
+            self._options = factory.api_options(args)
             project, zones = args["project"] or factory.default_project(), factory.zones(args["zones"])
             return self.perform(args, factory.cloud(self._options), project, zones)

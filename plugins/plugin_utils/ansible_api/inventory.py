@@ -157,7 +157,7 @@ def _cloud_hosts(options: Options, cache: Cache) -> Hosts:
     factory.warn_of_unknown_types(chosen)
     facts: CloudFacts = {
         "options": factory.complete(options),
-        "api": factory.api_options(options["api_endpoint"], options["api_timeout"], options["api"]),
+        "api": factory.api_options(options),
         "pods": [_seen(pod) for pod in found["pods"]],
         "silent": found["silent"],
         "cached": cached,

@@ -221,9 +221,7 @@ def cloud_link(play: Play, first: HostView) -> CloudLink | None:
     return cloud
 
 
-def cloud_ssh_options(
-    cloud: CloudLink, learned: Learned, host: HostView, number: int, options: dict[str, Any]
-) -> list[str]:
+def cloud_ssh_options(cloud: CloudLink, learned: Learned, number: int, options: dict[str, Any]) -> list[str]:
     """Fills in `options` where the site has left them open, and returns the ssh arguments that go after them."""
     if not options.get("remote_user"):
         options["remote_user"] = learned.get("user") or access.default_user()

@@ -7,7 +7,7 @@ import functools
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -148,14 +148,6 @@ def _encrypted(value: object) -> bool:
     return bool(path and _is_vault_file(path)) or private.is_encrypted(value)
 
 
-def _leaves(value: object) -> Iterator[Any]:
-    if isinstance(value, (dict, list, tuple)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
 class Tracer:
     def __init__(self, host: HostView) -> None:
         self._host = host
@@ -171,8 +163,8 @@ class Tracer:
     def _plaintexts(self) -> list[str]:
         """Every text that this host's variables have from a vault."""
         found = []
-        unmarked = [leaf for leaf in _leaves(self._unmarked) if leaf is not None and not isinstance(leaf, bool)]
-        for leaf in [*filter(_encrypted, _leaves(dict(self._host.variables))), *unmarked]:
+        unmarked = [leaf for leaf in values.leaves(self._unmarked) if leaf is not None and not isinstance(leaf, bool)]
+        for leaf in [*filter(_encrypted, values.leaves(dict(self._host.variables))), *unmarked]:
             with contextlib.suppress(AnsibleError):  # of a vault whose password was not given
                 found.append(str(leaf).strip())
         return found
@@ -192,12 +184,12 @@ class Tracer:
         if name not in self._host.facts():
             return False
         # A fact is a finished value. What is left to go by is its text, and the task that set it.
-        return any(isinstance(leaf, str) and self.inside(leaf) for leaf in _leaves(value)) or any(
+        return any(isinstance(leaf, str) and self.inside(leaf) for leaf in values.leaves(value)) or any(
             self._written(_entry(template, key), seen, ran=True) for template in self._host.fact_templates(name)
         )
 
     def _written(self, value: object, seen: set[str], ran: bool = False) -> bool:
-        leaves = list(_leaves(value))
+        leaves = list(values.leaves(value))
         if _encrypted(value) or any(map(_encrypted, leaves)):
             return True
         for template in (leaf for leaf in leaves if isinstance(leaf, str) and "{" in leaf):

@@ -121,7 +121,7 @@ def _worker(
         return Worker(number, host.name, None, None, python, None, config, address, user, become, plugin)
     options = logins.ssh_options(play, host)
     address = config["address"] or ssh.destination(host.name, options)
-    ours = logins.cloud_ssh_options(cloud, learned, host, number, options) if cloud else ()
+    ours = logins.cloud_ssh_options(cloud, learned, number, options) if cloud else ()
     argv, user = ssh.command(host.name, options, ours), options.get("remote_user")
     become = logins.become(play, host, user, python)
     return Worker(number, host.name, argv, options.get("password"), python, None, config, address, user, become)

@@ -26,10 +26,6 @@ def _is_paused(run: Run) -> bool:
     return any("paused" in worker for worker in run.status()["workers"])
 
 
-def _sweep(run: Run) -> str | None:
-    return run.job["trial"]["sweep"] if "trial" in run.job else None
-
-
 def nearest(runs: list[Run], owner: str, to_debug: bool) -> Run | None:
     """Returns the best live run: one with processes, the owner's before a colleague's, or else the next in the queue."""
 
@@ -46,7 +42,7 @@ def _nearest_on(backend: RunBackend, to_debug: bool = False, only_own: bool = Fa
 
 
 def _leaves_a_choice(target: Target, found: Run) -> bool:
-    return not target.settings.run or (bool(_sweep(found)) and not naming.is_trial(target.settings.run))
+    return not target.settings.run or (bool(found.sweep) and not naming.is_trial(target.settings.run))
 
 
 def instead_of(attached: Attached, to_debug: bool = False) -> Run | None:
@@ -55,7 +51,7 @@ def instead_of(attached: Attached, to_debug: bool = False) -> Run | None:
         return None
     if not attached.target.settings.run:  # a colleague's run has to be named to debug it
         return _nearest_on(attached.backend, to_debug, only_own=to_debug)
-    trials = [run for run in attached.backend.history().runs if _sweep(run) == _sweep(attached.run)]
+    trials = [run for run in attached.backend.history().runs if run.sweep == attached.run.sweep]
     return nearest(trials, home.owner(), to_debug)
 
 
@@ -65,17 +61,12 @@ def passed_over(attached: Attached) -> Run | None:
     if attached.target.settings.run or not latest.job["queue"] or latest.status()["state"] == "running":
         return None
     found = _nearest_on(attached.backend, only_own=True)
-    return found if found and whole_id(found) != whole_id(latest) else None
-
-
-def whole_id(run: Run) -> str:
-    """Returns the run's id, or for a trial its sweep's id."""
-    return _sweep(run) or run.id
+    return found if found and found.whole_id != latest.whole_id else None
 
 
 def mention_earlier(attached: Attached, verb: str) -> None:
     if earlier := passed_over(attached):
-        state, other = earlier.status()["state"], whole_id(earlier)
+        state, other = earlier.status()["state"], earlier.whole_id
         report.say(f"This is your latest. An earlier one is {state}: `podplay {verb} {other}`.")
 
 
@@ -102,8 +93,8 @@ def attach(target: Target, store: RunRepository, to_debug: bool = False) -> Iter
         if not (_is_paused(run) if to_debug else run.status()["state"] == "running"):
             run = instead_of(attached, to_debug) or run
         whose = f" of {run.job['owner']}" if run.job["owner"] != home.owner() else ""
-        if _leaves_a_choice(target, run) and (run.id != attached.run.id or whose or _sweep(run)):
-            report.say(f"This is the run {run.id}{whose}. `podplay status {_sweep(run) or '--all'}` lists the others.")
+        if _leaves_a_choice(target, run) and (run.id != attached.run.id or whose or run.sweep):
+            report.say(f"This is the run {run.id}{whose}. `podplay status {run.sweep or '--all'}` lists the others.")
         yield attached._replace(run=run)
 
 

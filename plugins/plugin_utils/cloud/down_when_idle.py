@@ -14,12 +14,12 @@ from ...module_utils.protocol import calls
 from ...module_utils.protocol.autostop import IdleMetadata
 from ...module_utils.protocol.job import ApiOptions
 from ...module_utils.store import addresses
-from ...module_utils.store.interface import StoreError
 from ...module_utils.system import backoff
 from ..model.cloud import PodInfo
 from ..model.errors import Exit, PodplayError
 from ..output import report
-from ..store.remote import as_error
+from ..store.remote import required
+from ..store.repository import normal_address
 from ..transport.fleet import Fleet
 from .google.tokens import UserToken
 from .provider import Provider
@@ -41,23 +41,17 @@ def order(
     """Returns the autostop metadata, and puts its code in the store: as metadata, the code would bloat every VM listing."""
     if not idle > 0:
         raise PodplayError("A pod that is deleted when idle needs a time above 0, such as 30m.")
-    if not store:
+    if not (store := normal_address(store)):
         raise PodplayError(
             "A pod that deletes itself needs a store, in which its workers agree and leave their logs. "
             "Give --store gs://BUCKET/PREFIX, or use `podplay down --idle` from outside."
         )
-    try:
-        store = addresses.normal(store)
-    except StoreError as error:
-        raise PodplayError(str(error)) from None
     code = packed()
     digest = hashlib.sha256(code).hexdigest()
-    try:
+    with required():
         objects, name = addresses.open_store(store, UserToken()), bootstrap.code_name(digest)
         if not check_mode and ((there := objects.read(name)) is None or there.data != code):
             objects.write(name, code)
-    except StoreError as error:
-        raise as_error(error) from None
     endpoint = options["api_endpoint"]
     return IdleMetadata(pod=pod, project=project, api="", endpoint=endpoint, store=store, idle=idle, code=digest)
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ...module_utils.protocol.job import ApiOptions
 from ..model import accelerators
@@ -69,33 +70,25 @@ def zones(given: list[str] | None) -> list[str]:
     return given or [gcloud_config.defaults().zone or "all"]
 
 
-def api_options(endpoint: str | None, timeout: float | None, api: str | None = None) -> ChosenApi:
-    if api not in (None, *APIS):
+def api_options(given: Mapping[str, Any]) -> ChosenApi:
+    """Reads the three options that an inventory and the modules share."""
+    if (api := given["api"]) not in (None, *APIS):
         raise PodplayError(f"The option 'api' is tpu, compute or both, not '{api}'.")
-    endpoint = endpoint or gcloud_config.defaults().endpoint
+    endpoint = given["api_endpoint"] or gcloud_config.defaults().endpoint
     endpoint = endpoint.rstrip("/") if endpoint else None
-    return {"api_endpoint": endpoint, "api_timeout": timeout or 30.0, "api": api or "tpu"}
+    return {"api_endpoint": endpoint, "api_timeout": given["api_timeout"] or 30.0, "api": api or "tpu"}
 
 
 def complete(options: Options) -> Options:
     """Fills in unset options from gcloud's settings, then from our defaults. Projects can cost a call: see `projects`."""
-    api = api_options(options["api_endpoint"], options["api_timeout"], options["api"])
-    return {
-        **options,
-        "zones": zones(options["zones"]),
-        "api": api["api"],
-        "api_endpoint": api["api_endpoint"],
-        "api_timeout": api["api_timeout"],
-    }
+    return {**options, **api_options(options), "zones": zones(options["zones"])}
 
 
 def find_pods(options: Options) -> FoundPods:
     """Lists the pods in an inventory's places. On a worker it returns that worker's pod, unless the options point elsewhere."""
     if own := _own_if_meant(options):
         return {"pods": [own], "silent": [], "from_metadata": True}
-    provider = cloud(
-        api_options(options["api_endpoint"], options["api_timeout"], options["api"]), options["pods"] or []
-    )
+    provider = cloud(api_options(options), options["pods"] or [])
     found = provider.pods(projects(options), zones(options["zones"]), waiting=False)
     if found.silent:
         report.warn(str(found.unanswered()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import datetime
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +11,7 @@ from ...module_utils.protocol.desired_state import CHECKSUMS_KEY, STATE_STORE_KE
 from ...module_utils.protocol.job import ApiOptions
 from ...module_utils.protocol.wire import Json
 from ...module_utils.store.interface import ObjectStore
-from ..model.cloud import GOING, PodInfo, PodPlace, api_of, is_usable, key_serves, last, region_of
+from ..model.cloud import GOING, PodInfo, PodPlace, api_of, is_usable, key_serves, last, region_of, timestamp
 from ..model.errors import Exit, PodplayError
 from ..store import pod_specs
 from . import lifecycle
@@ -40,7 +39,7 @@ def _api(pod: PodPlace, options: ApiOptions) -> Adapter[Any]:
 
 
 def _expires(spec: Json) -> float:
-    return datetime.datetime.fromisoformat(spec["expires"]).timestamp() if spec.get("expires") else float("inf")
+    return timestamp(spec["expires"]) if spec.get("expires") else float("inf")
 
 
 def obstacle(name: str, spec: Json | None) -> str | None:

@@ -70,7 +70,7 @@ def cancel(target: Target, store: RunRepository) -> WithStatus:
 
 
 def _which(latest: Run, earlier: Run) -> str:
-    first, last = select_run.whole_id(earlier), select_run.whole_id(latest)
+    first, last = earlier.whole_id, latest.whole_id
     lines = [f"Name the run to cancel. `podplay cancel {first}` ends the one that is {earlier.status()['state']}."]
     if latest.is_live():
         lines.append(f"`podplay cancel {last}` ends your latest, which comes after it.")
@@ -79,7 +79,7 @@ def _which(latest: Run, earlier: Run) -> str:
 
 def _cancel_sweep(attached: Attached) -> WithStatus:
     target, store, backend, last = attached
-    sweep, (runs, before) = sweeps.id_of(last), sweeps.statuses(attached)
+    sweep, (runs, before) = last.whole_id, sweeps.statuses(attached)
     for run in runs:
         run.require_own("cancel")
     live = [run.id for run in runs if run.is_live()]

@@ -55,7 +55,7 @@ def _chosen(attached: Attached) -> set[int]:
 
 def _of_sweep(attached: Attached) -> Collected:
     """Collects each trial into its own folder. A trial that cannot be collected does not stop the others."""
-    sweep, path = sweeps.id_of(attached.run), os.path.relpath(attached.folder().parent.parent)
+    sweep, path = attached.run.whole_id, os.path.relpath(attached.folder().parent.parent)
     runs = sweeps.trials(attached)
     if attached.target.check_mode:
         report.say(f"The {len(runs)} trials of the sweep {sweep} would be collected into {path}.")

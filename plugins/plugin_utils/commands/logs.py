@@ -56,7 +56,7 @@ def _show_run_logs(target: Target, store: RunRepository) -> OfRun:
             attached = attached.again() if target.settings.follow or not trial.reached() else attached
             if (target.settings.attempt or 1) <= attached.run.job["attempt"]:
                 _show(attached.at_attempt(target.settings.attempt))
-    return {"changed": False, "run": sweeps.id_of(found.run)}
+    return {"changed": False, "run": found.run.whole_id}
 
 
 def _show(attached: Attached) -> OfRun:

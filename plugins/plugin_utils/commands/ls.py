@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import datetime
 import time
 
 from ...module_utils.diagnosis import admission, text
 from ..backends.workers import occupancy
 from ..cloud import factory, scope
-from ..model.cloud import DEAD, Location, PodInfo, differing
+from ..model.cloud import DEAD, Location, PodInfo, differing, timestamp
 from ..model.target import Result, Target
 from ..output import report
 from ..store.repository import RunRepository
@@ -45,7 +44,7 @@ def ls(target: Target, store: RunRepository) -> Pods:
 def _row(pod: Listed, more: list[str]) -> list[str | None]:
     kind = (f"{pod['slices']} x " if pod["slices"] > 1 else "") + str(pod["accelerator_type"])
     tier = pod["tier"] + (", queued" if pod["queued_resource"] else "")
-    age = text.age(time.time() - datetime.datetime.fromisoformat(pod["created"]).timestamp()) if pod["created"] else ""
+    age = text.age(time.time() - timestamp(pod["created"])) if pod["created"] else ""
     note = "<- dead, and still uses quota" if pod["dead"] else _use(pod) if pod["state"] == "READY" else ""
     place = [getattr(Location.of(pod), field) for field in ("name", "zone", *more)]
     return [*place, kind, pod["state"], tier, pod["owner"], age, note]

@@ -90,7 +90,7 @@ def _merged(answers: dict[int, Prunable], here: dict[str, set[str]]) -> list[Old
             entry["bytes"] += item["bytes"]
             entry["workers"].append(number)
     for project, trees in here.items():
-        path = str(snapshot_store.place_of(project))
+        path = str(snapshot_store.SnapshotStore(project).place)
         merged[path] = Old(
             kind="snapshots", path=path, owner=None, bytes=snapshot_store.size_of(project, trees), workers=[]
         )

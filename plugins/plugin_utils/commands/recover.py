@@ -47,7 +47,7 @@ def _check_and_repair(attached: Attached) -> tuple[bool, Status, str]:
     if "trial" in run.job and (run.job["trial"]["shares"] or sweeps.is_meant(attached)):
         raise PodplayError(
             f"`recover` brings back one run that has the whole pod. To finish the sweep, bring a pod up and run "
-            f"`podplay rerun {sweeps.id_of(run)} --failed`.",
+            f"`podplay rerun {run.whole_id} --failed`.",
             Exit.PREEMPTED,
         )
     allowed = run.job["recover"] if target.settings.recover is None else target.settings.recover

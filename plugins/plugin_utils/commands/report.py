@@ -26,7 +26,6 @@ from ..store.repository import RunRepository
 
 _LOG_LINES = 60
 _LONGEST_DIFF = 200_000
-_MOST_CURVES = 12
 _TEMPLATE = Path(tables.__file__).with_name("report.html.j2")
 
 
@@ -105,7 +104,7 @@ def _content(chosen: curves.Chosen, target: Target) -> dict[str, object]:
     # Of a sweep, the details are those of the first trial that failed, or else of the best.
     main = next((at for at, each in enumerate(statuses) if each["state"] == "failed"), order[0])
     attached, status, labels = chosen.runs[main], statuses[main], chosen.labels()
-    order = order[:_MOST_CURVES]
+    order = order[: plot.MOST_CURVES]
     drawn = curves.drawn([labels[at] for at in order], [curves.followed(chosen.runs[at]) for at in order])
     return {
         "whole": sweeps.status(statuses) if is_sweep else status,
@@ -130,7 +129,7 @@ def write_report(target: Target, store: RunRepository) -> Written:
     with contextlib.ExitStack() as stack:
         chosen = curves.Chosen(target, store, stack)
         first = chosen.runs[0]
-        run = first.run.job["trial"]["sweep"] if len(chosen.runs) > 1 else first.run.id
+        run = first.run.whole_id if len(chosen.runs) > 1 else first.run.id
         path = Path(target.settings.page or first.folder().parents[1] / f"report-{run}.html").expanduser()
         if not target.check_mode:
             log_dir.made(first.folder())

@@ -52,7 +52,7 @@ def recall(launch: Launch) -> Result:
     line = status.command_line(job["entry"]["name"], status.arguments_of(job["entry"]))
     if trials:
         count = f"{len(trials)} trial{'s' if len(trials) > 1 else ''}"
-        report.say(f"Repeating {count} of the sweep {sweeps.id_of(run)}{called}, of {tables.project(job['code'])}.")
+        report.say(f"Repeating {count} of the sweep {run.whole_id}{called}, of {tables.project(job['code'])}.")
     else:
         report.say(f"Repeating the run {run.id}{called}, of {tables.project(job['code'])}: {line}")
     return {"changed": False}
@@ -72,13 +72,13 @@ def _trials(attached: Attached) -> list[list[str]]:
     if settings.failed:
         chosen = [each for each in chosen if each.status()["state"] != "succeeded" and not each.is_live()]
     if not chosen:
-        raise PodplayError(f"No trial of the sweep {sweeps.id_of(run)} has failed.")
+        raise PodplayError(f"No trial of the sweep {run.whole_id} has failed.")
     return [status.arguments_of(each.job["entry"]) for each in chosen]
 
 
 def _elsewhere(attached: Attached) -> list[Run]:
     """Returns the trials of a sweep that ran on another pod, as the store has them."""
-    store, sweep = attached.store, sweeps.id_of(attached.run)
+    store, sweep = attached.store, attached.run.whole_id
     known = (history.one(store, name) for name in sorted(store.runs()) if name.startswith(f"{sweep}-"))
     return [Run(job, told=status) for job, status in known]
 

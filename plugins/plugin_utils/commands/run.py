@@ -90,7 +90,7 @@ def follow(launch: Launch) -> Verdict:
     deletion = launch.progress.down_after
     last = submit.jobs(launch.job(), launch.plan(starting=True).trials)[-1]
     attached = Attached(launch.target, launch.store, launch.backend, Run(last))
-    run = sweeps.id_of(attached.run) if "trial" in last else attached.run.id
+    run = attached.run.whole_id
 
     def recover(attached: Attached, ended: following.Ended) -> following.NextAttempt | None:
         job, cause = attached.run.job, ended.status["cause"]

@@ -32,7 +32,7 @@ from ..cloud import down_when_idle, recreate, scope
 from ..cloud.google import schedule, startup
 from ..cloud.google.schedule import Needs, Rights
 from ..model import uv_wheels
-from ..model.cloud import place_of
+from ..model.cloud import place_of, region_of
 from ..model.errors import Exit, PodplayError
 from ..model.settings import Settings
 from ..model.target import Target
@@ -247,7 +247,7 @@ def _register(
     }
     of_pod = _packed(hidden, "The pod's metadata")
     secrets = {each: data for each, data in ((f"{name}-run", of_run), (f"{name}-pod", of_pod)) if data}
-    near, chosen = _cloud(job)["zone"].rpartition("-")[0], _region_of(joined) if joined else settings.unattended_region
+    near, chosen = region_of(_cloud(job)["zone"]), _region_of(joined) if joined else settings.unattended_region
     region = services.region_for(near, chosen) if found.scheduled else None
     write_json(state_store.objects, state_store.spec_name(job["run"]), spec)
     _put_once(state_store.objects, bootstrap.code_name(found.digest), lambda: found.code)
@@ -341,8 +341,7 @@ def _take_over(desired: DesiredState, ours: DesiredState) -> None:
 
 
 def _undo(desired: DesiredState, ours: DesiredState) -> None:
-    for run in [run for run in desired["runs"] if run["order"] == ours["runs"][0]["order"]]:
-        decisions.drop(desired, run, "its launch failed")
+    reconciler_client.drop_launch(desired, ours["runs"][0]["order"])
     desired["schedule"] = [url for url in desired["schedule"] if url not in _made_for(ours)]
     desired["litter"] += _made_for(ours)
 

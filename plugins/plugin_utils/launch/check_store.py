@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ...module_utils.diagnosis import text
 from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.requests import CheckStore
 from ...module_utils.store import addresses, folder
-from ...module_utils.store.interface import StoreError
 from ..model.errors import Exit, PodplayError
 from ..output import report
-from ..store.remote import TIMEOUT, Remote, as_error, needs_store
+from ..store.remote import TIMEOUT, Remote, needs_store, required
 from ..transport.fleet import Fleet
 
 
@@ -28,20 +27,12 @@ def everywhere(remote: Remote, job: Job, connect: Callable[[], Fleet] | None, ch
     if check_mode:
         report.say(f"Store: {remote.address}. The rights to it are tried by writing, which a dry run does not do.")
         return
-    with remote.for_launch(job) if connect else _required():
+    with remote.for_launch(job) if connect else required():
         if not addresses.is_bucket(remote.address) and job["attempt"] == 1:
             folder.within(remote.address, TIMEOUT, lambda: _make_folder(remote.address))
         addresses.check_access(
             remote.objects, meanwhile=lambda mark: _on_workers(connect(), job, mark) if connect else None
         )
-
-
-@contextlib.contextmanager
-def _required() -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        raise as_error(error) from None
 
 
 def _on_workers(fleet: Fleet, job: Job, mark: str) -> None:

@@ -11,7 +11,7 @@ from ...module_utils.protocol import calls
 from ...module_utils.protocol.job import ApiOptions, Job
 from ..backends.factory import Attached
 from ..cloud import factory
-from ..model.cloud import DEAD, CloudLink, PodInfo, PodPlace
+from ..model.cloud import DEAD, CloudLink, PodInfo, PodPlace, node_ids
 from ..model.errors import Exit, PodplayError
 from ..model.run import Run
 from ..model.target import Target, pod_if_there
@@ -149,10 +149,9 @@ def _awaited_from_earlier_pods(store: RunRepository, pod: PodInfo) -> str | None
     from ...module_utils.store import run_index
     from ...module_utils.store.interface import StoreError
 
-    nodes = {node["name"]: node["id"] for node in pod["nodes"]}
     try:
         for job in pending_recoveries(store, pod):
-            is_earlier = job["cloud"] and job["cloud"]["nodes"] != nodes
+            is_earlier = job["cloud"] and job["cloud"]["nodes"] != node_ids(pod)
             if is_earlier and not (store.objects and run_index.live_state(store.objects, job)):
                 return pending_recovery.explain(job)
     except (PodplayError, StoreError) as error:

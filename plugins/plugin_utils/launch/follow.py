@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ...module_utils.diagnosis import restarts, text
 from ...module_utils.diagnosis.explanation import explain, of_attempt
-from ...module_utils.diagnosis.status import Status
+from ...module_utils.diagnosis.status import Status, SweepStatus
 from ...module_utils.system import files
 from ..backends.factory import Attached
 from ..backends.interface import Fetched, Watching
@@ -180,20 +180,25 @@ def where_logs_are(folder: Path) -> str:
 
 def conclude(ended: Ended, folder: Path, as_json: bool) -> Verdict:
     status, logs = ended.status, where_logs_are(folder)
-    code, message = exit_code(status), explain(status, ended.shown) + logs
     if as_json:
         report.result(status)
     for warning in status["progress"]["warnings"] if status["progress"] else ():
         report.warn(warning)
     if spent := tables.time_bar_at_the_end(status):
         report.say(spent)
+    verdict = declare(status, exit_code(status), explain(status, ended.shown) + logs, ended.changed)
+    return {**verdict, "report": explain(status) + logs}
+
+
+def declare(status: Status | SweepStatus, code: Exit, message: str, changed: bool) -> Verdict:
+    """Tells the user how a run or a sweep has ended."""
     if not (code and report.send(error=text.harmless(message), exit=int(code))):
         report.say(message)
     return {
-        "changed": ended.changed,
+        "changed": changed,
         "run": status["run"],
         "status": status,
         "exit_code": int(code),
-        "report": explain(status) + logs,
+        "report": message,
         "finished": True,
     }

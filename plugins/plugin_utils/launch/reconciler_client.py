@@ -102,7 +102,7 @@ class ReconcilerClient:
         if action == "delete" and is_by_name and recreate.state_store_of(place, self._options) == store:
             return True
         with contextlib.suppress(Failure):
-            jobs = (self._cloud.get(url) for url in desired["schedule"] if "/v2/" in url)
+            jobs = (self._cloud.client.get(url) for url in desired["schedule"] if "/v2/" in url)
             return any(digest in json.dumps(job) for job in jobs)
         return False
 
@@ -196,12 +196,13 @@ def _note_use(desired: DesiredState, runs: Sequence[Run]) -> None:
         desired["asked"] = None
 
 
-def withdraw(job: Job) -> None:
-    def drop(desired: DesiredState) -> None:
-        for run in [run for run in desired["runs"] if run["order"] == job["run"]]:
-            decisions.drop(desired, run, "its launch failed")
+def drop_launch(desired: DesiredState, order: str) -> None:
+    for run in [run for run in desired["runs"] if run["order"] == order]:
+        decisions.drop(desired, run, "its launch failed")
 
-    ReconcilerClient.of(job).tidy(drop)
+
+def withdraw(job: Job) -> None:
+    ReconcilerClient.of(job).tidy(lambda desired: drop_launch(desired, job["run"]))
 
 
 def cancel(runs: Sequence[Run]) -> bool:

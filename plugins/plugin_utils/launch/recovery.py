@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from typing import cast
 
 from ...module_utils.diagnosis import restarts, text
@@ -24,7 +23,7 @@ from ..cloud import factory, preemption, recreate, scope
 from ..cloud.google.failures import TransientError
 from ..cloud.google.polling import Poller
 from ..cloud.interface import CapacityError
-from ..model.cloud import LEFT_OVER, PodInfo, PodPlace, is_usable, label_value, place_of, pod_of
+from ..model.cloud import LEFT_OVER, PodInfo, PodPlace, is_usable, label_value, node_ids, place_of, pod_of, timestamp
 from ..model.errors import Exit, PodplayError
 from ..model.run import Run
 from ..model.target import pod_if_there
@@ -122,7 +121,7 @@ def _moved(place: PodPlace, cloud: CloudRef, zones: list[str], since: float, own
         with contextlib.suppress(PodplayError):  # the zone may be closed to the project
             pod = provider.look({**place, "zone": zone})
             created = pod["created"] if pod and _is_up_or_coming(pod) and pod["owner"] in owners else None
-            if created and datetime.fromisoformat(created).timestamp() > since:
+            if created and timestamp(created) > since:
                 return pod
     return None
 
@@ -180,7 +179,7 @@ class _Recovery:
                     pod = self._await_pod(client, holder, first)
                 if not pod:
                     break
-                cloud = {**first, "zone": pod["zone"], "nodes": {node["name"]: node["id"] for node in pod["nodes"]}}
+                cloud = {**first, "zone": pod["zone"], "nodes": node_ids(pod)}
             if started := self._start(cloud):
                 if client:
                     with contextlib.suppress(StoreError):  # a state that is older than the attempt is not used

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 
-from ...module_utils.diagnosis import sweeps, text
+from ...module_utils.diagnosis import sweeps
 from ...module_utils.diagnosis.status import Status
 from ...module_utils.protocol.states import LIVE_STATES
 from ..backends.factory import Attached
@@ -23,22 +23,18 @@ def is_meant(attached: Attached) -> bool:
     return "trial" in attached.run.job and not naming.is_trial(attached.target.settings.run or "")
 
 
-def id_of(run: Run) -> str:
-    return run.job["trial"]["sweep"]
-
-
 def trials(attached: Attached) -> list[Run]:
     """Returns the sweep's trials in order, with their current state."""
     runs, problem = attached.backend.history()
-    found = [run for run in runs if "trial" in run.job and id_of(run) == id_of(attached.run)]
+    found = [run for run in runs if run.sweep == attached.run.whole_id]
     if not found:
-        raise problem or PodplayError(f"The pod no longer has the sweep {id_of(attached.run)}.")
+        raise problem or PodplayError(f"The pod no longer has the sweep {attached.run.whole_id}.")
     return sorted(found, key=lambda run: run.id)
 
 
 def wait(attached: Attached) -> tuple[Attached, Verdict, follow.Ended]:
     """Collects each trial as it ends."""
-    settings, sweep = attached.target.settings, id_of(attached.run)
+    settings, sweep = attached.target.settings, attached.run.whole_id
     deadline = time.monotonic() + settings.wait_timeout if settings.wait_timeout is not None else None
     runs, ends = trials(attached), []
     for number, run in enumerate(runs):
@@ -57,22 +53,12 @@ def wait(attached: Attached) -> tuple[Attached, Verdict, follow.Ended]:
     statuses = [ended.status for ended in ends]
     whole = sweeps.status(statuses)
     worst = next(status for status in statuses if status["state"] == whole["state"] or whole["state"] in LIVE_STATES)
-    code = exit_code(worst)
     logs = f"\nLogs: {os.path.relpath(attached.folder().parent.parent)}/{sweep}-*"
     message = tables.sweep_table(runs, statuses) + logs
     if settings.json:
         report.result(whole)
-    if not (code and report.send(error=text.harmless(message), exit=int(code))):
-        report.say(message)
     changed = any(ended.changed for ended in ends)
-    verdict: Verdict = {
-        "changed": changed,
-        "run": sweep,
-        "status": whole,
-        "exit_code": int(code),
-        "report": message,
-        "finished": True,
-    }
+    verdict = follow.declare(whole, exit_code(worst), message, changed)
     return attached, verdict, follow.Ended(worst, all(ended.collected for ended in ends), changed)
 
 

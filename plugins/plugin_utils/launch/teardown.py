@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,7 +15,7 @@ from ..backends.workers.backend import Workers
 from ..cloud import factory, recreate
 from ..cloud.interface import PodChangedError
 from ..model import usage
-from ..model.cloud import PodInfo, api_of
+from ..model.cloud import PodInfo, api_of, node_ids, timestamp
 from ..model.errors import Exit, PodplayError, explained
 from ..model.settings import notify_url
 from ..model.target import Target
@@ -139,11 +138,10 @@ def _awaited_in(objects: ObjectStore, pod: PodInfo, check_mode: bool) -> list[Jo
 def pending_recoveries(store: RunRepository, pod: PodInfo, check_mode: bool = False) -> list[Job]:
     """Returns the runs that a recovery would bring back on the pod, by the store and by this machine's own records."""
     coming = _awaited_in(store.objects, pod, check_mode) if store.objects else []
-    nodes = {node["name"]: node["id"] for node in pod["nodes"]}
     for job in filter(restarts.may_recover, _launched_on(pod)):
         kept = store.load(job["run"])
         ends = [end for end in (settled(store, job), kept.get("seen")) if end and end["attempt"] == job["attempt"]]
-        is_lost = ends[0]["state"] == "preempted" if ends else job["cloud"] and job["cloud"]["nodes"] != nodes
+        is_lost = ends[0]["state"] == "preempted" if ends else job["cloud"] and job["cloud"]["nodes"] != node_ids(pod)
         is_latest = kept.get("job", job)["attempt"] == job["attempt"] != kept.get("abandoned")
         if is_lost and is_latest and not kept.get("cancelled"):
             coming.append(job)
@@ -204,7 +202,7 @@ def _notify(target: Target, store: RunRepository, pod: PodInfo, reason: str, mes
 
 
 def _age(pod: PodInfo) -> float:
-    return time.time() - datetime.datetime.fromisoformat(pod["created"]).timestamp() if pod["created"] else float("inf")
+    return time.time() - timestamp(pod["created"]) if pod["created"] else float("inf")
 
 
 def _idle_for(target: Target, store: RunRepository, pod: PodInfo, limit: float) -> float:

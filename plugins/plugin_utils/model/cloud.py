@@ -170,6 +170,14 @@ def region_of(zone: str) -> str:
     return zone.rpartition("-")[0]
 
 
+def timestamp(moment: str) -> float:
+    return datetime.datetime.fromisoformat(moment).timestamp()
+
+
+def node_ids(pod: PodInfo) -> dict[str, str]:
+    return {node["name"]: node["id"] for node in pod["nodes"]}
+
+
 def label_value(text: str) -> str:
     return re.sub(r"[^a-z0-9_-]", "_", text.lower())[:63]
 

@@ -11,7 +11,7 @@ from ...module_utils.protocol.job import CloudRef
 from ...module_utils.protocol.policy import Login
 from ...module_utils.protocol.requests import AgentConfig
 from . import accelerators
-from .cloud import CloudLink
+from .cloud import CloudLink, node_ids
 from .errors import PodplayError
 from .values import parse_ranges
 
@@ -83,7 +83,7 @@ class Pod(NamedTuple):
         if not self.cloud or self.cloud["from_metadata"]:
             return None
         pod = self.cloud["pod"]
-        nodes = {node["name"]: node["id"] for node in pod["nodes"]}
+        nodes = node_ids(pod)
         return {"project": pod["project"], "zone": pod["zone"], "nodes": nodes, "options": self.cloud["options"]}
 
     def select(self, choice: str) -> list[Worker]:

@@ -41,6 +41,15 @@ class Run:
         return self.job["run"]
 
     @property
+    def sweep(self) -> str | None:
+        return self.job["trial"]["sweep"] if "trial" in self.job else None
+
+    @property
+    def whole_id(self) -> str:
+        """Returns the run's id, or for a trial its sweep's id."""
+        return self.sweep or self.id
+
+    @property
     def frozen(self) -> list[int]:
         """Returns the workers whose supervisor is stopped, as by SIGSTOP."""
         return [number for number, record in self.reached().items() if record.get("frozen")]

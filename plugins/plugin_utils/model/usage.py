@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from ...module_utils.diagnosis.status import Status
 from ...module_utils.protocol.job import Job, PodFacts
 from . import accelerators
-from .cloud import PodInfo
+from .cloud import PodInfo, timestamp
 from .errors import PodplayError, suggestion
 from .pod import Pod
 
@@ -29,7 +28,7 @@ def facts_of_cloud_pod(pod: PodInfo) -> PodFacts:
         "tier": pod["tier"],
         "chips": shape.chips * pod["slices"] if shape else None,
         "labels": pod["labels"],
-        "created": datetime.datetime.fromisoformat(pod["created"]).timestamp() if pod["created"] else None,
+        "created": timestamp(pod["created"]) if pod["created"] else None,
     }
 
 

@@ -10,7 +10,7 @@ from typing import TypedDict
 from ...module_utils.diagnosis import metrics, text
 
 _COLOURS = ("cyan", "yellow", "magenta", "green", "red", "blue")
-_MOST_CURVES = 12
+MOST_CURVES = 12
 _TALLEST, _WIDEST = 18, 140
 
 
@@ -35,7 +35,7 @@ def value_range(curves: Sequence[Curve]) -> tuple[float, float]:
 def _picture(name: str, curves: Sequence[Curve], width: int, height: int, colours: bool) -> list[str]:
     import plotille
 
-    shown = curves[:_MOST_CURVES]
+    shown = curves[:MOST_CURVES]
     letters = string.ascii_uppercase if len(shown) > 1 else " "
     legend = [
         f"{letter} {each['label']}: {each['about']}".strip() for letter, each in zip(letters, shown, strict=False)

@@ -232,17 +232,14 @@ class Console:
         with contextlib.suppress(OSError):
             self._channel.sendall(json.dumps(message).encode() + b"\n")
 
-    def _send(self, kind: str, text: str) -> None:
-        self.send(**{kind: harmless(text)})
-
     def show(self, text: str) -> None:
-        self._send("text", text)
+        self.send(text=harmless(text))
 
     def note(self, text: str) -> None:
-        self._send("note", text)
+        self.send(note=harmless(text))
 
     def ask(self, prompt: str) -> None:
-        self._send("prompt", prompt)
+        self.send(prompt=harmless(prompt))
 
     def has_input(self) -> bool:
         return not self.is_deaf and bool(select.select([self._channel], [], [], 0)[0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypedDict
 
 from ...module_utils.diagnosis import metrics, sweeps, text
@@ -195,12 +195,16 @@ def undelivered(statuses: Sequence[Status]) -> str:
     return text.harmless(f"\n\n{headline}\n{text.table(('EVENT', 'OF', 'WHEN', 'WHY'), rows)}")
 
 
-def pauses(status: Status) -> str:
+def where_paused(paused: Iterable[tuple[int, str]]) -> str:
+    """Describes pairs of a worker and the place of a breakpoint."""
     places: dict[str, list[int]] = {}
-    for worker in status["workers"]:
-        for place in {task["paused"] for task in worker["tasks"] if "paused" in task}:
-            places.setdefault(place, []).append(worker["worker"])
-    where = "; ".join(f"{text.workers(numbers)} at {place}" for place, numbers in places.items())
+    for worker, place in paused:
+        places.setdefault(place, []).append(worker)
+    return "; ".join(f"{text.workers(numbers)} at {place}" for place, numbers in places.items())
+
+
+def pauses(status: Status) -> str:
+    where = where_paused((w["worker"], t["paused"]) for w in status["workers"] for t in w["tasks"] if "paused" in t)
     return where and f"Paused: {where}. Attach with `podplay debug {status['run']}`."
 
 

@@ -13,6 +13,7 @@ from ..model.errors import PodplayError, suggestion
 from ..model.settings import Settings
 from ..output import report
 from . import entry as entries
+from .entry import ancestors, at
 from .git import without_credentials
 from .snapshot import Snapshot
 
@@ -161,10 +162,6 @@ class Declared:
     default_groups: list[str] = field(default_factory=list)  # those that uv installs by itself only from a lock
 
 
-def at(folder: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join(folder, name))
-
-
 def text(snapshot: Snapshot, path: str) -> str:
     if not (file := snapshot.entries.get(path)):
         return ""
@@ -173,11 +170,6 @@ def text(snapshot: Snapshot, path: str) -> str:
         encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
         _texts[file.id] = data.decode(encoding, errors="replace").replace("\r\n", "\n")
     return _texts[file.id]
-
-
-def ancestors(folder: str) -> list[str]:
-    parts = [] if folder == "." else folder.split("/")
-    return ["/".join(parts[:count]) or "." for count in range(len(parts), -1, -1)]
 
 
 def find(snapshot: Snapshot, entry: Entry, settings: Settings) -> Declared:

@@ -22,6 +22,15 @@ _PROJECT_FILES = ("pyproject.toml", "requirements.txt", "setup.py")
 _TORCHRUN = re.compile(r"(?<![\w.-])(torchrun|torch\.distributed\.(run|launch))(?![\w./-])")
 
 
+def at(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
+def ancestors(folder: str) -> list[str]:
+    parts = [] if folder == "." else folder.split("/")
+    return ["/".join(parts[:count]) or "." for count in range(len(parts), -1, -1)]
+
+
 def _first_line(snapshot: Snapshot, path: str) -> bytes:
     if snapshot.as_seen and snapshot.repo.top:
         with contextlib.suppress(OSError), (snapshot.repo.top / path).open("rb") as file:
@@ -48,7 +57,7 @@ def _warn_of_line_ends(snapshot: Snapshot, folder: str, line: str) -> None:
     with contextlib.suppress(ValueError):
         words = list(shlex.shlex(line, posix=True, punctuation_chars=True))
     for before, word in zip([";", *words], words, strict=False):
-        path = posixpath.normpath(posixpath.join(folder, word))
+        path = at(folder, word)
         started = before in ("bash", "sh", "source", ".") or ("/" in word and before in (";", "&&", "||", "|", "exec"))
         if started and path in snapshot.entries and _first_line(snapshot, path).endswith(b"\r\n"):
             report.warn(f"{path} {_CRLF.format('keep a script from starting')}")
@@ -57,7 +66,7 @@ def _warn_of_line_ends(snapshot: Snapshot, folder: str, line: str) -> None:
 def _starts_torchrun(snapshot: Snapshot, folder: str, line: str, seen: set[str]) -> bool:
     """Returns whether a shell line names torchrun, itself or in the shell scripts that it names."""
     line = re.sub(r"(?<!\S)#.*", "", line)
-    named = {posixpath.normpath(posixpath.join(folder, word)) for word in re.findall(r"[\w./+-]+", line)}
+    named = {at(folder, word) for word in re.findall(r"[\w./+-]+", line)}
     scripts = {path for path in named - seen if path in snapshot.entries and _is_shell_script(snapshot, path)}
     seen |= scripts
     texts = (snapshot.read(path).decode(errors="replace") for path in scripts)
@@ -81,7 +90,7 @@ def _find(snapshot: Snapshot, name: str, folders: list[str], noun: str) -> str:
     wanted = name
     if top and os.path.isabs(name):
         wanted, folders = os.path.relpath(Path(name).parent.resolve() / Path(name).name, top), ["."]
-    candidates = [posixpath.normpath(posixpath.join(folder, wanted)) for folder in folders]
+    candidates = [at(folder, wanted) for folder in folders]
     for candidate in candidates:
         if candidate in snapshot.entries:
             return candidate
@@ -115,11 +124,7 @@ def file(snapshot: Snapshot, settings: Settings, name: str, folder: str) -> str:
 
 
 def project_above(folder: str, exists: Callable[[str], bool]) -> str:
-    while folder not in ("", "."):
-        if any(exists(f"{folder}/{name}") for name in _PROJECT_FILES):
-            return folder
-        folder = posixpath.dirname(folder)
-    return "."
+    return next((above for above in ancestors(folder) if any(exists(at(above, name)) for name in _PROJECT_FILES)), ".")
 
 
 def find(snapshot: Snapshot, settings: Settings) -> Entry:

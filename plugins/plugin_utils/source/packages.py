@@ -15,9 +15,11 @@ from ...module_utils.protocol.job import Entry, Packages
 from ...module_utils.protocol.requests import InProject
 from ..model.errors import PodplayError
 from ..model.settings import Settings
+from ..model.values import leaves
 from ..output import report
 from . import dependencies, entry, project, snapshot
-from .dependencies import Declared, at, text
+from .dependencies import Declared, text
+from .entry import ancestors, at
 from .snapshot import Snapshot
 
 # A requirement that may be a path: `./lib`, `-e lib[tpu]`, `lib/`, `name @ file:lib` or `file://${PROJECT_ROOT}/lib`.
@@ -63,9 +65,7 @@ def _table(document: Any, *keys: str) -> Any:
 
 def _strings(value: Any) -> list[str]:
     """Returns every string in a TOML value."""
-    if isinstance(value, (dict, list)):
-        return [each for item in (value.values() if isinstance(value, dict) else value) for each in _strings(item)]
-    return [value] if isinstance(value, str) else []
+    return [leaf for leaf in leaves(value) if isinstance(leaf, str)]
 
 
 def _in_requirements(folder: str, lines: str) -> list[tuple[str, bool]]:
@@ -170,7 +170,7 @@ def build_inputs(snapshot: Snapshot, local: dict[str, bool], has_post_install: b
 
 
 def _pinned_python(snapshot: Snapshot, folder: str) -> str | None:
-    for path in (at(above, ".python-version") for above in dependencies.ancestors(folder)):
+    for path in (at(above, ".python-version") for above in ancestors(folder)):
         for row in map(str.strip, text(snapshot, path).splitlines()):
             if row and not row.startswith("#"):
                 if _PYTHON_REQUEST.fullmatch(version := re.sub(r"^(\d[^/]*)/envs/.*", r"\1", row)):

@@ -278,10 +278,6 @@ def size_of(project: str, trees: set[str]) -> int:
         return 0
 
 
-def place_of(project: str) -> Path:
-    return SnapshotStore(project).place
-
-
 def drop_trees(project: str, trees: set[str], cutoff: float) -> None:
     """Drops these trees, except any that a launch has used since they were found."""
     store = SnapshotStore(project)

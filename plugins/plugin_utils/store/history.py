@@ -63,7 +63,7 @@ def live_between(store: RunRepository, since: float, until: float) -> list[Store
     def refreshed(each: StoredRun) -> StoredRun:
         if not (each.job["store"] and _is_open(each.status)):
             return each
-        records = store.ask(lambda objects: run_index.records(objects, each.job), each.job["run"]) or {}
+        records = store.records(each.job)
         heard = {number: _as_last_heard(record) for number, record in records.items()}
         return each._replace(status=restarts.status(each.job, heard, {})) if records else each
 
@@ -111,8 +111,7 @@ def with_live_states(store: RunRepository, runs: list[StoredRun]) -> list[Stored
         state = store.live_state(each.job) if each.job["store"] and _is_open(each.status) else None
         if not state:
             return each
-        records = store.ask(lambda objects: run_index.records(objects, each.job, most=_SAMPLED), each.job["run"]) or {}
-        heard = restarts.status(each.job, records, {})
+        heard = restarts.status(each.job, store.records(each.job, _SAMPLED), {})
         return each._replace(status={**_unknown(each.job), "state": state, "metrics": heard["metrics"]})
 
     with ThreadPoolExecutor(32) as pool:

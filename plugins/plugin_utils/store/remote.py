@@ -38,6 +38,14 @@ def as_error(error: StoreError) -> PodplayError:
     return PodplayError(str(error), Exit.UNREACHABLE if isinstance(error, Outage) else Exit.NOT_STARTED)
 
 
+@contextlib.contextmanager
+def required() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise as_error(error) from None
+
+
 def needs_store(job: Job) -> bool:
     """Returns whether the job must have a working store, as nobody may be there to find out that rights were lacking."""
     return job["down_after"] or job["unattended"]

@@ -45,7 +45,7 @@ class RunRepository:
         self, address: Callable[[], str | None] = lambda: None, token: Callable[[], Token] | None = None
     ) -> None:
         self.home, self._token = HomeStore(), token
-        self._address = functools.cache(lambda: _normal(address()))
+        self._address = functools.cache(lambda: normal_address(address()))
         self._remotes: dict[str, Remote] = {}
 
     def use_group_vars(self) -> None:
@@ -53,7 +53,7 @@ class RunRepository:
         from . import group_vars
 
         if not self._address():
-            self._address = functools.cache(lambda: _normal(group_vars.address()))
+            self._address = functools.cache(lambda: normal_address(group_vars.address()))
 
     def remote(self, run: str | None = None) -> Remote | None:
         """Returns the shared store in which a run would be, or else the one that the settings name."""
@@ -83,6 +83,10 @@ class RunRepository:
             with remote.or_warn(consequence):
                 return work(remote.objects)
         return None
+
+    def records(self, job: Job, most: int | None = None) -> dict[int, run_index.Sent]:
+        """Returns the records that the attempt's workers last sent to its store."""
+        return self.ask(lambda objects: run_index.records(objects, job, most), job["run"]) or {}
 
     def live_state(self, job: Job) -> str | None:
         """Returns the live state that the attempt's workers have lately reported to its store."""
@@ -215,7 +219,7 @@ def _refusing() -> Iterator[None]:
         raise PodplayError(str(error)) from None
 
 
-def _normal(address: str | None) -> str | None:
+def normal_address(address: str | None) -> str | None:
     with _refusing():
         return addresses.normal(address) if address else None
 

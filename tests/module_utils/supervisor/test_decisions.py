@@ -7,14 +7,14 @@ from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import acti
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import decisions as d
 from ansible_collections.podplay.tpu.plugins.module_utils.supervisor import events as on
 
-LIMITS = d.Limits(timeout=None, stall_timeout=None, grace=6, failure_grace=3, heartbeat_timeout=8, independent=False)
+LIMITS = {"timeout": None, "stall_timeout": None, "grace": 6, "failure_grace": 3, "heartbeat_timeout": 8}
 TICK = on.Tick(leftovers=False)
 CANCEL = {"kind": "cancel", "grace": 6}
 
 
 class Driven:
     def __init__(self, worker=0, count=3, tasks=(0,), go=True, **limits):
-        self.machine = d.Machine(worker, count, list(tasks), LIMITS._replace(**limits))
+        self.machine = d.Machine(worker, count, list(tasks), {**LIMITS, "independent": False, **limits})
         self.now, self.record, self.done = 100.0, {}, []
         if go:
             self.tell(on.Go(linked=True))
@@ -276,5 +276,5 @@ def test_the_promises_hold_through_lost_late_and_repeated_events(weather):
         elif weather == "fair":
             assert "lost" not in kinds, seed
             if stops := [worker.record["stop"]["time"] for worker in pod if "stop" in worker.record]:
-                assert max(worker.record["ended"] for worker in pod) <= min(stops) + 3 + LIMITS.grace, seed
+                assert max(worker.record["ended"] for worker in pod) <= min(stops) + 3 + LIMITS["grace"], seed
     assert seen >= {"succeeded", "failed", "cancelled", "preempted"} | ({"lost"} if weather != "fair" else set())

@@ -91,14 +91,14 @@ def test_frames_survive_any_cut(frames, places):
 
 @given(st.binary() | JSON.map(lambda value: json.dumps(value).encode()))
 def test_a_peers_message_is_well_formed_or_dropped(line):
-    message = link.parse(line)
+    message = wire.parse(line)
     if message and peers.is_sound(message) and "stop" in message:
         assert message["stop"]["kind"] == "cancel"
         assert isinstance(message["stop"]["grace"], int)
 
 
 def test_a_peers_stop_is_taken():
-    assert peers.is_sound(link.parse(b'{"stop": {"kind": "cancel", "grace": 3}}'))
+    assert peers.is_sound(wire.parse(b'{"stop": {"kind": "cancel", "grace": 3}}'))
 
 
 def split(pieces):

@@ -39,7 +39,12 @@ def connect(new_pod):
     host.stop()
     host.start()
     own = f"-F {os.devnull} -o UserKnownHostsFile={os.devnull} -o SendEnv=SENT"
-    options = {"port": host.port, "private_key_file": str(pod.folder / "key"), "host_key_checking": False, "ssh_args": own}
+    options = {
+        "port": host.port,
+        "private_key_file": str(pod.folder / "key"),
+        "host_key_checking": False,
+        "ssh_args": own,
+    }
     config = {"root": str(host.root), "home": "~", "environment": {}, "claim_dir": None}
     worker = Worker(0, "", ssh.command(host.address, options, ()), None, ["python3"], None, config, "")
     with contextlib.ExitStack() as stack:

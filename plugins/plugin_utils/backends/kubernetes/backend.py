@@ -17,7 +17,7 @@ from ....module_utils.protocol.job import Job, upgrade_job
 from ....module_utils.protocol.kubernetes import OUTPUT, OutputLine
 from ....module_utils.protocol.states import LIVE_STATES
 from ....module_utils.protocol.wire import Json
-from ....module_utils.store import addresses, run_index, run_record
+from ....module_utils.store import addresses, run_record
 from ... import home
 from ...model.errors import Exit, PodplayError
 from ...model.run import NoRun, Run, outline
@@ -228,7 +228,7 @@ class Kubernetes:
 
         For the same reason a local copy begins with the store's.
         """
-        stored = self._store.ask(lambda objects: run_index.records(objects, run.job), run.id) or {}
+        stored = self._store.records(run.job)
         ended = {number for number, record in stored.items() if record["state"] not in LIVE_STATES}
         shown = self._from_pods(run, watching._replace(folder=None, workers=wanted - ended)).streamed
         fetched = store_fallback.stream(remote, run, Fetched(set(), dict.fromkeys(wanted, _NO_LOG)), watching)

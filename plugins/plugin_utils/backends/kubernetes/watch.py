@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import json
 import os
 import queue
@@ -20,6 +19,7 @@ from ....module_utils.protocol.kubernetes import Ending
 from ....module_utils.protocol.record import Record, Stop, TaskRecord
 from ....module_utils.protocol.states import STATE_AFTER, RunState
 from ....module_utils.protocol.wire import Json
+from ...model.cloud import timestamp
 from ...model.errors import Exit, PodplayError
 from ...model.run import Run
 from ...output import report
@@ -146,10 +146,6 @@ def not_started(status: Status, worker: int | None, why: str, remedy: str, detai
     return {**status, "state": "failed", "cause": verdict.cause_of(worker, "setup", why, remedy, detail)}
 
 
-def _time(stamp: str) -> float:
-    return datetime.datetime.fromisoformat(stamp).timestamp()
-
-
 def _records(about: Job, job: Json, pods: dict[int, Json], excerpts: dict[int, str]) -> dict[int, Record]:
     """Returns a record for each worker. Kubernetes deletes a failed Job's other pods, so a missing pod takes the Job's state."""
     stop, conditions = _stop(about, job, pods), _conditions(job)
@@ -169,9 +165,9 @@ def _records(about: Job, job: Json, pods: dict[int, Json], excerpts: dict[int, s
             record["shutdown"] = stop["worker"]
         run: Json = next(iter(workload(pod).values()), {}) if pod else {}
         if run.get("startedAt"):
-            record["started"] = _time(run["startedAt"])
+            record["started"] = timestamp(run["startedAt"])
         if ended := over["lastTransitionTime"] if over else run.get("finishedAt"):
-            record["ended"] = _time(ended)
+            record["ended"] = timestamp(ended)
         if "not_restarted" in end:
             record["not_restarted"] = end["not_restarted"]
         records[worker] = record
@@ -201,8 +197,7 @@ def _status(about: Job, records: dict[int, Record], pods: dict[int, Json]) -> St
 
 
 def has_failed(job: Json) -> bool:
-    conditions = job["status"].get("conditions", [])
-    return any(each["type"] in ("Failed", "FailureTarget") and each["status"] == "True" for each in conditions)
+    return bool(_conditions(job).keys() & {"Failed", "FailureTarget"})
 
 
 def judge(about: Job, job: Json, pods: dict[int, Json], excerpts: dict[int, str], waiting_for: str | None) -> Run:

@@ -14,7 +14,7 @@ from ....module_utils.protocol.inspection import Debug, Evaluate, Pause, Paused,
 from ...model.errors import Exit, PodplayError
 from ...model.pod import Worker
 from ...model.run import Run
-from ...output import report
+from ...output import report, tables
 from ...output.report import Console
 from ...transport.fleet import Fleet, unreachable_text
 
@@ -34,10 +34,7 @@ class _Stop(NamedTuple):
 
 
 def _where(stops: list[_Stop]) -> str:
-    places: dict[str, list[int]] = {}
-    for stop in stops:
-        places.setdefault(stop.pause["place"], []).append(stop.worker)
-    return "; ".join(f"{text.workers(numbers)} at {place}" for place, numbers in places.items())
+    return tables.where_paused((stop.worker, stop.pause["place"]) for stop in stops)
 
 
 def _greeting(stop: _Stop, stops: list[_Stop]) -> list[str]:

@@ -177,7 +177,7 @@ class Follower:
         if now > self._deadline and self._run.status()["state"] in (*LIVE_STATES, "lost"):
             self.timed_out = True
             return True
-        return bool(self._pending_stop or self._to_wake or self._paused) or self._given_up(records, replies, now)
+        return bool(self._pending_stop or self._to_wake or self._paused) or self._given_up(records, now)
 
     def _see_to_the_frozen(self, records: dict[int, Record], now: float) -> None:
         """Warns of stopped supervisors, and has them woken once the run is ending. They learn the rest from their channel."""
@@ -220,7 +220,7 @@ class Follower:
             report.say(f"Connected to {text.workers(back)} again.")
         self._missing = missing
 
-    def _given_up(self, records: dict[int, Record], replies: Replies[TailEnd | None], now: float) -> bool:
+    def _given_up(self, records: dict[int, Record], now: float) -> bool:
         """Returns whether the only workers left are those that will not finish their streams."""
         if now - self._heard > self._reconnect_timeout and self._missing:
             return True

@@ -130,8 +130,7 @@ class _Exchange:
                 replies = fleet.call(
                     calls.SESSION, self._request, workers, on_part=self._on_events, until=self._is_due, persist=True
                 )
-                if problem := Replies(replies.values, replies.refusals, {}).problem(Exit.FAILED):
-                    raise problem
+                Replies(replies.values, replies.refusals, {}).all(Exit.FAILED)
                 if outcome := self._outcome([replies.values.get(worker.number) for worker in workers]):
                     break
         finally:

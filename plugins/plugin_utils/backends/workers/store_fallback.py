@@ -16,7 +16,7 @@ from ...model.run import Run
 from ...output import report
 from ...store import fetching, log_dir
 from ...store.remote import Remote
-from ...transport.fleet import unreachable_text
+from ...transport.fleet import Replies, unreachable_text
 from ...transport.receiver import cannot_write
 from ..interface import Fetched, Watching
 
@@ -117,11 +117,9 @@ def _completed(fetched: Fetched, short: dict[int, str], whole: set[int], failed:
     refusals = fetched.problem.refusals if fetched.problem else {}
     refusals = {**{number: why for number, why in refusals.items() if number not in whole}, **failed}
     unreachable = {number: why for number, why in lacking.items() if number not in refusals}
-    message = "\n".join(say(each) for say, each in ((text.fold, refusals), (unreachable_text, unreachable)) if each)
-    code = Exit.UNREACHABLE if unreachable else Exit.FAILED
     return fetched._replace(
         workers=(fetched.workers | whole) - set(failed),
         missing={**lacking, **short, **failed},
-        problem=PodplayError(message, code, refusals, unreachable) if message else None,
+        problem=Replies({}, refusals, unreachable).problem(Exit.FAILED),
         reached=True,
     )

@@ -15,13 +15,9 @@ from ...model.run import Run
 from ...store.repository import RunRepository
 
 
-def _records(run: Run, store: RunRepository) -> dict[int, run_index.Sent]:
-    return store.ask(lambda objects: run_index.records(objects, run.job), run.id) or {}
-
-
 def with_ended_records(run: Run, store: RunRepository) -> Run:
     """Adds the stored records that have ended to the run. A live record says nothing of how its worker is now."""
-    records = _records(run, store) if len(run.reached()) < run.job["worker_count"] else {}
+    records = store.records(run.job) if len(run.reached()) < run.job["worker_count"] else {}
     for number, record in records.items():
         if number not in run.reached() and record["state"] not in LIVE_STATES:
             run.records[number] = record
@@ -40,7 +36,7 @@ def with_ended_records(run: Run, store: RunRepository) -> Run:
 
 def add_foreign(run: Run, store: RunRepository, ask_for_claims: Callable[[], dict[int, Claims]]) -> None:
     """Fills in a run of which no worker has a record, if its claims or its stored records show another Unix user's root."""
-    stored = _records(run, store)
+    stored = store.records(run.job)
     if len(stored) == run.job["worker_count"] and not any(each["state"] in LIVE_STATES for each in stored.values()):
         return
     seen = ask_for_claims()

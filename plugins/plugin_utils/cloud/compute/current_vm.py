@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....module_utils.system import metadata
-from ...model.cloud import PodInfo
+from ...model.cloud import PodInfo, last
 
 
 def corrected(own: PodInfo) -> PodInfo:
@@ -13,6 +13,6 @@ def corrected(own: PodInfo) -> PodInfo:
         return own
     (node,) = own["nodes"]
     link = metadata.get("instance/attributes/created-by" if len(node["workers"]) > 1 else "instance/name")
-    name = (link or "own").rpartition("/")[2]
+    name = last(link or "own")
     kind = own["accelerator_type"] or env.get("TPU_ACCELERATOR_TYPE")
     return {**own, "name": name, "api": "compute", "accelerator_type": kind, "nodes": [{**node, "name": name}]}

@@ -6,7 +6,6 @@ It does what `gcloud compute tpus tpu-vm ssh` does, and also pins the host keys 
 from __future__ import annotations
 
 import contextlib
-import datetime
 import fcntl
 import getpass
 import hashlib
@@ -22,7 +21,7 @@ from typing import cast
 
 from ....module_utils.system import files
 from ... import home
-from ...model.cloud import CloudLink, Learned, PodInfo, Slice
+from ...model.cloud import CloudLink, Learned, PodInfo, Slice, timestamp
 from ...model.errors import Exit, PodplayError
 from ...output import report
 from ...transport import ssh
@@ -81,7 +80,7 @@ def surplus(ends: dict[str, float]) -> list[str]:
 def _end_of(line: str) -> float | None:
     if found := re.search(r' google-ssh \{.*"expireOn": ?"([^"]+)"', line):
         with contextlib.suppress(ValueError):
-            return datetime.datetime.fromisoformat(found[1]).timestamp()
+            return timestamp(found[1])
     return None
 
 

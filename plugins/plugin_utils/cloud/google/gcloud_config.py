@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from ....module_utils.system import metadata
-from ...model.cloud import Addresses, PodInfo
+from ...model.cloud import Addresses, PodInfo, last
 from ...model.target import CloudDefaults
 
 # gcloud's properties for the fields of CloudDefaults.
@@ -67,7 +67,7 @@ def own_pod() -> PodInfo | None:
         "name": name,
         # The VM itself lives in a project of Google's.
         "project": env.get("CONSUMER_PROJECT_ID") or metadata.get("project/project-id") or "",
-        "zone": env.get("ZONE") or (metadata.get("instance/zone") or "").rpartition("/")[2],
+        "zone": env.get("ZONE") or last(metadata.get("instance/zone") or ""),
         "state": "READY",
         "health": None,
         "accelerator_type": env.get("ACCELERATOR_TYPE") or metadata.get("instance/attributes/accelerator-type"),

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ....module_utils.protocol.wire import Json
-from ...model.cloud import CloudLink, api_of
+from ...model.cloud import CloudLink, api_of, last
 from ...model.errors import PodplayError
 from .rest import Rest
 
@@ -47,7 +47,7 @@ def replies(link: CloudLink) -> Json:
         group = f"{place}/instanceGroupManagers/{pod['name']}"
         members = ask("group", "compute", group) and ask("members", "compute", f"{group}/listManagedInstances", {})
         first = (members.get("managedInstances") or [{}])[0].get("instance", pod["name"])
-        ask("instance", "compute", f"{place}/instances/{first.rpartition('/')[2]}")
+        ask("instance", "compute", f"{place}/instances/{last(first)}")
         return found
     place = f"v2/projects/{pod['project']}/locations/{pod['zone']}"
     node = f"{place}/nodes/{pod['nodes'][0]['name']}"

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 import time
 from collections.abc import Iterable
 
 from ....module_utils.protocol.wire import Json
 from ...model import accelerators
-from ...model.cloud import DEAD, OWNER_LABEL, Addresses, PodInfo, Slice, last
+from ...model.cloud import DEAD, OWNER_LABEL, Addresses, PodInfo, Slice, last, timestamp
 from ..interface import JUST_NOW, Found
 
 STATES = (  # of nodes, and then of queued resources
@@ -138,6 +137,6 @@ def loss(node: Json | None, identity: str, since: float, until: float | None) ->
 
 def _seconds(moment: str) -> float:
     try:
-        return datetime.datetime.fromisoformat(moment).timestamp()
+        return timestamp(moment)
     except ValueError:
         return 0.0
