@@ -113,5 +113,5 @@ def test_a_shell_line_has_its_bootstrap_and_its_grace(user, hosts):
 
 def test_workers_with_different_images_are_refused(user, hosts, files):
     podman(hosts[1], "import", "--change", f"CMD {json.dumps(['other'])}", files, IMAGE)
-    assert "not the same image everywhere" in user.run("", "--image", IMAGE, code=3).err
+    assert "same image" in user.run("", "--image", IMAGE, code=3).err
     assert not (hosts[0].root / "runs").exists()

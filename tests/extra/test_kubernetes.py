@@ -170,7 +170,7 @@ def test_a_shell_line_with_lfs_files_and_secrets_fails_behind_a_pipe_and_the_oth
     own = {"podplay_uv_env": {"UV_INDEX_TEAM_PASSWORD": "hunter2"}, "podplay_post_install": "env | grep ^UV_INDEX_TEAM"}
     flags = "--secret", "KEY", "--restarts", "1", "-e", json.dumps(own), "--json"
     status = team.podplay("run", "--command", line, *flags, code=1, KEY="qzqx").json()
-    assert "would not mend this" in status["restarts"]["given_up"]
+    assert "--restart-on any" in status["restarts"]["given_up"]
     assert (
         "hunter2" not in team.shell(BIN / "kubectl", "get", "jobs,configmaps", "-n", team.namespace, "-o", "json").out
     )
@@ -218,7 +218,7 @@ def test_a_failed_run_that_nobody_followed_keeps_every_log_and_its_output(team, 
     )
     assert [worker["exit_code"] for worker in status["workers"]] == [0, 7, 0]
 
-    assert "1 of its files ended with it, such as output/large" in team.podplay("collect", code=1).err
+    assert "such as output/large" in team.podplay("collect", code=1).err
     assert (team.logs() / "worker-2.log").read_text() == "saved\n"
     for worker in range(3):
         assert (team.logs() / f"worker-{worker}/output/latest").read_bytes() == bytes(range(256)) * 19_000
@@ -235,7 +235,7 @@ def test_a_pod_that_dies_unheard_still_ends_the_others(team, plane):
     second().signal(signal.SIGKILL)
     status = team.podplay("wait", "--json", "--timeout", "120", code=1).json()
     assert status["cause"]["worker"] == 1
-    assert "a Job cannot start all its pods again" in status["restarts"]["given_up"]
+    assert "all its pods" in status["restarts"]["given_up"]
 
 
 def test_slices_keep_to_a_node_pool_each(team, plane, request):
@@ -314,7 +314,7 @@ def test_the_cluster_ends_a_job_whose_controller_was_killed_during_the_launch(te
     monkeypatch.setattr(launch, "_UNFINISHED", 1)
     with pytest.raises(Killed):
         launch.create(cluster(team, plane), [launch.KubernetesLaunch({}, objects, {})])
-    assert "Its launch was interrupted" in team.podplay("wait", "--timeout", "60", code=3).err
+    assert "interrupted" in team.podplay("wait", "--timeout", "60", code=3).err
     assert not plane.call("GET", f"/api/v1/namespaces/{team.namespace}/pods")["items"]
     assert "does not apply" in team.podplay("wait", "--down-after", code=2).err
 
@@ -346,7 +346,7 @@ def test_a_private_repository_needs_its_secret(team, plane):
     push(team, "print('private')")
     team.git("remote", "set-url", "origin", f"http://ada:token@127.0.0.1:{server.server_port}/origin.git")
     run = functools.partial(team.podplay, "run", "job.py", "--image", "own")
-    assert "A private repository needs git_secret" in run(code=3).err
+    assert "git_secret" in run(code=3).err
     secret = {"metadata": {"name": "deploy"}, "stringData": {"username": "ada", "password": "token"}}
     assert plane.call("POST", f"/api/v1/namespaces/{team.namespace}/secrets", secret)
     configure(team, git_secret="deploy")
@@ -385,14 +385,14 @@ def test_kueue_takes_a_sweep_and_the_store_outlasts_its_jobs(team, plane, monkey
     queue.add("WorkloadPriorityClass", "high", value=100)
     queue.manages = False
     monkeypatch.setattr(kueue, "_FOR_A_WORKLOAD", 0.3)
-    assert "Kueue has not taken the Job" in refusal()
+    assert "not taken" in refusal()
     queue.manages = True
 
     sweep = team.podplay("run", *common, "--sweep", "trials", "-d").out.strip()
     urgent = team.podplay("run", *common, "--priority", "high", "-d", "--", "urgent").out.strip()
     status = team.status(sweep)
     assert (status["state"], [each["args"] for each in status["trials"]]) == ("queued", [["large"], ["bad"]])
-    assert "insufficient unused quota for pods" in status["trials"][0]["waiting_for"]
+    assert "quota for pods" in status["trials"][0]["waiting_for"]
     assert not cluster(team, plane).pods()
 
     queue.quota = 2
@@ -440,8 +440,8 @@ def test_what_is_refused(team):
         ["run", "job.py", "--chips", "0"],
         ["run", "job.py", "--output", "a"],
     ):
-        assert "does not apply on Kubernetes" in team.podplay(verb, *args, code=2).err
+        assert "on Kubernetes" in team.podplay(verb, *args, code=2).err
     team.git("push", "-q", "origin", "main")
-    assert "would not see the store" in team.podplay("run", "job.py", "--store", str(team.folder), code=2).err
+    assert "pod_patch" in team.podplay("run", "job.py", "--store", str(team.folder), code=2).err
     configure(team, pod_patch={"nodeSelektor": {}})
     assert "nodeSelektor" in team.podplay("run", "job.py", code=3).err

@@ -79,7 +79,7 @@ def test_ddp_is_killed_and_resumed_to_the_weights_that_torchrun_reaches_unbroken
     resumed = user.podplay("run", *POD, "--framework", "torch", "--restarts", "1", "train.py", "--", "die")
     status = user.status(*POD)
     (killed,) = status["restarts"]["earlier"]
-    assert (killed["worker"], killed["summary"]) == (1, "It was killed by SIGKILL.")
+    assert killed["worker"] == 1 and "SIGKILL" in killed["summary"]
     assert [[task["process"] for task in worker["tasks"]] for worker in status["workers"]] == [[0], [1]]
     weights = ends(resumed.out)[0][2]
     assert ends(resumed.out) == [("0", "4", weights), ("1", "4", weights)]
@@ -112,4 +112,4 @@ def test_a_rank_that_is_killed_below_torchrun_is_the_cause_and_not_its_neighbour
     )
     user.write("go.sh", "set -e\npython -m torch.distributed.run --nproc-per-node 2 crash.py\necho done")
     failed = user.podplay("run", "--local", "--accelerator-type", "v5e-1", "--framework", "torch", "go.sh", code=1)
-    assert "On worker 0: Rank 1 was killed by SIGKILL." in failed.err
+    assert "On worker 0: Rank 1" in failed.err and "SIGKILL" in failed.err

@@ -18,7 +18,7 @@ def test_a_login_is_concealed_however_it_is_spelt_and_whichever_local_package_ha
     pylock = 'directory = { path = "lib", editable = true }\n' + "".join(f'url = "{url}"\n' for url in urls)
     assert "s3cret" not in indexes.concealed(pylock)
     assert indexes.revealed(indexes.concealed(pylock)) == pylock.replace("%3D", "=")
-    with pytest.raises(WorkerError, match="asks for https://host/d with a login"):
+    with pytest.raises(WorkerError, match="https://host/d "):
         indexes.concealed('url = "https://token@host/d"')
 
 

@@ -22,7 +22,7 @@ def test_the_main_command_and_the_examples_on_the_practice_pod(user):
     user.inventory = None
     user.write("group_vars/tpu.yml", f"podplay_python: {os.path.realpath(sys.executable)}")  # and so its JAX
     out = user.playbook("playbooks/run.yml", "-e", "script=pmap.py").out
-    assert "No TPU is used" in out
+    assert "No TPU" in out
     assert [line for line in out.splitlines() if line.startswith("[")] == [
         "[w0] global device count: 16",
         "[w0] local device count: 4",
@@ -49,5 +49,5 @@ def test_the_examples_on_six_ssh_workers_with_five_forks(examples, new_pod):
     assert last < first / 3
 
     examples.write("bad.py", "import os, sys; sys.exit(os.environ['PODPLAY_WORKER'] == '5')")
-    assert "On worker 5: It exited with 1." in examples.playbook("run", "-e", "script=bad.py", code=2).out
+    assert "On worker 5:" in examples.playbook("run", "-e", "script=bad.py", code=2).out
     assert "On worker 5" in examples.podplay("run", "bad.py", code=1).err

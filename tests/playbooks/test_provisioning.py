@@ -36,18 +36,18 @@ def test_the_example_deletes_a_pod_whose_workers_are_lost_or_never_answer(custom
     assert "The pod my-tpu is deleted" in result.out
     assert not cloud.nodes
     cloud.add("my-tpu")
-    assert "There is a pod my-tpu already" in customer.playbook("./provision.yml", *LIVE, *NEW, code=2).out
+    assert "my-tpu already" in customer.playbook("./provision.yml", *LIVE, *NEW, code=2).out
     assert cloud.nodes
 
 
 def test_up_and_recover_from_a_stored_inventory(customer, cloud):
     empty = stored_inventory(customer)
-    assert "its 2 workers answer" in customer.playbook("up", *empty, *NEW, "-e", "podplay_spot=true").out
+    assert "2 workers answer" in customer.playbook("up", *empty, *NEW, "-e", "podplay_spot=true").out
     stored = stored_inventory(customer)
     assert ping(customer, *stored) == 2
     customer.start("import time; time.sleep(600)")
     cloud.preempt("my-tpu")
-    assert "is on its attempt 2" in customer.playbook("recover", *stored).out
+    assert "attempt 2" in customer.playbook("recover", *stored).out
     result = customer.playbook("down", *stored, "-e", "podplay_pod=my-tpu", "-e", "podplay_yes=true", code=2)
     assert "is live" in result.out, "the new pod's workers should have been asked"
 

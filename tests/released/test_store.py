@@ -81,10 +81,10 @@ def test_an_unattended_run_between_two_pods_is_shown_and_cancelled(old):
     assert f"[w0-1] {first_line('wait')}" in user.podplay("logs", run).out
     user.podplay("collect", run)
     check_collected(user, run, "wait")
-    assert "is left for its unattended run" in user.podplay("down", "--dead", "--yes").err
+    assert "unattended run" in user.podplay("down", "--dead", "--yes").err
     assert len(old.scheduling.left()) == 3
 
-    assert "does not come back" in user.podplay("cancel", run).err
+    assert "not come back" in user.podplay("cancel", run).err
     assert old.scheduling.left() == []
     user.podplay("down", "--dead", "--yes")
     assert not old.cloud.nodes

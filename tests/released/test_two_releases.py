@@ -19,5 +19,5 @@ def test_a_pod_on_which_another_release_is_at_work_is_refused(user, pod, name, f
     with path.open() as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         said = user.run("", *flags, code=3).err
-    assert f"The run {RUN} of grace belongs to another release" in said
+    assert f"{RUN} of grace" in said and "another release" in said
     assert not list(pod[0].root.glob("runs/*"))

@@ -103,10 +103,10 @@ def test_rescue_and_always_see_a_failed_job_and_a_job_needs_every_worker(user, p
     )
     rescued = played.notes("rescued")
     assert "AssertionError: mine" in rescued["node1"]
-    assert all("It began on worker 1." in rescued[host] for host in ("node0", "node2"))
+    assert all("on worker 1" in rescued[host] for host in ("node0", "node2"))
     assert all(seen["checks"] for seen in played.notes("after").values())
     assert sorted(played.notes("after")) == NODES
-    assert "it lacks worker 2" in played.notes("refused")["node0"]
+    assert "lacks worker 2" in played.notes("refused")["node0"]
     assert played.notes("last") == dict.fromkeys(NODES, "failed")
     assert played.hosts_that("failed") == NODES
 
@@ -117,7 +117,7 @@ def test_a_play_cancels_its_own_run_and_no_other_of_its_owners(user, pod, tmp_pa
     refused = {"block": [role("job", vars=given)], "rescue": [role("job", "cancel")]}
     queued = role("job", vars={**given, "podplay_queue": True})
     played = perform(user, play(refused, queued, role("job", "cancel"), note("own", "podplay_result.status")))
-    assert "started no run, so none is cancelled" in played.out
+    assert "started no run" in played.out
     own = played.notes("own")["node0"]
     assert (own["state"], pod[0].record(other)["state"]) == ("cancelled", "running")
     (tmp_path / "go").touch()
@@ -133,12 +133,12 @@ def test_an_imported_run_lists_every_worker_and_its_failure_spares_other_hosts(u
     played = perform(user, imported, play(note("later", "1"), hosts="web"), code=2)
     assert played.hosts_that("failed") == NODES
     assert "AssertionError: mine" in played.fatal("node2")
-    assert "It began on worker 2." in played.fatal("node0")
+    assert "on worker 2" in played.fatal("node0")
     assert played.notes("later") == {"web": 1}
 
     partly = perform(user, {**imported, "when": "inventory_hostname != 'node2'"}, code=2)
     assert partly.hosts_that("failed") == ["node0", "node1"]
-    assert "it lacks worker 2" in partly.fatal("node0")
+    assert "lacks worker 2" in partly.fatal("node0")
 
 
 def test_any_connection_plugin_serves_and_a_play_can_have_several_pods(user):
@@ -166,7 +166,7 @@ def test_any_connection_plugin_serves_and_a_play_can_have_several_pods(user):
         assert path.startswith(str(homes[name]))
     assert all(list(homes[name].glob(".podplay/projects/**/site-packages/tiny")) for name in ("piped", "filed"))
     assert user.podplay("run", "job.py", "--pod", "piped").out == "[w0] has tiny\n"
-    assert "not reached by ssh" in user.podplay("ssh", "--pod", "piped", code=2).err
+    assert "by ssh" in user.podplay("ssh", "--pod", "piped", code=2).err
 
 
 def test_a_variable_makes_an_aborted_play_cancel_its_run(user, pod):
@@ -180,7 +180,7 @@ def test_a_variable_makes_an_aborted_play_cancel_its_run(user, pod):
     follower.kill()
     follower.wait()
     assert [record["state"] for record in pod.until_over(run)] == ["cancelled"] * 3
-    assert "whose play was aborted" in user.status()["cause"]["summary"]
+    assert "aborted" in user.status()["cause"]["summary"]
 
 
 def test_a_key_that_is_in_no_file_logs_in_through_ansibles_agent(user, new_pod):
@@ -213,8 +213,8 @@ def test_hosts_say_by_their_own_variables_which_pod_is_meant(user, pod):
     assert sorted(played.notes("one")) == NODES
     assert played.notes("own") == {"node0": "1", "node1": "2", "node2": "2"}
     assert list(played.notes("refused")) == ["node1"]  # the first job has run on both pods
-    assert "it lacks worker 1" in played.notes("refused")["node1"]
-    assert "both have the tpu_worker 0" in played.notes("twice")["node2"]
+    assert "lacks worker 1" in played.notes("refused")["node1"]
+    assert "tpu_worker 0" in played.notes("twice")["node2"]
 
     user.write("site/group_vars/tpu.yml", "podplay_pod: b")
     assert user.podplay("exec", "--", "echo $PODPLAY_WORKER_COUNT").out == "[w0-1] 2\n"

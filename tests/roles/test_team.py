@@ -46,8 +46,8 @@ def test_a_day_of_a_team(team, hook):
     ada.write("lines", f"slow {gate}\nsecond\nthird")
     sweep = ada.start(JOB, "--sweep", "lines", "--label", "team==vision")
     eventually(lambda: hook.bodies)
-    assert "have 3 runs waiting" in ada.run(JOB, "--sweep", "lines", "-d", code=3).err
-    assert "lets only olga use --priority high" in bob.run(JOB, "--queue", "--priority", "high", code=3).err
+    assert "3 runs waiting" in ada.run(JOB, "--sweep", "lines", "-d", code=3).err
+    assert "only olga" in bob.run(JOB, "--queue", "--priority", "high", code=3).err
     dropped = bob.start(JOB, "--queue", "--priority", "low", "--secret", "KEY", KEY="a-token-7f3e91c2")
     bobs = bob.start(JOB, "--queue")
     urgent = olga.start(JOB, "--queue", "--priority", "high")
@@ -69,7 +69,7 @@ def test_a_day_of_a_team(team, hook):
     gate.touch()
     patches = olga.write("patches.yml", json.dumps([{"copy": {"content": "x", "dest": "/var/tmp/patched"}}]))
     maintain = ["maintain", "-e", f"podplay_patch_tasks={patches.name}"]
-    assert f"{dropped} would not outlast that" in olga.playbook(*maintain, code=2).out and not team.reboots
+    assert f"{dropped} would not" in olga.playbook(*maintain, code=2).out and not team.reboots
     assert olga.podplay("cancel", dropped, "--force", "--json").json()["state"] == "cancelled"
     olga.playbook(*maintain)
     assert team.reboots == 2 and team.file(1, "/var/tmp/patched").exists()

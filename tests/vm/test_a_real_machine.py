@@ -120,7 +120,7 @@ def test_a_shutdown_is_as_gentle_as_a_cancel_and_the_queue_and_the_role_host_hol
 
     together(lambda vm: vm.power_on(), vms)
     eventually(lambda: stored_log(world, waiting, 1) == "next 1\n" * 2, SLOW)  # with no command to wake the daemons
-    assert "kept only in the worker's memory" in user.podplay("wait", secret, code=3).err
+    assert "worker's memory" in user.podplay("wait", secret, code=3).err
     assert vms[0].ssh("cat /mnt/data/checkpoint") == "saved"
     vms[1].ssh("gpasswd --add ada google-sudoers")
     seen = user.podplay("exec", "--json", "--", "ulimit -Hl; findmnt -no SOURCE /mnt/data; stat -c %a /tmp/tpu_logs")

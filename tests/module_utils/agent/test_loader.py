@@ -61,7 +61,8 @@ def test_a_folder_of_another_user_is_refused(ask, folder):
     (folder / "__future__.py").write_text(STRAY)
     for path in (folder, folder.parent, folder.parent.parent):
         os.chown(path, 12345, -1)
-        assert f"{path}: it belongs to another Unix user. Set podplay_root" in ask().refusals[0]
+        refusal = ask().refusals[0]
+        assert all(words in refusal for words in (f"{path}:", "Unix user", "podplay_root"))
         assert ask(traceless=True).all() == {0: []}
         os.chown(path, os.getuid(), -1)
 

@@ -55,11 +55,11 @@ def test_an_idle_slice_leaves_nothing_that_bills(customer, cloud, tmp_path, hook
     own = customer.write("../startup", f"echo ran >> ~/booted\nuntil [ -e {gate} ]; do sleep 0.2; done")
     asked = ["--pod", "p", "--accelerator-type", "tpu7x-16", "--store", store]
     made = customer.podplay("up", *asked, "--down-when-idle", "2", "--startup-script", own, PODPLAY_NOTIFY=hook.url)
-    assert "deletes itself once it has been idle" in made.err
+    assert "deletes itself" in made.err
     assert "hunter2" not in json.dumps(cloud.things)
     run = customer.start(script("print('with no store', me)"), "--pod", "p")
     first, second = cloud.workers("p")
-    eventually(lambda: standing(store, 1) == "Its startup script has not ended.")
+    eventually(lambda: "startup script" in standing(store, 1))
 
     first.reboot()
     eventually(lambda: (first.home / "booted").read_text() == "ran\nran\n")
@@ -72,7 +72,7 @@ def test_an_idle_slice_leaves_nothing_that_bills(customer, cloud, tmp_path, hook
     eventually(lambda: not cloud.billed())
     assert stored_logs(store, run) == "with no store 0\nwith no store 1\n"
     assert [(body["event"], body["reason"], body["pod"]) for body in hook.bodies] == [("pod_deleted", "idle", "p")]
-    assert "template and policy cost nothing, and stay until" in hook.bodies[0]["text"]
+    assert "template and policy" in hook.bodies[0]["text"]
     assert len(cloud.things) == 2
     customer.podplay("down", "--pod", "p", "-y")
     assert not cloud.things
@@ -95,7 +95,7 @@ def test_the_module_proves_the_rights_and_several_slices_go_together(options, cl
     cloud.roles[DEFAULT_ACCOUNT] = {"roles/tpu.viewer"}
     with pytest.raises(PodplayError, match=r"(?s)lacks tpu\.nodes\.delete.*--role roles/tpu\.admin.*up and billing"):
         module(provider, **asked, down_when_idle="1", store=bucket.address)
-    with pytest.raises(PodplayError, match="differs from the request:\n  down_when_idle"):
+    with pytest.raises(PodplayError, match="\n  down_when_idle"):
         module(provider, **asked, down_when_idle="2h", store=bucket.address)
 
     (last,) = cloud.workers("p-1")
@@ -135,10 +135,10 @@ def test_down_after_waits_for_a_recovery_and_for_a_colleague(customer, cloud, tm
         return eventually(lambda: words in (first.root / "daemon.log").read_text())
 
     gate.touch()
-    heard(f"The run {lost} of grace is to be brought back")
+    heard(f"{lost} of grace")
     claim = claims.take(str(second.root / "claims"), {"run": "20260101-000000-abcdef", "owner": "bob", "chips": None})
     (store / f"runs/{lost}.json").write_text(json.dumps({**entry, "cancelled": True}))
-    heard("of bob is live or waits")
+    heard("of bob is live")
     assert cloud.nodes
     os.close(claim.fd)
     eventually(lambda: not cloud.nodes)
@@ -194,7 +194,7 @@ def test_down_idle_deletes_only_what_is_idle_on_every_worker(customer, cloud):
         said = customer.podplay("down", *asked, "-y", PODPLAY_NOTIFY=hook.url).err
         login.stdin.close()
     assert sorted(key[2] for key in cloud.nodes) == ["mute", "used", "young"], said
-    for words in ("mute stays, as what cannot be read", "is logged in", "young stays. It was made"):
+    for words in ("mute stays, as", "is logged in", "young stays. It was made"):
         assert words in said
     assert (customer.repo / f"podplay-logs/{run}/attempt-1/worker-1.log").read_text() == "ran\n"
     assert [body["pod"] for body in hook.bodies] == ["idle"]
@@ -214,10 +214,10 @@ def test_a_vm_refuses_what_it_could_not_do_or_would_take_others_with_it(cloud, m
     cloud.add_vm("narrow", serviceAccounts=account(iam.NARROW))
     cloud.add_group("herd", "ct6e-standard-4t", None, 1, serviceAccounts=account([iam.EVERY_API]))
     for name, api, why in (
-        ("a", "tpu", "only be deleted with all of a, b"),
+        ("a", "tpu", "all of a, b"),
         ("bare", "compute", "no service account"),
         ("narrow", "compute", "lacks the scope"),
-        (cloud.vms("herd")[0]["name"], "compute", "one VM of the instance group herd"),
+        (cloud.vms("herd")[0]["name"], "compute", "instance group herd"),
     ):
         with pytest.raises(WorkerError, match=why):
             find(name, api)

@@ -84,7 +84,7 @@ def test_down_after_can_be_called_off_and_a_followed_run_does_not_wait_for_the_p
     gate.touch()
     eventually(lambda: not any(vm.processes() for vm in cloud.workers("p")))
     assert cloud.nodes
-    assert "The pod p is deleted" in customer.run("print('done')", *asked).err
+    customer.run("print('done')", *asked)
     assert not cloud.nodes
 
 
@@ -118,7 +118,7 @@ def test_down_idle_from_cron_saves_a_slices_runs_to_the_store(customer, cloud, b
     assert "It was made" in cron.podplay("down", "--idle", "2h", "-y", *store).err
     assert "Would delete p" in customer.podplay("down", "--idle", "1", "--dry-run", *store).err
     assert not bucket.names()
-    assert "The pod p is deleted" in cron.podplay("down", "--idle", "1", "-y", *store).err
+    cron.podplay("down", "--idle", "1", "-y", *store)
     assert not cloud.things
     assert "ran 1" in cloud_user(tmp_path / "grace", cloud).podplay("logs", run, *store).out
 

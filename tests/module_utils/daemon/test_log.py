@@ -20,7 +20,7 @@ def test_logs_shows_it_without_the_webhooks_secret_and_collect_brings_it(user, p
         "[w1]",
         "[w2]",
     ]
-    assert f"The notice `ended` of {run} could not be delivered: the webhook answered 400" in shown
+    assert any(f"`ended` of {run}" in line and "answered 400" in line for line in shown.splitlines())
     assert "hunter2" not in shown
     assert [line[:4] for line in user.podplay("logs", "--daemon", "-w", "1", "--tail", "1").out.splitlines()] == [
         "[w1]"

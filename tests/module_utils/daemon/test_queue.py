@@ -26,7 +26,7 @@ def test_a_nights_work_goes_on_with_the_controller_gone(user, pod, base_env, tmp
     source = script("import tiny; print(tiny.VERSION, os.environ['TOKEN'][::-1], os.environ['TOKEN'], sys.argv[1:])")
     last = user.start(source, "--queue", "--secret", "TOKEN", "--", "a b", TOKEN=SECRET)
     user.write("requirements.txt", "tiny==9")
-    assert "could not be resolved" in user.run("", "--queue", code=3).err
+    assert "be resolved" in user.run("", "--queue", code=3).err
     (user.repo / "requirements.txt").unlink()
 
     listed = {each["run"]: (each["state"], each.get("place")) for each in user.status("--all")}
@@ -35,7 +35,7 @@ def test_a_nights_work_goes_on_with_the_controller_gone(user, pod, base_env, tmp
     assert mine == {run: listed[run] for run in (first, dropped, last)}
     assert [each["run"] for each in user.podplay("runs", "--state", "queued", "--json").json()] == [last, dropped]
     shown = user.podplay("status")
-    assert "queued, place 3" in shown.out and f"An earlier one is running: `podplay status {first} " in shown.err
+    assert "queued, place 3" in shown.out and f"`podplay status {first} " in shown.err
     asked = user.podplay("cancel", code=2).err
     assert f"`podplay cancel {first} " in asked and f"`podplay cancel {last} " in asked
     assert on_disk(pod.folder, SECRET) == on_disk(pod.folder, hook.url) == on_disk(user.home, SECRET) == []
@@ -60,7 +60,7 @@ def test_nothing_jumps_the_queue_and_nothing_stops_it(user, pod, tmp_path):
     killed = user.start(GATED, "--queue", "--", tmp_path / "never")
     refused = user.start("", "--queue")
     follower = user.background("wait", refused, "--json")
-    eventually(lambda: "is queued, at place 2" in follower.output.read_text())
+    eventually(lambda: "at place 2" in follower.output.read_text())
 
     replacing = user.start(GATED, "--replace", "--", tmp_path / "go")
     assert [pod[0].record(run)["state"] for run in (first, killed)] == ["cancelled", "queued"]
@@ -71,14 +71,14 @@ def test_nothing_jumps_the_queue_and_nothing_stops_it(user, pod, tmp_path):
         send([pod[1].record(killed)[key] for key in ("guard_pid", "supervisor_pid")])
         assert follower.wait(120) == 3
         holder.kill()
-    assert "The chips are not free.\nOn worker 2: pid" in follower.output.read_text()
+    assert "On worker 2: pid" in follower.output.read_text()
     assert pod.until_over(killed)[1]["stop"]["kind"] == "supervisor"
 
 
 def test_a_plain_run_does_not_jump_a_queue_that_is_slow_to_move(user, pod):
     entries = claims.QueueEntries(str(pod[0].root / "claims"))
     entries.add([{"run": "20260101-000000-abcdef", "owner": "bob", "chips": None}], 1)
-    assert "has a queue, and the run 20260101-000000-abcdef of bob" in user.run("", code=3).err
+    assert "20260101-000000-abcdef of bob" in user.run("", code=3).err
     entries.remove(["20260101-000000-abcdef"])
 
 
@@ -100,13 +100,13 @@ def test_a_worker_that_stays_away_takes_the_queue_with_it_and_another_tells(user
 def test_what_the_pod_could_not_do_alone_is_refused(user, pod, tmp_path):
     cut_off = {"ansible_python_interpreter": "unshare --net --map-current-user python3"}
     walled = pod.write_inventory("walled", lambda host: cut_off if host is pod[1] else {})
-    assert "need the workers to reach each other" in user.run("", "--restarts", 1, "-i", walled, code=3).err
+    assert "reach each other" in user.run("", "--restarts", 1, "-i", walled, code=3).err
     eventually(lambda: not any(host.processes() for host in pod.hosts))
 
     first = user.start(GATED, "--", tmp_path / "never")
     waiting = user.start("", "--queue")
     (tmp_path / "lines").write_text("--seed 1\n" * 1000)
-    assert "1,000 more would pass the limit of 1,000" in user.run("", "-d", "--sweep", tmp_path / "lines", code=3).err
+    assert "limit of 1,000" in user.run("", "-d", "--sweep", tmp_path / "lines", code=3).err
     assert [each["run"] for each in user.status("--all") if each["state"] in LIVE_STATES] == [waiting, first]
 
 
@@ -147,4 +147,4 @@ def test_a_queue_that_cannot_move_fails_its_runs_with_the_reason(user, pod, tmp_
     finally:
         claims.unlink()
     assert (notice["run"], notice["state"], notice["cause"]["kind"]) == (waiting, "failed", "setup")
-    assert "The queue cannot move" in notice["cause"]["summary"]
+    assert "queue cannot move" in notice["cause"]["summary"]

@@ -74,7 +74,7 @@ def test_a_run_whose_record_is_damaged_ends_with_a_whole_one(tmp_path, executor,
 
 @pytest.mark.parametrize("more", [{"entry": {"argv": ["theirs"]}}, {"restarted": "1"}, {"earlier": ["text"]}])
 def test_the_port_cannot_change_what_the_next_attempt_runs(tmp_path, failed, more):
-    with pytest.raises(files.WorkerError, match="may differ from the last only"):
+    with pytest.raises(files.WorkerError, match="may differ"):
         failed.begin({"run": "r", "restart": {**RESTART, **more}})
     assert attempts.latest(str(tmp_path), "r").number == 1
 

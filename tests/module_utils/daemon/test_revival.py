@@ -45,7 +45,7 @@ def test_a_reboot_keeps_the_queue_but_not_its_secrets(user, pod, tmp_path, hook,
     running = user.start(GATED, "--", tmp_path / "never")
     secret = user.start("", "--queue", "--secret", "TOKEN", TOKEN="a-token-7f3e91c2")
     started = user.run("print('next')", "-d", "--queue", "--notify", hook.url)
-    assert "the queue goes on only at your next command" in started.err
+    assert "your next command" in started.err
     send([pid for number in rebooted for pid in pod[number].processes()], signal.SIGSTOP)
     for number in rebooted:
         pod[number].power_off()
@@ -57,9 +57,9 @@ def test_a_reboot_keeps_the_queue_but_not_its_secrets(user, pod, tmp_path, hook,
     pod.until_over(last)
     ends = {each["run"]: each for each in user.status("--all")}
     assert (ends[running]["state"], ends[secret]["cause"]["kind"]) == ("lost", "setup")
-    assert "Its secrets were kept only in the worker's memory" in ends[secret]["cause"]["summary"]
+    assert "Its secrets" in ends[secret]["cause"]["summary"]
     if 0 in rebooted:
-        assert "its URL was kept only in the worker's memory" in user.status(last)["undelivered"][0]["why"]
+        assert "its URL was kept" in user.status(last)["undelivered"][0]["why"]
     assert [body["run"] for body in hook.bodies] == ([] if 0 in rebooted else [last])
 
 

@@ -21,7 +21,7 @@ def test_a_sweep_is_waited_for_and_its_failures_repeated_as_one(user, pod, tmp_p
     (tmp_path / "lines").write_bytes(b"\xef\xbb\xbf# rates\r\n--lr 1 '$(x) y'\r\n\r\nbad  # why not\r\n--lr 3\r\n")
     said = user.run(TRIAL, "--sweep", tmp_path / "lines", "--notify", hook.url, "--", tmp_path / "fixed", code=1).err
     (sweep,) = {path.name[:-3] for path in (user.repo / "podplay-logs").glob("2*")}
-    assert f"The sweep {sweep} of job.py: 2 succeeded, 1 failed." in said
+    assert f"{sweep} of job.py: 2 succeeded, 1 failed" in said
     assert next(row for row in said.splitlines() if row.startswith(f"{sweep}-02")).endswith("a bad trial")
     log = user.repo / f"podplay-logs/{sweep}-01/attempt-1/worker-2.log"
     assert log.read_text() == f"01 {[str(tmp_path / 'fixed'), '--lr', '1', '$(x) y']}\n"
@@ -51,7 +51,7 @@ def test_independent_trials_fill_the_tasks_as_they_come_free(user, pod, tmp_path
     assert not any(host.log(f"{sweep}-15") for host in pod.hosts)
     user.podplay("wait", code=1)
     first = user.repo / f"podplay-logs/{sweep}-02/attempt-1/status.json"
-    assert json.loads(first.read_text())["cause"]["summary"] == "It was killed by SIGABRT."
+    assert "SIGABRT" in json.loads(first.read_text())["cause"]["summary"]
 
 
 def test_trials_that_share_the_pod_give_way_to_another_owner_and_to_a_drain(user, pod, base_env, tmp_path):

@@ -25,7 +25,7 @@ def test_status_shows_what_the_workers_could_not_deliver_and_so_does_the_store(u
         run = user.start(CRASHES_ONCE, "--restarts", 1, "--notify", hook.url, "--store", store)
         eventually(lambda: len(hook.bodies) == 2 and not any(host.processes() for host in pod.hosts))
     said = user.podplay("status", run).out
-    assert "2 notices could not be delivered" in said and "Google Chat answered 403 Forbidden" in said
+    assert "2 notices" in said and "Google Chat answered 403" in said
     assert "hunter2" not in said
     (store / "undelivered").rename(tmp_path / "aside")
     from_workers = user.status(run)["undelivered"]
@@ -41,7 +41,7 @@ def test_a_sweep_with_no_store_shows_its_notice(user, pod, tmp_path):
         user.start("", "--sweep", tmp_path / "trials", "--notify", hook.url)
         eventually(lambda: hook.bodies and not any(host.processes() for host in pod.hosts))
     assert [each["event"] for each in user.status()["undelivered"]] == ["sweep"]
-    assert "the webhook answered 410 Gone" in user.podplay("status").out
+    assert "410 Gone" in user.podplay("status").out
 
 
 def test_a_pods_notice_shows_with_the_runs_that_were_launched_on_it_before(tmp_path, monkeypatch):

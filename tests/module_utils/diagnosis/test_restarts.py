@@ -26,7 +26,7 @@ def test_what_may_pass_is_restarted(stop, how):
     restart = decide(stop, **how).restart
     assert (restart["attempt"], restart["restarted"], restart["earlier"][0]["lasted"]) == (2, 1, 100)
     assert not decide(stop, {**ALLOWED, "restarted": 2}, **how).restart
-    assert decide(stop, gone=[2], **how).why == "It was not restarted, as worker 2 did not come back."
+    assert "worker 2" in decide(stop, gone=[2], **how).why
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def test_a_jax_that_finds_its_own_peers_runs_without_the_hooks(job):
 def test_a_jax_with_another_number_of_devices_than_the_pods_is_refused(with_jax):
     source = "import os, jax\nos.environ['JAX_NUM_CPU_DEVICES'] = '4'\njax.devices()\nprint('ran')"
     summary = with_jax.run(source, "python job.py || true", env={"JAX_PLATFORMS": "cpu"}).cause[1]
-    assert "it has 1 of the 4 CPU devices" in summary
+    assert "1 of the 4" in summary
     assert "ran" not in with_jax.log.splitlines()
 
 
@@ -73,14 +73,14 @@ def test_peers_are_given_by_the_public_call_alone(job):
     rearranged_jax(job)
     job.run("import jax\njax.distributed.initialize()\nexit(3)", join={**ALONE, "count": 2, "implicit": False})
     assert "2" in job.log.splitlines()
-    assert job.cause == ("exit", "It exited with 3.")
+    assert job.cause[0] == "exit" and "with 3" in job.cause[1]
 
 
 def test_a_jax_that_would_compute_alone_is_refused_even_if_the_line_forgives(job):
     rearranged_jax(job)
     kind, summary = job.run("import jax\nprint('ran')", "python job.py || true", join={**ALONE, "count": 2}).cause
     assert kind == "packages"
-    assert "JAX 9.0 cannot be given its peers" in summary
+    assert "JAX 9.0" in summary
     assert "ran" not in job.log.splitlines()
 
 
@@ -95,4 +95,4 @@ def test_a_rearranged_torch_xla_runs_and_is_told_what_it_lost(job, module):
 def test_the_exit_hook_can_be_turned_off(job):
     source = "import sys\nprint(type(SystemExit.code).__name__, type(sys.exit).__name__)\nsys.exit(3)"
     assert job.run(source, env={"PODPLAY_EXIT_HOOK": "0"}).log == "member_descriptor builtin_function_or_method\n"
-    assert job.cause == ("exit", "It exited with 3.")
+    assert job.cause[0] == "exit" and "with 3" in job.cause[1]

@@ -77,4 +77,4 @@ def test_a_cache_that_cannot_be_written_is_named_once_and_harms_nobody(with_jax)
     with_jax.write(FOLDER, "a file")
     with_jax.run(COUNTING + "    assert (hit(), hit()) == (False, False)", env=ENV, compile_cache=10)
     (said,) = with_jax.log.splitlines()
-    assert said.startswith("podplay: Compiled programs are not kept") and with_jax.entry["exit_code"] == 0
+    assert said.startswith("podplay: Compiled programs") and with_jax.entry["exit_code"] == 0

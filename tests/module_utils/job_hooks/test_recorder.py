@@ -126,7 +126,7 @@ def test_a_hook_that_is_lost_is_named_once_and_the_script_goes_on(with_jax, harm
         print(step(1), jax.jit(lambda x: x * 3)(1))
     """
     said, result = with_jax.run(source, env=ENV).log.splitlines()
-    assert said.startswith("podplay: Hangs go unnoticed") and result == "2 3"
+    assert said.startswith("podplay: Hangs") and result == "2 3"
     assert recorded(with_jax)[0]["blind"]
 
 

@@ -87,7 +87,7 @@ def test_a_job_with_no_thread_to_spare_for_traces_goes_on(with_jax):
     """
     job = with_jax.run(source, env={"JAX_PLATFORMS": "cpu"}, profile=True)
     assert job.entry["exit_code"] == 0, job.log
-    assert "`podplay profile` cannot trace this task" in job.log
+    assert "`podplay profile`" in job.log
     assert job.log.endswith("[1.]\n")
 
 

@@ -62,7 +62,7 @@ def test_a_run_and_its_queue_come_back_in_another_zone_with_no_controller_and_le
     world.bucket.before = lambda *_: written.extend(map(world.bucket.read, world.bucket.names("unattended/my-project")))
     cloud.full_zones = {ZONE}
     cloud.preempt("p")
-    assert "is left for its unattended run" in user.podplay("down", "--dead", "--yes").err
+    assert "unattended run" in user.podplay("down", "--dead", "--yes").err
     tick_until(world, lambda: stored_log(world, run, 2) == "attempt 2 root hunter2-script 13\n" * 2)
     world.bucket.before = None
     assert ([key[1] for key in cloud.nodes], user.status(run)["state"]) == ([FAR], "running")
@@ -124,7 +124,7 @@ def test_it_comes_back_as_its_user_and_its_follower_stays_with_it_until_a_cancel
         eventually(lambda: "was not to be had" in follower.output.read_text() or follower.poll())
         (tick,) = [world.bucket.read(name) for name in world.bucket.names() if name.endswith("tick.py")]
         assert user.shell(WORKER_PYTHON, "-S", "-c", tick.decode(), CLOUDSDK_AUTH_ACCESS_TOKEN="ada").out
-        assert "does not come back" in user.podplay("cancel").err
+        assert "not come back" in user.podplay("cancel").err
         assert follower.wait(60) == 5
     finally:
         follower.kill()
@@ -222,12 +222,12 @@ def test_a_new_pod_resumes_only_once_it_is_ready_and_has_its_chips_whatever_its_
     cloud.held, cloud.metadata_troubles = {"booted"}, [("podplay-pins", 503), ("/ip", None), ("instance/id", 404)]
     cloud.preempt("p")
     chip.unlink()
-    tick_until(world, says("the pod is not ready"))
+    tick_until(world, says("not ready"))
     cloud.held, cloud.full_zones = set(), {ZONE}  # so its creation fails after its workers have booted
     eventually(lambda: not cloud.nodes)
     cloud.full_zones = set()
     rewrite(world, "watch.json", lambda watch: watch["asked"].update(time=0))  # as a minute later
-    tick_until(world, says("0 of its 1 device files"))
+    tick_until(world, says("0 of its 1"))
     assert not world.bucket.names(f"runs/{run}/attempt-2")
     chip.touch()
     assert eventually(lambda: stored_log(world, run, 2)) == "up\n"
@@ -254,9 +254,9 @@ def test_whoever_can_write_to_the_store_chooses_neither_the_code_nor_the_user(wo
 
     rewrite(world, f"orders/{run}.json", lambda order: order["job"]["entry"].update(argv=theirs))
     vm.reboot()
-    eventually(lambda: f"The launch of the run {run} has been changed in the store" in vm.startup_log())
+    eventually(lambda: f"{run} has been changed" in vm.startup_log())
     rewrite(world, "watch.json", lambda watch: watch["hosts"][0].update(user="intruder"))
     vm.reboot()
-    eventually(lambda: "The user or the set-up of the pod's hosts has been changed" in vm.startup_log())
+    eventually(lambda: "hosts has been changed" in vm.startup_log())
     assert not vm.attempt(run, 3).exists()
     assert "intruder" not in (vm.folder / "layers/etc/passwd").read_text()

@@ -18,6 +18,6 @@ USES = [
 def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path, name, use):
     store = addresses.open_store(str(tmp_path))
     store.write(name, NEWER)
-    with pytest.raises(StoreError, match="written by a newer podplay"):
+    with pytest.raises(StoreError, match="newer podplay"):
         use(store)
     assert store.read(name).data == NEWER

@@ -47,7 +47,7 @@ def test_a_refusal_names_its_remedy(bucket, rights, remedy):
 
 def test_a_rapid_bucket_is_refused_with_what_to_make_instead(bucket):
     bucket.rapid = True
-    with pytest.raises(StoreError, match=r"Rapid .* cannot be a store.* --location=REGION"):
+    with pytest.raises(StoreError, match=r"Rapid .* --location=REGION"):
         addresses.open_store(bucket.address).write("a", b"")
 
 

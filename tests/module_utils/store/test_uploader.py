@@ -84,7 +84,8 @@ def is_pending(bucket):
 def test_logs_and_output_follow_a_live_run_and_catch_up_after_an_outage_and_a_killed_uploader(bucket, worker):
     first = b"line\n" * (layout.SEGMENT // 4)
     worker.print(first)
-    assert worker.flush(0, period=0.2) == [f"Attempt 1 of the run {RUN} is not in the store. It has not ended."]
+    (lacking,) = worker.flush(0, period=0.2)
+    assert RUN in lacking and "not ended" in lacking
     eventually(lambda: stored_log(bucket, worker) == first)
     (worker.folder / "output/loss").write_text("0.5")
     eventually(lambda: bucket.read(f"runs/{RUN}/attempt-1/worker-0/output/loss") == b"0.5")
@@ -138,7 +139,7 @@ def test_a_deletion_waits_for_what_has_ended_but_not_for_a_store_that_fails(buck
 def test_a_run_with_no_store_counts_as_stored_only_once_it_has_gone_to_one(bucket, worker):
     (worker.folder / "job.json").write_text(json.dumps({**worker.job, "store": None}))
     worker.end()
-    assert "launched with no store" in worker.flush(120)[0]
+    assert "no store" in worker.flush(120)[0]
     rights = bucket.rights.pop(VM_TOKEN)
     eventually(lambda: "service account" in worker.flush(0.3, bucket.address)[0])
     bucket.rights[VM_TOKEN] = rights

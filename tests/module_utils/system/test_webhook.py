@@ -36,8 +36,8 @@ def test_a_bad_url_raises_nothing_and_is_not_quoted(tmp_path):
     with Webhook() as closed:
         pass
     for url in ("hunter2", tmp_path.as_uri(), f"{closed.url} x", "http://127.0.0.1:x/", "http://["):
-        assert webhook.post(url, PLAIN) == "its URL is malformed"
-    assert webhook.post(closed.url, PLAIN) == "the webhook could not be reached (ConnectionRefusedError)"
+        assert "malformed" in (why := webhook.post(url, PLAIN)) and url not in why
+    assert "ConnectionRefusedError" in (why := webhook.post(closed.url, PLAIN)) and closed.url not in why
 
 
 @pytest.mark.parametrize("service", SERVICES)

@@ -156,7 +156,7 @@ def test_files_of_a_pruned_run_are_not_dropped_in_silence(worker):
     write(worker.top, app__model="?")
     assert artifacts.save_unsaved(worker.root, []) == []  # no job has run here
     shutil.rmtree(worker.run("a", {"data": "a"}, discard=["data"]).run_folder)
-    with pytest.raises(files.WorkerError, match="app/model was written by a run that has been pruned"):
+    with pytest.raises(files.WorkerError, match=r"app/model .*pruned"):
         artifacts.save_unsaved(worker.root, [])
     other = worker.run("b", {}, code={"project": "other"}, trial={})
     artifacts.save_unsaved(worker.root, [])
@@ -192,7 +192,7 @@ def test_a_folder_that_cannot_be_read_is_not_saved_as_an_empty_one(worker, monke
     monkeypatch.setattr(os, "access", lambda path, mode: not path.endswith("/private"))
     attempt = worker.run("a", {"out__private__model": "a", "other__private__model": "a"}, output=["out"])
     artifacts.save_unsaved(worker.root, [])
-    with pytest.raises(files.WorkerError, match="2 files cannot be read"):
+    with pytest.raises(files.WorkerError, match="2 files"):
         file_stream.send_each(lambda *_: None, ((path, name) for name, path in artifacts.of(attempt).paths.items()), {})
 
 

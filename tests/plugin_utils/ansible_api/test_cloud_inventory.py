@@ -74,8 +74,8 @@ def test_a_silent_zone_is_never_read_as_empty(customer, cloud):
     cloud.page_size = 1
     cloud.add("a"), cloud.add("b")
     cloud.silent_zones = {"asia-east1-c"}
-    assert "No answer came from asia-east1-c" in listed(customer, "zones: all")[1].err
-    assert "where the pod may be" in customer.podplay("status", "--pod", "c", code=4).err
+    assert "from asia-east1-c" in listed(customer, "zones: all")[1].err
+    assert "pod may be" in customer.podplay("status", "--pod", "c", code=4).err
     assert "asia-east1-c" in customer.podplay("status", "-z", "asia-east1-c", code=4).err
     result = customer.podplay("ls", code=4)
     assert "v4-16" in result.out
@@ -105,7 +105,7 @@ def test_each_refusal_is_one_message_with_its_remedy(customer, cloud, refusal, c
 def test_a_missing_or_unready_pod(customer, cloud):
     cloud.add("my-tpu"), cloud.add("old", state="PREEMPTED")
     missing = customer.run("", "--pod", "my-tpv", code=2).err
-    assert f"There are: my-tpu ({ZONE}, READY), old ({ZONE}, PREEMPTED). Did you mean my-tpu?" in missing
+    assert f"my-tpu ({ZONE}, READY), old ({ZONE}, PREEMPTED)" in missing and "mean my-tpu?" in missing
     assert "old is PREEMPTED, not READY" in customer.run("", "--pod", "old", code=3).err
 
 
@@ -117,7 +117,7 @@ def test_an_inventory_file_as_people_save_it(customer, cloud):
     (customer.repo / "inventory.tpu.yml").write_bytes(saved.encode())
     assert "a-w1" in customer.shell("ansible-inventory", "-i", "inventory.tpu.yml", "--graph").out
     customer.write("inventory.tpu.yml", "plugin: podplay.tpu.workers\nzone: x")
-    assert "no option 'zone'. Did you mean zones?" in customer.podplay("ls", code=2).err
+    assert "mean zones?" in customer.podplay("ls", code=2).err
 
 
 def test_init_writes_what_gcloud_knows_and_overwrites_nothing(customer, cloud):

@@ -45,14 +45,14 @@ def test_the_role_stays_within_the_places_that_the_inventory_lists(customer, clo
     customer.write("inventory.tpu.yml", f"plugin: podplay.tpu.workers\nprojects: [{PROJECT}, staging]")
     on_localhost(customer, {**ROLE, "environment": STAGING})
     refused = on_localhost(customer, {**ROLE, "environment": {"CLOUDSDK_CORE_PROJECT": "unlisted"}}, code=2)
-    assert "names unlisted, a place that the inventory does not list" in refused.fatal("localhost")
+    assert "names unlisted" in refused.fatal("localhost")
     assert not cloud.changes()
 
 
 def test_a_play_on_a_pod_is_refused_another_project_and_keeps_the_workers_variables_off_the_controller(customer, cloud):
     cloud.add("p", "v4-8", project="staging"), cloud.add("p", "v4-8")
     refused = perform(customer, play(ROLE, hosts="pod_p", environment=STAGING), args=LIVE, code=2)
-    assert f"The play is on the pod p in {PROJECT}/{ZONE}" in refused.fatal("p-w0")
+    assert f"p in {PROJECT}/{ZONE}" in refused.fatal("p-w0")
     assert not cloud.changes()
     of_workers = {"http_proxy": "http://127.0.0.1:1", "CLOUDSDK_CORE_PROJECT": PROJECT}
     perform(customer, play(ROLE, hosts="pod_p", environment=of_workers), args=LIVE)
@@ -64,7 +64,7 @@ def test_hosts_that_choose_different_projects_are_refused(customer, cloud):
     cloud.add("p")
     each_its_own = {"CLOUDSDK_CORE_PROJECT": "project-{{ tpu_worker }}"}
     refused = perform(customer, play(ROLE, environment=each_its_own), args=LIVE, code=2)
-    assert "The hosts differ in CLOUDSDK_CORE_PROJECT" in refused.fatal("p-w0")
+    assert "differ in CLOUDSDK_CORE_PROJECT" in refused.fatal("p-w0")
     assert not cloud.changes()
 
 

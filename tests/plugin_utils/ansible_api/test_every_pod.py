@@ -34,7 +34,7 @@ def test_a_chore_goes_to_every_pod_whatever_becomes_of_it_on_one(user, new_pod):
     report = user.podplay("doctor", "--all-pods", "--json", code=4).json()
     assert (report["a"]["error"], report["b"]["error"]) == ("Failed: SSH.", None)
     assert "not both" in user.podplay("status", run, "--all-pods", code=2).err
-    assert "does not go with --pod" in user.podplay("status", "--pod", "a", "--all-pods", code=2).err
+    assert "with --pod" in user.podplay("status", "--pod", "a", "--all-pods", code=2).err
 
 
 def test_a_pod_that_is_not_ready_fails_each_verb_and_keeps_it_from_no_other(customer, cloud):
@@ -47,11 +47,10 @@ def test_a_pod_that_is_not_ready_fails_each_verb_and_keeps_it_from_no_other(cust
 
     for verb, *args in (("doctor",), ("status",), ("prune", "--dry-run"), ("exec", "--", "true")):
         report = customer.podplay(verb, "--all-pods", "--json", *args, code=3).json()
-        assert {name: each["error"] for name, each in report.items()} == {
-            "ours-fine": None,
-            "ours-queued": "The pod ours-queued is SUSPENDED, not READY. `podplay up` replaces it.",
-            "ours-spot": "The pod ours-spot is PREEMPTED, not READY. `podplay up` replaces it.",
-        }
+        errors = {name: each["error"] for name, each in report.items()}
+        assert errors.keys() == {"ours-fine", "ours-queued", "ours-spot"} and errors["ours-fine"] is None
+        for name, state in (("ours-queued", "SUSPENDED"), ("ours-spot", "PREEMPTED")):
+            assert f"{name} is {state}" in errors[name] and "`podplay up` replaces" in errors[name]
     every = ["-i", "inventory.tpu.yml", "-e", "podplay_all_pods=true"]
     played = Played(customer.playbook("status", *every, code=2))
     assert played.hosts_that("failed") == ["localhost"]

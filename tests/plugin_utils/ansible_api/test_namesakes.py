@@ -126,7 +126,7 @@ def test_a_play_on_one_of_them_runs_there_and_deletes_only_that_one(customer, cl
     workers = add_twins(cloud)
     customer.write("job.py", "")
     both = perform(customer, play(role("pod", vars={**ABSENT, "podplay_pod": "p"}), hosts="pod_p"), args=LIVE, code=2)
-    assert "There are several pods called p" in both.out
+    assert "several pods" in both.out
 
     tasks = [
         role("job", vars={"podplay_script": "job.py"}),

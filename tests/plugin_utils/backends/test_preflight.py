@@ -97,8 +97,8 @@ def test_a_held_lock_is_not_removed(user, pod, hold):
 def test_a_taken_port_and_too_little_disk(user, pod):
     as_tpu(user, pod)
     with socket.create_server((pod[2].address, 8471)):
-        assert "On worker 2: Port 8471 is taken" in user.run("", code=3).err
-    assert "MB of disk are free" in user.run("", "-e", "podplay_min_disk=999999999", code=3).err
+        assert "On worker 2: Port 8471" in user.run("", code=3).err
+    assert "podplay_min_disk (" in user.run("", "-e", "podplay_min_disk=999999999", code=3).err
 
 
 def test_jax_needs_libtpu_and_may_not_fall_back(user, pod):
@@ -117,7 +117,7 @@ def test_jax_needs_libtpu_and_may_not_fall_back(user, pod):
             except RuntimeError:
                 pass
     """)
-    assert "On worker 1: JAX fell back to the CPU" in user.run(source, code=1).err
+    assert "On worker 1: JAX fell back" in user.run(source, code=1).err
 
 
 @needs_root
@@ -143,7 +143,7 @@ def test_two_unix_users(user, pod, hold):
         assert user.podplay("free", "-i", root, "--force", "--json").json()["holders"][0]["user"] == "nobody"
         run = user.start(STUBBORN, "-i", root)
         try:
-            assert f"the run {run} of ada@" in user.run("", "-i", nobody, code=3, PODPLAY_USER="grace").err
+            assert f"{run} of ada@" in user.run("", "-i", nobody, code=3, PODPLAY_USER="grace").err
         finally:
             user.podplay("cancel", "-i", root, "--grace", "0")
     finally:

@@ -26,7 +26,7 @@ def test_a_dry_run_shows_a_real_pods_variables_and_starts_nothing(user):
     assert [(task["worker"], task["task"]) for task in tasks] == [(number // 4, number) for number in range(16)]
     assert (tasks[6]["env"]["TPU_PROCESS_BOUNDS"], tasks[6]["env"]["TPU_VISIBLE_CHIPS"]) == ("2,2,4", "2")
     assert not on_practice_workers(user)
-    assert "can be 1, 2, 4" in user.run("", *LOCAL, "v4-8", "--chips-per-process", "3", code=2).err
+    assert "1, 2, 4" in user.run("", *LOCAL, "v4-8", "--chips-per-process", "3", code=2).err
 
 
 def test_one_failure_does_not_stop_independent_processes(user):

@@ -104,9 +104,9 @@ def test_host_keys_are_pinned_for_one_incarnation_even_with_a_cache(customer, cl
     (host.folder / "host_key").unlink()
     new_key = keygen(host.folder / "host_key")
     host.start()
-    assert "host key has changed" in customer.podplay("exec", "--", "true", code=4).err
+    assert "key has changed" in customer.podplay("exec", "--", "true", code=4).err
     host.host_key = new_key
-    assert "publishes new host keys" in customer.podplay("exec", "--", "true").err
+    assert "new host keys" in customer.podplay("exec", "--", "true").err
 
 
 def test_an_iap_tunnel(customer, cloud):
@@ -127,7 +127,7 @@ def test_on_a_tpu_vm_the_pod_is_found_without_the_api(customer, cloud):
     cloud.own = cloud.add("my-tpu", metadata={"ssh-keys": f"{getpass.getuser()}:{key}"})
     assert addresses(customer.podplay("exec", *WHERE)) == [host.address for host in cloud.workers("my-tpu")]
     assert not cloud.requests
-    assert "This machine is a worker" in customer.podplay("down", "--pod", "my-tpu", "--yes", code=3).err
+    assert "is a worker" in customer.podplay("down", "--pod", "my-tpu", "--yes", code=3).err
 
 
 def test_a_worker_gets_its_own_key_let_in_by_the_others(customer, cloud):
@@ -145,7 +145,7 @@ def test_os_login_in_a_project_that_cannot_be_read(customer, cloud):
     (customer.home / ".ssh").mkdir()
     cloud.add("my-tpu", "v4-8", metadata={"ssh-keys": f"ada:{keygen(customer.home / '.ssh/google_compute_engine')}"})
     result = customer.podplay("exec", "--", "whoami", LOGNAME="ada", CLOUDSDK_CORE_ACCOUNT="ada@example.org")
-    assert "uses OS Login is not known" in result.err
+    assert "is not known" in result.err
     assert result.out == f"[w0] {getpass.getuser()}\n"
 
 

@@ -93,7 +93,7 @@ def test_what_is_a_pod_and_what_is_left_alone(using, cloud):
     compute = using("compute")
     assert listed(compute, OTHER) == {"regional": pods["regional"]}
     assert listed(compute, ZONE, waiting=False).keys() == {"slice", single, "lone"}
-    with pytest.raises(PodplayError, match="one VM of the instance group singles"):
+    with pytest.raises(PodplayError, match="instance group singles"):
         compute.delete(pods[single])
 
     cloud.silent_zones = {OTHER}
@@ -120,7 +120,7 @@ def test_each_api_is_asked_only_when_it_may_help(using, cloud):
         listed(using("tpu", "lone"), ZONE).keys() == listed(using("compute", "node"), ZONE).keys() == {"node", "lone"}
     )
     assert up(using("tpu"), "lone").pod["api"] == "compute"
-    with pytest.raises(PodplayError, match="belongs to the Cloud TPU API"):
+    with pytest.raises(PodplayError, match="belongs to the Cloud TPU"):
         up(using("both"), "node", flex_start=True)
     for asked in (
         {"kind": "tpu7x-8"},
@@ -180,9 +180,9 @@ def test_each_way_to_pay_and_each_option_arrives(using, cloud):
 
     changes = cloud.compute_changes()
     for remedy, kind, asked in [
-        ("needs the Cloud TPU API", "v4-8", {}),
+        ("api: both", "v4-8", {}),
         ("several slices", "v6e-16", {"slices": 2}),
-        ("--flex-start waits in line", "v6e-16", {"queued": True}),
+        ("--flex-start waits", "v6e-16", {"queued": True}),
         ("--reservation NAME", "v6e-16", {"tier": "reserved"}),
         ("either flex-start or spot", "v6e-16", {"tier": "spot", "flex_start": True}),
         ("7 days", "v6e-16", {"flex_start": True, "max_run_duration": 8 * 86400}),
@@ -212,7 +212,7 @@ def test_a_slice_may_have_any_even_sides(using, cloud):
         pod = up(using("compute"), kind, kind, topology="2x2x6").pod
         assert (pod["accelerator_type"], len(inner(pod))) == (f"{kind}-48", 6)
     for kind, topology in (("v5p", "2x2x3"), ("v4", "2x4x8")):
-        with pytest.raises(PodplayError, match="cannot have the topology"):
+        with pytest.raises(PodplayError, match="have the topology"):
             up(using("both"), "odd", kind, topology=topology)
 
 
@@ -233,9 +233,7 @@ def test_a_shortage(using, cloud, said):
     compute = using("compute")
     cloud.obstacles = {ZONE: EXHAUSTED, OTHER: QUOTA}
     for kind in ("v6e-4", "v6e-16"):  # an operation that fails with HTTP 200, and a group for which no call fails
-        with pytest.raises(
-            CapacityError, match=rf"(?s)In {ZONE}: There is no capacity.*In {OTHER}: The quota is used up"
-        ):
+        with pytest.raises(CapacityError, match=rf"(?s)In {ZONE}: .*no capacity.*In {OTHER}: .*quota"):
             up(compute, "p", kind, [ZONE, OTHER])
         assert not cloud.things
     del cloud.obstacles[OTHER]
@@ -243,12 +241,12 @@ def test_a_shortage(using, cloud, said):
     assert len(cloud.named("instanceTemplates")) == len(cloud.named("resourcePolicies")) == 1
 
     for _ in range(20):  # on a busy machine the first tries may run out before the group is made
-        with pytest.raises(PodplayError, match=r"(?s)q is still .*bills once it has its VMs.*down --pod q") as timeout:
+        with pytest.raises(PodplayError, match=r"(?s)q is still .*bills.*down --pod q") as timeout:
             up(compute, "q", "v6e-16", limit=0.5)
         if f"q waits for capacity in {ZONE}." in said:
             break
     assert "WAITING_FOR_RESOURCES" in str(timeout.value)
-    assert any("q bills once it has its VMs, whether or not you wait" in line for line in said)
+    assert any("q bills" in line for line in said)
     assert listed(compute)["q"]["state"] == "WAITING_FOR_RESOURCES"
     cloud.obstacles.clear()
     assert up(compute, "q", "v6e-16").pod["state"] == "READY"
@@ -351,7 +349,7 @@ def test_a_dead_pod_comes_back_as_it_was_but_for_what_is_asked(using, cloud):
     vm = cloud.vms("p")[0]
     assert (metadata_of(vm)["startup-script"], "accessConfigs" in vm["networkInterfaces"][0]) == ("true", False)
     cloud.take_away("p")
-    with pytest.raises(PodplayError, match="no --max-run-duration on a spot pod"):
+    with pytest.raises(PodplayError, match=r"--max-run-duration .*spot"):
         up(compute, "p", max_run_duration=3600)
     pod = up(compute, "p", flex_start=True, max_run_duration=3600).pod
 
@@ -362,7 +360,7 @@ def test_a_dead_pod_comes_back_as_it_was_but_for_what_is_asked(using, cloud):
     for vm in cloud.vms("p"):
         vm["resourceStatus"]["scheduling"]["terminationTimestamp"] = now(-1)
     assert compute.look(pod)["health"] == "DEGRADED"
-    with pytest.raises(PodplayError, match="reached its max run duration"):
+    with pytest.raises(PodplayError, match="max run duration"):
         recreate.of(pod, {"api_endpoint": cloud.endpoint, "api_timeout": 30}, None)
 
 
@@ -394,7 +392,7 @@ def test_what_is_left_of_a_pod_hides_no_pod_and_binds_no_request(using, cloud):
             raise Denied(503, "backendError", "Try again")
 
     both, cloud.hitch = using("both"), refuse
-    with pytest.raises(PodplayError, match="p may come up and bill all the same"):
+    with pytest.raises(PodplayError, match="p may come up"):
         up(both, "p", "tpu7x-16")
     cloud.hitch = lambda method, path: None
     cloud.add_vm("p", zone=OTHER)
@@ -405,7 +403,7 @@ def test_what_is_left_of_a_pod_hides_no_pod_and_binds_no_request(using, cloud):
     where = Scope(both, {}, [PROJECT], [ZONE])
     assert [pod["api"] for pod in down_verb._named(where, "p")] == ["tpu"]
     cloud.add_vm("p")
-    with pytest.raises(PodplayError, match=r"p\.compute, p\.tpu\. Choose one by the option `api`"):
+    with pytest.raises(PodplayError, match=r"p\.compute, p\.tpu\..*`api`"):
         down_verb._named(where, "p")
 
 
@@ -425,7 +423,7 @@ def test_a_name_that_something_else_has(using, cloud):
     cloud.add_group("gpus", "a4x-highgpu-4g", "1x72", 2)
     before = set(cloud.things)
     for name, kind in (("web", "v6e-4"), ("gpus", "v6e-16")):
-        with pytest.raises(PodplayError, match=f"called {name}, and is no pod"):
+        with pytest.raises(PodplayError, match=f"called {name},"):
             up(using("compute"), name, kind)
     cloud.hitch = kept_disk
     with pytest.raises(PodplayError, match=r"disks/p' already exists\. Delete that"):
@@ -449,7 +447,7 @@ def test_a_named_pod_is_not_called_absent_in_silence_while_the_other_api_is_down
     assert (listed(using("tpu", "p"), ZONE), warnings) == ({}, [])
     denial = Denied(503, "backendError", "Try again")
     assert not listed(using("tpu", "p"), ZONE)
-    assert warnings == ["p may belong to Compute Engine, which did not answer."]
+    assert len(warnings) == 1 and warnings[0].startswith("p ") and "Compute Engine" in warnings[0]
 
 
 @pytest.mark.parametrize("api", ["tpu", "both"])

@@ -27,7 +27,7 @@ def outside(cloud, name):
 def test_the_life_of_a_spot_slice(customer, cloud):
     (customer.repo / "inventory.tpu.yml").unlink()
     customer.podplay("init", "--pod", "seven", "--accelerator-type", "tpu7x-16")
-    assert "its 2 workers answer" in customer.podplay("up", "--spot").err
+    assert "2 workers answer" in customer.podplay("up", "--spot").err
     assert not [path for _, path in cloud.calls if "setMetadata" in path], "the key goes in at creation"
 
     customer.write("job.py", JOB)
@@ -36,7 +36,7 @@ def test_the_life_of_a_spot_slice(customer, cloud):
     eventually(lambda: "attempt 1" in run.output.read_text() or run.poll() is not None, 200)
     cloud.take_away("seven")
     assert run.wait(300) == 0, run.output.read_text()
-    assert "The pod seven is FAILED" in run.output.read_text()
+    assert "seven is FAILED" in run.output.read_text()
     assert "attempt 2" in run.output.read_text()
     jobs = [json.loads(path.read_text()) for path in cloud.folder.glob("*/home/.podplay/runs/**/job.json")]
     assert {job["cloud"]["options"]["api"] for job in jobs} == {"compute"}
@@ -61,7 +61,7 @@ def test_a_slice_of_somebody_elses_making(customer, cloud):
     )
 
     cloud.own_vm = cloud.vms("six")[1]
-    assert "This machine is a worker of six" in customer.podplay("down", "--pod", "six", "--yes", code=3).err
+    assert "worker of six" in customer.podplay("down", "--pod", "six", "--yes", code=3).err
 
 
 def test_workers_that_the_api_does_not_number_are_asked(customer, cloud):

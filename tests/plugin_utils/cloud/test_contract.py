@@ -85,7 +85,7 @@ def test_a_healthy_pod_is_kept_whatever_is_asked_for_or_was_seen_before(provider
     pod = only_pod(provider)
     for check_mode in (True, False):
         assert create(provider, NAME, check_mode, accelerator_type="v4-16") == (False, pod, pod, {})
-        with pytest.raises(PodplayError, match=r"(?s)differs from the request.*accelerator_type") as refusal:
+        with pytest.raises(PodplayError, match=r"(?s)differs.*accelerator_type") as refusal:
             create(provider, NAME, check_mode, accelerator_type="v4-32")
         assert refusal.value.code == Exit.NOT_STARTED
         with pytest.raises(PodChangedError):

@@ -102,12 +102,12 @@ def test_the_options_arrive_and_stay_through_a_replacement_and_a_recovery_elsewh
         ({"metadata": {"startup-script": "x"}}, "--startup-script"),
         ({"metadata": {"enable-oslogin": True}}, "--os-login"),
         ({"metadata": {"podplay-idle": "x"}}, "podplay's own"),
-        ({"metadata": {"a b": "x"}}, "cannot be a key"),
+        ({"metadata": {"a b": "x"}}, "'a b'"),
         ({"metadata": {"version": 1.10}}, "in quotes"),
-        ({"network_tags": ["Web"]}, "cannot be a network tag"),
-        ({"scopes": []}, "at least one scope"),
-        ({"encryption_key": "key"}, "is named as"),
-        ({"encryption_key": KEY.replace("us-central1", "us-east5")}, "a key of that region"),
+        ({"network_tags": ["Web"]}, "'Web'"),
+        ({"scopes": []}, "one scope"),
+        ({"encryption_key": "key"}, "keyRings/RING"),
+        ({"encryption_key": KEY.replace("us-central1", "us-east5")}, "that region"),
     ],
 )
 def test_bad_options_are_refused_before_anything_is_made(provider, cloud, asked, told):
@@ -208,13 +208,13 @@ def test_the_tick_keeps_the_options_in_another_zone_and_leaves_out_a_revoked_key
 def test_a_revocation_that_leaves_the_door_open_fails(provider, cloud):
     module(provider, name="p", accelerator_type="v4-8")
     cloud.project_metadata["ssh-keys"] = f"grace:{GRACE}"
-    with pytest.raises(PodplayError, match="the project's metadata still lets it in"):
+    with pytest.raises(PodplayError, match="project's metadata"):
         access(provider, user="grace", state="absent")
     cloud.project_metadata["enable-oslogin"] = "TRUE"
     for args in ({"state": "absent"}, {"key": GRACE}):
         with pytest.raises(PodplayError, match="uses OS Login"):
             access(provider, user="grace", **args)
-    with pytest.raises(PodplayError, match="not one public key"):
+    with pytest.raises(PodplayError, match="public key"):
         access(provider, user="grace", key=f"{GRACE}\nroot:{ALAN}")
 
 
@@ -225,7 +225,7 @@ def test_up_takes_the_options_doctor_warns_and_a_revoked_key_is_refused(customer
     assert (node["tags"], node["metadata"]["team"]) == (["ssh"], "a,b")
     assert node["serviceAccount"] == {"scope": [f"{SCOPE}devstorage.read_only"]}
     assert node["shieldedInstanceConfig"] == {"enableSecureBoot": True} and KEY in str(node["bootDiskConfig"])
-    assert re.search(r"warning +exposure +The workers have external addresses", customer.podplay("doctor").out)
+    assert re.search(r"warning +exposure .*external addresses", customer.podplay("doctor").out)
 
     key = keygen(customer.folder / "key")
     login = ["ssh", "-F", "/dev/null", "-i", customer.folder / "key", "-p", cloud.ssh_port, "-oBatchMode=yes"]

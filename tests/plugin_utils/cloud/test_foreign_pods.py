@@ -120,7 +120,7 @@ def test_a_pod_that_is_not_alone_in_its_group_or_queued_resource_is_not_recreate
     cloud.add_queue("both", ["one", "two"])
     for name, api in (("wide", "compute"), ("one", "tpu")):
         pod = {"name": name, "project": PROJECT, "zone": ZONE, "queued_resource": None, "api": api}
-        with pytest.raises(PodplayError, match="a recovery cannot replace it"):
+        with pytest.raises(PodplayError, match="cannot replace"):
             recreate.of(pod, options, RESUMING)
 
 

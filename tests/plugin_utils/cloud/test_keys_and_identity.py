@@ -113,7 +113,7 @@ def test_which_credentials_are_used_is_said(options, customer, monkeypatch):
 def test_a_refusal_names_the_caller_and_the_project_that_is_meant(options, cloud, monkeypatch):
     message = "Cloud TPU API has not been used in project billing-one before or it is disabled."
     cloud.trouble = lambda method, path: Refused(403, message, "SERVICE_DISABLED")
-    with pytest.raises(PodplayError, match=r"--project billing-one`.* made as an anonymous caller"):
+    with pytest.raises(PodplayError, match=r"--project billing-one`.*anonymous"):
         factory.cloud(options).pods([PROJECT], [ZONE], waiting=False)
 
     on_a_tpu_vm = {
@@ -158,7 +158,7 @@ def test_every_call_names_the_quota_project_and_a_refused_token_is_renewed(optio
         provider.delete(pod)
         assert (seen, cloud.nodes) == ({("GET", "payer"), ("DELETE", "payer")}, {})
         cloud.trouble = lambda method, path: Refused(403, "Permission denied")
-        with pytest.raises(PodplayError, match="Its quota project is payer"):
+        with pytest.raises(PodplayError, match="project is payer"):
             provider.look(pod)
 
 

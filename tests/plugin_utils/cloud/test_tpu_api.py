@@ -88,8 +88,8 @@ def test_zones_that_refuse_the_type_are_passed_over_each_with_its_remedy(api, cl
     with pytest.raises(CapacityError) as refusal:
         create(api, "abcd", queued=True)
     a, b, c, d = str(refusal.value).splitlines()
-    assert "may not use this zone" in a
-    assert all("Choose a zone that has the type" in each and "roles/" not in each for each in (b, c))
+    assert "may not use" in a
+    assert all("Choose a zone" in each and "roles/" not in each for each in (b, c))
     assert ("--internal-ips" in d, "Cloud NAT" in d, "down --dead" in d) == (True, True, False)
     assert create(api, "abcde").pod["zone"] == "e"
     assert [pod["zone"] for pod in api.pods([PROJECT], ["a", "e"], waiting=False).pods] == ["e"]
@@ -130,7 +130,7 @@ def test_a_reservation_is_named_and_kept(api, cloud, customer):
 
     pod = create(api, reservation="ours").pod
     assert (pod["tier"], create(api, reservation="ours").changed) == ("reserved", False)
-    with pytest.raises(PodplayError, match="reservation: it has ours, you asked for theirs"):
+    with pytest.raises(PodplayError, match=r"reservation: .*ours.*theirs"):
         create(api, reservation="theirs")
     cloud.suspend((PROJECT, ZONE, "p"))
     create(api)

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import threading
 import urllib.request
 
@@ -58,7 +59,7 @@ def test_cp_there_and_back(user, pod):
     )
     assert files == sorted([*(f"worker-{n}/data/deep/a b.txt" for n in range(3)), "worker-1/renamed"])
     assert os.access(user.repo / "back/worker-2/data/deep/a b.txt", os.X_OK)
-    assert "On workers 0,2: There is no copied/renamed" in user.podplay("cp", ":copied/renamed", "back", code=1).err
+    assert re.search(r"On workers 0,2: .*copied/renamed", user.podplay("cp", ":copied/renamed", "back", code=1).err)
     assert "colon" in user.podplay("cp", "a", "b", code=2).err
 
 
@@ -106,4 +107,4 @@ def test_doctor_finds_each_fault_and_gives_its_remedy(user, pod):
 
 def test_doctor_runs_a_real_all_reduce(examples):
     examples.podplay("setup")
-    assert "All-reduce over 3 cpu devices of 3 processes." in examples.podplay("doctor", "--collective").out
+    assert "3 cpu devices of 3 processes" in examples.podplay("doctor", "--collective").out

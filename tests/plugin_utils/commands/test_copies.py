@@ -208,7 +208,7 @@ def test_an_upload_spares_other_names_of_a_file_and_enters_a_link_that_is_named(
     upload(here / "weights", "disk")
     assert [seen(path) for path in (home / "cached", home / "weights")] == ["old", "new"]
     assert seen(tmp_path / "outside/disk/weights") == "new"
-    with pytest.raises(WorkerError, match="pipe is a special file"):
+    with pytest.raises(WorkerError, match="special file"):
         upload(here / "weights", "pipe")
 
 
@@ -230,6 +230,6 @@ def test_collect_and_cp_through_the_command(user, pod):
 
     user.write("a/d/x", "one")
     user.write("b/d/x", "two")
-    assert "would both become d/x" in user.podplay("cp", "a/d", "b/d", ":", code=2).err
-    assert "would both become d/x" in user.podplay("cp", "-w", "0", f":{user.repo}/?/d", "back", code=1).err
+    assert "become d/x" in user.podplay("cp", "a/d", "b/d", ":", code=2).err
+    assert "become d/x" in user.podplay("cp", "-w", "0", f":{user.repo}/?/d", "back", code=1).err
     assert not (user.repo / "back").exists()

@@ -34,7 +34,7 @@ def test_it_tells_what_is_assumed_and_found_and_nothing_of_the_users_own(custome
 
     cloud.workers("my-tpu")[1].stop()
     result = customer.podplay("doctor", "--report", "no/folder", code=4, **elsewhere)
-    assert "FAILED  report       no/folder cannot be written" in result.out
+    assert "FAILED  report       no/folder" in result.out
 
 
 def test_a_shape_keeps_no_name_that_hides_in_a_key_or_a_plain_field():

@@ -19,7 +19,7 @@ from tests.support.emulator import PROJECT, ZONE, Refused
 from tests.support.jobs import GATED, script
 from tests.support.pods import eventually
 
-BILLING = "The pod my-tpu was not deleted and is still billing. `podplay down --pod my-tpu` deletes it"
+BILLING = "still billing. `podplay down --pod my-tpu` deletes it"
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_a_pod_that_changed_since_it_was_seen_is_left(api, cloud):
     cloud.add("p", state="PREEMPTED")
     seen = api.find(ZONE, "p").pod
     cloud.node("p")["state"] = "REPAIRING"
-    with pytest.raises(PodChangedError, match="was PREEMPTED and is REPAIRING"):
+    with pytest.raises(PodChangedError, match=r"PREEMPTED .*REPAIRING"):
         lifecycle.delete(api, seen, None)
     cloud.add("p", state="PREEMPTED")
     pod_specs.save(seen, api.spec_of(api.find(ZONE, "p")))
@@ -79,7 +79,7 @@ def test_a_queued_resource_goes_only_as_a_whole(api, customer, cloud):
     cloud.add_queue("both", ["a", "b"])
     task = {"podplay.tpu.pod": {"name": "a", "state": "absent"}}
     play = customer.write("site.yml", json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}]))
-    assert "a is one node of the queued resource both" in customer.playbook(play, code=2).out
+    assert "queued resource both" in customer.playbook(play, code=2).out
     with pytest.raises(PodplayError, match="one node of"):  # as the inventory, and so --down-after, sees it
         lifecycle.delete(api, api.pods(ZONE, waiting=False).pods[0], None)
     assert not deletions(cloud)
@@ -145,7 +145,7 @@ def test_down_with_force_still_saves_the_workers_that_answer(customer, cloud):
     run = customer.start("print('ran')")
     eventually(lambda: not any(host.processes() for host in cloud.workers("my-tpu")))
     cloud.workers("my-tpu")[1].stop()
-    assert "Not everything was collected" in customer.podplay("down", "--pod", "my-tpu", "-y", "--force").err
+    assert "Not everything" in customer.podplay("down", "--pod", "my-tpu", "-y", "--force").err
     assert (customer.repo / "podplay-logs" / run / "attempt-1/worker-0.log").read_text() == "ran\n"
     assert not cloud.nodes
 

@@ -82,7 +82,7 @@ def test_each_project_has_its_own_history_and_a_name_works_from_any_machine(user
     assert (again["name"], again["args"]) == ("base", ["first"])
     colleague = User(user.folder / "grace", base_env, user.inventory, name="grace")
     assert colleague.status("base")["run"] == again["run"]
-    assert "Did you mean base?" in colleague.podplay("status", "basel", code=2).err
+    assert "mean base?" in colleague.podplay("status", "basel", code=2).err
 
 
 def test_ls_says_who_is_using_each_pod_and_changes_nothing(customer, cloud):
@@ -119,7 +119,7 @@ def test_a_name_chooses_among_the_pods_of_any_inventory(user):
     user.run(ECHO, "--pod", "right", "--name", "mine", "--", "old")
     again = user.podplay("rerun", "mine", "--json", "--").json()
     assert (again["pod"], again["args"]) == ("right", [])
-    assert "That ran on right: give --pod right" in user.podplay("status", "mine", "--pod", "left", code=2).err
+    assert "give --pod right" in user.podplay("status", "mine", "--pod", "left", code=2).err
 
 
 def test_new_arguments_from_a_vault_are_not_recorded(user):

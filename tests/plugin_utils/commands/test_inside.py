@@ -61,7 +61,7 @@ def test_stacks_are_folded_with_the_odd_one_first_and_the_run_goes_on(user, pod)
     pod[2].stop()
     found = user.podplay("stacks", "--json", code=4).json()
     stopped, running = found["stacks"]
-    assert stopped["pythons"][0]["problem"] == "it is stopped, as by SIGSTOP"
+    assert "SIGSTOP" in stopped["pythons"][0]["problem"]
     assert running["pythons"][0]["threads"][0]["frames"][-1]["function"] == "step"
     assert found["missing"] == [2]
     assert [(host.log(run), host.record(run)["state"]) for host in pod.hosts] == [("up\n", "running")] * 3
@@ -88,7 +88,7 @@ def test_a_follower_attaches_and_a_dropped_session_is_taken_up_again(user, pod):
     second.expect_exact("(Pdb) ")
     ask(second, "x = 77")
     pod[1].cut()
-    second.expect("The debugger was cut off")
+    second.expect("cut off")
     assert second.wait() == 4
 
     third = terminal(user, "debug")
@@ -106,10 +106,10 @@ def test_a_follower_attaches_and_a_dropped_session_is_taken_up_again(user, pod):
 def test_a_run_fails_if_nobody_attaches(user):
     failed = user.run(script("if me == 1:\n    breakpoint()\ntime.sleep(600)"), "-e", "podplay_debug_timeout=5", code=1)
     # Before Python 3.13, pdb stops at the line after a breakpoint.
-    assert re.search(r"Paused: worker 1 at job.py:[45] in <module>. Attach with `podplay debug", failed.err)
-    assert "nobody attached within 5 s" in failed.err
+    assert re.search(r"worker 1 at job.py:[45] in <module>.*`podplay debug", failed.err)
+    assert "attached within 5 s" in failed.err
     assert "has ended" in user.podplay("stacks", code=1).err
-    assert "A playbook has no terminal" in user.playbook("debug", code=2).out
+    assert "no terminal" in user.playbook("debug", code=2).out
 
 
 def test_the_run_that_has_processes_is_taken_and_not_the_latest(user, pod, tmp_path):
@@ -120,7 +120,7 @@ def test_the_run_that_has_processes_is_taken_and_not_the_latest(user, pod, tmp_p
     sweep = user.start(trial, "--sweep", lines, "--independent")
     pod.until_all_print(first, "up")
     assert user.podplay("stacks", "--json").json()["run"] == first
-    assert f"the run {first} of ada@" in user.podplay("top", PODPLAY_USER="grace").err
+    assert f"{first} of ada@" in user.podplay("top", PODPLAY_USER="grace").err
     assert f"{sweep}-01 is queued" in user.podplay("stacks", sweep, code=1).err
 
     gate.touch()

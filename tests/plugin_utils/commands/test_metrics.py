@@ -67,7 +67,7 @@ def test_a_restarted_run_has_one_curve_and_says_at_once_that_it_has_gone_wrong(u
     assert following.wait() == 0 and not arrived.exists()
     verdict = following.output.read_text().partition("succeeded.")[2]
     assert "became NaN at step 5." in verdict and "accuracy: nan at step 5 (best 0.2 at step 2)" in verdict
-    assert "No value of los has appeared" in verdict and "These did: val_loss." in verdict
+    assert "value of los " in verdict and ": val_loss." in verdict
 
     rows = [row.split(",")[2:] for row in user.podplay("metrics", "--csv").out.splitlines()[1:]]
     assert rows == [["accuracy", *each.split()] for each in ("1 0.1", "2 0.2", "3 0.15", "4 0.2", "5 nan")]

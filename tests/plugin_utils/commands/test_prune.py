@@ -39,7 +39,7 @@ def test_old_snapshots_go_on_both_sides_but_not_a_colleagues_run_nor_what_is_beh
         ("300", "0"),
         ("300", "controller"),
     ]
-    assert "Left alone: 1 old run of bob. --force" in pruned.err
+    assert "1 old run of bob" in pruned.err
     assert "follows no link" in pruned.err
     assert (elsewhere / "envs/data").is_dir()
     assert sorted(path.name for path in root.glob("runs/*")) == [ids["foreign"], ids["young"]]

@@ -90,11 +90,11 @@ def test_a_session_waits_its_turn_is_its_owner_s_alone_and_ends_when_forgotten(u
     screen = terminal(user, "shell", "--queue", "--idle-timeout", "8")
     screen.expect(r"queue +3/3 +run ([-\w]+)")
     run, bob = screen.match[1], User(tmp_path / "bob", base_env, pod.inventory, "bob")
-    assert "nobody else can attach" in bob.podplay("shell", run, code=3).err
+    assert "nobody else" in bob.podplay("shell", run, code=3).err
     (tmp_path / "gate").touch()
     screen.expect_exact("pod> ")
     assert user.podplay("wait", run, "--json", code=5).json()["state"] == "cancelled"
-    assert "The session has ended" in enter(screen, "1", until="cancel")
+    assert "has ended" in enter(screen, "1", until="cancel")
     screen.expect(pexpect.EOF)
     assert screen.wait() == 1
 

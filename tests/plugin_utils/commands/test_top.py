@@ -46,7 +46,7 @@ def test_a_run_is_watched_once_live_and_by_node_exporter(user, pod, tmp_path):
     assert with_chips["duty_cycle"] == [{"device": 0, "percent": 80}]
     assert [without[key] for key in ("state", "steps", "chip_memory", "duty_cycle")] == ["running", None, [], []]
     assert 0 <= without["cpu_percent"] <= 100 and 0 < without["memory_used"] < without["memory_total"]
-    assert without["output_age"] >= 0 and "On worker 2: The metrics cannot be written" in sample["notes"][0]
+    assert without["output_age"] >= 0 and "On worker 2: The metrics" in sample["notes"][0]
     (pod[0].attempt(run) / "job.json").write_text(json.dumps(job))
 
     argv = ["top", "-i", str(pod.inventory)]

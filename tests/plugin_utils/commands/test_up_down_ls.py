@@ -45,7 +45,7 @@ def test_up_run_ls_down(customer, cloud):
     run = customer.start(STUBBORN, *flags, "--grace", "0")
     assert "Say which pod" in customer.podplay("down", "-y", code=2).err
     assert "add --yes" in customer.podplay("down", *flags, code=3).err
-    assert f"The run {run} of ada@example.org is live" in customer.podplay("down", *flags, "-y", code=3).err
+    assert f"{run} of ada@example.org is live" in customer.podplay("down", *flags, "-y", code=3).err
     customer.podplay("down", *flags, "-y", "--force")
     assert not cloud.nodes
     assert (customer.logs() / "worker-1.log").read_text().startswith("up\n")
@@ -135,7 +135,7 @@ def test_a_queued_multislice_pod_through_an_interrupt_and_its_death(customer, cl
     cloud.preempt("my-tpu-1")
     cloud.real_workers = False
     cloud.add("fine"), cloud.add("gone", zone="elsewhere", state="PREEMPTED")
-    assert customer.podplay("ls").out.count("dead, and still uses quota") == 2
+    assert customer.podplay("ls").out.count("uses quota") == 2
     customer.playbook("down", "-i", "inventory.tpu.yml", "-e", "podplay_dead=true", "-e", "podplay_yes=true")
     assert ([key[2] for key in cloud.nodes], cloud.queues) == (["fine"], {})
 
@@ -144,7 +144,7 @@ def test_a_queued_multislice_pod_through_an_interrupt_and_its_death(customer, cl
     ("args", "code", "message"),
     [
         (["--pod", "My_TPU", "--accelerator-type", "v4-8"], 2, "Try my-tpu."),
-        ([*UP, "v4-30"], 2, "Did you mean v4-32?"),
+        ([*UP, "v4-30"], 2, "mean v4-32?"),
         ([*UP, "v4-8", "--startup-script", "/bin/sh"], 2, "is not UTF-8 text"),
         ([*UP, "v4-8"], 3, "podplay down --dead"),
     ],

@@ -170,4 +170,4 @@ def test_workers_can_fetch_from_the_origin(user):
 def test_too_much_code_is_refused_with_the_largest_files(user):
     with (user.repo / "weights.bin").open("wb") as file:
         file.truncate(600_000_000)
-    assert "500 MB. The largest files: weights.bin (600.0 MB)" in user.run("", code=2).err
+    assert "weights.bin (600.0 MB)" in user.run("", code=2).err

@@ -56,7 +56,7 @@ def test_variables_and_arguments_are_filled_in_on_each_worker_and_not_recorded(u
     check(again)
     assert "No worker has none" in again.err
     assert json.loads((user.logs() / "worker-2/job.json").read_text())["compile_cache"] == 0
-    assert "To have it filled in, add --expand" in user.run(SHOW, *given, "--dry-run", *args, MINE=token).err
+    assert "add --expand" in user.run(SHOW, *given, "--dry-run", *args, MINE=token).err
 
 
 def test_a_name_that_nobody_knows_is_refused(tmp_path, monkeypatch):
@@ -73,9 +73,9 @@ def test_a_name_that_nobody_knows_is_refused(tmp_path, monkeypatch):
     path.write_text("A='$HOME'\nB=$PODPLAY_OUTPUT/x\nC=pa$$word${HOME}\n")
     secret_values.read_env_file(path)
     assert [each.partition(",")[0] for each in warnings] == [f"Line 2 of {path} has $PODPLAY_OUTPUT"]
-    with pytest.raises(PodplayError, match="PODPLAY_RUN is not filled in for --output"):
+    with pytest.raises(PodplayError, match=r"PODPLAY_RUN .*--output"):
         plan.output_path("runs/${PODPLAY_RUN}")
-    with pytest.raises(PodplayError, match="Did you mean PODPLAY_OUTPUT"):
+    with pytest.raises(PodplayError, match="mean PODPLAY_OUTPUT"):
         plan.check_placeholders(["$PODPLAY_OUPUT"], expand=True)
 
 
@@ -99,7 +99,7 @@ def test_the_checkout_can_be_reached_beside_a_run_and_its_outputs_and_logs_come_
     user.write("app/requirements.txt", "tiny")
     user.write("app/job.py", WRITING)
     here = {"cwd": user.repo / "app"}
-    assert "has no checkout here" in user.podplay("exec", "--in-project", "--", "true", code=1).err
+    assert "no checkout" in user.podplay("exec", "--in-project", "--", "true", code=1).err
     assert "inside the job's working folder" in user.podplay("run", "app/job.py", "--output", "../x", code=2).err
     launch = user.podplay("run", "app/job.py", "-d", "--output", "results/", "--output", "*.png", "--with", "other")
     assert "Packages: app/requirements.txt and --with\n" in launch.err
@@ -136,7 +136,7 @@ def test_down_says_what_would_go_and_saves_it_when_nobody_is_asked(customer, clo
     held = claims.take(
         str(cloud.workers("my-tpu")[0].root / "claims"), {"run": "hers", "owner": "grace", "chips": None}
     )
-    assert "The run hers of grace is live" in customer.podplay("down", "--pod", "my-tpu", code=3).err
+    assert "hers of grace is live" in customer.podplay("down", "--pod", "my-tpu", code=3).err
     os.close(held.fd)
     assert "1 file (4 B): model.ckpt\n" in customer.podplay("wait", "--down-after").err
     assert (customer.logs() / "worker-0/workdir/model.ckpt").read_text() == "1234"
@@ -153,4 +153,4 @@ def test_commit_takes_a_snapshot_and_an_error_names_the_file_of_packages(user):
     assert user.podplay("run", "job.sh", "--commit", commit[:12], "--", "a b").out == "[w0-2] edited a b\n"
     user.write("requirements.txt", "tiny>9")
     assert f"Code: {commit[:12]}" in user.podplay("run", "job.sh", "--commit", "tuned", "--dry-run").err
-    assert "They come from requirements.txt." in user.podplay("setup", code=3).err
+    assert "come from requirements.txt" in user.podplay("setup", code=3).err

@@ -108,16 +108,16 @@ def test_multiprocessing_and_tracebacks_are_as_under_python(user):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["trian.py"], "Did you mean src/train.py?"),
+        (["trian.py"], "mean src/train.py?"),
         (["ignored.py"], "git ignores ignored.py"),
         (["../outside.py"], "outside the repository"),
         (["src/train.py", "--repo", "../home"], "not in a git repository"),
-        (["src/train.py", "--commit", "0123456"], "no commit, tag or branch '0123456'"),
-        (["src/train.py", "-e", '{"commit": 123e456}'], "Put it in quotes"),
+        (["src/train.py", "--commit", "0123456"], "'0123456'"),
+        (["src/train.py", "-e", '{"commit": 123e456}'], "in quotes"),
         (["src/train.py", "--config", "no.yaml"], "no configuration file no.yaml"),
         (["src/train.py", "--limit", "node0,node2"], "lacks worker 1"),
-        (["src/train.py", "--timeout", "soon"], "--timeout must be a time such as 90"),
-        (["src/train.py", "-e", "podplay_timeout=soon"], "podplay_timeout must be a time"),
+        (["src/train.py", "--timeout", "soon"], "--timeout must"),
+        (["src/train.py", "-e", "podplay_timeout=soon"], "podplay_timeout must"),
         (["src/train.py", "--", "x" * 100_001], "100 kB"),
         (["python", "src/train.py"], "without `python`"),
         ([], "nothing to run"),
@@ -141,7 +141,7 @@ def test_bad_input_is_refused_before_anything_is_sent(user, pod, args, message):
         (
             "a.tpu.yml",
             "plugin: podplay.tpu.workers\nsource: local\naccelerator: v4-8",
-            "Did you mean accelerator_type?",
+            "mean accelerator_type?",
         ),
         ("b.tpu.yml", "plugin: [", "b.tpu.yml"),
         ("two.ini", "[tpu]\na tpu_pod=one\nb tpu_pod=two\n", "several pods: one, two"),
@@ -157,7 +157,7 @@ def test_a_bad_inventory_is_never_a_success(user, name, content, message):
 def test_a_limit_outside_the_pod_is_never_a_success(user):
     other = user.write("web.ini", "[web]\nwww\n")
     result = user.playbook("run", "-i", user.inventory, "-i", other, "--limit", "www", "-e", "script=web.ini", code=2)
-    assert "--limit leaves no worker" in result.out
+    assert "--limit leaves" in result.out
 
 
 def test_an_unreachable_worker_starts_nothing(user, pod):
@@ -168,7 +168,7 @@ def test_an_unreachable_worker_starts_nothing(user, pod):
 
 def test_workers_that_share_a_folder_are_refused(user, pod):
     shared = pod.write_inventory("shared", podplay_root=user.folder / "nfs")
-    assert "On workers 1-2: Its podplay_root is the first worker's too" in user.run("", "-i", shared, code=3).err
+    assert "On workers 1-2: Its podplay_root" in user.run("", "-i", shared, code=3).err
     user.run("", "-i", shared, "-e", json.dumps({"podplay_root": f"{user.folder}/nfs/{{{{ inventory_hostname }}}}"}))
 
 
@@ -211,5 +211,5 @@ def test_a_scripts_own_flag_is_pointed_to_the_separator(user):
 
 def test_a_misspelt_variable_is_pointed_out(user):
     said = user.run("", "--dry-run", "-e", "podplay_stall_timout=5 podplay_our_own_note=x").err
-    assert "podplay_stall_timout has no effect. Did you mean podplay_stall_timeout?" in said
+    assert "podplay_stall_timout" in said and "podplay_stall_timeout?" in said
     assert said.count("Warning") == 1

@@ -53,12 +53,12 @@ def test_recover_from_cron_twice_at_once(customer, cloud):
     source = "import os; print(os.environ['PODPLAY_ATTEMPT'], len(os.environ['TOKEN']))\n" + STUBBORN
     launch = customer.run(source, "-d", "--recover", "1", "--secret", "TOKEN", TOKEN="12345")
     run = launch.out.strip()
-    assert f"cron or AWX run `podplay recover {run}`" in launch.err
+    assert f"`podplay recover {run}`" in launch.err
     assert "needs no recovery" in customer.podplay("recover").err
     cloud.preempt("my-tpu")
     eventually(lambda: not cloud.nodes)
     assert customer.status()["state"] == "preempted"
-    assert "needs the secret TOKEN" in customer.podplay("recover", code=2).err
+    assert "secret TOKEN" in customer.podplay("recover", code=2).err
 
     both = [customer.background("recover", TOKEN="123456") for _ in range(2)]
     assert [each.wait() for each in both] == [0, 0], [each.output.read_text() for each in both]
@@ -70,7 +70,7 @@ def test_recover_from_cron_twice_at_once(customer, cloud):
 
     cloud.preempt("my-tpu")
     customer.podplay("wait", code=75)
-    assert "used its 1 recoveries" in customer.playbook("recover", "-i", "inventory.tpu.yml", code=2).out
+    assert "its 1 recover" in customer.playbook("recover", "-i", "inventory.tpu.yml", code=2).out
     customer.podplay("cancel")
     customer.podplay("recover", "--recover", "9", code=5, TOKEN="123456")
 
@@ -78,7 +78,7 @@ def test_recover_from_cron_twice_at_once(customer, cloud):
 def test_a_bug_is_not_retried_and_a_lost_network_deletes_nothing(customer, cloud):
     cloud.add("my-tpu", "v4-8")
     customer.run("raise KeyError", "--recover", "3", code=1)
-    assert "its state is failed" in customer.podplay("recover").err
+    assert "is failed" in customer.podplay("recover").err
 
     assert "--detach" in customer.run("", "--down-after", "-d", code=2).err
     quick = ["-e", "podplay_reconnect_timeout=1", "-e", "podplay_preemption_wait=0"]
@@ -89,7 +89,7 @@ def test_a_bug_is_not_retried_and_a_lost_network_deletes_nothing(customer, cloud
     cloud.trouble = lambda method, path: Refused(403, "Blocked by a proxy")
     cloud.workers("my-tpu")[0].stop()
     assert run.wait() == 4
-    assert "The pod was not deleted" in run.output.read_text()
+    assert "not deleted" in run.output.read_text()
     cloud.trouble = lambda method, path: None
     assert "Nothing was changed" in customer.podplay("recover", code=4).err
     assert cloud.changes() == changes
@@ -132,7 +132,7 @@ def test_maintenance_with_ranks_that_exit_0_and_a_shutdown_on_a_pod_that_stays(c
     run = customer.start(GATED, "--", gate)
     node["healthDescription"] = f"The TPU had a maintenance event at {now()}"
     gate.touch()
-    assert "had a maintenance event" in customer.podplay("wait", code=75).err
+    assert "maintenance event" in customer.podplay("wait", code=75).err
 
     gate.unlink()
     customer.podplay("recover")

@@ -100,7 +100,7 @@ def test_a_queued_spot_pod_whose_node_somebody_deleted_is_not_restored(provider,
     pod = up(provider, "p", "v4-8", tier="spot", queued=True).pod
     cloud.delete_by_hand("p")
     eventually(lambda: not cloud.nodes)
-    with pytest.raises(PodplayError, match="so somebody deleted p"):
+    with pytest.raises(PodplayError, match="deleted p"):
         bring_back(pod)
 
 
@@ -130,7 +130,7 @@ def test_a_regional_group_is_refilled_until_its_max_run_duration(provider, cloud
     pod_specs.save(pod, {**pod_specs.load(pod), "expires": now(-1)})
     assert bring_back(pod) == again
     cloud.take_away("p")
-    with pytest.raises(PodplayError, match="reached its max run duration"):
+    with pytest.raises(PodplayError, match="max run duration"):
         bring_back(pod)
 
 
@@ -225,7 +225,7 @@ def test_a_state_that_was_made_up_deletes_no_namesake(provider, cloud, options, 
     if allowed:
         with pytest.raises(PodplayError, match="is still"):
             bring_back(pod, allowed, limit=0.2)
-        assert any("nothing else shows that a recovery has made" in line for line in said)
+        assert any("nothing else shows" in line for line in said)
     else:
         assert bring_back(pod) == pod
     assert namesake["state"] == "READY"

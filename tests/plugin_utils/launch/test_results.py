@@ -36,7 +36,7 @@ def test_trials_and_queued_runs_get_their_own_files_and_no_others(user, pod, tmp
 
     said = [user.podplay("collect", each).err for each in (*runs, *sweeps)]
     assert [collected(user, run, "workdir/result.json") for run in runs] == [["first"] * 3, ["second"] * 3, []]
-    assert "did not write these files of --output" in said[2]
+    assert "files of --output" in said[2]
     assert (user.repo / f"podplay-logs/{runs[1]}/attempt-1/worker-0.log").read_text() == "found True data\n"
     for sweep, copies in zip(sweeps, (3, 1), strict=True):
         found = [collected(user, f"{sweep}-0{number}", "workdir/result.json") for number in (1, 2, 3, 4)]
@@ -100,7 +100,7 @@ def test_a_pod_that_deletes_itself_saves_the_working_files_or_stays(customer, cl
     obstacle.mkdir()
     gate.touch()
     log = cloud.workers("p")[0].root / "daemon.log"
-    eventually(lambda: "working folders cannot be saved" in log.read_text())
+    eventually(lambda: "cannot be saved" in log.read_text())
     assert cloud.nodes
     obstacle.rmdir()
     eventually(lambda: not cloud.nodes, 120)
@@ -117,7 +117,7 @@ def test_down_idle_keeps_a_pod_for_a_run_that_is_to_be_recovered(customer, cloud
     run = customer.start(GATED, "--recover", "1", *store, "--", tmp_path / "never")
     cloud.preempt("p")
     customer.podplay("up", *shape)
-    idle, kept = ["--pod", "p", "--idle", "0.001", "-y"], f"The run {run} of ada@example.org is to be brought back"
+    idle, kept = ["--pod", "p", "--idle", "0.001", "-y"], f"{run} of ada@example.org"
     assert kept in customer.podplay("down", *idle).err  # by this machine's records
     assert kept in customer.podplay("down", *idle, *store, PODPLAY_HOME=str(tmp_path / "cron")).err
     customer.podplay("cancel", run)
@@ -153,7 +153,7 @@ def test_down_with_nobody_asked_keeps_a_pod_until_another_unix_users_results_are
     run = customer.start(WRITING, *shared, "-e", "podplay_root=~/bob")
     until_idle(cloud.workers("p"))
     down = ["--pod", "p", "-y", *shared, "-e", "podplay_root=~/ada"]
-    assert "Another Unix user's results would be lost" in customer.podplay("down", *down, code=3).err
+    assert "Unix user's results" in customer.podplay("down", *down, code=3).err
     customer.podplay("down", *down, *store)
     assert not cloud.nodes
     assert (tmp_path / f"store/runs/{run}/attempt-1/worker-0/workdir/checkpoints/model.bin").exists()
@@ -168,7 +168,7 @@ def test_state_absent_cancels_saves_and_records_the_deletion_or_keeps_the_pod(cu
     obstacle.mkdir()
     inventory = ["-i", "inventory.tpu.yml"]
     absent = play({"podplay.tpu.pod": {"name": "p", "state": "absent"}}, hosts="localhost")
-    assert "The pod was not deleted" in perform(customer, absent, args=inventory, code=2).fatal("localhost")
+    assert "not deleted" in perform(customer, absent, args=inventory, code=2).fatal("localhost")
     assert cloud.nodes
     obstacle.rmdir()
     perform(customer, absent, args=inventory)

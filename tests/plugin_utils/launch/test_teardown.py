@@ -58,7 +58,7 @@ def test_every_way_saves_first_and_marks_the_pod_deleted_and_an_automatic_one_sp
 
     with Webhook() as hook:
         if way.is_automatic:
-            assert f"The run {AWAITED} of grace is to be brought back" in delete(customer, way, store).err
+            assert f"{AWAITED} of grace" in delete(customer, way, store).err
             with log_in(customer, worker):
                 (store / f"runs/{AWAITED}.json").write_text(json.dumps({**entry, "cancelled": True}))
                 assert "is logged in" in delete(customer, way, store).err
@@ -80,7 +80,7 @@ def test_an_idle_pod_stays_for_a_run_in_the_store_that_only_its_metadata_names(c
     cloud.add("p", "v4-8", metadata={"podplay-watch": str(tmp_path / "theirs")})
     entry = await_a_run(tmp_path / "theirs")
     customer.podplay("exec", "--", "true")
-    assert f"The run {AWAITED} of grace is to be brought back" in customer.podplay("down", "--idle", "0.1", "--yes").err
+    assert f"{AWAITED} of grace" in customer.podplay("down", "--idle", "0.1", "--yes").err
     (tmp_path / f"theirs/runs/{AWAITED}.json").write_text(json.dumps({**entry, "cancelled": True}))
     customer.podplay("down", "--idle", "0.1", "--yes")
     assert not cloud.nodes

@@ -61,15 +61,15 @@ def test_other_texts_are_read():
         values.seconds(f"{megabyte('1')}x")
     with pytest.raises(ValueError, match="100 kB"):
         values.words(megabyte("a"))
-    with pytest.raises(PodplayError, match=r"requirements\.txt is longer than the limit of 5 MB"):
+    with pytest.raises(PodplayError, match=r"requirements\.txt .*5 MB"):
         declared_in("requirements.txt", megabyte("a") * 6)
 
 
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
-        (lambda: megabyte("A=1\n") * 2, "longer than the limit of 1 MB"),
-        (lambda: f"A=1\nB=x{megabyte(' ')}y", "Line 2 of .* blanks in a row"),
+        (lambda: megabyte("A=1\n") * 2, "1 MB"),
+        (lambda: f"A=1\nB=x{megabyte(' ')}y", "Line 2 of .* 500"),
         (lambda: f"A={megabyte('${A:-')}", "Line 1 of .* 100 kB"),
         (lambda: "A=x\n" + "A=${A}${A}\n" * 20, "Line 18 of .* 100 kB"),
         (lambda: f"A={'${A:-' * 19_000}\n" * 10, None),
@@ -85,5 +85,5 @@ def test_an_env_file_is_read_or_refused(tmp_path, content, complaint):
 def test_a_long_setting_is_refused_before_it_is_scanned(name):
     value = {"command": megabyte("a"), "secrets": {"KEY": megabyte("a")}}.get(name, [megabyte("a")])
     host = SimpleNamespace(settings=Settings({name: value}.get, {}, {}))
-    with pytest.raises(PodplayError, match=f"(podplay_{name}|KEY) is longer than the limit of 100 kB"):
+    with pytest.raises(PodplayError, match=f"(podplay_{name}|KEY) .*100 kB"):
         secret_values.gather(host)

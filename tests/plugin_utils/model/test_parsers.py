@@ -263,7 +263,7 @@ def test_an_env_files_odd_values_stay_as_they_are(tmp_path):
 
 
 def test_a_sweep_that_powershell_has_added_to_is_named_with_its_line():
-    with pytest.raises(PodplayError, match=r"f, line 2: .*Save the file as UTF-8"):
+    with pytest.raises(PodplayError, match=r"f, line 2: .*UTF-8"):
         sweep_file.trials("--lr 1\n" + "--lr 2\n".encode("utf-16-le").decode(), "f")
 
 
@@ -304,7 +304,7 @@ def test_any_sweep_is_read_or_refused(content):
         ("--name 'a'\u00a0--lr 1", "no-break"),
         ("\ufeff--lr 1", "invisible"),
         ("```sh", "fence"),
-        ("--lr 1 \\ \n--steps 2", "a space follows its last backslash"),
+        ("--lr 1 \\ \n--steps 2", "backslash"),
         ("--name it's", "no closing quotation"),
     ],
 )

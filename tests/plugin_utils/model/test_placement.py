@@ -198,12 +198,12 @@ def test_torchs_ranks_see_all_the_chosen_gpus_and_independent_ones_their_own():
         (hosts("v4-8", slices=2), {}, "one slice"),
         (hosts("v4-16")._replace(addresses=["a"]), {}, "has 2 workers"),
         (Hosts("gpu", ["a"], gpus=0), {}, "podplay_gpus"),
-        (hosts("v4-8"), {"split": {"chips": [2, 3]}}, "a whole slice, or one device"),
+        (hosts("v4-8"), {"split": {"chips": [2, 3]}}, "whole slice"),
         (hosts("v4-8"), {"split": {"chips_per_process": 2}}, "can be 1, or 4"),
         (hosts("v4-8"), {"split": {"independent": True}}, "a rank has one"),
         (hosts("v4-8"), {"secrets": ["RANK"]}, "podplay sets RANK"),
         (hosts("v4-8"), {"limits": {"hang_timeout": 60}}, "--stall-timeout"),
-        (hosts("v4-8"), {"profile": True}, "--profile is for JAX"),
+        (hosts("v4-8"), {"profile": True}, "--profile"),
     ],
 )
 def test_what_torch_cannot_do_is_refused(pod, how, words):

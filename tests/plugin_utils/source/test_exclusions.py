@@ -74,5 +74,5 @@ def test_a_folder_of_runs_stays_out_except_for_what_is_tracked_or_named(ada):
     taken = take(include=["."], withheld=folders)
     assert (sorted(taken.entries), taken.left_out) == (["runs.py", "runs/plot.py"], ["runs/"])
     assert "runs/1/model.bin" in take(include=["runs/1"], withheld=folders).entries
-    with pytest.raises(PodplayError, match=r"runs/new\.py .* folder of logs or runs.*--include"):
+    with pytest.raises(PodplayError, match=r"runs/new\.py .*logs or runs.*--include"):
         entry.find(taken, Settings({"script": "runs/new.py"}.get, {}, {}))

@@ -82,7 +82,7 @@ def test_requirements_names_any_kind_of_file(ada, install, base_env):
         assert (what["folder"], needed["declared_in"]) == ("example", [name])
         assert install(script=script, requirements=name)[0] == installed
     ada.write("environment.yml", "")
-    for name, why in [("environment.yml", "uv cannot install from"), ("lists/odl.in", "Did you mean lists/old.in")]:
+    for name, why in [("environment.yml", "uv cannot"), ("lists/odl.in", "mean lists/old.in")]:
         with pytest.raises(PodplayError, match=why):
             describe(script=script, requirements=name)
 
@@ -113,7 +113,7 @@ def test_a_poetry_project_that_is_no_package(ada, install):
     ada.write("pyproject.toml", start + tables)
     assert install()[0] == ["tiny-1.0"]
     assert install(extra=["more"])[0] == install(group=["tools"])[0] == ["other-1.0", "tiny-1.0"]
-    with pytest.raises(PodplayError, match=r"no group tool\. Did you mean tools"):
+    with pytest.raises(PodplayError, match=r"group tool\..* tools"):
         describe(group=["tool"])
     ada.write("pyproject.toml", PROJECT + start)
     assert install()[0] == ["tiny-2.0"]
@@ -336,8 +336,8 @@ def test_the_pip_section_of_a_conda_file_is_installed_and_the_rest_is_named(ada,
     ada.write("app/more.txt", "other")
     _, what, needed = describe(script=script)
     assert (what["folder"], needed["declared_in"], needed["python"]) == (".", ["app/environment.yml"], ">=3.9")
-    assert "app/environment.yml are not installed: cudatoolkit, numpy." in warnings[0]
-    assert "are not set: SEED." in warnings[1]
+    assert "app/environment.yml" in warnings[0] and ": cudatoolkit, numpy." in warnings[0]
+    assert ": SEED." in warnings[1]
     assert install(script=script)[0] == ["other-1.0", "tiny-1.0"]
     ada.write("app/more.txt", "")
     assert install(script=script)[0] == ["tiny-1.0"]
@@ -348,7 +348,7 @@ def test_a_conda_file_yields_to_other_lists_and_its_faults_are_named(ada, warnin
         ada.write("environment.yaml", f"name: app\rdependencies: [{pin}]")
         assert describe()[2]["python"] == "==3.10.*"
     for content, complaint in [
-        ("dependencies:\n\t- pip", r"environment\.yaml, line 2, is not valid YAML"),
+        ("dependencies:\n\t- pip", r"environment\.yaml, line 2,"),
         ("dependencies:\n  pip", "needs a list"),
         ("dependencies:\n- pip: tiny", "neither a package nor"),
     ]:

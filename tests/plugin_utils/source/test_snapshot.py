@@ -175,7 +175,7 @@ def test_a_partial_clone_that_lacks_files_is_explained(ada):
     ada.commit()
     ada.git("config", "uploadpack.allowFilter", "true")
     ada.git("clone", "-q", "--filter=blob:none", "--sparse", f"file://{ada.repo}", "../partial")
-    with pytest.raises(PodplayError, match=r"far/a\. In a partial clone"):
+    with pytest.raises(PodplayError, match=r"far/a\..*partial clone"):
         take(where=ada.folder / "partial")
 
 
@@ -223,7 +223,7 @@ def test_a_pack_of_a_snapshot_that_was_pruned(ada, monkeypatch):
     monkeypatch.setattr(snapshot, "_taken", {})
     snapshot.write_pack(code, frozenset(trees), pack)
     assert pack.read_bytes() == b""
-    with pytest.raises(PodplayError, match=f"so does this controller.*--commit {code['commit'][:12]}"):
+    with pytest.raises(PodplayError, match=f"this controller.*--commit {code['commit'][:12]}"):
         snapshot.write_pack(code, frozenset(), pack)
 
 

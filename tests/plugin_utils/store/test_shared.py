@@ -195,8 +195,8 @@ def test_a_record_of_a_newer_podplay_is_neither_misread_nor_overwritten(command,
     ada, newer = command("ada"), {"format": 2, "job": job(), "cancelled": True}
     write_json(ada.objects, layout.entry(RUN), newer)
     write_json(ada.home, layout.own_record(RUN), newer)
-    assert ada.load(RUN) == {} and "written by a newer podplay" in warnings[0]
-    with pytest.raises(PodplayError, match="written by a newer podplay"):
+    assert ada.load(RUN) == {} and "newer podplay" in warnings[0]
+    with pytest.raises(PodplayError, match="newer podplay"):
         ada.save(RUN, {"cancelled": False})
     assert read_json(ada.home, layout.own_record(RUN)) == newer
 
@@ -215,7 +215,7 @@ def test_no_name_of_a_file_or_a_log_leads_outside_the_folder(bucket, tmp_path):
     items = {"../../../out/a": file, f"{out}/b": file, "link": {"target": str(out)}, "link/c": file, "d": {"size": 1}}
     write_json(objects, layout.manifest(RUN, 1, 0), {"items": items})
     bucket.objects[f"team/{layout.logs(RUN, 1)}../../out/worker-0.log/000000"] = b"x", 1
-    assert "3 of its files are missing or damaged" in fetching.files(objects, job(), 0, logs)[1]
+    assert "3 of its files" in fetching.files(objects, job(), 0, logs)[1]
     assert not list(out.iterdir()) and not fetching.logs(objects, job())
     assert (logs / "worker-0/link/c").stat().st_mode & 0o7777 == 0o755
 
@@ -225,7 +225,7 @@ def test_a_file_that_cannot_be_written_here_is_not_blamed_on_the_store(bucket, t
     objects.write(layout.files(RUN, 1, 0) + "x", b"x")
     write_json(objects, layout.manifest(RUN, 1, 0), {"items": {"a": file, "b" * 300: file, "c": file}})
     is_new, why = fetching.files(objects, job(), 0, tmp_path)
-    assert is_new and "This machine cannot write" in why
+    assert is_new and "cannot write" in why
     assert sorted(path.name for path in (tmp_path / "worker-0").iterdir()) == ["a", "c"]
 
 

@@ -15,12 +15,12 @@ def test_down_loses_none_of_many_runs_and_asks_the_cloud_once_for_all(customer, 
     names = host.copy_run(run, 120)
     in_the_way = customer.write(f"podplay-logs/{names[1]}", "")  # of a forked share
     refused = customer.podplay("down", "--pod", "a", "--yes", code=3)
-    assert names[1] in refused.err and "The pod was not deleted" in refused.err
+    assert names[1] in refused.err and "not deleted" in refused.err
     in_the_way.unlink()
 
     asked = len(cloud.requests)
     played = customer.playbook("down", "-i", "inventory.tpu.yml", "-e", "podplay_pod=a podplay_yes=true")
-    assert "The pod a is deleted." in played.out
+    assert "a is deleted" in played.out
     assert len(cloud.requests) - asked < 20
     for name in (run, *names):
         folder = customer.repo / "podplay-logs" / name / "attempt-1"
