@@ -22,18 +22,20 @@ short_description: The workers of TPU pods
 description:
   - Reads a file whose name ends in C(.tpu.yml), and adds a host C(POD-wN) for each worker of each pod.
   - The hosts are in the group C(tpu), and in a group C(pod_NAME) for each pod.
-  - Pods that share a name get their zone, project or API added to it, as in C(POD.ZONE-wN) and C(pod_NAME__ZONE).
-  - Their variables are C(tpu_pod), C(tpu_slice), C(tpu_worker), C(tpu_worker_count), C(tpu_project), C(tpu_zone),
-    C(tpu_accelerator_type), C(tpu_api), C(tpu_state), C(tpu_labels), C(tpu_internal_ip) and C(tpu_external_ip).
-  - An option may be a template, with lookups and extra variables. Inside O(pod_patch), braces stay as they are.
-  - Listing changes nothing in the cloud.
+  - If several pods have the same name, their zone, project or API is added to it, as in
+    C(POD.ZONE-wN) and C(pod_NAME__ZONE).
+  - Each host has the variables C(tpu_pod), C(tpu_slice), C(tpu_worker), C(tpu_worker_count), C(tpu_project),
+    C(tpu_zone), C(tpu_accelerator_type), C(tpu_api), C(tpu_state), C(tpu_labels), C(tpu_internal_ip) and
+    C(tpu_external_ip).
+  - Options may be Jinja templates that use lookups and extra variables. Values inside O(pod_patch) are not templated.
+  - Reading the inventory changes nothing in the cloud.
 author: The podplay authors
 extends_documentation_fragment:
   - ansible.builtin.constructed
   - ansible.builtin.inventory_cache
 options:
   plugin:
-    description: Marks the file as this plugin's.
+    description: Tells Ansible that the file is for this plugin.
     required: true
     choices: [podplay.tpu.workers]
   source:
@@ -43,27 +45,29 @@ options:
     default: cloud
   api:
     description:
-      - Where pods are sought. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
-      - A pod that is named, but is not found in the one, is sought in the other.
+      - Which API to look for pods in. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
+      - If a pod that you name is not found in that API, the other API is tried.
     type: str
     choices: [tpu, compute, both]
   accelerator_type:
-    description: The shape of the practice pod, by default V(v4-32). Else the type that C(up) creates, or a GKE slice's.
+    description:
+      - In the cloud, the type of pod that C(podplay up) creates. On Kubernetes, the type of the GKE slice.
+      - For the practice pod, the type that it imitates, by default V(v4-32).
     type: str
   projects:
-    description: The Google Cloud projects. By default gcloud's.
+    description: The Google Cloud projects. By default the project in gcloud's configuration.
     type: raw
   zones:
-    description: The zones, or V(all). By default gcloud's zone, and if it has none, all.
+    description: The zones to look in, or V(all). By default the zone in gcloud's configuration, or all if none is set.
     type: raw
   pods:
-    description: Only the pods of these names, which may have wildcards.
+    description: Include only the pods with these names, which may contain wildcards.
     type: raw
   labels:
-    description: Only the pods that have all these labels.
+    description: Include only the pods that have all these labels.
     type: raw
   states:
-    description: Only the pods in these states, or V(all). By default V(READY).
+    description: Include only the pods in these states, or V(all). By default V(READY).
     type: raw
   connect_with:
     description:
@@ -72,10 +76,10 @@ options:
     type: str
     choices: [external, internal, iap]
   api_endpoint:
-    description: Another address for Google's APIs. V(http://127.0.0.1:PORT) is called with no credentials.
+    description: An address to use instead of Google's APIs. No credentials are sent to V(http://127.0.0.1:PORT).
     type: str
   api_timeout:
-    description: Seconds for one call to the API, by default 30. A call is tried up to five times.
+    description: The timeout of one API call in seconds, by default 30. A call is tried up to five times.
     type: raw
   context:
     description: On Kubernetes, the kubeconfig's context. By default the current one.
@@ -87,16 +91,16 @@ options:
     description: On Kubernetes, the kubeconfig file. By default kubectl's.
     type: str
   machine:
-    description: On Kubernetes, V(cpu) (the default), V(gpu), V(a3-tcpx) or V(tpu).
+    description: On Kubernetes, the kind of node, which is V(cpu) (the default), V(gpu), V(a3-tcpx) or V(tpu).
     type: str
   nodes:
-    description: On Kubernetes, the number of pods, one for each node. By default 1, or a TPU slice's.
+    description: On Kubernetes, the number of pods, one for each node. By default 1, or as many as the TPU slice has.
     type: raw
   topology:
-    description: On Kubernetes, a TPU slice's grid, where its type has several.
+    description: On Kubernetes, the topology of the TPU slice, if its type allows several.
     type: str
   gpus:
-    description: On Kubernetes, the GPUs of each pod of the machine V(gpu). By default 1.
+    description: On Kubernetes, the number of GPUs for each pod when O(machine=gpu). By default 1.
     type: raw
   gpu_type:
     description: On Kubernetes, GKE's name of the GPU, such as V(nvidia-l4).
@@ -116,7 +120,7 @@ options:
   local_queue:
     description:
       - On Kubernetes, the LocalQueue of Kueue in which every run waits its turn.
-      - Without it, only runs with C(--queue), C(--sweep) or C(--priority) do, in the LocalQueue C(default).
+      - If it is unset, only runs with C(--queue), C(--sweep) or C(--priority) use Kueue, in the LocalQueue C(default).
     type: raw
   priority_classes:
     description:
@@ -124,7 +128,7 @@ options:
       - By default C(high) and C(low) have the classes of those names, and C(normal) has none.
     type: raw
   pod_patch:
-    description: On Kubernetes, merged into the pods' spec. The workload's container is called C(job).
+    description: On Kubernetes, a patch that is merged into the pods' spec. The workload's container is called C(job).
     type: raw
 """
 

@@ -12,7 +12,7 @@ _LAUNCH_HEADINGS = {
     "Code": "commit repo include fetch",
     "Packages": "python requirements extra group uv_args post_install image",
     "Results": "metric output logs_dir store label profile",
-    "With nobody watching": "queue priority sweep grid restarts notify recover unattended down_after",
+    "Queueing and recovery": "queue priority sweep grid restarts notify recover unattended down_after",
     "Stopping": "stop_on_nan stall_timeout hang_timeout heartbeat_timeout grace force",
     "Chips": "chips_per_process independent chips framework no_compile_cache",
 }
@@ -42,7 +42,7 @@ _SESSION = (
 
 VERBS = {
     "run": Verb(
-        "Run a script on every worker, show its output, collect its logs and end with its verdict.",
+        "Run a script on every worker, show its output, collect its logs and report how the run ended.",
         f"script module command config {_CODE} env expand secret output {_START} sweep grid timeout stall_timeout "
         "hang_timeout step_program heartbeat_timeout grace chips_per_process independent chips framework image "
         "profile no_compile_cache",
@@ -55,7 +55,13 @@ VERBS = {
         first="script",
         rest="script_args",
     ),
-    "status": Verb("Say how a run stands.", "all all_pods json", ("status", "status --all --json"), "[RUN]", "run"),
+    "status": Verb(
+        "Show a run's state, and the cause if it failed.",
+        "all all_pods json",
+        ("status", "status --all --json"),
+        "[RUN]",
+        "run",
+    ),
     "logs": Verb(
         "Show a run's logs.",
         "follow tail worker process attempt daemon logs_dir",
@@ -64,21 +70,21 @@ VERBS = {
         "run",
     ),
     "wait": Verb(
-        "Wait for a run, collect it and end with its verdict.",
+        "Wait for a run to end, collect its logs and output, and report how it ended.",
         "wait_timeout down_after discard logs_dir json",
         ("wait", "wait --timeout 2h"),
         "[RUN]",
         "run",
     ),
     "collect": Verb(
-        "Bring back a run's logs, record and output.",
+        "Download a run's logs, record and output files.",
         "worker logs_dir json dry_run",
         ("collect", "collect -w 0 --logs-dir results"),
         "[RUN]",
         "run",
     ),
     "cancel": Verb(
-        "End a run, and return once its chips are free.",
+        "Stop a run, and return once its chips are free.",
         "grace force logs_dir json dry_run",
         ("cancel", "cancel --grace 2m"),
         "[RUN]",
@@ -93,7 +99,7 @@ VERBS = {
         rest="rerun_args",
     ),
     "runs": Verb(
-        "List this project's runs. It needs no pod.",
+        "List this project's runs. No pod has to be up.",
         "runs_state runs_owner runs_last sort since until all_projects repo json",
         ("runs", "runs --state failed -n 5", "runs --all-projects --json"),
         offline=True,
@@ -107,7 +113,7 @@ VERBS = {
         rest="other_run",
     ),
     "tensorboard": Verb(
-        "Open TensorBoard on runs or sweeps, and keep the live ones up to date.",
+        "Open TensorBoard on runs or sweeps, and keep fetching the data of those that are still running.",
         "tensorboard_port logs_dir",
         ("tensorboard", "tensorboard baseline faster --port 6007"),
         "[RUN...]",
@@ -122,13 +128,13 @@ VERBS = {
         "run",
     ),
     "usage": Verb(
-        "Add up chip-hours and their cost, with the pods' idle hours beside them. It needs no pod.",
+        "Add up the runs' chip-hours and cost, and show the pods' idle hours. No pod has to be up.",
         "by since until audit json csv",
         ("usage --since 2026-12-01", "usage --since 7d --by pod", "usage --by label:team --csv", "usage --audit"),
         offline=True,
     ),
     "diff": Verb(
-        "Show what differs between two runs, or between a run and the tree. It needs no pod.",
+        "Show what differs between two runs, or between a run and your working tree. No pod has to be up.",
         "repo json",
         ("diff baseline", "diff baseline faster"),
         "[RUN [RUN]]",
@@ -137,39 +143,40 @@ VERBS = {
         offline=True,
     ),
     "recover": Verb(
-        "If a run was preempted, make its pod again and restart it. Safe to repeat.",
+        "If a run was preempted, recreate its pod and restart the run. The command is safe to repeat.",
         "recover env_file logs_dir json dry_run",
         ("recover", "recover 20261225-093000-1a2b3c --recover 5"),
         "[RUN]",
         "run",
     ),
     "stacks": Verb(
-        "Show every task's Python stack, equal ones folded and the odd one first. The run goes on.",
+        "Show every task's Python stack without stopping the run. "
+        "Equal stacks are shown once, and the odd one out first.",
         "worker json",
         ("stacks", "stacks -w 2"),
         "[RUN]",
         "run",
     ),
-    "top": Verb("Watch the pod: each worker's state, pace and load.", "json", ("top", "top --json"), "[RUN]", "run"),
+    "top": Verb("Watch each worker's state, step rate and load.", "json", ("top", "top --json"), "[RUN]", "run"),
     "debug": Verb(
         "Attach to a task that is paused at a breakpoint.", "worker", ("debug", "debug -w 2"), "[RUN]", "run"
     ),
     "shell": Verb(
-        "Open a Python prompt on the whole pod, or attach to the one that you have. It reads a pipe too.",
+        "Open a Python prompt that runs on every worker, or attach to your open session. Input can also be piped in.",
         f"{_SESSION} replace force",
         ("shell", "shell --local --with matplotlib", "shell < explore.py"),
         "[RUN]",
         "run",
     ),
     "kernel": Verb(
-        "Install a Jupyter kernel that runs each cell on the whole pod, as `shell` with these flags would.",
+        "Install a Jupyter kernel that runs each cell on every worker. The flags mean the same as for `shell`.",
         _SESSION,
         ("kernel install", "kernel install --pod my-tpu --queue"),
         "install",
         "action",
     ),
     "profile": Verb(
-        "Capture traces from a running job, and lay them out for XProf.",
+        "Capture profiler traces from a running job, and save them in the layout that XProf reads.",
         "seconds view view_port worker logs_dir json",
         ("profile --seconds 10", "profile --view"),
         "[RUN]",
@@ -181,7 +188,7 @@ VERBS = {
         ("init --pod my-tpu -z us-central2-b", "init --local"),
     ),
     "up": Verb(
-        "Create a pod or replace a dead one, and wait until its workers answer.",
+        "Create a pod, or replace a dead one (preempted, for instance), and wait until its workers answer over SSH.",
         "topology slices spot reserved reservation flex_start max_run_duration queued runtime_version "
         "network subnetwork internal_ips service_account label "
         "network_tag metadata scope os_login shielded_vm encryption_key "
@@ -189,7 +196,7 @@ VERBS = {
         ("up --pod my-tpu --accelerator-type v5e-16 --spot -z us-west4-a,us-east1-c", "up --queued"),
     ),
     "down": Verb(
-        "Collect a pod's logs and delete it.",
+        "Collect the logs from a pod, and then delete the pod.",
         "yes force dead idle discard notify logs_dir dry_run",
         ("down --pod my-tpu", "down --dead -y", "down --idle 2h --dry-run"),
     ),
@@ -199,25 +206,26 @@ VERBS = {
         ("ls", "ls -p my-project --json"),
     ),
     "drain": Verb(
-        "Let the running job end and start no other, as before maintenance. Waiting runs keep their places.",
+        "Stop new runs from starting on a pod, for instance before maintenance. "
+        "The running job finishes, and queued runs keep their places.",
         "reason wait wait_timeout all_pods json dry_run",
         ("drain --reason 'kernel upgrade' --wait",),
     ),
-    "undrain": Verb("Let a drained pod take runs again.", "all_pods json dry_run", ("undrain",)),
+    "undrain": Verb("Let runs start on a drained pod again.", "all_pods json dry_run", ("undrain",)),
     "doctor": Verb(
-        "Check a pod, and say how to mend what is wrong.",
+        "Check a pod, and say how to fix what is wrong.",
         "collective report all_pods json",
         ("doctor", "doctor --collective"),
     ),
     "setup": Verb(
-        "Install uv, the code and its packages, and start nothing.",
+        "Install uv, the code and its packages on the workers, without starting a run.",
         f"script {_CODE} image host env_file replace force dry_run",
         ("setup", "setup train.py --commit main"),
         "[SCRIPT]",
         "script",
     ),
     "free": Verb(
-        "Show who holds the chips, and end what your runs left behind.",
+        "Show which processes hold the chips, and kill those that your runs left behind.",
         "worker chips force json dry_run",
         ("free --dry-run", "free --force"),
     ),
@@ -236,14 +244,15 @@ VERBS = {
         rest="argv",
     ),
     "forward": Verb(
-        "Bring a port of one worker, by default the first, to this machine's loopback address.",
+        "Forward a port on this machine's localhost to one worker, by default the first.",
         "worker",
         ("forward 6006", "forward -w 2 9000:8888"),
         "PORT...",
         rest="forward",
     ),
     "cp": Verb(
-        "Copy files and folders to or from the workers, whose side a colon marks. Downloads land in DESTINATION/worker-N.",
+        "Copy files and folders to or from the workers. A path on the workers starts with a colon. "
+        "Downloads go to DESTINATION/worker-N.",
         "worker in_project dry_run",
         ("cp data.bin :data/", "cp :results here"),
         "SOURCE... DESTINATION",
@@ -273,7 +282,7 @@ def help_sections(verb: str) -> dict[str, list[str]]:
     headings = {
         **_OWN_HEADINGS.get(verb, {}),
         "Other options" if verb in _OWN_HEADINGS else "Options": VERBS[verb].flags,
-        "Where" if VERBS[verb].flags else "Options": _WHERE,
+        "Which pod" if VERBS[verb].flags else "Options": _WHERE,
         "Ansible": COMMON,
     }
     found = {}

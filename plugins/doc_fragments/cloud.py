@@ -5,23 +5,24 @@ class ModuleDocFragment:
     DOCUMENTATION = """
 options:
   project:
-    description: The Google Cloud project. By default gcloud's.
+    description: The Google Cloud project. By default the project in gcloud's configuration.
     type: str
   zones:
-    description: The zones to look in. By default gcloud's zone.
+    description: The zones to look in. By default the zone in gcloud's configuration.
     type: list
     elements: str
     aliases: [zone]
   api:
-    description: Where pods are sought and made. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
+    description:
+      - Which API to find and create pods with. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
     type: str
     choices: [tpu, compute, both]
   api_endpoint:
-    description: Another address for Google's APIs. V(http://127.0.0.1:PORT) is called with no credentials.
+    description: An address to use instead of Google's APIs. No credentials are sent to V(http://127.0.0.1:PORT).
     type: str
   api_timeout:
-    description: Seconds for one call, by default 30. A call is tried up to five times.
+    description: The timeout of one API call in seconds, by default 30. A call is tried up to five times.
     type: float
 notes:
-  - It runs on the controller, with application default credentials or gcloud's login.
+  - The module runs on the controller, with application default credentials or gcloud's login.
 """

@@ -4,28 +4,31 @@ DOCUMENTATION = """
 module: access
 short_description: Grant or revoke SSH access to a pod's workers
 description:
-  - With no O(user) and O(key), it lets this controller in.
-    It pins the host keys that the workers publish, looks up OS Login, adds the SSH key if it is refused, and waits until
-    every worker answers, for at most C(podplay_ssh_timeout). Ordinary tasks then reach the pod.
-  - It logs in with the SSH settings that the inventory has for the pod's hosts. A key of the site's own is never added.
-  - With O(state=absent) it takes keys out of the pod's metadata, and lists them as revoked, so that no replacement of
-    the pod has them. It fails if OS Login or the project's metadata still lets the person in. Open connections stay.
+  - Without O(user) and O(key), the module gives this controller SSH access, so that ordinary tasks can reach the pod.
+    It pins the host keys that the workers publish, checks for OS Login, adds the controller's SSH key if the workers
+    refuse it, and waits up to C(podplay_ssh_timeout) until every worker answers.
+  - It logs in with the SSH settings that the inventory has for the pod's hosts. A key that those settings name
+    is never added to the pod.
+  - With O(state=absent) it removes keys from the pod's metadata and records them as revoked, so that a recreated pod
+    does not get them back. It fails if OS Login or the project's metadata still lets the person in. Connections that
+    are already open are not closed.
   - In check mode it changes nothing in the cloud.
 author: The podplay authors
 extends_documentation_fragment: [podplay.tpu.cloud]
 options:
   name: {description: The pod's name., type: str, required: true}
   state:
-    description: V(absent) removes the keys that O(user) and O(key) choose, or with neither, this controller's own.
+    description: V(absent) removes the keys that match O(user) and O(key). If neither is given, it removes this controller's key.
     type: str
     choices: [present, absent]
     default: present
-  user: {description: "A Unix user. With O(state=absent) and no O(key), all keys of that user go.", type: str}
+  user: {description: "A Unix user. With O(state=absent) and no O(key), all of that user's keys are removed.", type: str}
   key: {description: "A public key, as the line of its C(.pub) file. To add it, give O(user) too.", type: str}
   store:
     description:
-      - Where revoked keys are listed for other machines, as V(gs://BUCKET/PREFIX) or a folder. By default C(podplay_store).
-      - They are also listed on this controller, and in the store of the pod's unattended runs.
+      - Where to record revoked keys so that other machines see them, as V(gs://BUCKET/PREFIX) or a folder. By default
+        C(podplay_store).
+      - They are also recorded on this controller, and in the store of the pod's unattended runs.
     type: str
 """
 
@@ -45,7 +48,7 @@ EXAMPLES = """
 
 RETURN = """
 pod:
-  description: The pod, as C(podplay ls --json) describes it. None if keys were revoked while it was absent.
+  description: The pod, as C(podplay ls --json) describes it. Null if keys were revoked for a pod that does not exist.
   type: dict
   returned: success
 """

@@ -4,7 +4,7 @@ DOCUMENTATION = """
 module: host_result
 short_description: Give a host its result of a launch (private)
 description:
-  - Changed, failed or unreachable, as the steps that ran once for the whole pod have left it.
+  - Reports the host as changed, failed or unreachable, according to the steps that ran once for the whole pod.
   - Use the roles and playbooks, not this action, which may change.
 author: The podplay authors
 """

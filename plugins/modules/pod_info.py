@@ -4,15 +4,15 @@ DOCUMENTATION = """
 module: pod_info
 short_description: Describe Cloud TPU pods
 description:
-  - Lists pods, and queued resources that have no nodes. The zone V(all) is every zone.
+  - Lists pods, and queued resources that have no nodes. Give the zone V(all) to look in every zone.
 author: The podplay authors
 extends_documentation_fragment: [podplay.tpu.cloud]
 options:
-  name: {description: Only the pod of this name., type: str}
+  name: {description: List only the pod with this name., type: str}
   api:
     description:
-      - Where pods are sought. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
-      - A pod that is named, but is not found in the one, is sought in the other.
+      - Which API to look for pods in. V(tpu), the default, is the Cloud TPU API, and V(compute) is Compute Engine.
+      - If a pod that you name is not found in that API, the other API is tried.
     type: str
     choices: [tpu, compute, both]
 """

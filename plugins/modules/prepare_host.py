@@ -19,18 +19,18 @@ attributes:
   check_mode: {support: full, description: Says what would change.}
   diff_mode: {support: partial, description: Shows the files that it writes.}
 options:
-  user: {description: Whose jobs are to outlive a logout., type: str, required: true}
+  user: {description: The user whose jobs must keep running after a logout., type: str, required: true}
   huge_pages: {description: Whether to turn on transparent huge pages., type: bool, required: true}
   open_files: {description: The limit on open files., type: int, required: true}
   driver_logs: {description: The folder of libtpu's logs., type: str, required: true}
-  packages: {description: What apt is to install., type: list, elements: str, required: true}
+  packages: {description: The packages to install with apt., type: list, elements: str, required: true}
   mounts:
-    description: Each has C(kind), C(source), C(path), C(options) and C(format).
+    description: The file systems to mount. Each has C(kind), C(source), C(path), C(options) and C(format).
     type: list
     elements: dict
     required: true
-  policy: {description: The pod's policy. Without it the policy stays as it is., type: dict}
-  notify: {description: The URL of the policy., type: str}
+  policy: {description: The pod's policy. If it is omitted the current policy is kept., type: dict}
+  notify: {description: The webhook URL that the policy sends notices to., type: str}
 """
 
 EXAMPLES = """

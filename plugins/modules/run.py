@@ -5,8 +5,10 @@ module: run
 short_description: Start a run on a pod, wait for its end or cancel it
 description:
   - Acts from the controller on a pod of the inventory's group C(tpu), so use it in a play on localhost.
-  - A run is known by its name. If you have one of that name on the pod, live or ended, no other is started.
-  - Each option takes the place of the variable of its name, such as C(podplay_script). The other variables apply as ever.
+  - The name identifies the run. If you already have a run of that name on the pod, even one that has ended, no new
+    run is started.
+  - Each option overrides the variable of the same name, as O(script) does C(podplay_script). The other variables
+    still apply.
 author: The podplay authors
 extends_documentation_fragment: [podplay.tpu.run]
 attributes:
@@ -17,8 +19,8 @@ options:
   state:
     description:
       - V(started) returns once the run has started or is queued.
-      - V(finished) also waits for its end, collects it, and fails unless it has succeeded.
-      - V(cancelled) ends it if it is live.
+      - V(finished) also waits for the run to end, collects its logs and output, and fails unless the run succeeded.
+      - V(cancelled) cancels the run if it has not ended.
     type: str
     choices: [started, finished, cancelled]
     default: started

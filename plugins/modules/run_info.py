@@ -4,17 +4,18 @@ DOCUMENTATION = """
 module: run_info
 short_description: Describe the runs of a pod
 description:
-  - Asks a pod of the inventory's group C(tpu) and its store, from the controller. A sweep counts as one run.
-  - Beside the list it describes the latest of the runs, and takes yours before anybody else's.
+  - Lists the runs of a pod in the inventory's group C(tpu), from the pod and its store. It runs on the controller.
+    A sweep counts as one run.
+  - The other return values describe one run of the list. That is your latest or, if you have none, anybody's latest.
 author: The podplay authors
 attributes:
   check_mode: {support: full, description: It changes nothing.}
   async: {support: full, description: Works in the background on the controller.}
 options:
-  name: {description: Only the runs with this name or id., type: str}
-  owner: {description: Only this owner's runs., type: str}
+  name: {description: List only the runs with this name or id., type: str}
+  owner: {description: List only this owner's runs., type: str}
   states:
-    description: Only the runs in these states.
+    description: List only the runs in these states.
     type: list
     elements: str
     choices: [queued, starting, running, stopping, succeeded, failed, cancelled, preempted, lost]

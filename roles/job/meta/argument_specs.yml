@@ -18,31 +18,35 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_platform:
-        description: What the workers compute on. One of tpu, gpu, cpu. By default tpu.
+        description: The kind of device that the workers compute on. One of tpu, gpu, cpu. By default
+          tpu.
         type: str
       podplay_root:
         description: A worker's folder for code, environments and runs. By default ~/.podplay.
         type: str
       podplay_address:
-        description: Where other workers reach this one. By default its internal or SSH address.
+        description: The address at which other workers reach this worker. By default its internal or
+          SSH address.
         type: str
       podplay_claim_dir:
-        description: 'Where claims lie: /tmp/podplay-claims, or under the root on CPU workers.'
+        description: The folder of the lock files that reserve a worker's chips. By default /tmp/podplay-claims,
+          or a folder in `podplay_root` on CPU workers.
         type: str
       podplay_devices:
-        description: 'Patterns of the chips'' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.'
+        description: Glob patterns for the chips' device files. On TPUs, by default /dev/accel* and /dev/vfio/[0-9]*.
         type: list
         elements: str
       podplay_lock_file:
@@ -52,11 +56,12 @@ argument_specs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_ssh_timeout:
-        description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
-          such as 15m or 2h. By default 300.0.
+        description: How long to wait for SSH to work on a new cloud pod, or with a new key. Seconds,
+          or a time such as 15m or 2h. By default 300.0.
         type: str
       podplay_script:
         description: The Python script to run.
@@ -65,41 +70,44 @@ argument_specs:
         description: A module to run, as `python -m` does, in place of a script.
         type: str
       podplay_command:
-        description: A program or shell line to run in place of a script.
+        description: A program or a shell command line to run instead of a script.
         type: str
       podplay_script_args:
-        description: 'The arguments: a list, or a string split as by a shell. A list, or a string that
-          is split as by a shell.'
+        description: 'The script''s arguments: a list, or a string that is split as a shell would. A list,
+          or a string that is split as by a shell.'
         type: raw
       podplay_config:
-        description: A file in the pinned code, passed on as `--config FILE`.
+        description: A file of the run's code, which is passed to the script as `--config FILE`.
         type: str
       podplay_project_dir:
         description: A folder of the repository in which to look for the script.
         type: str
       podplay_env:
-        description: Variables for the job. They are kept in the run's record. A mapping, or a list of
-          NAME=VALUE.
+        description: Environment variables for the job. They are kept in the run's record. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_env_file:
-        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
+        description: A file of NAME=VALUE lines on the controller, for the job's environment. Its values
+          are not recorded.
         type: str
       podplay_secret:
-        description: Names of secrets to mask, from the controller's environment or the env file.
+        description: Names of variables, from the controller's environment or the env file, that the job
+          gets and its logs mask.
         type: list
         elements: str
       podplay_secrets:
-        description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
+        description: Secret environment variables for the job, by name. Use it for values from Ansible
+          Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
-          false.
+        description: Expand podplay's variables, such as $PODPLAY_OUTPUT, in the arguments and `podplay_env`,
+          on each worker. By default false.
         type: bool
       podplay_replace:
-        description: Cancel one's own running job first. By default false.
+        description: Cancel your own running job first. By default false.
         type: bool
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -108,41 +116,46 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_yes:
-        description: Take every question as answered with yes. By default false.
+        description: Do not ask for confirmation. By default false.
         type: bool
       podplay_uv_version:
-        description: The version of uv. Any other needs `podplay_uv_sha256`. By default 0.13.15.
+        description: The version of uv. Any version but the default needs `podplay_uv_sha256`. By default
+          0.13.15.
         type: str
       podplay_uv_sha256:
-        description: SHA-256 of uv's wheel by system, such as Linux-x86_64. A mapping, or a list of NAME=VALUE.
+        description: The SHA-256 of uv's wheel for each system, with keys such as Linux-x86_64. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_uv_mirror:
         description: A package index, or a folder on the controller, that has uv's wheels.
         type: str
       podplay_uv_path:
-        description: A uv that the workers already have. Nothing is installed then.
+        description: The path of a uv that the workers already have. podplay then does not install uv.
         type: str
       podplay_repo:
-        description: A path or URL. By default the repository of the current folder.
+        description: The git repository, as a path or URL. By default the current folder's.
         type: str
       podplay_commit:
-        description: A hash, tag or branch. By default the tree as you see it.
+        description: The commit, tag or branch to use. By default your working tree, with uncommitted
+          changes.
         type: str
       podplay_include:
-        description: Ignored files, folders or patterns to send as well.
+        description: Files, folders or patterns to send although git ignores them.
         type: list
         elements: str
       podplay_fetch:
-        description: Where workers get pushed code. One of controller, origin. By default controller.
+        description: 'Where the workers get code that has been pushed: from the controller, or from the
+          git remote. One of controller, origin. By default controller.'
         type: str
       podplay_python:
         description: 'The job''s Python: a version, or a path on the workers.'
         type: str
       podplay_requirements:
-        description: The project file that names the packages. By default the nearest one.
+        description: The file that lists the packages, such as pyproject.toml. By default the nearest
+          such file.
         type: str
       podplay_with:
-        description: More packages to install, beside the project's.
+        description: Packages to install in addition to the project's.
         type: list
         elements: str
       podplay_extra:
@@ -158,130 +171,134 @@ argument_specs:
           that is split as by a shell.
         type: raw
       podplay_uv_env:
-        description: Variables for uv, such as UV_DEFAULT_INDEX. Not recorded. A mapping, or a list of
-          NAME=VALUE.
+        description: Environment variables for uv, such as UV_DEFAULT_INDEX. They are not recorded. A
+          mapping, or a list of NAME=VALUE.
         type: raw
       podplay_post_install:
-        description: Shell lines to run once in each new environment.
+        description: Shell commands to run once in each new virtual environment.
         type: list
         elements: str
       podplay_detach:
-        description: Return the run's id as soon as it has started. By default false.
+        description: Return the run's id as soon as the run has started, without waiting for its end.
+          By default false.
         type: bool
       podplay_cancel_on_abort:
         description: Cancel the run 10 s after the play that follows it is aborted. By default false.
         type: bool
       podplay_queue:
-        description: On a busy pod, wait in line for a turn. By default false.
+        description: If the pod is busy, wait in its queue. By default false.
         type: bool
       podplay_priority:
-        description: A waiting run's rank in the queue. One of high, normal, low. By default normal.
+        description: The run's priority in the queue. One of high, normal, low. By default normal.
         type: str
       podplay_sweep:
         description: A file on the controller with one trial's arguments on each line.
         type: str
       podplay_grid:
-        description: Items like lr=0.1,0.3. A sweep has a trial for each combination.
+        description: Arguments to sweep over, each like lr=0.1,0.3. The sweep has a trial for each combination.
         type: list
         elements: str
       podplay_metric:
-        description: Metrics to follow, as NAME, NAME:min or NAME:max. By default loss.
+        description: Metrics to track, as NAME, NAME:min or NAME:max. By default loss.
         type: list
         elements: str
       podplay_stop_on_nan:
         description: End a run once one of its metrics is NaN or infinite. By default false.
         type: bool
       podplay_sort:
-        description: 'For `runs`: a metric, whose best values come first.'
+        description: 'For `runs`: put the runs with the best values of this metric first.'
         type: str
       podplay_page:
-        description: 'For `report`: the HTML file to write. By default one in the logs folder.'
+        description: 'For `report`: the HTML file to write. By default it goes in the logs folder.'
         type: str
       podplay_tensorboard_port:
-        description: TensorBoard's port on the controller. 0 takes any that is free. By default 6006.
+        description: TensorBoard's port on the controller. 0 picks a free port. By default 6006.
         type: int
       podplay_failed:
-        description: 'For `rerun` of a sweep: only the trials that did not succeed. By default false.'
+        description: 'For `rerun` of a sweep: repeat only the trials that did not succeed. By default
+          false.'
         type: bool
       podplay_restarts:
-        description: How many times a run starts again after a crash, a hang or a passing fault. By default
+        description: How many times to restart a run after a crash, a hang or a transient error. By default
           0.
         type: int
       podplay_restart_on:
-        description: Which failures `restarts` covers. One of transient, any. By default transient.
+        description: Which failures `podplay_restarts` applies to. `any` includes the script's own errors.
+          One of transient, any. By default transient.
         type: str
       podplay_restart_window:
-        description: Restarts end once four attempts in a row last less than this. Seconds, or a time
-          such as 15m or 2h. By default 60.0.
+        description: Stop restarting once four attempts in a row have each lasted less than this. Seconds,
+          or a time such as 15m or 2h. By default 60.0.
         type: str
       podplay_notify:
-        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        description: A webhook URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
         type: str
       podplay_name:
-        description: A name for the run, which then does wherever its id does.
+        description: A name for the run. You can use it wherever a command takes the run's id.
         type: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_rerun_args:
-        description: 'For `rerun`: arguments in place of the earlier run''s. A list, or a string that
-          is split as by a shell.'
+        description: 'For `rerun`: arguments to use instead of the earlier run''s. A list, or a string
+          that is split as by a shell.'
         type: raw
       podplay_other_run:
         description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
         type: list
         elements: str
       podplay_runs_state:
-        description: 'For `runs`: only those in these states.'
+        description: 'For `runs`: list only the runs in these states.'
         type: list
         elements: str
       podplay_runs_owner:
-        description: 'For `runs`: only this owner''s.'
+        description: 'For `runs`: list only this owner''s runs.'
         type: str
       podplay_runs_last:
-        description: 'For `runs`: only so many of the latest.'
+        description: 'For `runs`: list only this many of the latest runs.'
         type: int
       podplay_all_projects:
-        description: 'For `runs`: those of every project. By default false.'
+        description: 'For `runs`: list the runs of every project. By default false.'
         type: bool
       podplay_since:
-        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
-          a time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the start of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
       podplay_until:
-        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
-          time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the end of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
       podplay_by:
-        description: 'For `usage`: owner, pod, project, outcome, label or label:KEY. By default ["owner"].'
+        description: 'For `usage`: group by owner, pod, project, outcome, label or label:KEY. By default
+          ["owner"].'
         type: list
         elements: str
       podplay_prices:
-        description: 'For `usage`: the price of a chip-hour, by type or generation and then by tier. A
-          mapping.'
+        description: 'For `usage`: the price of a chip-hour, keyed by accelerator type or generation,
+          and then by tier, such as spot. A mapping.'
         type: raw
       podplay_audit:
-        description: 'For `usage`: list who made, drained, cancelled and deleted what. By default false.'
+        description: 'For `usage`: list who created, drained, cancelled or deleted what. By default false.'
         type: bool
       podplay_csv:
         description: Print the result as CSV. By default false.
         type: bool
       podplay_output:
-        description: Files or folders in the working folder to collect as well.
+        description: More files or folders to collect from the job's working folder.
         type: list
         elements: str
       podplay_discard:
-        description: Patterns of working files not to save when the pod is deleted.
+        description: Patterns for files in the working folder that are not saved when the pod is deleted.
         type: list
         elements: str
       podplay_no_compile_cache:
-        description: Keep no cache of JAX's compiled programs on the workers. By default false.
+        description: Do not cache JAX's compiled programs on the workers. By default false.
         type: bool
       podplay_compile_cache_size:
-        description: The megabytes that a worker's compile cache may take. By default 10000.
+        description: The size limit of each worker's compile cache, in megabytes. By default 10000.
         type: int
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_timeout:
         description: The longest that a run may last. Seconds, or a time such as 15m or 2h.
@@ -291,8 +308,8 @@ argument_specs:
           15m or 2h.
         type: str
       podplay_hang_timeout:
-        description: End a run whose programs have hung or diverged for this long. Seconds, or a time
-          such as 15m or 2h.
+        description: End a run whose JAX programs have hung, or differed between workers, for this long.
+          Seconds, or a time such as 15m or 2h.
         type: str
       podplay_step_program:
         description: The name of the jitted function that counts as one training step.
@@ -306,43 +323,44 @@ argument_specs:
           such as 15m or 2h. By default 3600.0.
         type: str
       podplay_textfile_dir:
-        description: The workers' folder for node_exporter's textfile collector.
+        description: A folder on the workers in which to write metrics for node_exporter's textfile collector.
         type: str
       podplay_grace:
-        description: Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s. Seconds,
-          or a time such as 15m or 2h.
+        description: The time from SIGTERM to SIGKILL after a cancel, a timeout or a shutdown. By default
+          30 s. Seconds, or a time such as 15m or 2h.
         type: str
       podplay_failure_grace:
-        description: Time from a failure to KILL, unless something is being saved. Seconds, or a time
-          such as 15m or 2h. By default 5.0.
+        description: The time from a failure until the run's processes get SIGKILL, unless one of them
+          is saving. Seconds, or a time such as 15m or 2h. By default 5.0.
         type: str
       podplay_heartbeat_timeout:
-        description: The silence after which a worker counts as lost. Seconds, or a time such as 15m or
-          2h. By default 60.0.
+        description: Count a worker as lost after this long without a heartbeat. Seconds, or a time such
+          as 15m or 2h. By default 60.0.
         type: str
       podplay_reconnect_timeout:
-        description: How long following keeps trying when no worker answers. Seconds, or a time such as
-          15m or 2h. By default 300.0.
+        description: How long a command that follows a run keeps reconnecting when no worker answers.
+          Seconds, or a time such as 15m or 2h. By default 300.0.
         type: str
       podplay_wait_timeout:
-        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
-          or 2h.
+        description: How long `wait` and `drain` wait before they give up. The run is not stopped. Seconds,
+          or a time such as 15m or 2h.
         type: str
       podplay_min_disk:
-        description: The free megabytes that a worker needs for a start. By default 500.
+        description: The free disk space, in megabytes, that each worker needs for a run to start. By
+          default 500.
         type: int
       podplay_channel_port:
-        description: The port on which the workers reach each other. 0 takes any that is free. By default
-          0.
+        description: The port on which the workers reach each other. 0 picks a free port. By default 0.
         type: int
       podplay_coordinator:
-        description: The worker with JAX's coordinator, where podplay supplies the peers. By default 0.
+        description: The worker that runs JAX's coordinator, on pods where podplay configures jax.distributed.
+          By default 0.
         type: int
       podplay_coordinator_port:
-        description: That coordinator's port. 0 takes any that is free. By default 0.
+        description: The port of JAX's coordinator on that worker. 0 picks a free port. By default 0.
         type: int
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_process:
@@ -356,47 +374,50 @@ argument_specs:
         description: The attempt whose logs to show. By default the latest.
         type: int
       podplay_daemon:
-        description: Show podplay's own log on the workers, in place of a run's. By default false.
+        description: Show the log of podplay's daemon on the workers, instead of a run's logs. By default
+          false.
         type: bool
       podplay_tail:
-        description: Show only so many last lines of each log.
+        description: Show only this many lines from the end of each log.
         type: int
       podplay_all:
-        description: Show the history of runs. By default false.
+        description: 'For `status`: list all the pod''s runs. By default false.'
         type: bool
       podplay_chips_per_process:
-        description: Split each worker into processes of so many chips or GPUs.
+        description: Run several processes on each worker, with this many chips or GPUs each.
         type: int
       podplay_independent:
-        description: Make the processes separate jobs, which do not stop each other. By default false.
+        description: Run the processes as separate jobs, so that one's failure does not stop the others.
+          By default false.
         type: bool
       podplay_chips:
         description: The chips of a single-host TPU to use, such as 0,1.
         type: list
         elements: str
       podplay_framework:
-        description: By default told from the project's packages. One of jax, torch, torch-xla.
+        description: The job's framework. By default it is detected from the project's packages. One of
+          jax, torch, torch-xla.
         type: str
       podplay_gpus:
-        description: The GPUs of each worker. By default nvidia-smi is asked.
+        description: The number of GPUs on each worker. By default it is read from nvidia-smi.
         type: int
       podplay_image:
-        description: A container image to run in, in place of an environment.
+        description: A container image to run the job in, instead of a virtual environment.
         type: str
       podplay_engine:
-        description: The container engine and its options. By default docker, else podman. A list, or
-          a string that is split as by a shell.
+        description: The container engine and its options. By default docker, or else podman. A list,
+          or a string that is split as by a shell.
         type: raw
       podplay_container_args:
         description: More arguments for the engine's `run`, such as volumes. A list, or a string that
           is split as by a shell.
         type: raw
       podplay_profile:
-        description: Let `profile` capture from this run. By default false.
+        description: Let `profile` capture traces from this run. By default false.
         type: bool
       podplay_seconds:
-        description: How long `profile` captures. With 0 it only gathers traces. Seconds, or a time such
-          as 15m or 2h. By default 5.0.
+        description: How long `profile` captures. With 0 it only collects existing traces. Seconds, or
+          a time such as 15m or 2h. By default 5.0.
         type: str
       podplay_view:
         description: Open the traces in XProf. By default false.
@@ -405,36 +426,39 @@ argument_specs:
         description: XProf's port. By default 8791.
         type: int
       podplay_recover:
-        description: How many times a preempted run is brought back.
+        description: How many times to recreate the pod and restart the run after a preemption.
         type: int
       podplay_unattended:
-        description: 'With `recover` and a store: bring the run back with no controller. By default false.'
+        description: Recover from a preemption even when the controller is off. Needs `podplay_recover`
+          and a store. By default false.
         type: bool
       podplay_unattended_for:
-        description: For how long an unattended run is brought back. Seconds, or a time such as 15m or
-          2h. By default 604800.0.
+        description: For how long after its launch an unattended run is still recovered. Seconds, or a
+          time such as 15m or 2h. By default 604800.0.
         type: str
       podplay_unattended_patience:
         description: How long a new pod may take to resume an unattended run. Seconds, or a time such
           as 15m or 2h. By default 1800.0.
         type: str
       podplay_unattended_tick:
-        description: What runs an unattended run's tick. One of scheduler, cron. By default scheduler.
+        description: 'What runs the periodic check that recreates an unattended run''s pod: Cloud Scheduler,
+          or your own cron job. One of scheduler, cron. By default scheduler.'
         type: str
       podplay_unattended_region:
-        description: The region of an unattended run's schedule. By default the pod's, or else us-central1.
+        description: The region of an unattended run's Cloud Scheduler job. By default the pod's, or else
+          us-central1.
         type: str
       podplay_preemption_wait:
-        description: How long the API is given to admit a preemption. Seconds, or a time such as 15m or
-          2h. By default 60.0.
+        description: How long to wait for Google's API to confirm that a pod was preempted. Seconds, or
+          a time such as 15m or 2h. By default 60.0.
         type: str
       podplay_down_after:
-        description: Delete the pod once the run's logs are collected. By default false.
+        description: Delete the pod once the run has ended and its logs are collected. By default false.
         type: bool
   cancel:
-    short_description: End a run, and return once its chips are free
+    short_description: Stop a run, and return once its chips are free
     examples: |
-      - name: End a run, and return once its chips are free
+      - name: Stop a run, and return once its chips are free
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: cancel
@@ -443,19 +467,20 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -464,19 +489,19 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_grace:
-        description: Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s. Seconds,
-          or a time such as 15m or 2h.
+        description: The time from SIGTERM to SIGKILL after a cancel, a timeout or a shutdown. By default
+          30 s. Seconds, or a time such as 15m or 2h.
         type: str
   collect:
-    short_description: Bring back a run's logs, record and output
+    short_description: Download a run's logs, record and output files
     examples: |
-      - name: Bring back a run's logs, record and output
+      - name: Download a run's logs, record and output files
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: collect
@@ -485,16 +510,17 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -503,13 +529,13 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
   debug:
@@ -524,29 +550,30 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
   diff:
-    short_description: Show what differs between two runs, or between a run and the tree. It needs no
-      pod
+    short_description: Show what differs between two runs, or between a run and your working tree. No
+      pod has to be up
     examples: |
-      - name: Show what differs between two runs, or between a run and the tree
+      - name: Show what differs between two runs, or between a run and your working tree
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: diff
@@ -555,25 +582,26 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_repo:
-        description: A path or URL. By default the repository of the current folder.
+        description: The git repository, as a path or URL. By default the current folder's.
         type: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_other_run:
         description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
@@ -593,25 +621,26 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_process:
@@ -625,10 +654,11 @@ argument_specs:
         description: The attempt whose logs to show. By default the latest.
         type: int
       podplay_daemon:
-        description: Show podplay's own log on the workers, in place of a run's. By default false.
+        description: Show the log of podplay's daemon on the workers, instead of a run's logs. By default
+          false.
         type: bool
       podplay_tail:
-        description: Show only so many last lines of each log.
+        description: Show only this many lines from the end of each log.
         type: int
   metrics:
     short_description: Plot the metrics of runs or sweeps in the terminal, or print their values
@@ -642,26 +672,27 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_metric:
-        description: Metrics to follow, as NAME, NAME:min or NAME:max. By default loss.
+        description: Metrics to track, as NAME, NAME:min or NAME:max. By default loss.
         type: list
         elements: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_other_run:
         description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
@@ -671,15 +702,16 @@ argument_specs:
         description: Print the result as CSV. By default false.
         type: bool
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_follow:
         description: Keep showing logs or curves until the run ends. By default false.
         type: bool
   profile:
-    short_description: Capture traces from a running job, and lay them out for XProf
+    short_description: Capture profiler traces from a running job, and save them in the layout that XProf
+      reads
     examples: |
-      - name: Capture traces from a running job, and lay them out for XProf
+      - name: Capture profiler traces from a running job, and save them in the layout that XProf reads
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: profile
@@ -688,33 +720,34 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_seconds:
-        description: How long `profile` captures. With 0 it only gathers traces. Seconds, or a time such
-          as 15m or 2h. By default 5.0.
+        description: How long `profile` captures. With 0 it only collects existing traces. Seconds, or
+          a time such as 15m or 2h. By default 5.0.
         type: str
       podplay_view:
         description: Open the traces in XProf. By default false.
@@ -723,9 +756,10 @@ argument_specs:
         description: XProf's port. By default 8791.
         type: int
   recover:
-    short_description: If a run was preempted, make its pod again and restart it. Safe to repeat
+    short_description: If a run was preempted, recreate its pod and restart the run. The command is safe
+      to repeat
     examples: |
-      - name: If a run was preempted, make its pod again and restart it
+      - name: If a run was preempted, recreate its pod and restart the run
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: recover
@@ -734,19 +768,21 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_env_file:
-        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
+        description: A file of NAME=VALUE lines on the controller, for the job's environment. Its values
+          are not recorded.
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -755,13 +791,13 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_recover:
-        description: How many times a preempted run is brought back.
+        description: How many times to recreate the pod and restart the run after a preemption.
         type: int
   report:
     short_description: Write one HTML file about a run or a sweep, to send to a colleague
@@ -775,31 +811,32 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_repo:
-        description: A path or URL. By default the repository of the current folder.
+        description: The git repository, as a path or URL. By default the current folder's.
         type: str
       podplay_page:
-        description: 'For `report`: the HTML file to write. By default one in the logs folder.'
+        description: 'For `report`: the HTML file to write. By default it goes in the logs folder.'
         type: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
   runs:
-    short_description: List this project's runs. It needs no pod
+    short_description: List this project's runs. No pod has to be up
     examples: |
       - name: List this project's runs
         ansible.builtin.import_role:
@@ -810,52 +847,53 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_repo:
-        description: A path or URL. By default the repository of the current folder.
+        description: The git repository, as a path or URL. By default the current folder's.
         type: str
       podplay_sort:
-        description: 'For `runs`: a metric, whose best values come first.'
+        description: 'For `runs`: put the runs with the best values of this metric first.'
         type: str
       podplay_runs_state:
-        description: 'For `runs`: only those in these states.'
+        description: 'For `runs`: list only the runs in these states.'
         type: list
         elements: str
       podplay_runs_owner:
-        description: 'For `runs`: only this owner''s.'
+        description: 'For `runs`: list only this owner''s runs.'
         type: str
       podplay_runs_last:
-        description: 'For `runs`: only so many of the latest.'
+        description: 'For `runs`: list only this many of the latest runs.'
         type: int
       podplay_all_projects:
-        description: 'For `runs`: those of every project. By default false.'
+        description: 'For `runs`: list the runs of every project. By default false.'
         type: bool
       podplay_since:
-        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
-          a time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the start of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
       podplay_until:
-        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
-          time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the end of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
   shell:
-    short_description: Open a Python prompt on the whole pod, or attach to the one that you have. It reads
-      a pipe too
+    short_description: Open a Python prompt that runs on every worker, or attach to your open session.
+      Input can also be piped in
     examples: |
-      - name: Open a Python prompt on the whole pod, or attach to the one that you have
+      - name: Open a Python prompt that runs on every worker, or attach to your open session
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: shell
@@ -864,55 +902,61 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_env:
-        description: Variables for the job. They are kept in the run's record. A mapping, or a list of
-          NAME=VALUE.
+        description: Environment variables for the job. They are kept in the run's record. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_env_file:
-        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
+        description: A file of NAME=VALUE lines on the controller, for the job's environment. Its values
+          are not recorded.
         type: str
       podplay_secret:
-        description: Names of secrets to mask, from the controller's environment or the env file.
+        description: Names of variables, from the controller's environment or the env file, that the job
+          gets and its logs mask.
         type: list
         elements: str
       podplay_replace:
-        description: Cancel one's own running job first. By default false.
+        description: Cancel your own running job first. By default false.
         type: bool
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_repo:
-        description: A path or URL. By default the repository of the current folder.
+        description: The git repository, as a path or URL. By default the current folder's.
         type: str
       podplay_commit:
-        description: A hash, tag or branch. By default the tree as you see it.
+        description: The commit, tag or branch to use. By default your working tree, with uncommitted
+          changes.
         type: str
       podplay_include:
-        description: Ignored files, folders or patterns to send as well.
+        description: Files, folders or patterns to send although git ignores them.
         type: list
         elements: str
       podplay_fetch:
-        description: Where workers get pushed code. One of controller, origin. By default controller.
+        description: 'Where the workers get code that has been pushed: from the controller, or from the
+          git remote. One of controller, origin. By default controller.'
         type: str
       podplay_python:
         description: 'The job''s Python: a version, or a path on the workers.'
         type: str
       podplay_requirements:
-        description: The project file that names the packages. By default the nearest one.
+        description: The file that lists the packages, such as pyproject.toml. By default the nearest
+          such file.
         type: str
       podplay_with:
-        description: More packages to install, beside the project's.
+        description: Packages to install in addition to the project's.
         type: list
         elements: str
       podplay_extra:
@@ -928,27 +972,27 @@ argument_specs:
           that is split as by a shell.
         type: raw
       podplay_post_install:
-        description: Shell lines to run once in each new environment.
+        description: Shell commands to run once in each new virtual environment.
         type: list
         elements: str
       podplay_queue:
-        description: On a busy pod, wait in line for a turn. By default false.
+        description: If the pod is busy, wait in its queue. By default false.
         type: bool
       podplay_priority:
-        description: A waiting run's rank in the queue. One of high, normal, low. By default normal.
+        description: The run's priority in the queue. One of high, normal, low. By default normal.
         type: str
       podplay_name:
-        description: A name for the run, which then does wherever its id does.
+        description: A name for the run. You can use it wherever a command takes the run's id.
         type: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_output:
-        description: Files or folders in the working folder to collect as well.
+        description: More files or folders to collect from the job's working folder.
         type: list
         elements: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_timeout:
         description: The longest that a run may last. Seconds, or a time such as 15m or 2h.
@@ -958,27 +1002,29 @@ argument_specs:
           such as 15m or 2h. By default 3600.0.
         type: str
       podplay_chips_per_process:
-        description: Split each worker into processes of so many chips or GPUs.
+        description: Run several processes on each worker, with this many chips or GPUs each.
         type: int
       podplay_independent:
-        description: Make the processes separate jobs, which do not stop each other. By default false.
+        description: Run the processes as separate jobs, so that one's failure does not stop the others.
+          By default false.
         type: bool
       podplay_chips:
         description: The chips of a single-host TPU to use, such as 0,1.
         type: list
         elements: str
       podplay_framework:
-        description: By default told from the project's packages. One of jax, torch, torch-xla.
+        description: The job's framework. By default it is detected from the project's packages. One of
+          jax, torch, torch-xla.
         type: str
       podplay_label:
-        description: Labels for the pod, beside podplay-owner, and for a run in `usage`. A mapping, or
-          a list of NAME=VALUE.
+        description: Labels for the pod, in addition to podplay-owner, or for a run. `usage` can group
+          by them. A mapping, or a list of NAME=VALUE.
         type: raw
   stacks:
-    short_description: Show every task's Python stack, equal ones folded and the odd one first. The run
-      goes on
+    short_description: Show every task's Python stack without stopping the run. Equal stacks are shown
+      once, and the odd one out first
     examples: |
-      - name: Show every task's Python stack, equal ones folded and the odd one first
+      - name: Show every task's Python stack without stopping the run
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: stacks
@@ -987,31 +1033,32 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
   status:
-    short_description: Say how a run stands
+    short_description: Show a run's state, and the cause if it failed
     examples: |
-      - name: Say how a run stands
+      - name: Show a run's state, and the cause if it failed
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: status
@@ -1020,33 +1067,36 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_all:
-        description: Show the history of runs. By default false.
+        description: 'For `status`: list all the pod''s runs. By default false.'
         type: bool
   tensorboard:
-    short_description: Open TensorBoard on runs or sweeps, and keep the live ones up to date
+    short_description: Open TensorBoard on runs or sweeps, and keep fetching the data of those that are
+      still running
     examples: |
-      - name: Open TensorBoard on runs or sweeps, and keep the live ones up to date
+      - name: Open TensorBoard on runs or sweeps, and keep fetching the data of those that are still running
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: tensorboard
@@ -1055,34 +1105,35 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_tensorboard_port:
-        description: TensorBoard's port on the controller. 0 takes any that is free. By default 6006.
+        description: TensorBoard's port on the controller. 0 picks a free port. By default 6006.
         type: int
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_other_run:
         description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
         type: list
         elements: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
   top:
-    short_description: 'Watch the pod: each worker''s state, pace and load'
+    short_description: Watch each worker's state, step rate and load
     examples: |
-      - name: 'Watch the pod: each worker''s state, pace and load'
+      - name: Watch each worker's state, step rate and load
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: top
@@ -1091,28 +1142,29 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
   usage:
-    short_description: Add up chip-hours and their cost, with the pods' idle hours beside them. It needs
-      no pod
+    short_description: Add up the runs' chip-hours and cost, and show the pods' idle hours. No pod has
+      to be up
     examples: |
-      - name: Add up chip-hours and their cost, with the pods' idle hours beside them
+      - name: Add up the runs' chip-hours and cost, and show the pods' idle hours
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: usage
@@ -1121,42 +1173,44 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_since:
-        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
-          a time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the start of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
       podplay_until:
-        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
-          time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the end of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
       podplay_by:
-        description: 'For `usage`: owner, pod, project, outcome, label or label:KEY. By default ["owner"].'
+        description: 'For `usage`: group by owner, pod, project, outcome, label or label:KEY. By default
+          ["owner"].'
         type: list
         elements: str
       podplay_audit:
-        description: 'For `usage`: list who made, drained, cancelled and deleted what. By default false.'
+        description: 'For `usage`: list who created, drained, cancelled or deleted what. By default false.'
         type: bool
       podplay_csv:
         description: Print the result as CSV. By default false.
         type: bool
   wait:
-    short_description: Wait for a run, collect it and end with its verdict
+    short_description: Wait for a run to end, collect its logs and output, and report how it ended
     examples: |
-      - name: Wait for a run, collect it and end with its verdict
+      - name: Wait for a run to end, collect its logs and output, and report how it ended
         ansible.builtin.import_role:
           name: podplay.tpu.job
           tasks_from: wait
@@ -1167,34 +1221,35 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_discard:
-        description: Patterns of working files not to save when the pod is deleted.
+        description: Patterns for files in the working folder that are not saved when the pod is deleted.
         type: list
         elements: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_wait_timeout:
-        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
-          or 2h.
+        description: How long `wait` and `drain` wait before they give up. The run is not stopped. Seconds,
+          or a time such as 15m or 2h.
         type: str
       podplay_down_after:
-        description: Delete the pod once the run's logs are collected. By default false.
+        description: Delete the pod once the run has ended and its logs are collected. By default false.
         type: bool

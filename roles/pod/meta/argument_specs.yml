@@ -16,31 +16,35 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_platform:
-        description: What the workers compute on. One of tpu, gpu, cpu. By default tpu.
+        description: The kind of device that the workers compute on. One of tpu, gpu, cpu. By default
+          tpu.
         type: str
       podplay_root:
         description: A worker's folder for code, environments and runs. By default ~/.podplay.
         type: str
       podplay_address:
-        description: Where other workers reach this one. By default its internal or SSH address.
+        description: The address at which other workers reach this worker. By default its internal or
+          SSH address.
         type: str
       podplay_claim_dir:
-        description: 'Where claims lie: /tmp/podplay-claims, or under the root on CPU workers.'
+        description: The folder of the lock files that reserve a worker's chips. By default /tmp/podplay-claims,
+          or a folder in `podplay_root` on CPU workers.
         type: str
       podplay_devices:
-        description: 'Patterns of the chips'' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.'
+        description: Glob patterns for the chips' device files. On TPUs, by default /dev/accel* and /dev/vfio/[0-9]*.
         type: list
         elements: str
       podplay_lock_file:
@@ -50,11 +54,12 @@ argument_specs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_ssh_timeout:
-        description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
-          such as 15m or 2h. By default 300.0.
+        description: How long to wait for SSH to work on a new cloud pod, or with a new key. Seconds,
+          or a time such as 15m or 2h. By default 300.0.
         type: str
       podplay_script:
         description: The Python script to run.
@@ -63,41 +68,44 @@ argument_specs:
         description: A module to run, as `python -m` does, in place of a script.
         type: str
       podplay_command:
-        description: A program or shell line to run in place of a script.
+        description: A program or a shell command line to run instead of a script.
         type: str
       podplay_script_args:
-        description: 'The arguments: a list, or a string split as by a shell. A list, or a string that
-          is split as by a shell.'
+        description: 'The script''s arguments: a list, or a string that is split as a shell would. A list,
+          or a string that is split as by a shell.'
         type: raw
       podplay_config:
-        description: A file in the pinned code, passed on as `--config FILE`.
+        description: A file of the run's code, which is passed to the script as `--config FILE`.
         type: str
       podplay_project_dir:
         description: A folder of the repository in which to look for the script.
         type: str
       podplay_env:
-        description: Variables for the job. They are kept in the run's record. A mapping, or a list of
-          NAME=VALUE.
+        description: Environment variables for the job. They are kept in the run's record. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_env_file:
-        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
+        description: A file of NAME=VALUE lines on the controller, for the job's environment. Its values
+          are not recorded.
         type: str
       podplay_secret:
-        description: Names of secrets to mask, from the controller's environment or the env file.
+        description: Names of variables, from the controller's environment or the env file, that the job
+          gets and its logs mask.
         type: list
         elements: str
       podplay_secrets:
-        description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
+        description: Secret environment variables for the job, by name. Use it for values from Ansible
+          Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
-          false.
+        description: Expand podplay's variables, such as $PODPLAY_OUTPUT, in the arguments and `podplay_env`,
+          on each worker. By default false.
         type: bool
       podplay_replace:
-        description: Cancel one's own running job first. By default false.
+        description: Cancel your own running job first. By default false.
         type: bool
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -106,19 +114,21 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_yes:
-        description: Take every question as answered with yes. By default false.
+        description: Do not ask for confirmation. By default false.
         type: bool
       podplay_uv_version:
-        description: The version of uv. Any other needs `podplay_uv_sha256`. By default 0.13.15.
+        description: The version of uv. Any version but the default needs `podplay_uv_sha256`. By default
+          0.13.15.
         type: str
       podplay_uv_sha256:
-        description: SHA-256 of uv's wheel by system, such as Linux-x86_64. A mapping, or a list of NAME=VALUE.
+        description: The SHA-256 of uv's wheel for each system, with keys such as Linux-x86_64. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_uv_mirror:
         description: A package index, or a folder on the controller, that has uv's wheels.
         type: str
       podplay_uv_path:
-        description: A uv that the workers already have. Nothing is installed then.
+        description: The path of a uv that the workers already have. podplay then does not install uv.
         type: str
       podplay_host:
         description: Whether `up` and `setup` apply this role. By default on Cloud TPU workers only.
@@ -128,11 +138,12 @@ argument_specs:
         type: list
         elements: str
       podplay_mounts:
-        description: Each has a `path`, and a `bucket`, `nfs` or `disk`. A list of mappings, or one.
+        description: File systems to mount. Each has a `path`, and one of `bucket`, `nfs` and `disk`.
+          A list of mappings, or one.
         type: raw
       podplay_policy:
-        description: Has `max_run_time`, `max_waiting`, `high_priority` and `notify`. Unset, it stays.
-          A mapping.
+        description: The pod's rules for runs, with the keys `max_run_time`, `max_waiting`, `high_priority`
+          and `notify`. If it is unset, the pod keeps its current policy. A mapping.
         type: raw
       podplay_open_files:
         description: The limit on open files. By default 1048576.
@@ -141,10 +152,10 @@ argument_specs:
         description: Whether the pod should exist. One of present, absent. By default present.
         type: str
       podplay_topology:
-        description: The chips' grid, such as 2x2x4.
+        description: The chip topology, such as 2x2x4.
         type: str
       podplay_slices:
-        description: The number of slices. More than one makes a queued resource.
+        description: The number of slices. A pod of several slices is created as a queued resource.
         type: int
       podplay_spot:
         description: Use spot capacity. By default false.
@@ -156,16 +167,17 @@ argument_specs:
         description: Use this reservation.
         type: str
       podplay_flex_start:
-        description: Wait in line for capacity that lasts a set time, on Compute Engine. By default false.
+        description: 'Use Compute Engine''s flex-start: queue for capacity that lasts a limited time.
+          By default false.'
         type: bool
       podplay_max_run_duration:
         description: How long the pod may last, on Compute Engine. Seconds, or a time such as 15m or 2h.
         type: str
       podplay_queued:
-        description: Ask through a queued resource, which waits for capacity.
+        description: Create the pod as a queued resource, which waits for capacity.
         type: bool
       podplay_runtime_version:
-        description: The workers' image. By default the one for the generation.
+        description: The workers' runtime version or image. The default depends on the TPU generation.
         type: str
       podplay_network:
         description: The VPC network.
@@ -180,23 +192,23 @@ argument_specs:
         description: The workers' service account.
         type: str
       podplay_label:
-        description: Labels for the pod, beside podplay-owner, and for a run in `usage`. A mapping, or
-          a list of NAME=VALUE.
+        description: Labels for the pod, in addition to podplay-owner, or for a run. `usage` can group
+          by them. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_network_tag:
-        description: Network tags, by which firewall rules choose the workers.
+        description: The workers' network tags, for firewall rules to match.
         type: list
         elements: str
       podplay_metadata:
-        description: Metadata for the workers. It is not a place for secrets. A mapping, or a list of
-          NAME=VALUE.
+        description: Metadata entries for the workers. Do not put secrets in them. A mapping, or a list
+          of NAME=VALUE.
         type: raw
       podplay_scope:
         description: The access scopes of the workers' service account. By default cloud-platform.
         type: list
         elements: str
       podplay_os_login:
-        description: Whether SSH access goes by OS Login. By default as the project has it.
+        description: Whether to use OS Login for SSH access. By default the project's setting applies.
         type: bool
       podplay_shielded_vm:
         description: Make the workers Shielded VMs, with Secure Boot.
@@ -205,7 +217,7 @@ argument_specs:
         description: The Cloud KMS key that encrypts the workers' boot disks.
         type: str
       podplay_data_disk:
-        description: Disks to attach, as NAME or NAME:ro.
+        description: Disks to attach, each as NAME, or as NAME:ro for read-only.
         type: list
         elements: str
       podplay_startup_script:
@@ -220,16 +232,17 @@ argument_specs:
           such as 15m or 2h.
         type: str
       podplay_idle:
-        description: 'For `down`: only if the pod has been idle for this long. Seconds, or a time such
-          as 15m or 2h.'
+        description: 'For `down`: delete the pod only if it has been idle for this long. Seconds, or a
+          time such as 15m or 2h.'
         type: str
       podplay_dead:
-        description: 'For `down`: delete every dead pod and queued resource. By default false.'
+        description: 'For `down`: delete every pod and queued resource that is dead, for instance preempted
+          or failed. By default false.'
         type: bool
   down:
-    short_description: Collect a pod's logs and delete it
+    short_description: Collect the logs from a pod, and then delete the pod
     examples: |
-      - name: Collect a pod's logs and delete it
+      - name: Collect the logs from a pod, and then delete the pod
         ansible.builtin.import_role:
           name: podplay.tpu.pod
           tasks_from: down
@@ -241,42 +254,44 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
         type: bool
       podplay_yes:
-        description: Take every question as answered with yes. By default false.
+        description: Do not ask for confirmation. By default false.
         type: bool
       podplay_notify:
-        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        description: A webhook URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
         type: str
       podplay_discard:
-        description: Patterns of working files not to save when the pod is deleted.
+        description: Patterns for files in the working folder that are not saved when the pod is deleted.
         type: list
         elements: str
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_idle:
-        description: 'For `down`: only if the pod has been idle for this long. Seconds, or a time such
-          as 15m or 2h.'
+        description: 'For `down`: delete the pod only if it has been idle for this long. Seconds, or a
+          time such as 15m or 2h.'
         type: str
       podplay_dead:
-        description: 'For `down`: delete every dead pod and queued resource. By default false.'
+        description: 'For `down`: delete every pod and queued resource that is dead, for instance preempted
+          or failed. By default false.'
         type: bool
   ls:
     short_description: List the pods and queued resources of every zone, and who is using them
@@ -290,24 +305,27 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
         type: bool
   up:
-    short_description: Create a pod or replace a dead one, and wait until its workers answer
+    short_description: Create a pod, or replace a dead one (preempted, for instance), and wait until its
+      workers answer over SSH
     examples: |
-      - name: Create a pod or replace a dead one, and wait until its workers answer
+      - name: Create a pod, or replace a dead one (preempted, for instance), and wait until its workers answer
+          over SSH
         ansible.builtin.import_role:
           name: podplay.tpu.pod
           tasks_from: up
@@ -319,16 +337,17 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -337,13 +356,13 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_notify:
-        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        description: A webhook URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
         type: str
       podplay_topology:
-        description: The chips' grid, such as 2x2x4.
+        description: The chip topology, such as 2x2x4.
         type: str
       podplay_slices:
-        description: The number of slices. More than one makes a queued resource.
+        description: The number of slices. A pod of several slices is created as a queued resource.
         type: int
       podplay_spot:
         description: Use spot capacity. By default false.
@@ -355,16 +374,17 @@ argument_specs:
         description: Use this reservation.
         type: str
       podplay_flex_start:
-        description: Wait in line for capacity that lasts a set time, on Compute Engine. By default false.
+        description: 'Use Compute Engine''s flex-start: queue for capacity that lasts a limited time.
+          By default false.'
         type: bool
       podplay_max_run_duration:
         description: How long the pod may last, on Compute Engine. Seconds, or a time such as 15m or 2h.
         type: str
       podplay_queued:
-        description: Ask through a queued resource, which waits for capacity.
+        description: Create the pod as a queued resource, which waits for capacity.
         type: bool
       podplay_runtime_version:
-        description: The workers' image. By default the one for the generation.
+        description: The workers' runtime version or image. The default depends on the TPU generation.
         type: str
       podplay_network:
         description: The VPC network.
@@ -379,23 +399,23 @@ argument_specs:
         description: The workers' service account.
         type: str
       podplay_label:
-        description: Labels for the pod, beside podplay-owner, and for a run in `usage`. A mapping, or
-          a list of NAME=VALUE.
+        description: Labels for the pod, in addition to podplay-owner, or for a run. `usage` can group
+          by them. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_network_tag:
-        description: Network tags, by which firewall rules choose the workers.
+        description: The workers' network tags, for firewall rules to match.
         type: list
         elements: str
       podplay_metadata:
-        description: Metadata for the workers. It is not a place for secrets. A mapping, or a list of
-          NAME=VALUE.
+        description: Metadata entries for the workers. Do not put secrets in them. A mapping, or a list
+          of NAME=VALUE.
         type: raw
       podplay_scope:
         description: The access scopes of the workers' service account. By default cloud-platform.
         type: list
         elements: str
       podplay_os_login:
-        description: Whether SSH access goes by OS Login. By default as the project has it.
+        description: Whether to use OS Login for SSH access. By default the project's setting applies.
         type: bool
       podplay_shielded_vm:
         description: Make the workers Shielded VMs, with Secure Boot.
@@ -404,7 +424,7 @@ argument_specs:
         description: The Cloud KMS key that encrypts the workers' boot disks.
         type: str
       podplay_data_disk:
-        description: Disks to attach, as NAME or NAME:ro.
+        description: Disks to attach, each as NAME, or as NAME:ro for read-only.
         type: list
         elements: str
       podplay_startup_script:

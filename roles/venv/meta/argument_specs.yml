@@ -16,31 +16,35 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_platform:
-        description: What the workers compute on. One of tpu, gpu, cpu. By default tpu.
+        description: The kind of device that the workers compute on. One of tpu, gpu, cpu. By default
+          tpu.
         type: str
       podplay_root:
         description: A worker's folder for code, environments and runs. By default ~/.podplay.
         type: str
       podplay_address:
-        description: Where other workers reach this one. By default its internal or SSH address.
+        description: The address at which other workers reach this worker. By default its internal or
+          SSH address.
         type: str
       podplay_claim_dir:
-        description: 'Where claims lie: /tmp/podplay-claims, or under the root on CPU workers.'
+        description: The folder of the lock files that reserve a worker's chips. By default /tmp/podplay-claims,
+          or a folder in `podplay_root` on CPU workers.
         type: str
       podplay_devices:
-        description: 'Patterns of the chips'' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.'
+        description: Glob patterns for the chips' device files. On TPUs, by default /dev/accel* and /dev/vfio/[0-9]*.
         type: list
         elements: str
       podplay_lock_file:
@@ -50,11 +54,12 @@ argument_specs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_ssh_timeout:
-        description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
-          such as 15m or 2h. By default 300.0.
+        description: How long to wait for SSH to work on a new cloud pod, or with a new key. Seconds,
+          or a time such as 15m or 2h. By default 300.0.
         type: str
       podplay_script:
         description: The Python script to run.
@@ -63,41 +68,44 @@ argument_specs:
         description: A module to run, as `python -m` does, in place of a script.
         type: str
       podplay_command:
-        description: A program or shell line to run in place of a script.
+        description: A program or a shell command line to run instead of a script.
         type: str
       podplay_script_args:
-        description: 'The arguments: a list, or a string split as by a shell. A list, or a string that
-          is split as by a shell.'
+        description: 'The script''s arguments: a list, or a string that is split as a shell would. A list,
+          or a string that is split as by a shell.'
         type: raw
       podplay_config:
-        description: A file in the pinned code, passed on as `--config FILE`.
+        description: A file of the run's code, which is passed to the script as `--config FILE`.
         type: str
       podplay_project_dir:
         description: A folder of the repository in which to look for the script.
         type: str
       podplay_env:
-        description: Variables for the job. They are kept in the run's record. A mapping, or a list of
-          NAME=VALUE.
+        description: Environment variables for the job. They are kept in the run's record. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_env_file:
-        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
+        description: A file of NAME=VALUE lines on the controller, for the job's environment. Its values
+          are not recorded.
         type: str
       podplay_secret:
-        description: Names of secrets to mask, from the controller's environment or the env file.
+        description: Names of variables, from the controller's environment or the env file, that the job
+          gets and its logs mask.
         type: list
         elements: str
       podplay_secrets:
-        description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
+        description: Secret environment variables for the job, by name. Use it for values from Ansible
+          Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
-          false.
+        description: Expand podplay's variables, such as $PODPLAY_OUTPUT, in the arguments and `podplay_env`,
+          on each worker. By default false.
         type: bool
       podplay_replace:
-        description: Cancel one's own running job first. By default false.
+        description: Cancel your own running job first. By default false.
         type: bool
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -106,41 +114,46 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_yes:
-        description: Take every question as answered with yes. By default false.
+        description: Do not ask for confirmation. By default false.
         type: bool
       podplay_uv_version:
-        description: The version of uv. Any other needs `podplay_uv_sha256`. By default 0.13.15.
+        description: The version of uv. Any version but the default needs `podplay_uv_sha256`. By default
+          0.13.15.
         type: str
       podplay_uv_sha256:
-        description: SHA-256 of uv's wheel by system, such as Linux-x86_64. A mapping, or a list of NAME=VALUE.
+        description: The SHA-256 of uv's wheel for each system, with keys such as Linux-x86_64. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_uv_mirror:
         description: A package index, or a folder on the controller, that has uv's wheels.
         type: str
       podplay_uv_path:
-        description: A uv that the workers already have. Nothing is installed then.
+        description: The path of a uv that the workers already have. podplay then does not install uv.
         type: str
       podplay_repo:
-        description: A path or URL. By default the repository of the current folder.
+        description: The git repository, as a path or URL. By default the current folder's.
         type: str
       podplay_commit:
-        description: A hash, tag or branch. By default the tree as you see it.
+        description: The commit, tag or branch to use. By default your working tree, with uncommitted
+          changes.
         type: str
       podplay_include:
-        description: Ignored files, folders or patterns to send as well.
+        description: Files, folders or patterns to send although git ignores them.
         type: list
         elements: str
       podplay_fetch:
-        description: Where workers get pushed code. One of controller, origin. By default controller.
+        description: 'Where the workers get code that has been pushed: from the controller, or from the
+          git remote. One of controller, origin. By default controller.'
         type: str
       podplay_python:
         description: 'The job''s Python: a version, or a path on the workers.'
         type: str
       podplay_requirements:
-        description: The project file that names the packages. By default the nearest one.
+        description: The file that lists the packages, such as pyproject.toml. By default the nearest
+          such file.
         type: str
       podplay_with:
-        description: More packages to install, beside the project's.
+        description: Packages to install in addition to the project's.
         type: list
         elements: str
       podplay_extra:
@@ -156,10 +169,10 @@ argument_specs:
           that is split as by a shell.
         type: raw
       podplay_uv_env:
-        description: Variables for uv, such as UV_DEFAULT_INDEX. Not recorded. A mapping, or a list of
-          NAME=VALUE.
+        description: Environment variables for uv, such as UV_DEFAULT_INDEX. They are not recorded. A
+          mapping, or a list of NAME=VALUE.
         type: raw
       podplay_post_install:
-        description: Shell lines to run once in each new environment.
+        description: Shell commands to run once in each new virtual environment.
         type: list
         elements: str

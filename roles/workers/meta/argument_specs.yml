@@ -16,31 +16,35 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_platform:
-        description: What the workers compute on. One of tpu, gpu, cpu. By default tpu.
+        description: The kind of device that the workers compute on. One of tpu, gpu, cpu. By default
+          tpu.
         type: str
       podplay_root:
         description: A worker's folder for code, environments and runs. By default ~/.podplay.
         type: str
       podplay_address:
-        description: Where other workers reach this one. By default its internal or SSH address.
+        description: The address at which other workers reach this worker. By default its internal or
+          SSH address.
         type: str
       podplay_claim_dir:
-        description: 'Where claims lie: /tmp/podplay-claims, or under the root on CPU workers.'
+        description: The folder of the lock files that reserve a worker's chips. By default /tmp/podplay-claims,
+          or a folder in `podplay_root` on CPU workers.
         type: str
       podplay_devices:
-        description: 'Patterns of the chips'' device files. On TPUs: /dev/accel*, /dev/vfio/[0-9]*.'
+        description: Glob patterns for the chips' device files. On TPUs, by default /dev/accel* and /dev/vfio/[0-9]*.
         type: list
         elements: str
       podplay_lock_file:
@@ -50,11 +54,12 @@ argument_specs:
         description: libtpu's log folder. By default /tmp/tpu_logs.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_ssh_timeout:
-        description: How long a new cloud pod or a new key may take to let SSH in. Seconds, or a time
-          such as 15m or 2h. By default 300.0.
+        description: How long to wait for SSH to work on a new cloud pod, or with a new key. Seconds,
+          or a time such as 15m or 2h. By default 300.0.
         type: str
       podplay_script:
         description: The Python script to run.
@@ -63,41 +68,44 @@ argument_specs:
         description: A module to run, as `python -m` does, in place of a script.
         type: str
       podplay_command:
-        description: A program or shell line to run in place of a script.
+        description: A program or a shell command line to run instead of a script.
         type: str
       podplay_script_args:
-        description: 'The arguments: a list, or a string split as by a shell. A list, or a string that
-          is split as by a shell.'
+        description: 'The script''s arguments: a list, or a string that is split as a shell would. A list,
+          or a string that is split as by a shell.'
         type: raw
       podplay_config:
-        description: A file in the pinned code, passed on as `--config FILE`.
+        description: A file of the run's code, which is passed to the script as `--config FILE`.
         type: str
       podplay_project_dir:
         description: A folder of the repository in which to look for the script.
         type: str
       podplay_env:
-        description: Variables for the job. They are kept in the run's record. A mapping, or a list of
-          NAME=VALUE.
+        description: Environment variables for the job. They are kept in the run's record. A mapping,
+          or a list of NAME=VALUE.
         type: raw
       podplay_env_file:
-        description: A file of NAME=VALUE lines on the controller. No value of it is recorded.
+        description: A file of NAME=VALUE lines on the controller, for the job's environment. Its values
+          are not recorded.
         type: str
       podplay_secret:
-        description: Names of secrets to mask, from the controller's environment or the env file.
+        description: Names of variables, from the controller's environment or the env file, that the job
+          gets and its logs mask.
         type: list
         elements: str
       podplay_secrets:
-        description: Secrets by name, for values from Ansible Vault. A mapping, or a list of NAME=VALUE.
+        description: Secret environment variables for the job, by name. Use it for values from Ansible
+          Vault. A mapping, or a list of NAME=VALUE.
         type: raw
       podplay_expand:
-        description: Fill in $PODPLAY_NAME in the arguments and variables, on each worker. By default
-          false.
+        description: Expand podplay's variables, such as $PODPLAY_OUTPUT, in the arguments and `podplay_env`,
+          on each worker. By default false.
         type: bool
       podplay_replace:
-        description: Cancel one's own running job first. By default false.
+        description: Cancel your own running job first. By default false.
         type: bool
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -106,125 +114,129 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_yes:
-        description: Take every question as answered with yes. By default false.
+        description: Do not ask for confirmation. By default false.
         type: bool
       podplay_detach:
-        description: Return the run's id as soon as it has started. By default false.
+        description: Return the run's id as soon as the run has started, without waiting for its end.
+          By default false.
         type: bool
       podplay_cancel_on_abort:
         description: Cancel the run 10 s after the play that follows it is aborted. By default false.
         type: bool
       podplay_queue:
-        description: On a busy pod, wait in line for a turn. By default false.
+        description: If the pod is busy, wait in its queue. By default false.
         type: bool
       podplay_priority:
-        description: A waiting run's rank in the queue. One of high, normal, low. By default normal.
+        description: The run's priority in the queue. One of high, normal, low. By default normal.
         type: str
       podplay_sweep:
         description: A file on the controller with one trial's arguments on each line.
         type: str
       podplay_grid:
-        description: Items like lr=0.1,0.3. A sweep has a trial for each combination.
+        description: Arguments to sweep over, each like lr=0.1,0.3. The sweep has a trial for each combination.
         type: list
         elements: str
       podplay_metric:
-        description: Metrics to follow, as NAME, NAME:min or NAME:max. By default loss.
+        description: Metrics to track, as NAME, NAME:min or NAME:max. By default loss.
         type: list
         elements: str
       podplay_stop_on_nan:
         description: End a run once one of its metrics is NaN or infinite. By default false.
         type: bool
       podplay_sort:
-        description: 'For `runs`: a metric, whose best values come first.'
+        description: 'For `runs`: put the runs with the best values of this metric first.'
         type: str
       podplay_page:
-        description: 'For `report`: the HTML file to write. By default one in the logs folder.'
+        description: 'For `report`: the HTML file to write. By default it goes in the logs folder.'
         type: str
       podplay_tensorboard_port:
-        description: TensorBoard's port on the controller. 0 takes any that is free. By default 6006.
+        description: TensorBoard's port on the controller. 0 picks a free port. By default 6006.
         type: int
       podplay_failed:
-        description: 'For `rerun` of a sweep: only the trials that did not succeed. By default false.'
+        description: 'For `rerun` of a sweep: repeat only the trials that did not succeed. By default
+          false.'
         type: bool
       podplay_restarts:
-        description: How many times a run starts again after a crash, a hang or a passing fault. By default
+        description: How many times to restart a run after a crash, a hang or a transient error. By default
           0.
         type: int
       podplay_restart_on:
-        description: Which failures `restarts` covers. One of transient, any. By default transient.
+        description: Which failures `podplay_restarts` applies to. `any` includes the script's own errors.
+          One of transient, any. By default transient.
         type: str
       podplay_restart_window:
-        description: Restarts end once four attempts in a row last less than this. Seconds, or a time
-          such as 15m or 2h. By default 60.0.
+        description: Stop restarting once four attempts in a row have each lasted less than this. Seconds,
+          or a time such as 15m or 2h. By default 60.0.
         type: str
       podplay_notify:
-        description: A URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
+        description: A webhook URL that the pod posts to when a run ends. By default $PODPLAY_NOTIFY.
         type: str
       podplay_name:
-        description: A name for the run, which then does wherever its id does.
+        description: A name for the run. You can use it wherever a command takes the run's id.
         type: str
       podplay_run:
-        description: The id or name of the run to act on. By default the owner's latest.
+        description: The id or name of the run to act on. By default your latest run.
         type: str
       podplay_rerun_args:
-        description: 'For `rerun`: arguments in place of the earlier run''s. A list, or a string that
-          is split as by a shell.'
+        description: 'For `rerun`: arguments to use instead of the earlier run''s. A list, or a string
+          that is split as by a shell.'
         type: raw
       podplay_other_run:
         description: 'For `diff`, `metrics` and `tensorboard`: the runs to compare with.'
         type: list
         elements: str
       podplay_runs_state:
-        description: 'For `runs`: only those in these states.'
+        description: 'For `runs`: list only the runs in these states.'
         type: list
         elements: str
       podplay_runs_owner:
-        description: 'For `runs`: only this owner''s.'
+        description: 'For `runs`: list only this owner''s runs.'
         type: str
       podplay_runs_last:
-        description: 'For `runs`: only so many of the latest.'
+        description: 'For `runs`: list only this many of the latest runs.'
         type: int
       podplay_all_projects:
-        description: 'For `runs`: those of every project. By default false.'
+        description: 'For `runs`: list the runs of every project. By default false.'
         type: bool
       podplay_since:
-        description: 'For `runs` and `usage`: from this time on. A date such as 2026-12-01, a date and
-          a time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the start of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
       podplay_until:
-        description: 'For `runs` and `usage`: up to this time. A date such as 2026-12-01, a date and a
-          time, or how long ago, such as 7d.'
+        description: 'For `runs` and `usage`: the end of the period to show. A date such as 2026-12-01,
+          a date and a time, or how long ago, such as 7d.'
         type: raw
       podplay_by:
-        description: 'For `usage`: owner, pod, project, outcome, label or label:KEY. By default ["owner"].'
+        description: 'For `usage`: group by owner, pod, project, outcome, label or label:KEY. By default
+          ["owner"].'
         type: list
         elements: str
       podplay_prices:
-        description: 'For `usage`: the price of a chip-hour, by type or generation and then by tier. A
-          mapping.'
+        description: 'For `usage`: the price of a chip-hour, keyed by accelerator type or generation,
+          and then by tier, such as spot. A mapping.'
         type: raw
       podplay_audit:
-        description: 'For `usage`: list who made, drained, cancelled and deleted what. By default false.'
+        description: 'For `usage`: list who created, drained, cancelled or deleted what. By default false.'
         type: bool
       podplay_csv:
         description: Print the result as CSV. By default false.
         type: bool
       podplay_output:
-        description: Files or folders in the working folder to collect as well.
+        description: More files or folders to collect from the job's working folder.
         type: list
         elements: str
       podplay_discard:
-        description: Patterns of working files not to save when the pod is deleted.
+        description: Patterns for files in the working folder that are not saved when the pod is deleted.
         type: list
         elements: str
       podplay_no_compile_cache:
-        description: Keep no cache of JAX's compiled programs on the workers. By default false.
+        description: Do not cache JAX's compiled programs on the workers. By default false.
         type: bool
       podplay_compile_cache_size:
-        description: The megabytes that a worker's compile cache may take. By default 10000.
+        description: The size limit of each worker's compile cache, in megabytes. By default 10000.
         type: int
       podplay_logs_dir:
-        description: Where logs land on the controller. By default podplay-logs.
+        description: The folder on the controller for collected logs. By default podplay-logs.
         type: str
       podplay_timeout:
         description: The longest that a run may last. Seconds, or a time such as 15m or 2h.
@@ -234,8 +246,8 @@ argument_specs:
           15m or 2h.
         type: str
       podplay_hang_timeout:
-        description: End a run whose programs have hung or diverged for this long. Seconds, or a time
-          such as 15m or 2h.
+        description: End a run whose JAX programs have hung, or differed between workers, for this long.
+          Seconds, or a time such as 15m or 2h.
         type: str
       podplay_step_program:
         description: The name of the jitted function that counts as one training step.
@@ -249,43 +261,44 @@ argument_specs:
           such as 15m or 2h. By default 3600.0.
         type: str
       podplay_textfile_dir:
-        description: The workers' folder for node_exporter's textfile collector.
+        description: A folder on the workers in which to write metrics for node_exporter's textfile collector.
         type: str
       podplay_grace:
-        description: Time from TERM to KILL after a cancel, timeout or shutdown. By default 30 s. Seconds,
-          or a time such as 15m or 2h.
+        description: The time from SIGTERM to SIGKILL after a cancel, a timeout or a shutdown. By default
+          30 s. Seconds, or a time such as 15m or 2h.
         type: str
       podplay_failure_grace:
-        description: Time from a failure to KILL, unless something is being saved. Seconds, or a time
-          such as 15m or 2h. By default 5.0.
+        description: The time from a failure until the run's processes get SIGKILL, unless one of them
+          is saving. Seconds, or a time such as 15m or 2h. By default 5.0.
         type: str
       podplay_heartbeat_timeout:
-        description: The silence after which a worker counts as lost. Seconds, or a time such as 15m or
-          2h. By default 60.0.
+        description: Count a worker as lost after this long without a heartbeat. Seconds, or a time such
+          as 15m or 2h. By default 60.0.
         type: str
       podplay_reconnect_timeout:
-        description: How long following keeps trying when no worker answers. Seconds, or a time such as
-          15m or 2h. By default 300.0.
+        description: How long a command that follows a run keeps reconnecting when no worker answers.
+          Seconds, or a time such as 15m or 2h. By default 300.0.
         type: str
       podplay_wait_timeout:
-        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
-          or 2h.
+        description: How long `wait` and `drain` wait before they give up. The run is not stopped. Seconds,
+          or a time such as 15m or 2h.
         type: str
       podplay_min_disk:
-        description: The free megabytes that a worker needs for a start. By default 500.
+        description: The free disk space, in megabytes, that each worker needs for a run to start. By
+          default 500.
         type: int
       podplay_channel_port:
-        description: The port on which the workers reach each other. 0 takes any that is free. By default
-          0.
+        description: The port on which the workers reach each other. 0 picks a free port. By default 0.
         type: int
       podplay_coordinator:
-        description: The worker with JAX's coordinator, where podplay supplies the peers. By default 0.
+        description: The worker that runs JAX's coordinator, on pods where podplay configures jax.distributed.
+          By default 0.
         type: int
       podplay_coordinator_port:
-        description: That coordinator's port. 0 takes any that is free. By default 0.
+        description: The port of JAX's coordinator on that worker. 0 picks a free port. By default 0.
         type: int
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_process:
@@ -299,47 +312,50 @@ argument_specs:
         description: The attempt whose logs to show. By default the latest.
         type: int
       podplay_daemon:
-        description: Show podplay's own log on the workers, in place of a run's. By default false.
+        description: Show the log of podplay's daemon on the workers, instead of a run's logs. By default
+          false.
         type: bool
       podplay_tail:
-        description: Show only so many last lines of each log.
+        description: Show only this many lines from the end of each log.
         type: int
       podplay_all:
-        description: Show the history of runs. By default false.
+        description: 'For `status`: list all the pod''s runs. By default false.'
         type: bool
       podplay_chips_per_process:
-        description: Split each worker into processes of so many chips or GPUs.
+        description: Run several processes on each worker, with this many chips or GPUs each.
         type: int
       podplay_independent:
-        description: Make the processes separate jobs, which do not stop each other. By default false.
+        description: Run the processes as separate jobs, so that one's failure does not stop the others.
+          By default false.
         type: bool
       podplay_chips:
         description: The chips of a single-host TPU to use, such as 0,1.
         type: list
         elements: str
       podplay_framework:
-        description: By default told from the project's packages. One of jax, torch, torch-xla.
+        description: The job's framework. By default it is detected from the project's packages. One of
+          jax, torch, torch-xla.
         type: str
       podplay_gpus:
-        description: The GPUs of each worker. By default nvidia-smi is asked.
+        description: The number of GPUs on each worker. By default it is read from nvidia-smi.
         type: int
       podplay_image:
-        description: A container image to run in, in place of an environment.
+        description: A container image to run the job in, instead of a virtual environment.
         type: str
       podplay_engine:
-        description: The container engine and its options. By default docker, else podman. A list, or
-          a string that is split as by a shell.
+        description: The container engine and its options. By default docker, or else podman. A list,
+          or a string that is split as by a shell.
         type: raw
       podplay_container_args:
         description: More arguments for the engine's `run`, such as volumes. A list, or a string that
           is split as by a shell.
         type: raw
       podplay_profile:
-        description: Let `profile` capture from this run. By default false.
+        description: Let `profile` capture traces from this run. By default false.
         type: bool
       podplay_seconds:
-        description: How long `profile` captures. With 0 it only gathers traces. Seconds, or a time such
-          as 15m or 2h. By default 5.0.
+        description: How long `profile` captures. With 0 it only collects existing traces. Seconds, or
+          a time such as 15m or 2h. By default 5.0.
         type: str
       podplay_view:
         description: Open the traces in XProf. By default false.
@@ -348,42 +364,46 @@ argument_specs:
         description: XProf's port. By default 8791.
         type: int
       podplay_recover:
-        description: How many times a preempted run is brought back.
+        description: How many times to recreate the pod and restart the run after a preemption.
         type: int
       podplay_unattended:
-        description: 'With `recover` and a store: bring the run back with no controller. By default false.'
+        description: Recover from a preemption even when the controller is off. Needs `podplay_recover`
+          and a store. By default false.
         type: bool
       podplay_unattended_for:
-        description: For how long an unattended run is brought back. Seconds, or a time such as 15m or
-          2h. By default 604800.0.
+        description: For how long after its launch an unattended run is still recovered. Seconds, or a
+          time such as 15m or 2h. By default 604800.0.
         type: str
       podplay_unattended_patience:
         description: How long a new pod may take to resume an unattended run. Seconds, or a time such
           as 15m or 2h. By default 1800.0.
         type: str
       podplay_unattended_tick:
-        description: What runs an unattended run's tick. One of scheduler, cron. By default scheduler.
+        description: 'What runs the periodic check that recreates an unattended run''s pod: Cloud Scheduler,
+          or your own cron job. One of scheduler, cron. By default scheduler.'
         type: str
       podplay_unattended_region:
-        description: The region of an unattended run's schedule. By default the pod's, or else us-central1.
+        description: The region of an unattended run's Cloud Scheduler job. By default the pod's, or else
+          us-central1.
         type: str
       podplay_preemption_wait:
-        description: How long the API is given to admit a preemption. Seconds, or a time such as 15m or
-          2h. By default 60.0.
+        description: How long to wait for Google's API to confirm that a pod was preempted. Seconds, or
+          a time such as 15m or 2h. By default 60.0.
         type: str
       podplay_down_after:
-        description: Delete the pod once the run's logs are collected. By default false.
+        description: Delete the pod once the run has ended and its logs are collected. By default false.
         type: bool
       podplay_argv:
-        description: 'For `exec` and `ssh`: one shell line, or a program and arguments.'
+        description: 'For `exec` and `ssh`: the command, as one shell line or as a program and its arguments.'
         type: list
         elements: str
       podplay_paths:
-        description: 'For `cp`: sources, then the destination. `:` marks the workers''.'
+        description: 'For `cp`: the sources, then the destination. A path on the workers starts with `:`.'
         type: list
         elements: str
       podplay_forward:
-        description: 'For `ssh` and `forward`: PORT, LOCAL:REMOTE or as for ssh -L.'
+        description: 'For `ssh` and `forward`: the ports to forward, as PORT, LOCAL:REMOTE or in the form
+          of ssh -L.'
         type: list
         elements: str
       podplay_ssh_config:
@@ -393,26 +413,27 @@ argument_specs:
         description: 'For `doctor`: also run an all-reduce over the pod. By default false.'
         type: bool
       podplay_report:
-        description: 'For `doctor`: a file for what it found, fit to attach to a bug report.'
+        description: 'For `doctor`: a file to write the findings to, which you can attach to a bug report.'
         type: str
       podplay_in_project:
-        description: 'For `exec` and `cp`: in the project''s checkout and environment. By default false.'
+        description: 'For `exec` and `cp`: work in the project''s checkout and environment, instead of
+          the home folder. By default false.'
         type: bool
       podplay_older_than:
-        description: 'For `prune`: what counts as old. Seconds, or a time such as 15m or 2h. By default
-          604800.0.'
+        description: 'For `prune`: delete only what is older than this. Seconds, or a time such as 15m
+          or 2h. By default 604800.0.'
         type: str
       podplay_reason:
-        description: 'For `drain`: why, as the pod''s users will read it.'
+        description: 'For `drain`: why the pod is drained. Its users see this text.'
         type: str
       podplay_wait:
         description: 'For `drain`: return only when nothing runs on the pod. By default false.'
         type: bool
   cp:
-    short_description: Copy files and folders to or from the workers, whose side a colon marks. Downloads
-      land in DESTINATION/worker-N
+    short_description: Copy files and folders to or from the workers. A path on the workers starts with
+      a colon. Downloads go to DESTINATION/worker-N
     examples: |
-      - name: Copy files and folders to or from the workers, whose side a colon marks
+      - name: Copy files and folders to or from the workers
         ansible.builtin.import_role:
           name: podplay.tpu.workers
           tasks_from: cp
@@ -425,35 +446,37 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
         type: bool
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_paths:
-        description: 'For `cp`: sources, then the destination. `:` marks the workers''.'
+        description: 'For `cp`: the sources, then the destination. A path on the workers starts with `:`.'
         type: list
         elements: str
       podplay_in_project:
-        description: 'For `exec` and `cp`: in the project''s checkout and environment. By default false.'
+        description: 'For `exec` and `cp`: work in the project''s checkout and environment, instead of
+          the home folder. By default false.'
         type: bool
   doctor:
-    short_description: Check a pod, and say how to mend what is wrong
+    short_description: Check a pod, and say how to fix what is wrong
     examples: |
-      - name: Check a pod, and say how to mend what is wrong
+      - name: Check a pod, and say how to fix what is wrong
         ansible.builtin.import_role:
           name: podplay.tpu.workers
           tasks_from: doctor
@@ -462,19 +485,21 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_json:
         description: Print the result as JSON. By default false.
@@ -483,13 +508,13 @@ argument_specs:
         description: 'For `doctor`: also run an all-reduce over the pod. By default false.'
         type: bool
       podplay_report:
-        description: 'For `doctor`: a file for what it found, fit to attach to a bug report.'
+        description: 'For `doctor`: a file to write the findings to, which you can attach to a bug report.'
         type: str
   drain:
-    short_description: Let the running job end and start no other, as before maintenance. Waiting runs
-      keep their places
+    short_description: Stop new runs from starting on a pod, for instance before maintenance. The running
+      job finishes, and queued runs keep their places
     examples: |
-      - name: Let the running job end and start no other, as before maintenance
+      - name: Stop new runs from starting on a pod, for instance before maintenance
         ansible.builtin.import_role:
           name: podplay.tpu.workers
           tasks_from: drain
@@ -501,19 +526,21 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -522,11 +549,11 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_wait_timeout:
-        description: How long `wait` and `drain` wait. The run goes on. Seconds, or a time such as 15m
-          or 2h.
+        description: How long `wait` and `drain` wait before they give up. The run is not stopped. Seconds,
+          or a time such as 15m or 2h.
         type: str
       podplay_reason:
-        description: 'For `drain`: why, as the pod''s users will read it.'
+        description: 'For `drain`: why the pod is drained. Its users see this text.'
         type: str
       podplay_wait:
         description: 'For `drain`: return only when nothing runs on the pod. By default false.'
@@ -546,19 +573,21 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -567,20 +596,21 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_argv:
-        description: 'For `exec` and `ssh`: one shell line, or a program and arguments.'
+        description: 'For `exec` and `ssh`: the command, as one shell line or as a program and its arguments.'
         type: list
         elements: str
       podplay_in_project:
-        description: 'For `exec` and `cp`: in the project''s checkout and environment. By default false.'
+        description: 'For `exec` and `cp`: work in the project''s checkout and environment, instead of
+          the home folder. By default false.'
         type: bool
   forward:
-    short_description: Bring a port of one worker, by default the first, to this machine's loopback address
+    short_description: Forward a port on this machine's localhost to one worker, by default the first
     examples: |
-      - name: Bring a port of one worker, by default the first, to this machine's loopback address
+      - name: Forward a port on this machine's localhost to one worker, by default the first
         ansible.builtin.import_role:
           name: podplay.tpu.workers
           tasks_from: forward
@@ -589,29 +619,31 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_forward:
-        description: 'For `ssh` and `forward`: PORT, LOCAL:REMOTE or as for ssh -L.'
+        description: 'For `ssh` and `forward`: the ports to forward, as PORT, LOCAL:REMOTE or in the form
+          of ssh -L.'
         type: list
         elements: str
   free:
-    short_description: Show who holds the chips, and end what your runs left behind
+    short_description: Show which processes hold the chips, and kill those that your runs left behind
     examples: |
-      - name: Show who holds the chips, and end what your runs left behind
+      - name: Show which processes hold the chips, and kill those that your runs left behind
         ansible.builtin.import_role:
           name: podplay.tpu.workers
           tasks_from: free
@@ -620,19 +652,20 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -641,7 +674,7 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_chips:
@@ -663,22 +696,24 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_force:
-        description: Also end what belongs to someone else. By default false.
+        description: Also stop or delete what belongs to someone else. By default false.
         type: bool
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
@@ -687,15 +722,15 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_yes:
-        description: Take every question as answered with yes. By default false.
+        description: Do not ask for confirmation. By default false.
         type: bool
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_older_than:
-        description: 'For `prune`: what counts as old. Seconds, or a time such as 15m or 2h. By default
-          604800.0.'
+        description: 'For `prune`: delete only what is older than this. Seconds, or a time such as 15m
+          or 2h. By default 604800.0.'
         type: str
   ssh:
     short_description: Log in to one worker, by default the first
@@ -709,36 +744,38 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_worker:
-        description: 'The workers to act on: 0, 1,4, 1-3 or all. By default all.'
+        description: The workers to act on, such as 0 or 1,4 or 1-3 or all. By default all.
         type: list
         elements: str
       podplay_argv:
-        description: 'For `exec` and `ssh`: one shell line, or a program and arguments.'
+        description: 'For `exec` and `ssh`: the command, as one shell line or as a program and its arguments.'
         type: list
         elements: str
       podplay_forward:
-        description: 'For `ssh` and `forward`: PORT, LOCAL:REMOTE or as for ssh -L.'
+        description: 'For `ssh` and `forward`: the ports to forward, as PORT, LOCAL:REMOTE or in the form
+          of ssh -L.'
         type: list
         elements: str
       podplay_ssh_config:
         description: 'For `ssh`: print an SSH configuration, and do not log in. By default false.'
         type: bool
   undrain:
-    short_description: Let a drained pod take runs again
+    short_description: Let runs start on a drained pod again
     examples: |
-      - name: Let a drained pod take runs again
+      - name: Let runs start on a drained pod again
         ansible.builtin.import_role:
           name: podplay.tpu.workers
           tasks_from: undrain
@@ -747,19 +784,21 @@ argument_specs:
         description: The pod to use, when the inventory has several.
         type: str
       podplay_all_pods:
-        description: 'For `status`, `drain` and the chores: every pod of the inventory. By default false.'
+        description: 'For `status`, `drain`, `undrain`, `doctor`, `exec` and `prune`: act on every pod
+          in the inventory. By default false.'
         type: bool
       podplay_zone:
-        description: The pod's zone. Several, with commas between, are tried in turn by `up`.
+        description: The pod's zone. `up` also takes a comma-separated list, and tries the zones in order.
         type: str
       podplay_project:
         description: The pod's Google Cloud project.
         type: str
       podplay_accelerator_type:
-        description: The pod's type, such as v4-32, where the inventory does not say.
+        description: The pod's type, such as v4-32, if the inventory does not give it.
         type: str
       podplay_store:
-        description: 'Where runs outlive the pod: gs://BUCKET/PREFIX, or a folder that all can see.'
+        description: 'Where runs are kept so that they outlive the pod: gs://BUCKET/PREFIX, or a folder
+          that the controller and the workers share.'
         type: str
       podplay_dry_run:
         description: Say what would be done, and do nothing. By default false.
