@@ -312,7 +312,7 @@ class Screen:
     def say_interrupted(self, verb: str) -> None:
         if self._recovering:
             self._say(
-                f"Interrupted, and the run is not back. `podplay recover {self._run}` takes it up again. "
+                f"Interrupted before the run was recovered. `podplay recover {self._run}` continues the recovery. "
                 "`podplay ls` shows whether its pod is up and billing."
             )
         elif self._run and self._cancels_on_abort:
@@ -323,6 +323,11 @@ class Screen:
         elif verb in ("run", "rerun"):
             self._say("Interrupted. `podplay status` shows whether anything had started.")
         elif verb in ("up", "down", "recover"):
-            self._view.line("Interrupted. Google Cloud carries on; the same command takes it up again.")
+            self._view.line(
+                "Interrupted. Google Cloud carries on with the request; repeat the command to keep waiting for it."
+            )
             if verb == "up":
-                self._view.line("A pod that waits for capacity bills once it has it. `podplay down` ends it.")
+                self._view.line(
+                    "A pod that waits for capacity is billed as soon as it gets some. "
+                    "`podplay down` cancels the request."
+                )

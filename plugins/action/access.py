@@ -63,5 +63,7 @@ def _whose(args: dict[str, Any]) -> Whose:
     if args["state"] == "present" or any(whose):
         return whose
     if not access.key_file().exists():
-        raise PodplayError(f"This controller has no {access.key_file()}. Say whose keys go, with `user` or `key`.")
+        raise PodplayError(
+            f"This controller has no {access.key_file()}. Say whose keys to remove, with `user` or `key`."
+        )
     return Whose(None, access.public_key())

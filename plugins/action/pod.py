@@ -93,7 +93,7 @@ class ActionModule(CloudAction):
             if url:
                 self.enter(pod, wait=True, then=functools.partial(down_when_idle.leave_url, url=url))
         except PodplayError as error:
-            raise PodplayError(f"{error}\nIt is up and billing. `state: absent` deletes it.", error.code) from None
+            raise PodplayError(f"{error}\nThe pod is up and billing. `state: absent` deletes it.", error.code) from None
 
     def _try_to_enter(self, pod: PodInfo) -> None:
         """Sets up SSH access, or warns. A failure would hide that the pod is billing, and this controller may never log in."""
@@ -101,8 +101,8 @@ class ActionModule(CloudAction):
             self.enter(pod, wait=False)
         except Exception as error:
             self._display.warning(
-                f"The pod {pod['name']} is up, but SSH does not work yet. {explained(error)} "
-                "podplay.tpu.access waits for it, and `access: false` does without."
+                f"The pod {pod['name']} is up, but SSH does not work yet. "
+                f"{explained(error)} podplay.tpu.access waits for SSH, and `access: false` skips this step."
             )
 
 
@@ -115,7 +115,7 @@ def _seconds(given: str) -> float:
 
 def _url(args: dict[str, Any]) -> str | None:
     if args["notify"] and args["down_when_idle"] is None:
-        raise PodplayError("A pod sends notices of its own only with down_when_idle. Give that, or leave out notify.")
+        raise PodplayError("`notify` only has an effect with down_when_idle. Add down_when_idle, or leave out notify.")
     return sound_url(args["notify"] or "", "notify")
 
 

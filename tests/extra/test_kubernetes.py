@@ -428,7 +428,7 @@ def test_kueue_takes_a_sweep_and_the_store_outlasts_its_jobs(team, plane, monkey
 
 def test_what_is_refused(team):
     push(team, "")
-    assert "unsaved edits" in team.run("print(1)", code=2).err
+    assert "has uncommitted changes" in team.run("print(1)", code=2).err
     team.commit()
     assert "Push it" in team.podplay("run", "job.py", code=2).err
     for verb, *args in (

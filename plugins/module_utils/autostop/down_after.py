@@ -61,7 +61,10 @@ def check(config: AgentConfig, job: Job) -> None:
     except Failure as failure:
         raise WorkerError(f"The VM cannot reach Google's API: {failure}") from None
     if pod.size != job["worker_count"] and not job.get("trial", {}).get("shares"):
-        raise WorkerError(f"The pod has {pod.size} workers and the run {job['worker_count']}. Run it on all of them.")
+        raise WorkerError(
+            f"--down-after needs a run on the whole pod, but the pod has {pod.size} workers and the run uses "
+            f"{job['worker_count']}. Run it on all of them."
+        )
     idleness.require_readable(idleness.WorkerPaths.of(config))
 
 

@@ -81,7 +81,7 @@ def _logged_in() -> Use | None:
 def _holder(where: UsePaths) -> Use | None:
     seen = chips.scan(chips.devices(where.devices))
     if not seen["complete"]:
-        raise WorkerError("Who holds the chips cannot be seen without passwordless sudo.")
+        raise WorkerError("Without passwordless sudo, podplay cannot see who holds the chips.")
     if not (holders := [process for process, _ in seen["holders"]]):
         return None
     why = f"The process {holders[0]['pid']} of {holders[0]['user']} holds the chips."
@@ -134,7 +134,7 @@ def _look(worker_paths: WorkerPaths, is_ours: Callable[[HeldClaim], bool]) -> Us
         quiet = max(0.0, time.time() - _last_use(worker_paths, where))
         return {"busy": None, "kind": None, "quiet": quiet, "used_by": [], "queued": [], "drain": None}
     except (WorkerError, OSError) as error:
-        return _busy(f"It cannot be told whether it is in use. {error}", "trouble", [])
+        return _busy(f"podplay cannot tell whether the worker is in use. {error}", "trouble", [])
 
 
 def mark(worker_paths: WorkerPaths) -> None:
@@ -155,7 +155,7 @@ def unsaved(
         ]
         return next((line for path in paths for line in user_dirs.unsaved(path, limit, store, list(discard))), None)
     except (WorkerError, OSError) as error:
-        return f"It cannot be told whether its runs are saved. {error}"
+        return f"podplay cannot tell whether the worker's runs are saved. {error}"
 
 
 @contextlib.contextmanager
@@ -180,4 +180,4 @@ def require_readable(worker_paths: WorkerPaths) -> None:
         _logged_in()
         _holder(places(worker_paths))
     except OSError as error:
-        raise WorkerError(f"It cannot be told whether the worker is in use: {error}.") from None
+        raise WorkerError(f"podplay cannot tell whether the worker is in use: {error}.") from None

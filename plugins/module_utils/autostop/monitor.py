@@ -158,7 +158,7 @@ class Monitor:
 
     def _last_look(self, claimed: bool) -> str | None:
         if not claimed:
-            return "A run has just come."
+            return "A run has just been launched."
         return self._busy() or idleness.unsaved(self._paths(), _SENDING, self._policy.config["store"])
 
     def _publish(self, vote: Vote) -> None:
@@ -250,7 +250,7 @@ class Monitor:
         because = self._policy.because()
         self._tell("pod_deleted", f"is deleting itself, as {because}. {stored} {self._pod.leftovers}".rstrip())
         if not self._gather(proposal) or self._busy() or time.time() > proposal["until"] - _HOLD / 2:
-            return self._tell("pod_kept", "stays after all, as it has just come into use.")
+            return self._tell("pod_kept", "was not deleted after all, as it has just come into use.")
         api = self._policy.config["api"]
         pod_spec = self._objects.read(name := layout.pod_spec(*self._name(), api))
         pending_recovery.note_deletion(self._objects, self._name(), api)

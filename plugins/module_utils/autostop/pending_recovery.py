@@ -67,7 +67,9 @@ def runs(objects: ObjectStore, pod: PodName, check_mode: bool = False) -> list[J
 
 def explain(job: Job) -> str:
     run = job["run"]
-    return f"The run {run} of {job['owner']} is to be brought back on it. `podplay cancel {run}` gives that up."
+    return (
+        f"The run {run} of {job['owner']} is waiting to be recovered on this pod. `podplay cancel {run}` gives that up."
+    )
 
 
 def note_deletion(objects: ObjectStore, pod: PodName, api: str) -> None:

@@ -187,7 +187,7 @@ def straggler(before: Sequence[Seen], job: Sequence[Seen]) -> Hang | None:
         return None
     hot_spot = f", mostly in {slowest.sighting['haunt']}" if slowest.sighting["haunt"] else ""
     summary = f"{who([slowest], job)} keeps the others waiting: it spends {most:.0%} of its time outside JAX{hot_spot}"
-    return hang_of("straggler", [slowest], f"{summary}, and they {usual:.0%}.")
+    return hang_of("straggler", [slowest], f"{summary}, against {usual:.0%} for the others.")
 
 
 def _is_idle(sighting: Sighting) -> bool:
@@ -321,7 +321,10 @@ def _all_wait(going: Sequence[Seen], job: Sequence[Seen], time: str) -> Hang:
     elif None in duties:
         evidence = "Whether the devices are busy is not known, so it may be a long program."
     else:
-        evidence = "The devices are idle, so it is no long program: the workers wait for each other or for the network."
+        evidence = (
+            "The devices are idle, so this is not just a long program: the workers wait for each other or for the "
+            "network."
+        )
     return hang_of(
         "waiting", going if len(going) == 1 else [], f"{subject} waited{place} for {time}{after}. {evidence}"
     )

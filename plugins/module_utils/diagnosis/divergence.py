@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from .fatal import Failure
 
 REMEDIES = {
-    "stopped": "Every task's stack is in its log. If it was only slow, raise --hang-timeout.",
-    "waiting": "`podplay doctor --collective` tries the chips and the network. For a long program, raise --hang-timeout.",
-    "diverged": "Look for code that depends on the process. Each task's last programs are in its flight-N.txt.",
+    "stopped": "Every task's stack is in its log. If the job was only slow, raise --hang-timeout.",
+    "waiting": "`podplay doctor --collective` tests the chips and the network. For a long program, raise --hang-timeout.",
+    "diverged": "Look for code that behaves differently on different processes. "
+    "Each task's last programs are in its flight-N.txt.",
 }
 SHAPES = "Every process must give a program arrays of the same global shapes. Pad a short batch, or drop it everywhere."
-GAVE_UP = "The runtime gave up waiting. --hang-timeout ends such a run sooner, and takes every stack first."
+GAVE_UP = "The runtime gave up waiting. --hang-timeout ends such a run sooner, and records every task's stack first."
 _TIMED_OUT = re.compile(r"DEADLINE_EXCEEDED|timed out", re.IGNORECASE)
 _NOTABLE_STALL = 5.0  # seconds without progress, from which a timeout's verdict mentions them
 _OF_A_COLLECTIVE = re.compile(r"gloo|nccl|collective|rendezvous", re.IGNORECASE)

@@ -41,7 +41,7 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
         if cause["kind"] == "stall" or not is_repeat:  # a stall's stack was one among all the tasks'
             lines += [f"    {row[:400]}" for row in detail]
         lines.append(cause.get("flight", ""))
-        lines += [f"Hint, from earlier in its log and perhaps no cause: {hint}" for hint in cause.get("hints", [])]
+        lines += [f"Hint from earlier in its log, which may be unrelated: {hint}" for hint in cause.get("hints", [])]
         if cause.get("alike"):
             lines.append(f"The same happened on {text.workers(cause['alike'])}.")
         if len(cause.get("failed_tasks", [])) > 1 + len(cause.get("alike", [])):
@@ -61,7 +61,9 @@ def explain(status: Status, shown: Sequence[str] = ()) -> str:
     passed = [worker for worker in status["workers"] if "passed_over" in worker]
     if passed and status["state"] in ("succeeded", "failed"):
         where = text.workers(worker["worker"] for worker in passed)
-        lines.append(f"On {where} a Python failed and its shell line or launcher went on: {passed[0]['passed_over']}")
+        lines.append(
+            f"On {where} a Python process failed, but its shell line or launcher went on: {passed[0]['passed_over']}"
+        )
     if alone := [worker for worker in status["workers"] if "without_peers" in worker]:
         lines.append(f"On {text.workers(worker['worker'] for worker in alone)}: {alone[0]['without_peers']}")
     lines += _of_killed_work(status) + of_metrics(status)
@@ -89,7 +91,9 @@ def _of_killed_work(status: Status) -> list[str]:
     }
     if not killed:
         return []
-    heading = "This was killed while it was still at work, so what it wrote may be incomplete. --grace gives it longer."
+    heading = (
+        "These were killed while still at work, so what they wrote may be incomplete. --grace gives them more time."
+    )
     return [heading, *(f"    {line}" for line in text.fold(killed).splitlines())]
 
 
@@ -120,7 +124,7 @@ def _of_restarts(restarts: Restarts, cause: Cause | None) -> list[str]:
     may_be_the_host = not kinds & {"exception", "exit", "diverged", "timeout"}
     failures = len(restarts["earlier"]) + (1 if cause else 0)
     if failures > 1 and len(blamed) == 1 and None not in blamed and may_be_the_host:
-        lines.append(f"Worker {blamed.pop()} was to blame each time. If it is not the script, make the pod anew.")
+        lines.append(f"Worker {blamed.pop()} was to blame each time. If the script is not at fault, recreate the pod.")
     if cause and len(restarts["earlier"]) >= restarts["allowed"] and cause["kind"] != "cancelled":
-        lines.append("No restart is left.")
+        lines.append("No restarts are left.")
     return [*lines, restarts["given_up"] or ""]

@@ -49,7 +49,7 @@ def read(worker: int, task: TaskRecord) -> Failure:
     own = [row for row in rows if not (row.startswith("[Gloo] Rank ") and row.rpartition(" is : ")[2].isdigit())]
     detail = "\n".join(own[-_LAST_LINES:] if end.detail is None else end.detail)
     if kind == "cpu":
-        remedy = "Do not set JAX_PLATFORMS in the script. To compute on the CPU, say --env JAX_PLATFORMS=cpu."
+        remedy = "Do not set JAX_PLATFORMS in the script. To compute on the CPU, use --env JAX_PLATFORMS=cpu."
         return Failure(worker, task, "cpu_fallback", "JAX fell back to the CPU.", detail, remedy, False, [], set())
     summary = end.summary[:500]
     if found := signatures.match(end.error):

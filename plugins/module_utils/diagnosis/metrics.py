@@ -83,5 +83,9 @@ def line(name: str, metric: Metric) -> str:
 def missing(names: Sequence[str], records: Iterable[Record]) -> str:
     """Returns the warning about named metrics that no worker has seen."""
     others = list(dict.fromkeys(name for record in records for name in record.get("other_metrics", [])))
-    hint = f"These did: {', '.join(others)}." if others else "Nor did any other. Print it like `step 10 loss 0.3`."
+    hint = (
+        f"These metrics did appear: {', '.join(others)}."
+        if others
+        else "No other metric has appeared either. Print a line like `step 10 loss 0.3`."
+    )
     return text.harmless(f"No value of {' or '.join(names)} has appeared in the logs or the event files. {hint}")

@@ -71,12 +71,12 @@ def of_hang(job: Job, record: Record) -> Notice | None:
 
 def of_nan(job: Job, record: Record) -> Notice:
     status = restarts.status(job, {**_running(job), record["worker"]: record}, {})
-    return _notice("nan", status, "has gone wrong, and goes on", text.harmless(record["nan"]))
+    return _notice("nan", status, "has a NaN or infinite metric, and is still running", text.harmless(record["nan"]))
 
 
 def of_giving_up(run: str, pod: str, why: str) -> Notice:
     """Returns the notice that an unattended run is given up. It comes from the reconciler, which has no status to send."""
-    headline = f"The unattended run {run} on {pod} is not brought back."
+    headline = f"The unattended run {run} on {pod} will not be recovered."
     return Notice("given_up", headline, f"{why[:1].upper()}{why[1:]}.", {"run": run, "pod": pod, "why": why})
 
 
@@ -96,7 +96,7 @@ def of_end(statuses: Sequence[Status], is_sweep: bool, comes_back: bool = False)
     lines = [*filter(None, [sweeps.about_the_best(statuses)]), *bad[:_TRIALS_NAMED]]
     if len(bad) > _TRIALS_NAMED:
         lines.append(f"And {len(bad) - _TRIALS_NAMED} more.")
-    event, how = ("preempted", "was preempted, and is to come back") if comes_back else ("sweep", "is over")
+    event, how = ("preempted", "was preempted, and will be recovered") if comes_back else ("sweep", "is over")
     headline = f"{_called(first, 'sweep', first['sweep'])} {how}: {sweeps.tally(statuses)}."
     trials = [
         {

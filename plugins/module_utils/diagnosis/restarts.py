@@ -121,9 +121,12 @@ def decide(job: Job, records: Mapping[int, Record], gone: Sequence[int], at_once
     if cause["kind"] == "nan":
         return Decision(ended, why="It was not restarted, as --stop-on-nan has ended it.")
     if cause["kind"] == "timeout":
-        return Decision(ended, why="It was not restarted, as --timeout covers all attempts.")
+        return Decision(ended, why="It was not restarted, as --timeout limits all attempts together.")
     if job.get("restart_on") != "any" and not _may_be_transient(cause, records):
-        why = "It was not restarted, as that would not mend this. `--restart-on any` restarts after every failure."
+        why = (
+            "It was not restarted, as a restart would not fix this kind of failure. "
+            "`--restart-on any` restarts after every failure."
+        )
         return Decision(ended, why=why)
     if gone:
         return Decision(ended, why=f"It was not restarted, as worker {gone[0]} did not come back.")

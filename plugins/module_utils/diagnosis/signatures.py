@@ -22,7 +22,7 @@ SIGNATURES = (
         "tpu_held",
         r"TPU is already in use by|libtpu\.so already in use|accessing libtpu multi-process lockfile"
         r"|open\(/dev/(vfio/|accel)\d+\): Device or resource busy|Couldn't open (iommu group|device: /dev/accel)",
-        "Another process holds the TPU; it can be the job's own parent. `podplay free` shows it.",
+        "Another process holds the TPU, possibly the job's own parent process. `podplay free` shows which.",
     ),
     Signature(
         "hbm",
@@ -48,7 +48,7 @@ SIGNATURES = (
     Signature(
         "packages",
         r"Unexpected PJRT_\w+ size|plugin is likely built with a later version|module 'libtpu' has no attribute",
-        "jax and libtpu do not fit each other. Depend on jax[tpu], and do not pin libtpu yourself.",
+        "The versions of jax and libtpu are incompatible. Depend on jax[tpu], and do not pin libtpu yourself.",
     ),
     Signature(
         "packages",
@@ -59,7 +59,7 @@ SIGNATURES = (
     Signature(
         "packages",
         r"podplay: JAX .*cannot be given its peers",
-        "This JAX does not fit this podplay. Upgrade podplay, or depend on an older JAX.",
+        "This version of JAX is incompatible with this podplay. Upgrade podplay, or depend on an older JAX.",
     ),
     Signature(
         "image",
@@ -69,7 +69,7 @@ SIGNATURES = (
     Signature(
         "host_limits",
         r"Couldn't mmap: |Too many open files|SemLock\._rebuild|could not unlink the shared memory file",
-        "A limit of the host or the end of a login got in the way. `podplay setup --host` sets both right.",
+        "The job hit a limit of the host, or a logout removed its shared memory. `podplay setup --host` fixes both.",
     ),
     Signature(
         "port",
@@ -81,20 +81,21 @@ SIGNATURES = (
         r"unexpected peer shows up in the launch group"
         r"|op\.preamble\.length <= op\.nbytes|distributed collective mismatch|sync_global_devices name mismatch"
         r"|Detected mismatch between collectives on ranks",
-        "The workers ran different programs or shapes, or in a different order. Look for code that depends on the process.",
+        "The workers ran different programs or shapes, or in a different order. "
+        "Look for code that behaves differently on different processes.",
     ),
     Signature(
         "chip_fault",
         r"SLICE_FAILURE_CHIP_DRIVER_ERROR",
-        "A chip or link failed on the worker that the message names. If it happens again, create the pod anew.",
+        "A chip or link failed on the worker that the message names. If it happens again, recreate the pod.",
     ),
     Signature(
         "never_met",
         r"Failed to establish SliceBuilder grpc channel|CoordinationService/RegisterTask|PjRT_Client_Connect"
         r"|Wait_for_all_tasks_to_register|waiting for clients\. \d+/\d+ clients joined"
         r"|The client socket has (timed out after|failed to connect to)",
-        "The workers never met. Check that each one starts JAX or PyTorch's process group, and with `podplay doctor` "
-        "that they reach each other.",
+        "The workers never connected to each other. Check that each one starts JAX or PyTorch's process group. "
+        "`podplay doctor` checks the network between them.",
     ),
     Signature(
         "echo",
@@ -112,7 +113,7 @@ SIGNATURES = (
     Signature(
         "no_tpu",
         r"Unable to initialize backend 'tpu'|TPU initialization failed|No GPU/TPU found, falling back to CPU",
-        "JAX could not open the TPU. `podplay doctor` checks the chips, and `podplay free` who holds them.",
+        "JAX could not open the TPU. `podplay doctor` checks the chips, and `podplay free` shows who holds them.",
     ),
 )
 

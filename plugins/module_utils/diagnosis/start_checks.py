@@ -37,7 +37,10 @@ def odd_packages(results: Mapping[int, PreflightResult], job: Job) -> str | None
         if names != installed[0]
     }
     if odd:
-        return f"Some workers' packages differ from worker 0's.\n{text.fold(odd)}\nPin what post-install commands add."
+        return (
+            f"Some workers' packages differ from worker 0's.\n{text.fold(odd)}\n"
+            "Pin the versions of packages that post-install commands add."
+        )
     names = {name.rpartition("-")[0].lower() for name in installed[0]}
     if job["platform"] == "tpu" and job.get("framework") == "torch" and names and "torch_tpu" not in names:
         return "The project lacks TorchTPU, so PyTorch would not use the TPU. Depend on torch-tpu."

@@ -28,6 +28,11 @@ def ranges(numbers: Iterable[int]) -> str:
     return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
 
 
+def counted(count: int, singular: str, plural: str = "") -> str:
+    """Returns a count with its noun, as in "1 worker" and "2 workers"."""
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"
+
+
 def workers(numbers: Iterable[int]) -> str:
     distinct = set(numbers)
     return f"worker{'' if len(distinct) == 1 else 's'} {ranges(distinct)}"
@@ -49,7 +54,7 @@ def fold(texts: Mapping[int, str], most: int = 6) -> str:
     groups = list(group_equal(texts).items())
     lines = [f"On {workers(numbers)}: {text}" for text, numbers in groups[:most]]
     if rest := [number for _, numbers in groups[most:] for number in numbers]:
-        lines.append(f"And more of the kind on {workers(rest)}.")
+        lines.append(f"Further messages are left out for {workers(rest)}.")
     return "\n".join(lines)
 
 

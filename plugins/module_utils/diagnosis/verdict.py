@@ -50,12 +50,12 @@ def _hang_cause(found: Hang, known: Mapping[int, Record]) -> Cause:
 
 def _timeout_cause(known: Mapping[int, Record], stop: Stop) -> Cause:
     if any(record.get("capped") for record in known.values()):
-        remedy = "Save checkpoints, and go on from them in another run. Only the pod's operator can allow more time."
+        remedy = "Save checkpoints, and resume from them in another run. Only the pod's operator can allow more time."
         return cause_of(None, "timeout", "The run reached the time limit of the pod's policy.", remedy)
     summary = f"The run reached its limit of {stop['limit']:g} s."
     if found := divergence.at_the_limit(known, stop.get("time", math.inf)):
         blocker = _hang_cause(found, known)
-        remedy = "If it was only slow, raise --timeout. --hang-timeout ends a run that stands still sooner."
+        remedy = "If the job was only slow, raise --timeout. To end a stuck run sooner, use --hang-timeout."
         remedy = blocker["remedy"] if found["kind"] == "diverged" else _with_orbax_hint(remedy, known)
         return {**blocker, "kind": "timeout", "summary": f"{summary} {blocker['summary']}", "remedy": remedy}
     workers: dict[str, set[int]] = {}
@@ -260,7 +260,9 @@ def _loss(
             shutdown, "shutdown", "Its supervisor got SIGTERM, as when a host shuts down.", again
         )
     if "shutdown" in named:  # with no supervisor to note it
-        return "preempted", cause_of(named["shutdown"], "shutdown", "The worker shut down before its turn.", again)
+        return "preempted", cause_of(
+            named["shutdown"], "shutdown", "The worker shut down before the run could start.", again
+        )
     if "reboot" in named:
         return "preempted", cause_of(named["reboot"], "reboot", "The worker rebooted during the run.", again)
     if "supervisor" in named:
@@ -289,9 +291,11 @@ def _unknown(run: str, known: dict[int, Record], failures: list[fatal.Failure], 
     named = {peer for failure in failures for peer in failure.missing}
     suspects = sorted({processes[task] for task in named if task in processes}) or sorted(set(known) - set(echoes))
     never_met = next((failure for failure in failures if failure.kind == "never_met"), None)
-    summary = "The workers never met, and why is unknown." if never_met else "The cause is unknown."
+    summary = (
+        "The workers never connected to each other, and the cause is unknown." if never_met else "The cause is unknown."
+    )
     summary += " The errors only report that another worker was missing."
-    summary += f" Suspect: {text.workers(suspects)}." if suspects else " Every worker printed one."
+    summary += f" Suspect: {text.workers(suspects)}." if suspects else " Every worker printed such an error."
     remedy = never_met.remedy if never_met else f"Read `podplay logs {run} --worker {text.ranges(suspects or known)}`."
     kind = "never_met" if never_met else "unknown"
     detail = failures[0].summary if failures else ""

@@ -47,11 +47,11 @@ class _Asker:
         self.zone = metadata.tpu_env().get("ZONE") or _told("instance/zone").rpartition("/")[2]
         self.account = metadata.ask("instance/service-accounts/default/email")
         if not self.account:
-            raise WorkerError(
-                "The VM has no service account. Make the pod again with `podplay up`, which gives it one."
-            )
+            raise WorkerError("The VM has no service account. Recreate the pod with `podplay up`, which gives it one.")
         if _SCOPE not in _told("instance/service-accounts/default/scopes").split():
-            raise WorkerError(f"The VM lacks the scope {_SCOPE}. Make the pod again with `podplay up`, which gives it.")
+            raise WorkerError(
+                f"The VM lacks the scope {_SCOPE}. Recreate the pod with `podplay up`, which sets that scope."
+            )
 
     def url(self, service: str, path: str) -> str:
         return f"{self.config['endpoint'] or f'https://{service}.googleapis.com'}/{path}"
@@ -65,7 +65,9 @@ class _Asker:
             if failure.passing:
                 raise
             enable = f"gcloud services enable cloudresourcemanager.googleapis.com --project {project}"
-            raise WorkerError(f"The rights of {self.account} cannot be checked: {failure} Try `{enable}`.") from None
+            raise WorkerError(
+                f"The permissions of {self.account} cannot be checked: {failure} Try `{enable}`."
+            ) from None
         if lacking := [each for each in permissions if each not in granted]:
             grant = f"gcloud projects add-iam-policy-binding {project} --member serviceAccount:{self.account}"
             raise WorkerError(
@@ -143,7 +145,7 @@ def _of_vms(asker: _Asker) -> OwnPod:
     asker.require([f"compute.{each}" for each in _OF_A_VM + (_OF_A_GROUP if maker else [])])
     group = asker.get(base + maker) if maker else None
     if group and group["name"] != name:
-        raise WorkerError(f"{name} is one VM of the instance group {group['name']}, which would make it again.")
+        raise WorkerError(f"{name} is one VM of the instance group {group['name']}, which would recreate it.")
 
     def delete() -> None:
         operation = asker.client.json(

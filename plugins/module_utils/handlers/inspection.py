@@ -176,8 +176,8 @@ def _question(everyone: list[_Interpreter], same_pids: bool) -> None:
 
 def _why_none(task: TaskRecord) -> str:
     if task["exit_code"] is not None:
-        return f"it has ended with {task['exit_code']}"
-    return "no Python of its own is running" if "pid" in task else "it has not started"
+        return f"it has exited with {task['exit_code']}"
+    return "it has no running Python process" if "pid" in task else "it has not started"
 
 
 def stacks(context: Context, request: requests.OfAttempt) -> list[inspection.TaskStacks]:

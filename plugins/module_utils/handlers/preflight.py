@@ -22,7 +22,7 @@ def check(context: Context, request: requests.Preflight) -> answers.PreflightRes
         raise WorkerError("The checkout changed during the launch. Run again.")
     if (free := files.free_megabytes(context.root)) < least:
         raise WorkerError(
-            f"Only {free} MB of disk are free. `podplay prune` makes room; podplay_min_disk ({least}) is the limit."
+            f"Only {free} MB of disk are free. `podplay prune` makes room; podplay_min_disk ({least}) is the minimum."
         )
     answer: answers.PreflightResult = {"installed": [], "chips": None, "coordinator": None}
     if not job["image"]:

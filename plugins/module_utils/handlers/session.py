@@ -56,6 +56,6 @@ def borrow_slot(context: Context, request: session.Borrow) -> answers.CheckoutSt
     """Lets this connection's next calls update the checkout of a live session, which has the claim on it."""
     held = [each for each in claims.live(context.claim_folder) if each["run"] == request["run"] and "slot" in each]
     if not held:
-        raise WorkerError("The session has ended here.")
+        raise WorkerError("The session has ended on this worker.")
     context.borrowed_slot = held[0]["slot"]
     return checkout.state(context.slot(request["code"]).checkout, request["code"])

@@ -93,7 +93,7 @@ def optional(loss: str) -> Iterator[None]:
         yield
     except Exception as error:
         if _speaks_for_task:  # any other child may be a Python that is not the job's, and loses nothing
-            say(f"{loss}, as a hook does not fit ({error}). The job goes on.")
+            say(f"{loss}, as one of podplay's hooks does not work here ({error}). The job goes on.")
 
 
 def refuse(text: str, how: str = "exception") -> NoReturn:

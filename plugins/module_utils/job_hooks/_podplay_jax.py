@@ -62,8 +62,8 @@ def _check_cpu_devices(boot: Any, jax: Any, found: int) -> None:
     given = os.environ.get("JAX_NUM_CPU_DEVICES", "")
     if given.isdigit() and found not in (int(given), _cpu_settings(jax).get("jax_num_cpu_devices")):
         boot.refuse(
-            f"JAX {jax.__version__} cannot be given the pod's shape: it has {found} of the {given} CPU devices "
-            "of this process. Use JAX 0.5 or newer."
+            f"JAX {jax.__version__} cannot imitate the pod's devices: it has {found} of the {given} CPU devices of "
+            "this process. Use JAX 0.5 or newer."
         )
 
 

@@ -115,13 +115,17 @@ def take_unasked(boot: Any, jax: Any) -> bool:
     elif role == "helper":
         _alone(boot, "it ran beside a parent that had imported JAX", _TO_JOIN, "unless_joined")
     elif boot.config.get("needs_chips") and (jax.config.jax_platforms or "").startswith("cpu"):
-        _alone(boot, "it kept to the CPU", _TO_JOIN, "unless_joined")
+        _alone(boot, "it used only the CPU", _TO_JOIN, "unless_joined")
     elif _is_independent(boot):
         _alone(boot, _INDEPENDENT, _TO_JOIN)
     elif take(boot):
         return True
     else:
-        _alone(boot, "another process of its task had joined them", "To join them, it has to be the only one with JAX.")
+        _alone(
+            boot,
+            "another process of its task had joined them",
+            "To join them, it has to be the only process of its task that uses JAX.",
+        )
     return False
 
 

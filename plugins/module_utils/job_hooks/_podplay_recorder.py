@@ -138,7 +138,7 @@ class Recorder:
     def give_up(self, why: object) -> None:
         if not self.blind:
             self.blind = True
-            self._boot.say(f"{LOSS}, as a hook does not fit ({why}). The job goes on.")
+            self._boot.say(f"{LOSS}, as one of podplay's hooks does not work here ({why}). The job goes on.")
 
     def check(self) -> None:
         if not self._hook.is_in_place():

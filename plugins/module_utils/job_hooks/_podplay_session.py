@@ -39,7 +39,9 @@ class _Cell:
     def since(self, seen: int) -> list[Json]:
         events = list(itertools.islice(reversed(self.events), max(0, self.count - seen)))[::-1]
         if missed := max(0, self.count - seen - len(events)):
-            events.insert(0, {"stream": "stderr", "text": f"({missed} lines are only in `podplay logs`.)\n"})
+            events.insert(
+                0, {"stream": "stderr", "text": f"(Lines left out here: {missed}. `podplay logs` has them.)\n"}
+            )
         return events
 
 
@@ -293,7 +295,10 @@ class _Session:
         if names := [
             each.name for each in threads if "Executor" not in each.name
         ]:  # a pool's threads end by themselves
-            print(f"The session ends once {', '.join(names)} has. `podplay cancel` ends it now.", file=sys.stderr)
+            print(
+                f"The session ends once these threads have finished: {', '.join(names)}. `podplay cancel` ends it now.",
+                file=sys.stderr,
+            )
         timer = threading.Timer(limit, self._cancel, [limit])
         timer.daemon = True
         timer.start()

@@ -14,7 +14,7 @@ import os
 import signal
 from typing import Any
 
-LOSS = "A stop will wait out its whole grace"
+LOSS = "A stop will wait out its whole grace period"
 
 
 def _python_api(name: str, *arguments: Any) -> Any:

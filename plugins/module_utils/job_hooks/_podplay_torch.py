@@ -86,7 +86,7 @@ def adapt_launcher(boot: Any, launcher: Any) -> None:
         if join and not _has_own_rendezvous():
             _give_peers(boot, join)
         elif not (_has_own_rendezvous() or "PJRT_DEVICE" in os.environ):
-            boot.say("torchrun gets no peers, as this job was laid out for JAX. Say --framework torch.")
+            boot.say("torchrun gets no peers, as this job was set up for JAX. Use --framework torch.")
     if join:
         with boot.optional(_LOSS):
             launcher.launch_agent = _watched(boot, launcher.launch_agent)

@@ -78,8 +78,8 @@ def log_output() -> Ending:
         problem = str(error)
     if others:
         problem = (
-            f"A pod gives back only {MOST_OUTPUT // 10**6} MB, so {len(others)} of its files ended with it, such as "
-            f"{os.path.relpath(others[0], WORK)}. With --store there is no such limit."
+            f"A Kubernetes pod can return only {MOST_OUTPUT // 10**6} MB of output, so it lost {len(others)} of its "
+            f"files, such as {os.path.relpath(others[0], WORK)}. With --store there is no such limit."
         )
     _write({"problem": problem})
     while not told:
@@ -123,7 +123,8 @@ def _checkout(slot: Slot, job: PodJob) -> Ending:
             subprocesses.run(["git", *step], top, env)
         except WorkerError as error:
             raise WorkerError(
-                f"`git {step[0]}` failed. A private repository needs git_secret, and LFS files an image with git-lfs.\n{error}"
+                f"`git {step[0]}` failed. "
+                f"A private repository needs git_secret, and LFS files need an image with git-lfs.\n{error}"
             ) from None
     if tag := code.get("tag"):
         checkout.show_tag(functools.partial(checkout.git, top), f"{top}/.git", code["commit"], tag)

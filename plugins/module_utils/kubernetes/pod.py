@@ -253,7 +253,7 @@ class Pod:
         if self._upload:
             self._upload.finish(record)
         elif self._is_deleted and files.names_in(OUTPUT_FOLDER):
-            print("podplay: the files in PODPLAY_OUTPUT end with this pod. --store would keep them.")
+            print("podplay: the files in PODPLAY_OUTPUT will be lost when this pod ends. --store would keep them.")
         all_told = bool(self._barrier.stop) and following is not None
         if following is not None and not self._barrier.agree(None, lambda _: True, go_on):
             following = None

@@ -33,7 +33,8 @@ def open_store(address: str, job: Job) -> ObjectStore:
         addresses.check_access(objects, f"{layout.code(code)}{layout.snapshot(code)}.json")
     except StoreError as error:
         raise WorkerError(
-            f"The pod cannot use the store. With pod_patch, mount it or name a serviceAccountName that may.\n{error}"
+            "The pod cannot use the store. "
+            f"With pod_patch, mount the store, or set a serviceAccountName that has access to it.\n{error}"
         ) from None
     return objects
 

@@ -44,7 +44,7 @@ def worker_number(desired: DesiredState) -> int:
     number = metadata.wait_for(metadata.worker_number, what) if len(desired["hosts"]) > len(names) else 0
     name = metadata.wait_for(lambda: metadata.tpu_env().get("NODE_ID"), what) if len(names) > 1 else names[0]
     if name not in names:
-        raise WorkerError(f"The metadata calls this slice {name}, which is no part of the pod.")
+        raise WorkerError(f"The metadata calls this slice {name}, which is not part of the pod.")
     return names.index(name) * len(desired["hosts"]) // len(names) + number
 
 
@@ -126,4 +126,4 @@ def main(store: str, folder: str, allowlist: Sequence[Any]) -> None:
         if host["set_up"]:
             os_settings.converge(os_settings.Changes(False), host["set_up"])
         if code := subprocess.call(_as_user(host, store, folder, json.dumps(allowlist), str(worker))):
-            raise WorkerError(f"The resumption as {host['user']} exited {code}.")
+            raise WorkerError(f"The process that resumes the runs as {host['user']} exited with {code}.")

@@ -120,7 +120,7 @@ def drop_ended(desired: DesiredState, phases: Mapping[str, RunPhase], now: float
         if phases[run["run"]].state == "over":
             drop(desired, run, phases[run["run"]].why)
         elif now > run["expires"]:
-            drop(desired, run, "podplay_unattended_for is over")
+            drop(desired, run, "podplay_unattended_for has run out")
 
 
 def count_recovery(desired: DesiredState, phases: Mapping[str, RunPhase]) -> None:
@@ -132,7 +132,7 @@ def count_recovery(desired: DesiredState, phases: Mapping[str, RunPhase]) -> Non
     for run in list(desired["runs"]):
         phase = phases[run["run"]]
         if phase.ending or (run["silent"] and not (phase.warned or phase.sending)):
-            sign = phase.ending or "the pod lived on after its last write"
+            sign = phase.ending or "the pod stayed up after the run's last write to the store"
             drop(desired, run, f"it may have ended before its pod did: {sign}")
         elif _has_started(run, phase) or (run["recover"] and not paid):
             if run["used"] < run["recover"]:
@@ -141,7 +141,7 @@ def count_recovery(desired: DesiredState, phases: Mapping[str, RunPhase]) -> Non
             elif not run["recover"]:
                 drop(desired, run, "it had started, and was not launched with --unattended")
             else:
-                drop(desired, run, f"it has used its {run['recover']} recoveries{trouble}")
+                drop(desired, run, f"it has used its {text.counted(run['recover'], 'recovery', 'recoveries')}{trouble}")
     desired["paid"] = True
 
 
@@ -167,7 +167,7 @@ def _note_what_lives(desired: DesiredState, phases: Mapping[str, RunPhase], now:
         if unheard and now - run["since"] > desired["patience"]:
             drop(desired, run, "it never started")
         elif run["unclear"] and now - run["unclear"] > desired["patience"]:
-            drop(desired, run, f"{phase.why} on a pod that lives")
+            drop(desired, run, f"{phase.why} on a pod that is still up")
 
 
 def note_error(desired: DesiredState, error: Error, now: float) -> None:
@@ -194,7 +194,7 @@ def _ask(desired: DesiredState, observed: ObservedState) -> Decision:
     if zone_of(desired["recipe"]) in desired["tried"]:
         if not (left := untried(desired, observed)):
             tried, desired["tried"] = desired["tried"], []
-            return Decision(desired, "pause", f"The pod was not to be had in {', '.join(tried)}.")
+            return Decision(desired, "pause", f"Google Cloud could not provide the pod in {', '.join(tried)}.")
         desired["other_zones"].remove(left[0])
         desired["other_zones"].append(desired["recipe"])
         desired["recipe"] = left[0]
@@ -257,8 +257,8 @@ def reconcile(before: DesiredState, phases: Mapping[str, RunPhase], observed: Ob
         unused = asked and not (asked["handed"] and desired["runs"])
         half_gone = desired["replacing"] and (dead or state == "going")
         if not (unused or half_gone) or now > desired["expires"] + LAST_TIDYING:
-            close(desired, "no unattended run is left before it")
-            return Decision(desired, "close", "No run is wanted any more.")
+            close(desired, "no unattended run is left ahead of it in the queue")
+            return Decision(desired, "close", "No run needs the pod any more.")
         if asked:
             asked["doomed"] = desired["replacing"] = True
     if dead:
@@ -282,7 +282,7 @@ def _see_ready(desired: DesiredState, phases: Mapping[str, RunPhase], now: float
         return _note_what_lives(desired, phases, now)
     ready = asked["ready"] = asked["ready"] or now
     if asked["handed"] and desired["runs"] and all(_is_stopped(run, phases[run["run"]]) for run in desired["runs"]):
-        desired["trouble"] = desired["trouble"] or "its set-up did not get through. See `podplay logs`"
+        desired["trouble"] = desired["trouble"] or "its set-up did not finish. See `podplay logs`"
     if asked["doomed"] or not (desired["trouble"] or now - ready > desired["patience"]):
         return
     if asked["handed"] and any(_is_waiting(run, phases[run["run"]], now) for run in desired["runs"]):
@@ -308,7 +308,7 @@ def _see_dead(desired: DesiredState, phases: Mapping[str, RunPhase], state: PodS
     elif was_up:
         for run in list(desired["runs"]) if state == "absent" else ():  # as when it deletes itself after its run
             if (phase := phases[run["run"]]).outlived and phase.attempt >= run["attempt"]:
-                drop(desired, run, f"{phase.why} before its pod went")
+                drop(desired, run, f"{phase.why} before its pod was lost")
         count_recovery(desired, phases)
         desired["replacing"] = is_wanted(desired) or bool(asked)  # what a tick asked for, it clears away
     elif asked:

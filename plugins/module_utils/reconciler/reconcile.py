@@ -32,10 +32,13 @@ _log = logging.getLogger(__name__)
 LEASE = 120.0
 _SERIES = 90.0
 _UNPINNED = (
-    "The pod's description in the store is not the one that this tick knows. "
-    "Either it has been changed there, or only the tick of a later launch knows it."
+    "The pod's description in the store is not the one that this recovery check was set up with. "
+    "Either it has been changed in the store, or a later launch replaced it."
 )
-_NOT_OURS = "The store marks a live pod for deletion, but nothing else shows that a recovery has made that pod."
+_NOT_OURS = (
+    "The store marks a live pod for deletion, but nothing else shows that a recovery has created that pod, so it is "
+    "not deleted."
+)
 
 
 class Ticked(NamedTuple):
@@ -198,9 +201,9 @@ def _step(state_store: StateStore, cloud: Cloud, now: float) -> Ticked:
     before, generation = state_store.read()
     has_lease = bool(before and cloud.holder and before["holder"] == cloud.holder)
     if not before or before["closed"] or (before["attended"] and not has_lease):
-        return Ticked(before, "No run is wanted.")
+        return Ticked(before, "No run needs the pod.")
     if before["busy"] > now and not has_lease:
-        return Ticked(before, "Another tick is at work.")
+        return Ticked(before, "Another recovery check is at work.")
     trouble = None
     try:
         observed = _look_after_request(cloud, before)
@@ -227,9 +230,9 @@ def _step(state_store: StateStore, cloud: Cloud, now: float) -> Ticked:
             desired["asked"] = Asked(time=now, identity=None, made=False, ready=None, handed=False, doomed=False)
             desired["trouble"], cloud.asked = None, [spec["pod"]["url"], now]
         elif action == "ask":
-            message = "Making what the pod is made from."
+            message = "Creating the resources that the pod depends on."
     if desired != before and not state_store.write(desired, generation):
-        return Ticked(before, "Another tick was quicker.")
+        return Ticked(before, "Another recovery check got there first.")
     given_up = [
         run for run in before["runs"] if run["run"] in desired["dropped"] and phases[run["run"]].state != "over"
     ]
@@ -241,7 +244,7 @@ def _step(state_store: StateStore, cloud: Cloud, now: float) -> Ticked:
     if observed.error and observed.state != "ready" and not desired["closed"]:
         message = f"Google Cloud says: {observed.error.message}. {message}"
     _notify(state_store, cloud, desired, given_up)
-    lines = [f"The run {run['run']} is not brought back: {desired['dropped'][run['run']]}." for run in given_up]
+    lines = [f"The run {run['run']} will not be recovered: {desired['dropped'][run['run']]}." for run in given_up]
     if trouble:
         midway = decisions.zone_of(spec) in desired["tried"] and bool(decisions.untried(desired, observed))
     else:

@@ -54,7 +54,7 @@ class Rendezvous:
 
     def _require_time(self, awaited: str) -> None:
         if time.monotonic() > self._deadline:
-            raise WorkerError(f"No word came from {awaited} within podplay_unattended_patience.")
+            raise WorkerError(f"No answer came from {awaited} within podplay_unattended_patience.")
 
     def _until(self, look: Callable[[], T | None], awaited: Callable[[], str]) -> T:
         pauses = backoff.pauses(0.1, _LONGEST_PAUSE, 1.3)

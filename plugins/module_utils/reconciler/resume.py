@@ -236,7 +236,7 @@ class Resumption:
         variants = [each for each in spec["trials"] if each["run"] == run]
         job = cast("Job", {**spec["job"], **variants[0]}) if variants else spec["job"]
         if job["run"] != run or not job["cloud"]:
-            raise WorkerError(f"The store names a run {run}, which is no part of the launch {name}.")
+            raise WorkerError(f"The store names a run {run}, which is not part of the launch {name}.")
         zone = decisions.zone_of(self._desired["recipe"])
         return {**submissions.next_attempt(job, changes), "cloud": {**job["cloud"], "zone": zone, "nodes": nodes}}
 

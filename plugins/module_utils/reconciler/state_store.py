@@ -142,7 +142,7 @@ class StateStore(NamedTuple):
             raise StoreError(f"{where} is damaged in {', '.join(bad)}, so it is not used. Delete it.")
         state = cast("DesiredState", found)
         if self.allowlist and (url := self.allowlist.stray(state)):
-            raise StoreError(f"{where} names {url!r}, which is no part of its pod, so it is not used. Delete it.")
+            raise StoreError(f"{where} names {url!r}, which is not part of its pod, so it is not used. Delete it.")
         return state
 
     def read(self) -> tuple[DesiredState | None, str]:

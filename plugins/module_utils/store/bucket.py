@@ -66,7 +66,10 @@ class BucketObjectStore:
         if failure.status == 400 and re.search("appendable|zonal", str(failure), re.IGNORECASE):
             return f"A Rapid (zonal) bucket cannot be a store. Make a regional one: `{_CREATE.format('NAME')}`."
         if failure.status == 401:
-            return "A bucket takes a login or a VM's service account. For workers with neither, use a shared folder."
+            return (
+                "A bucket needs a Google Cloud login or a VM's service account. "
+                "For workers with neither, use a shared folder."
+            )
         if failure.status == 403 and "scope" in str(failure).lower():
             return "The VM needs the scope cloud-platform or devstorage.read_write, which it is given when it is made."
         return f"Grant roles/storage.objectUser on gs://{self._name}." if failure.status == 403 else ""

@@ -55,7 +55,7 @@ class FolderObjectStore:
         for part in name.split("/"):
             path = os.path.join(path, part)
             if part.startswith(_OURS) or os.path.islink(path):
-                raise BadName(f"{path} is a link or is reserved, so it is no part of the store.")
+                raise BadName(f"{path} is a link or is reserved, so it is not part of the store.")
         return path
 
     @contextlib.contextmanager
@@ -64,12 +64,14 @@ class FolderObjectStore:
             yield
         except OSError as error:
             if not os.path.isdir(self.address) and error.errno not in _LASTING:
-                raise StoreError(f"The store {self.address} is no folder here. Check its name, or mount it.") from None
+                raise StoreError(
+                    f"The store {self.address} is not a folder on this machine. Check its name, or mount it."
+                ) from None
             if may_lack and error.errno in (errno.ENOENT, *_OF_THE_NAME):
                 return
             message = f"The store {self.address} cannot be {verb}: {error.strerror}."
             if error.errno in _LASTING:
-                raise StoreError(f"{message} Every user of it has to be able to write there.") from None
+                raise StoreError(f"{message} Everyone who uses the store needs write access to that folder.") from None
             raise (BadName if error.errno in _OF_THE_NAME else Outage)(message) from None
 
     def _create(self, path: str, flags: int = os.O_EXCL) -> IO[bytes]:

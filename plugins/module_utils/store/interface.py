@@ -130,7 +130,7 @@ def read_versioned(objects: ObjectStore, name: str) -> tuple[Json | None, str]:
     stored = objects.read(name)
     found = as_json(stored)
     if found and found.get("format", FORMAT) != FORMAT:
-        raise StoreError(f"{objects.address}/{name} was written by a newer podplay. Upgrade this one.")
+        raise StoreError(f"{objects.address}/{name} was written by a newer podplay. Upgrade podplay.")
     return found, stored.generation if stored else ABSENT
 
 
@@ -155,4 +155,4 @@ def compare_and_swap(objects: ObjectStore, name: str, change: Callable[[Any], An
         if write_if_unchanged(objects, name, after, generation):
             return after
         time.sleep(random.uniform(0, 0.05 * tried))
-    raise Outage(f"Too many are writing to {name} in the store {objects.address}.")
+    raise Outage(f"Too many processes are writing to {name} in the store {objects.address}.")

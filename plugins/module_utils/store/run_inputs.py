@@ -37,7 +37,7 @@ def snapshot(objects: ObjectStore, code: Code) -> Snapshot | None:
 
 def fetch_pack(objects: ObjectStore, code: Code, path: str) -> None:
     """Writes one git pack with all of the snapshot, as a checkout takes it."""
-    lacking = StoreError(f"The store {objects.address} has no sound copy of the snapshot {code['commit'][:12]}.")
+    lacking = StoreError(f"The store {objects.address} has no intact copy of the snapshot {code['commit'][:12]}.")
     if not (found := snapshot(objects, code)):
         raise lacking
     count = 0

@@ -80,7 +80,9 @@ def _stop_by_force(attempt: Attempt, reason: Stop) -> None:
     if survivors := liveness.end_frozen(attempt):
         raise _undying(survivors)
     if attempt.alive():
-        raise WorkerError(f"Its supervisor does not answer and cannot be found. End what has {attempt.control} open.")
+        raise WorkerError(
+            f"Its supervisor does not answer and cannot be found. Kill the process that has {attempt.control} open."
+        )
     record = attempt.record()
     if record and record["state"] in LIVE_STATES:
         stop: Stop = record["stop"] or {"worker": None, "time": time.time(), **reason}
@@ -89,7 +91,9 @@ def _stop_by_force(attempt: Attempt, reason: Stop) -> None:
 
 def _undying(pids: list[int]) -> WorkerError:
     listed = ", ".join(map(str, pids[:8]))
-    return WorkerError(f"KILL does not end pid {listed}, as when a device or a mount hangs. Restart the worker.")
+    return WorkerError(
+        f"SIGKILL does not end pid {listed}, which can happen when a device or a mount hangs. Restart the worker."
+    )
 
 
 def _marked(attempt: Attempt) -> list[int]:

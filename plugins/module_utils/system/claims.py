@@ -50,7 +50,8 @@ def _exclusive(folder: str) -> Iterator[None]:
         while not _try_lock(fd):
             if time.monotonic() > deadline:
                 raise files.WorkerError(
-                    f"A process that seems frozen keeps {folder} locked. `podplay exec -- lslocks` shows which. End it."
+                    f"A process that seems frozen keeps {folder} locked. "
+                    "`podplay exec -- lslocks` shows which process to kill."
                 )
             time.sleep(0.005)
         yield
@@ -189,8 +190,8 @@ def _require_room(waiting: list[HeldClaim], runs: list[HeldClaim], most_each: in
         )
     if len(waiting) + len(runs) > MOST_WAITING:
         raise files.WorkerError(
-            f"{len(waiting):,} runs are waiting, and {len(runs):,} more would pass the limit of {MOST_WAITING:,}. "
-            "Submit them later."
+            f"The queue's length is {len(waiting):,}, and {len(runs):,} more would pass the limit of "
+            f"{MOST_WAITING:,}. Submit them later."
         )
 
 

@@ -61,8 +61,9 @@ def send_each(emit: Emit, entries: Iterable[tuple[str, str]], known: Known) -> N
             unreadable.append((path, error))
     if unreadable:
         path, first = unreadable[0]
-        why = "Change their owner or mode" if isinstance(first, PermissionError) else first.strerror
-        raise files.WorkerError(f"{len(unreadable)} files cannot be read, such as {path}. {why}.")
+        why = "Change the owner or mode" if isinstance(first, PermissionError) else first.strerror
+        which = f"{len(unreadable)} files cannot be read, such as {path}" if unreadable[1:] else f"Cannot read {path}"
+        raise files.WorkerError(f"{which}. {why}.")
 
 
 def is_empty_folder(path: str) -> bool:

@@ -121,7 +121,7 @@ def check(wanted: Mount) -> None:
             f"{path} is not empty, and a mount would hide what is in it. Move that away, or choose another path."
         )
     if not wanted["format"] and _is_blank(wanted):
-        raise WorkerError(f"The disk {_device(wanted)} has no file system. `format: true` gives a blank disk one.")
+        raise WorkerError(f"The disk {_device(wanted)} has no file system. `format: true` formats a blank disk.")
 
 
 def mount(wanted: Mount, user: str) -> None:

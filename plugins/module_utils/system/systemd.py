@@ -112,7 +112,11 @@ def leave_login() -> None:
     after = [*_NEEDED, *_mount_units()]
     of_system = {"Slice": ["s", f"user-{uid}.slice"], "After": ["as", str(len(after)), *after]}
     if not _start_scope([*sudo, "busctl"], of_system) and not (_lingers() and _start_scope(["busctl", "--user"], {})):
-        print("podplay: this process stays in its login. Leaving it takes passwordless sudo or lingering.", flush=True)
+        print(
+            "podplay: this process stays in its login session, so a logout may end it. "
+            "Moving it out needs passwordless sudo or `loginctl enable-linger`.",
+            flush=True,
+        )
 
 
 def _lingers() -> bool:

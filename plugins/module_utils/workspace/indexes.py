@@ -100,8 +100,8 @@ class Indexes:
             if login == "git@" or (scheme == "ssh://" and ":" not in login):
                 return url[0]
             raise WorkerError(
-                f"A package asks for {scheme}{rest} with a login, which would be recorded. "
-                "Name that URL with its login in the project's own requirements too, from which each worker reads it."
+                f"A package asks for {scheme}{rest} with a login, which would be recorded. Add that URL with its "
+                "login to the project's own requirements, so that each worker reads the login from there."
             )
 
         return re.sub(rf"""\b(\w+://)({_LOGIN})([^\s"']*)""", marked, pylock)

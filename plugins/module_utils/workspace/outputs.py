@@ -188,7 +188,9 @@ def _carry_over(previous: Attempt, attempt: Attempt) -> None:
             elif not cloner.clone(path, attempt.path(name), found[0]):  # as when a container's root owns it
                 trees.copy(path, attempt.path(name))
         except OSError as error:
-            raise WorkerError(f"The run cannot go on from {path}, which cannot be copied: {error.strerror}.") from None
+            raise WorkerError(
+                f"The previous attempt's output {path} cannot be copied for the next attempt: {error.strerror}."
+            ) from None
 
 
 def begin(attempt: Attempt, job: Job, checkout: str, driver_logs: str | None) -> str:

@@ -40,7 +40,7 @@ def _last_output(attempt: Attempt, record: Record) -> float | None:
 
 def _uncounted(tasks: Mapping[int, Progress]) -> str | None:
     if names := sorted({name for task in tasks.values() for name in task["instead"]}):
-        return f"The program that --step-program names has not run. These have: {', '.join(names)}."
+        return f"The program that --step-program names has not run. These programs have run: {', '.join(names)}."
     return None
 
 

@@ -105,7 +105,10 @@ def _watch(work: Callable[[], TaskResult], limit: int, finish: Callable[[TaskRes
 
     def time_out(*_: object) -> None:
         nonlocal why
-        why = f"The task did not end within its `async` limit of {limit} s. What it has asked for or started goes on."
+        why = (
+            f"The task did not end within its `async` limit of {limit} s. "
+            "Any cloud request or run that it started carries on."
+        )
         with contextlib.suppress(ProcessLookupError):
             os.killpg(child, signal.SIGKILL)
 

@@ -368,7 +368,7 @@ def launch_step(play: Play, name: str) -> TaskResult:
         )
     barrier.leave(dict.fromkeys(present - concerned, host_results.aside({})))
     if outcome.problem:
-        return {"changed": False, "skipped": True, "skip_reason": "It failed, as the hosts' results say."}
+        return {"changed": False, "skipped": True, "skip_reason": "The step failed. Each host's result says how."}
     return {**result, "changed": False, "deferred": True}
 
 
@@ -381,6 +381,6 @@ def launch_result(variables: Mapping[str, Any]) -> TaskResult:
     if result is not None:
         return result
     if not {"all", *_TAGS} & set(variables["ansible_run_tags"]) or set(_TAGS) <= set(variables["ansible_skip_tags"]):
-        warning = f"No step of podplay's ran. Its tags are {', '.join(_TAGS)}."
+        warning = f"The chosen tags skipped every step of podplay. Its tags are {', '.join(_TAGS)}."
         return {"changed": False, "skipped": True, "warnings": [warning]}
     return host_results.failure(PodplayError("A launch needs the whole pod, and `when` has left out its first worker."))

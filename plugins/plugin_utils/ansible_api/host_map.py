@@ -42,7 +42,7 @@ def _why_missing(facts: CloudFacts, wanted: Location | str | None) -> tuple[str,
         return f"The inventory's labels or states leave out the pod {named[0]}. Change them.", Exit.USAGE
     there = ", ".join(f"{pod['name']} ({pod['zone']}, {pod['state']})" for pod in seen)
     hint = suggestion(named[0], [pod["name"] for pod in seen]) if named else ""
-    which = f"no pod {', '.join(named)}" if named else "no pod that the inventory takes"
+    which = f"no pod {', '.join(named)}" if named else "no pod that matches the inventory"
     rest = f"There are: {there}.{hint}" if there else "`podplay ls` looks in every zone, and `podplay up` creates one."
     if not (named or seen) and facts["options"]["api"] == "tpu":
         rest += " For Compute Engine's pods too, set `api: both` in the inventory."

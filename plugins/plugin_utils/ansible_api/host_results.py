@@ -99,7 +99,7 @@ def _verdict_for(result: Mapping[str, Any], number: int | None) -> str:
 def aside(result: Mapping[str, Any]) -> TaskResult:
     """Returns a skipped result for a host outside the pod, which can still read what the pod's hosts have registered."""
     readable = {} if result.get("failed") else {key: value for key, value in result.items() if key != "ansible_stats"}
-    return {**readable, "changed": False, "skipped": True, "skip_reason": "It is not a worker of the pod."}
+    return {**readable, "changed": False, "skipped": True, "skip_reason": "This host is not a worker of the pod."}
 
 
 def concerned(present: Collection[str], workers: Collection[str]) -> set[str]:

@@ -213,8 +213,8 @@ def _practice_hosts(options: Options, cache: Cache) -> Hosts:
 # A Kubernetes cluster. It gives no hosts, as pods exist only during a run and are not reached by SSH.
 
 _NO_WORKERS = (
-    "This does not apply on Kubernetes, where there are run, rerun, status, logs, wait, collect and cancel. "
-    "Use kubectl."
+    "This command does not apply on Kubernetes, where podplay supports run, rerun, status, logs, wait, collect and "
+    "cancel. Use kubectl."
 )
 
 
@@ -246,7 +246,7 @@ def catch_up(play: Play, wanted: Location | str | None) -> None:
     try:
         found = factory.find_pods({**facts["options"], "api": facts["options"].get("api")})
     except PodplayError as error:
-        report.warn(f"The stored inventory is taken as it is. {error}")
+        report.warn(f"The stored inventory could not be refreshed, so it may be out of date. {error}")
         return
     if not _changes(play, found["pods"], found["silent"], wanted):
         return

@@ -96,7 +96,10 @@ def become(play: Play, host: HostView, login: str | None, python: list[str]) -> 
         return None
     password = plugin.get_option("become_pass")
     if plugin.require_tty or (password and plugin.name != "sudo"):
-        raise PodplayError(f"podplay gives no terminal, and a password only to sudo. Do not become by {method} here.")
+        raise PodplayError(
+            f"podplay cannot use the become method {method} here, as it provides no terminal and passes a password "
+            "only to sudo. Use sudo."
+        )
     shell = shell_loader.get("sh")
     shell.executable = "/bin/sh"  # as a connection gives it one
     command = plugin.build_become_command(shlex.join(agent_command(python)), shell)

@@ -81,14 +81,14 @@ def _expanded(value: str, earlier: EnvFile, where: str) -> str:
             return earlier.borrowed.setdefault(name, os.environ[name]) or default or ""
         if default is None:
             raise PodplayError(
-                f"{where} uses ${{{name}}}, which no earlier line sets, nor your environment. "
+                f"{where} uses ${{{name}}}, which neither an earlier line nor your environment sets. "
                 "Set it, or put the value in single quotes to keep it as it is."
             )
         return default
 
     for name in dict.fromkeys(re.findall(r"\$(\w+)", value)):
         if name in placeholders.OF_WORKER:
-            report.warn(f"{where} has ${name}, which stays that very text. To have it filled in, write ${{{name}}}.")
+            report.warn(f"{where} has ${name}, which is not expanded. To expand it, write ${{{name}}}.")
     end = value.rfind("}") + 1  # past it, each unclosed ${ would be read to the end of the value
     filled, at = "", 0
     for reference in _REFERENCE.finditer(value, 0, end):

@@ -76,7 +76,7 @@ def whole_id(run: Run) -> str:
 def mention_earlier(attached: Attached, verb: str) -> None:
     if earlier := passed_over(attached):
         state, other = earlier.status()["state"], whole_id(earlier)
-        report.say(f"This is your latest. An earlier one is {state}: `podplay {verb} {other}`.")
+        report.say(f"This is your latest run. An earlier one is {state}: `podplay {verb} {other}`.")
 
 
 def _latest(backend: RunBackend, or_anybodys: bool) -> Run:

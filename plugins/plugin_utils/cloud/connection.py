@@ -65,7 +65,7 @@ def _get_in(fleet: Fleet, target: Target, cloud: CloudLink, booting: bool) -> No
             _admit(cloud, fleet.workers[0].user)
             fleet.pod = target.describe_again()  # OS Login may have named another user
             if admitted is None:
-                report.say(f"Waiting for {text.workers(refused)} to take the key.")
+                report.say(f"Waiting for {text.workers(refused)} to accept the SSH key.")
             fleet.workers, admitted = fleet.pod.workers, time.monotonic()
         elif booting or (refused and admitted is not None):
             report.progress("ssh", len(fleet.workers) - len(failed), len(fleet.workers))
@@ -99,7 +99,7 @@ def _admit(cloud: CloudLink, user: str | None) -> None:
         if not cloud["from_metadata"]:
             raise
         raise PodplayError(
-            f"The workers do not take this machine's SSH key, and it cannot be added. {error}\n"
+            f"The workers do not accept this machine's SSH key, and it cannot be added. {error}\n"
             "Or log in here with your own key forwarded (ssh -A).",
             Exit.UNREACHABLE,
         ) from None
@@ -116,7 +116,7 @@ def _renew(cloud: CloudLink, user: str | None) -> None:
         try:
             factory.cloud(cloud["options"]).add_ssh_key(cloud, user)
         except PodplayError as error:
-            report.warn(f"Your SSH key will lapse on {cloud['pod']['name']}, as it cannot be renewed. {error}")
+            report.warn(f"Your SSH key will expire on {cloud['pod']['name']}, as it cannot be renewed. {error}")
 
 
 def _require_up(cloud: CloudLink) -> None:
@@ -127,6 +127,6 @@ def _require_up(cloud: CloudLink) -> None:
         return
     if not found or found["state"] in DEAD or not is_same(pod, found):
         raise PodplayError(
-            f"The pod {pod['name']} went away before its workers answered. `podplay up` makes it again.",
+            f"The pod {pod['name']} went away before its workers answered. `podplay up` recreates it.",
             Exit.UNREACHABLE,
         )

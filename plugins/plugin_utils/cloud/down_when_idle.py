@@ -40,7 +40,7 @@ def order(
 ) -> IdleMetadata:
     """Returns the autostop metadata, and puts its code in the store: as metadata, the code would bloat every VM listing."""
     if not idle > 0:
-        raise PodplayError("A pod that is deleted when idle needs a time above 0, such as 30m.")
+        raise PodplayError("The idle time after which a pod deletes itself must be above 0, such as 30m.")
     if not store:
         raise PodplayError(
             "A pod that deletes itself needs a store, in which its workers agree and leave their logs. "
@@ -76,7 +76,7 @@ def confirm(provider: Provider, pod: PodInfo, limit: float) -> None:
             reasons = {number: value.partition(": ")[2] or silent for number, value in (refused or lacking).items()}
             raise PodplayError(
                 f"The pod {pod['name']} cannot delete itself.\n{text.harmless(text.fold(reasons))}\n"
-                "It tries again every 20 s, so it need not be made again once that is mended.",
+                "The pod checks again every 20 s, so you need not recreate it after fixing this.",
                 Exit.NOT_STARTED,
             )
         report.send(waiting=f"{pod['name']} checks that it can delete itself")

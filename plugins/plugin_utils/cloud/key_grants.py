@@ -17,7 +17,7 @@ from .google import access
 if TYPE_CHECKING:
     from .lifecycle import Api
 
-_BY_IAM = "uses OS Login, so IAM says who logs in, and keys in its metadata do not."
+_BY_IAM = "uses OS Login, so IAM decides who can log in, and keys in its metadata have no effect."
 
 
 class Whose(NamedTuple):
@@ -96,8 +96,8 @@ def revoke(
         raise PodplayError(f"The pod {name} {_BY_IAM} Take the person's role away.", Exit.NOT_STARTED)
     if any(map(whose.covers, revoked_keys.keys_in({SSH_KEYS: ssh_access.project_keys(api, members[0])}))):
         raise PodplayError(
-            f"The key is off the pod {name}, but the project's metadata still lets it in to every VM of {api.project}. "
-            "Remove it from `ssh-keys` there, with `gcloud compute project-info add-metadata`.",
+            f"The key was removed from the pod {name}, but the project's metadata still lets it in to every VM of "
+            f"{api.project}. Remove it from `ssh-keys` there, with `gcloud compute project-info add-metadata`.",
             Exit.NOT_STARTED,
         )
     return changed or is_there

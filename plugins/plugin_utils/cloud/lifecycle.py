@@ -144,7 +144,7 @@ def _ensure(
         except CapacityError as error:
             shortages[zone] = error
             if zone != untried[-1]:
-                report.say(f"{zone} cannot give it, so the next zone is tried.")
+                report.say(f"{zone} cannot provide the pod, so the next zone is tried.")
     raise CapacityError("\n".join(f"In {zone}: {error}" for zone, error in shortages.items()), Exit.NOT_STARTED)
 
 
@@ -283,10 +283,12 @@ def require_unchanged(api: Api, pod: PodInfo) -> Found | None:
         return found
     name, was, state = pod["name"], pod["state"], found.pod["state"]
     if not is_same(pod, found.pod):
-        raise PodChangedError(f"The pod {name} has been made again meanwhile, so it was left.", Exit.NOT_STARTED)
+        raise PodChangedError(
+            f"The pod {name} has been recreated in the meantime, so it was not deleted.", Exit.NOT_STARTED
+        )
     was_over = was in DEAD or (was in GOING and state != "STOPPED")  # a slice that is being emptied ends as STOPPED
     if state != was and (state == "READY" or (was_over and is_usable(found.pod))):
-        raise PodChangedError(f"The pod {name} was {was} and is {state} now, so it was left.", Exit.NOT_STARTED)
+        raise PodChangedError(f"The pod {name} was {was} and is {state} now, so it was not deleted.", Exit.NOT_STARTED)
     api.check_deletable(pod, found)
     return found
 

@@ -46,7 +46,7 @@ def check(request: PodRequest) -> None:
             "An encryption key is named as projects/PROJECT/locations/REGION/keyRings/RING/cryptoKeys/KEY."
         )
     if request.get("scopes") == []:
-        raise PodplayError("Name at least one scope. To the Cloud TPU API, none would mean all.")
+        raise PodplayError("Name at least one scope. The Cloud TPU API would read an empty list as all scopes.")
     if request.get("down_when_idle") and EVERY_API not in scopes(request.get("scopes")):
         raise PodplayError(
             "A pod that deletes itself needs the scope cloud-platform. Add it, and limit its account's role."

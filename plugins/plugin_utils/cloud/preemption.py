@@ -59,12 +59,14 @@ def review(job: Job, status: Status, timeout: float) -> Status:
 
 def preempted(job: Job, status: Status, found: str) -> Status:
     recover = f"`podplay recover {job['run']}`"
-    by_itself = f"It comes back by itself unless it has been given up. {recover} says which."
+    by_itself = (
+        f"The run is recovered automatically, unless its recovery was given up. {recover} shows which is the case."
+    )
     cause: Cause = {
         "worker": None,
         "kind": "preempted",
         "summary": f"The pod {job['pod']} {found}.",
-        "remedy": by_itself if job.get("unattended") else f"{recover} brings it back and starts the run again.",
+        "remedy": by_itself if job.get("unattended") else f"{recover} recreates the pod and restarts the run.",
         "detail": "",
         "echoes": [],
     }

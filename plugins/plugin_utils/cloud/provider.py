@@ -200,7 +200,8 @@ class Provider:
 
             pod_spec.check(request)  # so that nobody is sent to an API that would refuse too
             raise PodplayError(
-                f"{needs} cannot be had through the Cloud TPU API. For Compute Engine, set `api: both` in the inventory."
+                f"{needs} is not available through the Cloud TPU API. "
+                "For Compute Engine, set `api: both` in the inventory."
             )
         return "compute" if needs else str(allowed[0])
 
@@ -223,7 +224,7 @@ class Provider:
             created = lifecycle.present(api, zones, name, request, limit, check_mode, store)
         except PodplayError as error:
             if error.code == Exit.UNREACHABLE and not check_mode:  # a call that got no reply may have got through
-                error.args = (f"{error}\n{name} may come up and bill all the same. `podplay ls` shows it.",)
+                error.args = (f"{error}\n{name} may come up anyway, and be billed. `podplay ls` shows it.",)
             raise
         if store and not check_mode and not (created.before and is_same(created.before, created.pod)):
             store.add_event("made", name, facts=usage.facts_of_cloud_pod(created.pod))

@@ -71,8 +71,8 @@ def of(target: Target) -> Scope:
     unlisted = "all" not in listed_zones and set(zones) - set(listed_zones)
     if unlisted or (project and project not in listed_projects):
         raise PodplayError(
-            f"podplay_zone, podplay_project or `environment` names {zone if unlisted else project}, "
-            "a place that the inventory does not list. Add it there."
+            f"podplay_zone, podplay_project or `environment` names {zone if unlisted else project}, which the "
+            "inventory does not list. Add it there."
         )
     if chosen.endpoint not in (None, facts["api"]["api_endpoint"]):
         raise PodplayError(f"`environment` names the endpoint {chosen.endpoint}, and the inventory another. Drop one.")

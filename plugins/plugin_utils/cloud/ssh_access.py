@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def find(api: Api, pod: PodInfo) -> Found:
     if not (found := api.members_of(pod)) or not found.members:
-        raise PodplayError(f"The pod {pod['name']} has just been deleted or made again.", Exit.UNREACHABLE)
+        raise PodplayError(f"The pod {pod['name']} has just been deleted or recreated.", Exit.UNREACHABLE)
     return found
 
 
@@ -87,7 +87,7 @@ def discover_login(api: Api, link: CloudLink, may_change: bool) -> None:
     if (os_login := uses_os_login(api, found.members[0])) is None:
         report.warn(
             f"Whether {api.project} uses OS Login is not known, as {api.identity()} cannot read the project. "
-            "That takes compute.projects.get, and the Compute Engine API. A key in the metadata is tried first."
+            "That needs compute.projects.get, and the Compute Engine API. A key in the metadata is tried first."
         )
     asked = os_login and link.get("our_key") and link.get("our_user")
     user = login.os_login_user(api, may_change) if asked else None

@@ -51,7 +51,9 @@ def cancel(target: Target, store: RunRepository) -> WithStatus:
     if was_unattended and status["state"] == "preempted":
         if target.settings.json:
             report.result(status)
-        report.say(f"The run {run.id} was between two pods. It is cancelled, and does not come back.")
+        report.say(
+            f"The run {run.id} was waiting for its pod to be recreated. It is cancelled, and does not come back."
+        )
         return {"changed": not known.get("cancelled"), "status": status}
     if problem and status["state"] == "cancelled":  # on the workers that answered
         status = {**status, "state": "stopping", "cause": None, "ended": None}
@@ -73,7 +75,7 @@ def _which(latest: Run, earlier: Run) -> str:
     first, last = select_run.whole_id(earlier), select_run.whole_id(latest)
     lines = [f"Name the run to cancel. `podplay cancel {first}` ends the one that is {earlier.status()['state']}."]
     if latest.is_live():
-        lines.append(f"`podplay cancel {last}` ends your latest, which comes after it.")
+        lines.append(f"`podplay cancel {last}` ends your latest run, which comes after it.")
     return "\n".join([*lines, "`podplay status --all` lists them all."])
 
 
@@ -129,7 +131,7 @@ def _how_it_ended(run: Run, status: Status, changed: bool) -> str:
         return "is cancelled"
     ended = f"had already ended ({status['state']})"
     if changed:
-        ended += "; what was left of it is gone"
+        ended += "; its remaining processes were killed"
     if status["state"] == "preempted" and run.job["cloud"]:
         ended += " and will not be recovered; `podplay ls` shows whether a new pod is billing"
     return ended

@@ -40,7 +40,7 @@ def collect(target: Target, store: RunRepository) -> Collected:
         if live := fetched.workers - run.stored:
             report.say(f"Collected the run {run.id} from {text.workers(live)}.")
         if stored := fetched.workers & run.stored:
-            report.say(f"Collected the run {run.id} of {text.workers(stored)} from the store.")
+            report.say(f"Collected the run {run.id} from the store, for {text.workers(stored)}.")
         report.output(path)
     if fetched.problem and (refusals := fetched.problem.refusals):
         raise PodplayError(f"The copy of the run is incomplete or stale.\n{text.fold(refusals)}", Exit.FAILED)
@@ -58,7 +58,7 @@ def _of_sweep(attached: Attached) -> Collected:
     sweep, path = sweeps.id_of(attached.run), os.path.relpath(attached.folder().parent.parent)
     runs = sweeps.trials(attached)
     if attached.target.check_mode:
-        report.say(f"The {len(runs)} trials of the sweep {sweep} would be collected into {path}.")
+        report.say(f"The {text.counted(len(runs), 'trial')} of the sweep {sweep} would be collected into {path}.")
         return {"changed": False, "run": sweep, "path": path}
     trials, problems, changed, missing = [], [], False, set[int]()
     for run in runs:
@@ -77,12 +77,12 @@ def _of_sweep(attached: Attached) -> Collected:
     else:
         queued = len(runs) - len(trials) - len(problems)
         waiting = f" {queued} {'is' if queued == 1 else 'are'} still queued." if queued else ""
-        report.say(f"Collected {len(trials)} of the {len(runs)} trials of the sweep {sweep}.{waiting}")
+        report.say(f"Collected {len(trials)} of the {text.counted(len(runs), 'trial')} of the sweep {sweep}.{waiting}")
         for each in trials:
             report.output(str(each["path"]))
     if problems:
         name, first = problems[0]
         raise PodplayError(
-            f"{len(problems)} of the trials are incomplete or stale, such as {name}.\n{first}", first.code
+            f"{len(problems)} of the trials could not be collected in full, such as {name}.\n{first}", first.code
         )
     return {"changed": changed, "run": sweep, "path": path, "missing": sorted(missing)}

@@ -28,7 +28,7 @@ def copy(target: Target, store: RunRepository) -> PerWorker:
     remote = [source.startswith(":") for source in sources]
     if not sources or any(each == destination.startswith(":") for each in remote):
         raise PodplayError(
-            "Mark the workers' side with a colon: `podplay cp data :data`, or `podplay cp :results here`."
+            "Start the path on the workers with a colon: `podplay cp data :data`, or `podplay cp :results here`."
         )
     numbers = [worker.number for worker in target.pod().select(target.settings.worker)]
     project = packages.in_project(target.settings) if target.settings.in_project else None
@@ -50,7 +50,9 @@ def _download(
     replies = fleet.call(calls.DOWNLOAD, request, workers, stage="cp", on_part=receiver.on_part)
     if (replies := replies.refusing(receiver.failures)).values:
         where = text.workers(replies.values)
-        report.say(f"Copied {text.size(receiver.bytes)} from {where} into {destination}, a folder for each.")
+        report.say(
+            f"Copied {text.size(receiver.bytes)} from {where} into {destination}, with a folder for each worker."
+        )
     return replies
 
 

@@ -97,7 +97,7 @@ class Compared(Result):
 def diff(target: Target, store: RunRepository) -> Compared:
     settings = target.settings
     if len(settings.other_run) > 1:
-        raise PodplayError("`diff` compares two runs, or one with the tree. Name no more.")
+        raise PodplayError("`diff` compares two runs, or one run with your working tree. Name at most two runs.")
     store.use_group_vars()
     old = history.one(store, settings.run, target.name).job if settings.run else _latest(target, store)
     new = history.one(store, settings.other_run[0], target.name).job if settings.other_run else None
@@ -136,7 +136,10 @@ def _of_runs(old: Job, new: Job, store: RunRepository, secret: list[Path]) -> Di
     if before and after:
         packages += between(before, after)
     elif old["resolution"] != new["resolution"] and not (old["image"] or new["image"]):
-        packages.append(f"The versions may differ, but this machine lacks those of {(new if before else old)['run']}.")
+        packages.append(
+            "The packages' versions may differ, but this machine lacks the list of versions for "
+            f"{(new if before else old)['run']}."
+        )
     code, problem, hidden = None, None, _in_their_repositories(secret)
     try:
         code = snapshot_store.diff(_without(old["code"], hidden), _without(new["code"], hidden))
@@ -197,7 +200,9 @@ def _with_the_tree(old: Job, target: Target, secret: list[Path]) -> Differences:
     """Compares a run's code with the tree, which has no arguments or variables and names its packages in its files."""
     settings, before = target.settings, old["code"]
     if (is_here := project.matcher(settings.repo)) and not is_here(before):
-        raise PodplayError(f"The run {old['run']} is of another project. Go to its repository, or give it with --repo.")
+        raise PodplayError(
+            f"The run {old['run']} belongs to another project. Go to its repository, or give it with --repo."
+        )
     now = snapshot.take(settings.repo, None, [], secret)
     files = _files(before)
     # Ignored files that the run was sent have not been deleted, and files of secrets are shown from neither side.

@@ -177,7 +177,7 @@ def doctor(target: Target, store: RunRepository) -> PerWorker:
     except PodplayError as error:
         findings.fail("pod", str(error))
     if settings.collective and findings.problem():
-        findings.add("collective", "skipped", "Mend the rest first.")
+        findings.add("collective", "skipped", "Fix the other problems first.")
     elif settings.collective and not target.check_mode:
         _collective(target, store, findings)
     if settings.report:
@@ -215,10 +215,14 @@ def _write_report(path: Path, target: Target, findings: _Findings) -> None:
 def _pod(pod: Pod, findings: _Findings) -> None:
     findings.pod = pod
     if pod.cloud and (health := pod.cloud["pod"].get("health")):
-        findings.fail("pod", f"{pod.name} is READY, but its health is {health}.", "Wait, or `podplay down` and `up`.")
+        findings.fail(
+            "pod",
+            f"{pod.name} is READY, but its health is {health}.",
+            "Wait, or recreate the pod with `podplay down` and `podplay up`.",
+        )
     else:
         kind = "is READY" if pod.cloud else "is the practice pod" if pod.practice else "is a list of hosts"
-        findings.add("pod", "ok", f"{pod.name} {kind}, with {pod.size} workers.")
+        findings.add("pod", "ok", f"{pod.name} {kind}, with {text.counted(pod.size, 'worker')}.")
     if pod.cloud and not pod.cloud["from_metadata"]:
         _exposure(pod.cloud, findings)
 
@@ -310,8 +314,8 @@ def _chips(pod: Pod, findings: _Findings, seen: dict[int, Examined]) -> None:
         )
     else:
         busy = any(each["chips"]["claims"] for each in seen.values())
-        fine = "All are there, and a run has them." if busy else "All are there and free."
-        findings.judge("chips", wrong, fine, "`podplay free` shows and ends holders.")
+        fine = "All are there, and a run is using them." if busy else "All are there and free."
+        findings.judge("chips", wrong, fine, "`podplay free` shows and kills the processes that hold them.")
 
 
 def _clocks(fleet: Fleet, findings: _Findings, present: list[Worker]) -> None:
@@ -328,7 +332,9 @@ def _clocks(fleet: Fleet, findings: _Findings, present: list[Worker]) -> None:
         for n, skew in skews.items()
         if abs(skew) > _MOST_SKEW
     }
-    findings.judge("clock", wrong, f"Within {_MOST_SKEW:g} s of this machine's.", "Turn on NTP there, or here.")
+    findings.judge(
+        "clock", wrong, f"Within {_MOST_SKEW:g} s of this machine's.", "Turn on NTP on the workers, or on this machine."
+    )
 
 
 def _agreement(findings: _Findings, name: str, values: dict[int, str | list[str]]) -> None:
@@ -342,7 +348,10 @@ def _agreement(findings: _Findings, name: str, values: dict[int, str | list[str]
         if own != usual
     }
     findings.judge(
-        name, wrong, "The same on every worker." if usual else "None on any worker.", "`podplay setup` evens them out."
+        name,
+        wrong,
+        "The same on every worker." if usual else "None on any worker.",
+        "`podplay setup` installs the same packages on every worker.",
     )
 
 

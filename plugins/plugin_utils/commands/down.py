@@ -45,7 +45,7 @@ def down(target: Target, store: RunRepository) -> Deleted:
         if not settings.yes:
             for pod in to_delete:
                 save_results.tell_what_would_go(target, store, pod)
-            report.confirm(f"Delete {listed}, and all that is on its disks?", "add --yes, or -e podplay_yes=true")
+            report.confirm(f"Delete {listed}, and everything on its disks?", "add --yes, or -e podplay_yes=true")
         to_delete = [pod for pod in to_delete if _delete(target, store, where, pod)]
     if listing and not (target.name and any(pod["name"] == target.name for pod in listing.pods)):
         _require_whole(listing)
@@ -57,7 +57,10 @@ def down(target: Target, store: RunRepository) -> Deleted:
 def _is_coming_back(pod: PodInfo, where: scope.Scope) -> bool:
     if awaited := unattended.is_awaited(pod, where.facts["api"]):
         name = pod["name"]
-        report.say(f"The pod {name} is left for its unattended run. `podplay down --pod {name}` gives that up.")
+        report.say(
+            f"The pod {name} is kept, as its unattended run will be recovered. "
+            f"`podplay down --pod {name}` deletes it and gives up the run."
+        )
     return awaited
 
 
@@ -74,7 +77,7 @@ def _delete_idle(target: Target, store: RunRepository, where: scope.Scope, limit
     """Deletes the named pod, or else each pod of the inventory, if it is idle. With --yes, a failure stops no other deletion."""
     settings, deleted, problems = target.settings, [], []
     if settings.dead or settings.force or not limit:
-        raise PodplayError("--idle takes a time above 0, and goes with neither --dead nor --force.")
+        raise PodplayError("--idle takes a time above 0, and cannot be combined with --dead or --force.")
     notify_url(settings)
     if target.name:
         pods = _named(where.narrowed(target, target.name), target.name)

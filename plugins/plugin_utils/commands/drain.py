@@ -87,7 +87,7 @@ def drain(target: Target, store: RunRepository) -> Drained:
             _wait_until_empty(fleet, settings.wait_timeout)
         held, waiting = _claims(fleet)
     if fleet.down:
-        report.warn(f"{unreachable_text(fleet.down)}\nNo run starts all the same.")
+        report.warn(f"{unreachable_text(fleet.down)}\nThe drain still keeps runs from starting.")
     result["running"], result["queued"] = [each["run"] for each in held], [each["run"] for each in waiting]
     result["lost_at_reboot"] = [each["run"] for each in waiting if each.get("volatile")]
     if settings.json:
@@ -95,7 +95,7 @@ def drain(target: Target, store: RunRepository) -> Drained:
     elif target.check_mode:
         report.say(f"The pod {name} would be drained.")
     elif result["drain"]:
-        report.say(f"The pod {name} was {admission.drained(result['drain'])}. `podplay undrain` ends that.")
+        report.say(f"The pod {name} was {admission.drained(result['drain'])}. `podplay undrain` ends the drain.")
         report.say(f"Running: {_named(held) or 'nothing'}. Waiting: {len(waiting):,}.")
     if fragile := result["lost_at_reboot"]:
         report.warn(f"A reboot would fail the waiting runs that have secrets, such as {fragile[0]}.")

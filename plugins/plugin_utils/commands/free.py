@@ -94,7 +94,7 @@ def _end(
 
 def _may_end(count: int) -> bool:
     try:
-        report.confirm(f"{count} of these are not leftovers of your runs. End them too?", "add --force")
+        report.confirm(f"Your runs did not leave {count} of these processes behind. End those too?", "add --force")
     except PodplayError:
         return False
     return True
@@ -102,7 +102,10 @@ def _may_end(count: int) -> bool:
 
 def _state(found: Chips) -> tuple[str, str]:
     if found["holders"]:
-        return "busy", "they are held by a live run, or by what no run of yours left. --force ends it."
+        return (
+            "busy",
+            "they are held by a live run, or by a process that is not from one of your runs. --force ends it.",
+        )
     if found["claims"]:
         claim = found["claims"][0]
         command = f"podplay cancel {claim['run']}{'' if claim['owner'] == home.owner() else ' --force'}"

@@ -33,10 +33,13 @@ def write(path: Path, given: Mapping[str, Any]) -> None:
             "Without this, every pod in those zones.", "pods", given.get("pod") and [given["pod"]], "[my-tpu]"
         )
         content += _line(
-            "Where pods are sought: tpu (the Cloud TPU API), compute (Compute Engine) or both.", "api", "both", ""
+            "Which API to look for pods in: tpu (the Cloud TPU API), compute (Compute Engine) or both.",
+            "api",
+            "both",
+            "",
         )
         content += _line("What `podplay up` creates.", "accelerator_type", kind, "v4-32")
-        content += _line("How SSH gets there: external, internal or iap.", "connect_with", None, "iap")
+        content += _line("How SSH reaches the workers: external, internal or iap.", "connect_with", None, "iap")
     content += "\n# Variables such as podplay_spot go beside this file, in group_vars/tpu.yml.\n"
     if not path.name.endswith((".tpu.yml", ".tpu.yaml")):
         raise PodplayError(f"The name of {path} has to end in .tpu.yml.")
@@ -44,6 +47,6 @@ def write(path: Path, given: Mapping[str, Any]) -> None:
         with path.open("x") as file:
             file.write(content)
     except FileExistsError:
-        raise PodplayError(f"{path} exists, and was left as it is. Edit it, or name another with -i.") from None
+        raise PodplayError(f"{path} exists, and was left as it is. Edit it, or name another file with -i.") from None
     except OSError as error:
         raise PodplayError(f"Cannot write {path}: {error.strerror}.") from None

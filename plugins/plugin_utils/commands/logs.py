@@ -28,7 +28,9 @@ def _show_daemon_logs(target: Target) -> Result:
     """Shows what the queue, the uploads, the notices and the pod's own deletion have logged on each worker."""
     settings = target.settings
     if settings.follow or settings.run or settings.process is not None or settings.attempt is not None:
-        raise PodplayError("--daemon shows the log of all runs up to now. It goes only with --worker and --tail.")
+        raise PodplayError(
+            "--daemon shows the log of all runs up to now. It can only be combined with --worker and --tail."
+        )
     with contextlib.closing(connect(target)) as fleet:
         replies = fleet.call(calls.READ_DAEMON_LOG, {}, fleet.pod.select(settings.worker))
     for number, log in sorted(replies.values.items()):
@@ -36,7 +38,10 @@ def _show_daemon_logs(target: Target) -> Result:
         for line in lines if settings.tail is None else lines[max(0, len(lines) - settings.tail) :]:
             report.output(f"[w{number}] {line}")
     if not any(replies.all().values()):
-        report.say("podplay has logged nothing there. It logs the queue, restarts, uploads, notices and self-deletion.")
+        report.say(
+            "podplay has logged nothing on these workers. "
+            "It logs the queue, restarts, uploads, notices and self-deletion."
+        )
     return {"changed": False}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils.diagnosis import restarts
+from ...module_utils.diagnosis import restarts, text
 from ...module_utils.diagnosis.explanation import explain
 from ...module_utils.diagnosis.status import Status
 from ..backends.factory import Attached, attach
@@ -54,7 +54,9 @@ def _check_and_repair(attached: Attached) -> tuple[bool, Status, str]:
     used = restarts.recoveries_used(run.job)
     if allowed is not None and used >= allowed:
         raise PodplayError(
-            f"The run {run.id} has used its {allowed} recoveries. --recover N allows more.", Exit.PREEMPTED
+            f"The run {run.id} has used its {text.counted(allowed, 'recovery', 'recoveries')}. "
+            "--recover N allows more.",
+            Exit.PREEMPTED,
         )
     if target.check_mode:
         return True, status, "was preempted, and would be recovered"
@@ -63,4 +65,4 @@ def _check_and_repair(attached: Attached) -> tuple[bool, Status, str]:
     if recovered.failed:
         raise PodplayError(explain(recovered.failed), Exit.PREEMPTED)
     latest = recovered.attached.again().run
-    return True, latest.status(), f"is on its attempt {latest.job['attempt']}"
+    return True, latest.status(), f"is now on attempt {latest.job['attempt']}"

@@ -91,7 +91,9 @@ def _of_this_project(attached: Attached) -> Run:
     for run in attached.backend.history().runs:
         if run.job["owner"] == home.owner() and is_here(run.job["code"]):
             return run
-    report.warn(f"You have no run of this project on {attached.run.job['pod']}, so this is your latest of any.")
+    report.warn(
+        f"You have no run of this project on {attached.run.job['pod']}, so your latest run of any project is repeated."
+    )
     return attached.run
 
 

@@ -46,11 +46,11 @@ def runs(target: Target, store: RunRepository) -> Runs:
     report.json_or_text(settings.json, statuses, tables.runs(statuses, projects))
     if not settings.json:
         if is_of_others and not shown and settings.runs_last != 0:
-            report.say("None is of this project. `podplay runs --all-projects` lists the others.")
+            report.say("No run belongs to this project. `podplay runs --all-projects` lists the others.")
         if unseen := [each for each in statuses if each["state"] == history.UNKNOWN]:
             asking = f"podplay status {unseen[0]['run']}{' --local' if unseen[0]['pod'] == PRACTICE_POD else ''}"
             who = "neither the store nor this machine has" if store.remote() else "this machine has not"
-            report.say(f"unknown: {who} seen it end. `{asking}` asks its pod.")
+            report.say(f"The state `unknown` means that {who} seen the run end. `{asking}` asks its pod.")
     if (remote := store.remote()) and remote.failures:
         raise PodplayError(f"Runs may be missing, as {remote.address} could not be read.", Exit.UNREACHABLE)
     return {"changed": False, "runs": statuses}

@@ -98,7 +98,9 @@ def _start(launch: Launch) -> Job:
     launch.validate()
     launch.announce()
     if launch.start() == "queued":
-        report.say("The prompt comes when it is the session's turn. Ctrl-C leaves it waiting.")
+        report.say(
+            "The session is queued, and the prompt opens when its turn comes. After Ctrl-C it stays in the queue."
+        )
     return job
 
 
@@ -177,7 +179,9 @@ class _Shell:
         job = self.session.job
         now, pushed, _ = plan.new(self._target, self._backend.place(), False, self._store)
         if now["code"]["project"] != job["code"]["project"]:
-            raise PodplayError("The session is of another project than this folder. Attach from that project's folder.")
+            raise PodplayError(
+                "The session belongs to a different project than this folder. Attach from that project's folder."
+            )
         borrow = Borrow(run=job["run"], attempt=job["attempt"], code=now["code"])
         states = self._fleet.call(calls.BORROW_SLOT, borrow).all()
         behind = {number: set(state["has"]) for number, state in states.items() if not state["current"]}

@@ -45,7 +45,7 @@ def _tunnel(word: str) -> str:
         return word
     ports = word.split(":")
     if not all(port.isascii() and port.isdigit() and 0 < int(port) < 2**16 for port in ports):
-        raise PodplayError(f"'{word}' is no port. Give PORT, or LOCAL:REMOTE for another port on this machine.")
+        raise PodplayError(f"'{word}' is not a port. Give PORT, or LOCAL:REMOTE for another port on this machine.")
     return f"127.0.0.1:{ports[0]}:localhost:{ports[-1]}"
 
 

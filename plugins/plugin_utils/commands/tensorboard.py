@@ -82,7 +82,7 @@ def _free_port(wanted: int) -> int:
         with socket.create_server(("127.0.0.1", wanted)) as probe:
             return int(probe.getsockname()[1])
     except (OSError, OverflowError) as error:
-        raise PodplayError(f"TensorBoard cannot have the port {wanted}: {error}. Give another with --port.") from None
+        raise PodplayError(f"TensorBoard cannot listen on port {wanted}: {error}. Give another with --port.") from None
 
 
 def _start(logdir: Path, port: int, stack: contextlib.ExitStack) -> subprocess.Popen[bytes]:
@@ -139,7 +139,7 @@ def tensorboard(target: Target, store: RunRepository) -> Result:
             if not server:
                 server = _start(logdir.top, port, stack)
                 report.output(f"http://127.0.0.1:{port}/")
-                report.say("TensorBoard is open there. Ctrl-C closes it.")
+                report.say("TensorBoard is running at that address. Ctrl-C closes it.")
             time.sleep(max(_EVERY, 3 * (time.monotonic() - began)))
             if chosen.is_live():
                 chosen.look_again()

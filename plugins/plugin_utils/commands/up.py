@@ -37,7 +37,7 @@ def up(target: Target, store: RunRepository) -> Up:
             name, project, where.facts["api"], idle, settings.store, target.check_mode
         )
     elif settings.notify:
-        report.warn("A pod sends notices of its own only with --down-when-idle.")
+        report.warn("With `up`, --notify only has an effect with --down-when-idle. Add that flag, or drop --notify.")
     created = where.provider.create(project, zones, name, request, settings.up_timeout, target.check_mode, store)
     changed, pod = created.changed, created.pod
     if target.check_mode:
@@ -76,7 +76,10 @@ def _make_ready(target: Target, store: RunRepository, pod: PodInfo, provider: Pr
         changed |= Launch(target, store, fleet=fleet).install_uv()
         if target.settings.down_when_idle:
             _confirm_autostop(target, fleet, pod, provider, target.settings.down_when_idle)
-    report.say(f"The pod {pod['name']} is up in {pod['zone']}, and its {fleet.pod.size} workers answer.")
+    report.say(
+        f"The pod {pod['name']} is up in {pod['zone']}, and its "
+        f"{text.counted(fleet.pod.size, 'worker answers', 'workers answer')}."
+    )
     return bool(changed)
 
 
@@ -98,7 +101,7 @@ def _request(settings: Settings, options: Options) -> PodRequest:
         raise PodplayError(f"Cannot read the startup script {settings.startup_script}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise PodplayError(
-            f"The startup script {settings.startup_script} is not UTF-8 text. Save it as that."
+            f"The startup script {settings.startup_script} is not UTF-8 text. Save it as UTF-8."
         ) from None
     return {
         "accelerator_type": settings.accelerator_type or options["accelerator_type"],

@@ -154,7 +154,7 @@ def usage(target: Target, store: RunRepository) -> Usage:
     else:
         result["rows"], total = _rows(target, store, since, until)
     if (remote := store.remote()) and remote.failures:  # half an account would pass for a whole one
-        raise PodplayError(f"The account would be incomplete, as {remote.address} could not be read.", Exit.UNREACHABLE)
+        raise PodplayError(f"The totals would be incomplete, as {remote.address} could not be read.", Exit.UNREACHABLE)
     if settings.json:
         report.result({key: value for key, value in result.items() if key != "changed"})
     elif settings.audit:

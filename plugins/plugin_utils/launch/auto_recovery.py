@@ -55,7 +55,7 @@ class Prerequisites(NamedTuple):
 
 def _cloud(job: Job) -> CloudRef:
     if not job["cloud"]:
-        raise PodplayError(f"The pod {job['pod']} is not one of Google Cloud.")
+        raise PodplayError(f"The pod {job['pod']} is not on Google Cloud.")
     return job["cloud"]
 
 
@@ -111,14 +111,15 @@ def _check_iam(fleet: Fleet, job: Job, found: Prerequisites) -> IamChecked:
     replies = fleet.call(calls.CHECK_IAM, {"questions": services.questions(found.needs.pod)}, fleet.workers[:1])
     if problem := replies.problem():
         raise problem.framed(
-            "The rights of the pod's service account cannot be checked.",
-            "The pod needs the scope cloud-platform, and the project cloudresourcemanager.googleapis.com and "
+            "The permissions of the pod's service account cannot be checked.",
+            "The pod needs the scope cloud-platform, and the project needs cloudresourcemanager.googleapis.com and "
             "iam.googleapis.com enabled.",
         )
     (checked,) = replies.values.values()
     if not (account := checked["account"]):
         raise PodplayError(
-            f"The pod {job['pod']} has no service account. `podplay up` makes one that has.", Exit.NOT_STARTED
+            f"The pod {job['pod']} has no service account. `podplay up` creates pods with a service account.",
+            Exit.NOT_STARTED,
         )
     lines = []
     if roles := _roles_for(checked["lacking"], found.needs.pod):
@@ -289,12 +290,12 @@ def _announce(job: Job, settings: Settings, ours: DesiredState) -> None:
     until = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(ours["expires"]))
     times = "once" if job["recover"] == 1 else f"up to {job['recover']} times"
     zones = " or ".join(map(decisions.zone_of, decisions.specs_of(ours)))
-    report.say(f"Unattended: it comes back {times}, in {zones}, until {until}.")
+    report.say(f"Unattended: after a preemption the run is recovered {times}, in {zones}, until {until}.")
     if settings.unattended_tick == "cron":
         state_store = ReconcilerClient.of(job).state_store
         report.say(
-            f"Only if cron runs a copy of {state_store.objects.address}/{state_store.name('tick.py')} every few minutes. "
-            "Copy it now: it has this launch's checksum, so an earlier copy will not do."
+            f"This works only if cron runs a copy of {state_store.objects.address}/{state_store.name('tick.py')} "
+            "every few minutes. Copy it now: it has this launch's checksum, so an earlier copy will not do."
         )
     if not job.get("down_after"):
         report.say("The run's end does not delete the pod. With --down-after it would.")
@@ -358,15 +359,18 @@ def _join_the_queue(target: Target, fleet: Fleet, requests: Sequence[SubmitReque
     desired = (client := ReconcilerClient.of({**job, "store": store})).read_state()
     if not desired or not decisions.is_wanted(desired) or client.is_elsewhere(desired):
         return False
-    lost = f"A preemption brings back the unattended run {desired['runs'][0]['run']}, but not this one behind it"
+    lost = (
+        f"After a preemption the unattended run {desired['runs'][0]['run']} is recovered, but not this run queued "
+        "behind it"
+    )
     if job.get("store") != store:
         report.warn(f"{lost}, which would need --store {store}.")
     elif _home(desired["hosts"]) != _home(_hosts(fleet, target)):
         report.warn(f"{lost}, which is another Unix user's or has another podplay_root.")
     elif _launch_secrets(fleet, requests[0]) != launch_secrets.nothing():
-        report.warn(f"{lost}: its secrets, a URL to notify too, go to Secret Manager only with --unattended.")
+        report.warn(f"{lost}: its secrets, including the URL of --notify, go to Secret Manager only with --unattended.")
     elif not any("/jobs/" in url for url in desired["schedule"]):
-        report.warn(f"{lost}: cron's copy of the tick does not know it. Launch it with --unattended too.")
+        report.warn(f"{lost}: cron's copy of tick.py does not know this run. Launch it with --unattended too.")
     else:
         _register(target, fleet, requests, joined=desired)
         return True
@@ -385,7 +389,7 @@ def registered(target: Target, fleet: Fleet, requests: Sequence[SubmitRequest]) 
     except PodplayError as error:
         if job.get("unattended"):
             raise
-        report.warn(f"If the pod has an unattended run, this one does not come back with it.\n{error}")
+        report.warn(f"If the pod has an unattended run, this run will not be recovered along with it.\n{error}")
         is_registered = False
     try:
         yield is_registered

@@ -26,7 +26,7 @@ def everywhere(remote: Remote, job: Job, connect: Callable[[], Fleet] | None, ch
     if job["attempt"] == 1:
         job["store"] = remote.address
     if check_mode:
-        report.say(f"Store: {remote.address}. The rights to it are tried by writing, which a dry run does not do.")
+        report.say(f"Store: {remote.address}. Access to it is not checked, as a dry run writes nothing.")
         return
     with remote.for_launch(job) if connect else _required():
         if not addresses.is_bucket(remote.address) and job["attempt"] == 1:
@@ -50,7 +50,9 @@ def _on_workers(fleet: Fleet, job: Job, mark: str) -> None:
     if refusals := {**replies.refusals, **(outages if needs_store(job) else {})}:
         raise PodplayError(f"Not every worker can use the store.\n{text.fold(refusals)}", Exit.NOT_STARTED, refusals)
     if outages:
-        report.warn(f"{text.fold(outages)}\nThe run goes ahead, and they send it once they can.")
+        report.warn(
+            f"{text.fold(outages)}\nThe run goes ahead, and those workers upload it to the store once they can."
+        )
 
 
 def _make_folder(address: str) -> None:

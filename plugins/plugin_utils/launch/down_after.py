@@ -70,7 +70,10 @@ class DownAfter:
             return
         pod = target.pod()
         if not pod.cloud or factory.is_own(pod.cloud["pod"]):
-            raise PodplayError("--down-after deletes a Cloud TPU pod, and not the one that it runs on. Drop it here.")
+            raise PodplayError(
+                "--down-after can only delete a Cloud TPU pod, and not from one of that pod's own workers. "
+                "Drop the flag."
+            )
         now = pod.cloud_ref()
         if run and run.job["cloud"] and now and run.job["cloud"]["nodes"] != now["nodes"]:
             raise PodplayError(f"The run {run.id} ran on an earlier pod of this name, so --down-after does not apply.")
@@ -133,7 +136,7 @@ class DownAfter:
             teardown(attached.target, attached.store, cloud["options"], cloud["pod"], policy)
         except PodplayError as error:
             why = str(error).partition("\nThe pod was not deleted.")[0]
-            report.say(f"{why}\nThe pod {name} deletes itself once nothing keeps it.")
+            report.say(f"{why}\nThe pod {name} deletes itself once it is idle and its runs are saved.")
             return False
         return True
 

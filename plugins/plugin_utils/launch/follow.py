@@ -155,7 +155,7 @@ def _warn_of_unmatched(attached: Attached) -> None:
     within = f"{glob.escape(str(attached.folder()))}/worker-*/workdir"
     for pattern in attached.run.job["output"]:
         if not any(glob.glob(f"{within}/{each}", recursive=True) for each in (pattern, glob.escape(pattern))):
-            report.warn(f"No worker has {pattern}, which --output names, as the run {attached.run.id} left it.")
+            report.warn(f"No worker has {pattern} from the run {attached.run.id}, although --output names it.")
 
 
 def settle(attached: Attached, preemption_wait: float = 0, spared: bool = False) -> Status:

@@ -81,7 +81,9 @@ def warn_of_credentials(settings: Settings, env: dict[str, str], gathered: JobSe
             )
     for name, value in gathered.secrets["env"].items():
         if name not in gathered.named and credential_patterns.weak_password(name, value):
-            report.warn(f"{name} is a plain word or number, so logs do not mask it. `--secret {name}` has them do so.")
+            report.warn(
+                f"{name} is a plain word or number, so logs do not mask it. To mask it anyway, add `--secret {name}`."
+            )
 
 
 class Plan(NamedTuple):
@@ -117,7 +119,7 @@ def _sweep(settings: Settings) -> list[list[str]]:
     except OSError as error:
         raise PodplayError(f"Cannot read the sweep {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise PodplayError(f"{path} is not UTF-8 text. Save it as that.") from None
+        raise PodplayError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     if len(content) > _LONGEST_SWEEP:
         raise PodplayError(f"{path} is longer than the limit of 2 MB. Put the trials' settings in files of the code.")
     return sweep_file.trials(content, str(path))
@@ -297,9 +299,9 @@ def check_placeholders(texts: list[str], expand: bool) -> None:
     for name in dict.fromkeys(name for each in texts for name in placeholders.names_in(each)):
         if expand and name not in placeholders.OF_TASK:
             hint = suggestion(name, placeholders.OF_TASK) or f" There are {', '.join(placeholders.OF_TASK)}."
-            raise PodplayError(f"--expand knows no ${name}.{hint}")
+            raise PodplayError(f"--expand does not know the variable ${name}.{hint}")
         if not expand and name in placeholders.OF_TASK:
-            report.warn(f"${name} reaches the job as that very text. To have it filled in, add --expand.")
+            report.warn(f"${name} reaches the job unexpanded. To expand it, add --expand.")
 
 
 def output_path(path: str) -> str:
@@ -311,7 +313,7 @@ def output_path(path: str) -> str:
         )
     if names := placeholders.names_in(plain):
         raise PodplayError(
-            f"${names[0]} is not filled in for --output. Put a * in its place, or write to PODPLAY_OUTPUT."
+            f"${names[0]} is not expanded in --output. Put a * in its place, or write to PODPLAY_OUTPUT."
         )
     return plain
 
@@ -331,7 +333,7 @@ def say_what_would_run(job: Job) -> None:
     what = job["entry"]
     line = shlex.join(what["argv"] if what["kind"] == "command" else ["python", *what["argv"]])
     where = "the repository's root" if what["folder"] == "." else f"{what['folder']}/"
-    report.say(f"Would run `{line}` in {where}, and started nothing.")
+    report.say(f"Would run `{line}` in {where}, but this is a dry run.")
 
 
 def _checkpoints_base(job: Job, target: Target) -> str | None:

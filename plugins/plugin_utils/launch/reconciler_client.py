@@ -109,7 +109,7 @@ class ReconcilerClient:
     @classmethod
     def of(cls, job: Job, objects: ObjectStore | None = None) -> ReconcilerClient:
         if not (cloud := job["cloud"]):
-            raise PodplayError(f"The run {job['run']} is not on a pod of Google Cloud.")
+            raise PodplayError(f"The run {job['run']} is not on a Google Cloud pod.")
         return cls(objects or _open(job["store"] or ""), place_of(job["pod"], cloud), cloud["options"], job["run"])
 
     def read_state(self) -> DesiredState | None:
@@ -157,7 +157,7 @@ class ReconcilerClient:
 
         Waits until the `ended` runs are dropped too, which our tick does not do while another is at work or is quicker.
         """
-        why = "the pod that was asked for it cannot be deleted yet"
+        why = "the pod that was requested for it cannot be deleted yet"
         tried: list[str] = []
         try:
             self.change(change)
@@ -170,12 +170,15 @@ class ReconcilerClient:
                     if not desired["litter"]:
                         return
                     if desired["litter"] == tried:  # or else another tick may have only just added to it
-                        why = "not all that it made could be deleted"
+                        why = "not all of its cloud resources could be deleted"
                         break
                     tried = desired["litter"]
         except PodplayError as error:
             why = str(error).rstrip(".")
-        report.warn(f"The unattended run is not cleared away: {why}. Its tick tries on. `podplay ls` shows what bills.")
+        report.warn(
+            f"The clean-up after the unattended run is incomplete: {why}. The scheduled recovery check keeps trying. "
+            "`podplay ls` shows what is still billing."
+        )
 
 
 def _refusal(desired: DesiredState | None) -> str | None:
@@ -228,12 +231,14 @@ def tick_for(job: Job, check_mode: bool) -> tuple[bool, str] | None:
     if not _has(client.read_state(), job["run"]):
         return None
     if check_mode:
-        return False, "comes back by itself, and a dry run does not run its tick"
+        return False, "comes back by itself, and a dry run does not run its recovery check"
     acted = False
     for ticked in reconcile.series(client.tick):
         acted |= ticked.acted
     if ticked.trouble:
-        raise PodplayError(f"The run {job['run']} is not back yet. The next tick tries again.", Exit.PREEMPTED)
+        raise PodplayError(
+            f"The run {job['run']} is not back yet. The next recovery check tries again.", Exit.PREEMPTED
+        )
     if why := ticked.desired and ticked.desired["dropped"].get(job["run"]):
         return acted, f"does not come back by itself: {why}"
     if why := _refusal(ticked.desired):
@@ -256,13 +261,13 @@ def _await_next(attached: Attached, client: ReconcilerClient, deadline: float | 
             job = run_index.read(objects, run.id).get("job", run.job)
             is_back = job["attempt"] > run.job["attempt"] and run_index.records(objects, job)
             if is_back and (latest := _take_up(attached, job)):
-                report.say(f"The run {run.id} is back, on its attempt {latest.run.job['attempt']}.")
+                report.say(f"The run {run.id} is back, on attempt {latest.run.job['attempt']}.")
                 return latest
         if not _has(desired, run.id):
             why = (desired and desired["dropped"].get(run.id)) or "the store no longer lists it as unattended"
             if why == run_phase.CANCELLED:
                 raise PodplayError(f"The run {run.id} was cancelled, so it is not recovered.", Exit.CANCELLED)
-            report.say(f"The run {run.id} is not brought back: {why}.")
+            report.say(f"The run {run.id} will not be recovered: {why}.")
             return None
         report.send(waiting=f"{run.job['pod']} is coming back")
     raise PodplayError(f"The run {run.id} has not ended yet, and comes back by itself.", Exit.STILL_RUNNING)
@@ -313,7 +318,10 @@ def is_awaited(pod: PodInfo, options: ApiOptions) -> bool:
         if not (client and (desired := client.read_state())) or client.is_elsewhere(desired):
             return False
     except PodplayError as error:
-        report.warn(f"If an unattended run is to bring {pod['name']} back, deleting it gives that up.\n{error}")
+        report.warn(
+            f"podplay cannot tell whether {pod['name']} has an unattended run. "
+            f"If it has, deleting the pod gives up that run's recovery.\n{error}"
+        )
         return False
     return decisions.is_wanted(desired) and desired["expires"] > time.time()
 
@@ -324,7 +332,9 @@ def dismiss(pod: PodInfo, options: ApiOptions) -> None:
         if store := recreate.state_store_of(pod, options):
             _dismiss(ReconcilerClient(_open(store), pod, options), by_hand=True)
     except PodplayError as error:
-        report.warn(f"If {pod['name']} has an unattended run, it could not be told. Cancel that run.\n{error}")
+        report.warn(
+            f"If {pod['name']} has an unattended run, its recovery could not be turned off. Cancel that run.\n{error}"
+        )
 
 
 def dismiss_absent(store: str, where: Scope, name: str) -> None:

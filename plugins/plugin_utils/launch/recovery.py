@@ -38,7 +38,7 @@ from .reconciler_client import ReconcilerClient
 from .sequence import Launch, Progress
 
 _FOREVER = 1e9  # the controller keeps its own timeouts
-_UP_FIRST = "If it is still wanted, run `podplay up`, then recover again."
+_UP_FIRST = "If you still want the run, run `podplay up`, then recover again."
 
 
 def bring_back(
@@ -64,7 +64,7 @@ def bring_back(
             if cloud := job["cloud"]:
                 zone = recovery.zone or cloud["zone"]
                 down_after.tell_what_is_left({**place_of(job["pod"], cloud), "zone": zone}, cloud["options"])
-                report.say("A pod that was asked for this very moment may still come up. `podplay ls` shows it.")
+                report.say("A pod that was requested just now may still come up. `podplay ls` shows it.")
             raise _cancelled(job["run"]) from None
         finally:
             if moved and recovery.zone:
@@ -79,9 +79,12 @@ def _client(job: Job, objects: ObjectStore, patient: bool) -> ReconcilerClient:
             return ReconcilerClient.of(job, objects)
         except TransientError as error:
             if not patient:
-                raise error.framed(remedy="So another may be recovering the run. Nothing was changed.") from None
+                raise error.framed(
+                    remedy="Without the store, podplay cannot tell whether another process is recovering the run. "
+                    "Nothing was changed."
+                ) from None
             if not told:
-                report.warn(f"{error} The recovery waits for it, as another may be at work.")
+                report.warn(f"{error} The recovery waits for the store, as another process may be recovering the run.")
             told = True
         time.sleep(next(pauses))
 
@@ -322,7 +325,7 @@ class _Recovery:
     def _count(self, state: DesiredState) -> bool:
         """Records an attempt for each new pod that the reconciler has seen lost. Returns whether a recovery is left."""
         if state["dropped"].get(self.job["run"]) == decisions.DELETED:
-            why = f"Google did not take the pod away, so somebody deleted {self.job['pod']} or emptied it."
+            why = f"The pod was not preempted, so somebody deleted {self.job['pod']} or emptied it."
             raise PodplayError(f"{why} {_UP_FIRST}", Exit.NOT_STARTED)
         lost = state["runs"][0]["used"] - 1 if state["runs"] else self.allowed
         while restarts.recoveries_used(self.job) < lost:

@@ -86,7 +86,7 @@ def _await_the_stores(workers: Workers) -> None:
         return {number: each for number, each in replies.values.items() if each}
 
     if unsent(_QUIET_WAIT):
-        report.say(f"The workers are still sending to the store. They get up to {text.age(_UPLOAD_TIMEOUT)}.")
+        report.say(f"The workers are still sending to the store. Waiting for up to {text.age(_UPLOAD_TIMEOUT)}.")
         if left := unsent(_UPLOAD_TIMEOUT):
             runs = sorted({run for each in left.values() for run in each["runs"]})
             why = {number: each["problem"] or "It has not finished." for number, each in left.items()}
@@ -125,22 +125,29 @@ def _require_others_saved(target: Target, store: RunRepository, workers: Workers
     request = SaveOthers(store=store.objects.address if store.objects else None, discard=target.settings.discard)
     answers = workers.connect().call(calls.SAVE_OTHERS, request).all()
     if unknown := {number: why for number, answer in answers.items() if (why := answer["unknown"])}:
-        report.warn(f"Other Unix users' runs, if there are any, go with the pod.\n{text.fold(unknown)}")
+        report.warn(f"Other Unix users' runs, if there are any, are deleted with the pod.\n{text.fold(unknown)}")
     if lacking := {number: why for number, answer in answers.items() if (why := answer["lacking"])}:
-        message = f"Another Unix user's results would be lost. With --store they are saved there.\n{text.fold(lacking)}"
+        message = (
+            "Another Unix user's results would be lost. Give --store to save them in a store first.\n"
+            f"{text.fold(lacking)}"
+        )
         raise PodplayError(message, Exit.NOT_STARTED)
 
 
 def _tell_of_written(target: Target, workers: Workers, pod: str) -> None:
     replies = workers.connect().call(calls.WRITTEN, {"discard": target.settings.discard, "save": False})
     if failed := {**replies.refusals, **replies.unreachable}:
-        report.warn(f"Not every working folder could be searched for files that go with the pod.\n{text.fold(failed)}")
+        report.warn(
+            "Not every working folder could be searched for files that would be deleted with the pod.\n"
+            f"{text.fold(failed)}"
+        )
     if found := {number: each for number, each in replies.values.items() if each}:
         first = found[min(found)][0]
         path = shlex.quote(":" + posixpath.normpath(f"{first['checkout']}/{first['names'][0]}"))
         report.warn(
-            f"Jobs wrote files in their working folders, which go with the pod if you confirm.\n{_by_worker(found)}\n"
-            f"`podplay down --yes` saves them all first, and `podplay cp --pod {pod} -w {min(found)} {path} .` one."
+            "Jobs wrote files in their working folders, which are deleted with the pod if you confirm.\n"
+            f"{_by_worker(found)}\n`podplay down --yes` saves them all first, "
+            f"and `podplay cp --pod {pod} -w {min(found)} {path} .` fetches one of them."
         )
 
 
@@ -212,7 +219,10 @@ def _require_awake(pod: PodInfo) -> None:
 def _require_in_inventory(target: Target, pod: PodInfo) -> None:
     cloud = target.pod().cloud
     if not cloud or not is_same(cloud["pod"], pod):
-        raise PodplayError(f"The inventory's {pod['name']} is another pod than this one. Give -z.", Exit.NOT_STARTED)
+        raise PodplayError(
+            f"The inventory's {pod['name']} is a different pod of the same name. Choose the zone with -z.",
+            Exit.NOT_STARTED,
+        )
 
 
 def _clear(target: Target, store: RunRepository, workers: Workers, pod: PodInfo, force: bool) -> None:

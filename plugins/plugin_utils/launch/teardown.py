@@ -99,7 +99,7 @@ def keeping_on_error() -> Iterator[None]:
 
 def require_elsewhere(pod: PodInfo) -> None:
     if factory.is_own(pod):
-        raise PodKept(f"This machine is a worker of {pod['name']}. Delete it from another one.", Exit.NOT_STARTED)
+        raise PodKept(f"This machine is a worker of {pod['name']}. Delete it from another machine.", Exit.NOT_STARTED)
 
 
 def require_idle(target: Target, store: RunRepository, workers: Workers, limit: float, claimed: bool) -> float:
@@ -185,7 +185,7 @@ def _note_deletion(store: RunRepository, pod: PodInfo) -> None:
     for remote in filter(None, {store.remote(), *(store.remote(job["run"]) for job in jobs if job.get("store"))}):
         from ...module_utils.autostop import pending_recovery
 
-        with remote.or_warn(f"So `podplay recover` on another machine may make {pod['name']} again."):
+        with remote.or_warn(f"So `podplay recover` on another machine may recreate {pod['name']}."):
             pending_recovery.note_deletion(
                 remote.objects, pending_recovery.PodName(pod["project"], pod["zone"], pod["name"]), api_of(pod)
             )
@@ -226,7 +226,7 @@ def _confirmed(target: Target, store: RunRepository, pod: PodInfo, limit: float)
     if target.check_mode:
         report.say(f"Would delete {about}{because}.")
     elif not target.settings.yes:
-        report.confirm(f"Delete {about} and all on its disks{because}?", "add --yes, or -e podplay_yes=true")
+        report.confirm(f"Delete {about} and everything on its disks{because}?", "add --yes, or -e podplay_yes=true")
         _idle_for(target, store, pod, limit)  # the question may have stood for hours
     return because
 
@@ -241,6 +241,8 @@ def delete_if_idle(target: Target, store: RunRepository, options: ApiOptions, po
         report.say(f"The pod {pod['name']} stays. {reason}")
         return False
     except PodKept as error:
-        report.warn(f"The pod {pod['name']} stays, as what cannot be read or saved counts as busy.\n{error}")
+        report.warn(
+            f"The pod {pod['name']} stays, as podplay could not check that it is idle or save its files.\n{error}"
+        )
         return False
     return True

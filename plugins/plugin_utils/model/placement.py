@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
+from ...module_utils.diagnosis import text
 from ...module_utils.protocol import requests
 from ...module_utils.protocol.job import Job
 from ...module_utils.protocol.wire import endpoint
@@ -64,7 +65,7 @@ def place(hosts: Hosts, split: Split) -> list[Task]:
     if hosts.shape is None:
         if hosts.platform == "cpu" and split == Split(independent=True):
             return [task._replace(peers="none") for task in _whole_hosts(hosts)]
-        raise PodplayError("To split chips podplay has to know the pod's type. Give --accelerator-type.")
+        raise PodplayError("To split chips, podplay has to know the pod's type. Give --accelerator-type.")
     return _chips(hosts, hosts.shape, split)
 
 
@@ -139,7 +140,9 @@ def _chips(hosts: Hosts, shape: Shape, split: Split) -> list[Task]:
     if hosts.slices > 1 and not split.independent:
         raise PodplayError("A pod of several slices runs one process on each worker, or --independent ones.")
     if len(hosts.addresses) != shape.workers * hosts.slices:
-        raise PodplayError(f"A {shape.name} has {shape.workers} workers, but this pod has {len(hosts.addresses)}.")
+        raise PodplayError(
+            f"A {shape.name} has {text.counted(shape.workers, 'worker')}, but this pod has {len(hosts.addresses)}."
+        )
     per_worker = shape.chips_per_worker
     chosen = split.chips if split.chips is not None else list(range(per_worker))
     if max(chosen) >= per_worker:
@@ -235,14 +238,15 @@ def _check_torch(job: Job, hosts: Hosts) -> None:
     if hosts.platform != "tpu":
         return
     if hosts.shape is None:
-        raise PodplayError("To place PyTorch's ranks podplay has to know the pod's type. Give --accelerator-type.")
+        raise PodplayError("To place PyTorch's ranks, podplay has to know the pod's type. Give --accelerator-type.")
     if hosts.shape.generation.prefix in ("v2", "v3"):
         raise PodplayError(f"TorchTPU needs a v4 or newer. On a {hosts.shape.name}, use PyTorch/XLA.")
     if hosts.slices > 1 and not job["split"]["independent"]:
         raise PodplayError("podplay joins PyTorch's ranks within one slice. Use a pod of one slice.")
     if len(hosts.addresses) != hosts.shape.workers * hosts.slices:
         raise PodplayError(
-            f"A {hosts.shape.name} has {hosts.shape.workers} workers, but this pod has {len(hosts.addresses)}."
+            f"A {hosts.shape.name} has {text.counted(hosts.shape.workers, 'worker')}, but this pod has "
+            f"{len(hosts.addresses)}."
         )
 
 

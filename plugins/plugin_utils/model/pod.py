@@ -90,7 +90,7 @@ class Pod(NamedTuple):
         numbers = set(parse_ranges(choice, self.size))
         chosen = [worker for worker in self.workers if worker.number in numbers]
         if not chosen:
-            raise NoneChosen(f"--limit leaves out {text.workers(numbers)}. Drop the one or the other.")
+            raise NoneChosen(f"--limit leaves out {text.workers(numbers)}. Drop either --limit or --worker.")
         return chosen
 
     def seen_by(self, logins: Mapping[int, Login]) -> Pod:

@@ -34,7 +34,7 @@ class Run:
 
     def __post_init__(self) -> None:
         if self.job.get("format", 1) > FORMAT:
-            raise PodplayError(f"The run {self.id} was recorded by a newer podplay. Upgrade this one.")
+            raise PodplayError(f"The run {self.id} was recorded by a newer podplay. Upgrade podplay.")
 
     @property
     def id(self) -> str:

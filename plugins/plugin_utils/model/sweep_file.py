@@ -20,7 +20,7 @@ _PASTED = {
     re.compile("^[\u2013\u2014\u2212]"): "begins with a dash. Type a plain hyphen",
     re.compile("[\u00a0\u202f\u3000]"): "has a no-break or wide space. Type a plain one",
     re.compile("[\u200b\ufeff]"): "has an invisible character. Take it out",
-    re.compile("^```"): "is Markdown's fence. Take it out",
+    re.compile("^```"): "is a Markdown code fence. Take it out",
 }
 
 
@@ -33,7 +33,9 @@ def _word(content: str, at: int) -> tuple[str, int]:
     parts = []
     while content[at] not in " \t\n":
         if _STRAY_BACKSLASH.match(content, at):
-            raise _Unreadable(at, "a space follows its last backslash. To go on in the next line, end it there")
+            raise _Unreadable(
+                at, "a space follows its last backslash. To continue on the next line, end the line with the backslash"
+            )
         if not (piece := _PIECE.match(content, at)):
             raise _Unreadable(at, "no closing quotation")
         single, double, escaped, plain = piece.groups("")
@@ -62,7 +64,9 @@ def trials(content: str, name: str) -> list[list[str]]:
     found = []
     try:
         if "\0" in content:
-            raise _Unreadable(content.index("\0"), "it has a NUL, as UTF-16 has. Save the file as UTF-8")
+            raise _Unreadable(
+                content.index("\0"), "it has a NUL character, so the file may be UTF-16. Save the file as UTF-8"
+            )
         for words in _lines(content + "\n\n"):
             found.append(words)
             if len(found) > MOST_WAITING:

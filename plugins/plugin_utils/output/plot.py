@@ -41,7 +41,7 @@ def _picture(name: str, curves: Sequence[Curve], width: int, height: int, colour
         f"{letter} {each['label']}: {each['about']}".strip() for letter, each in zip(letters, shown, strict=False)
     ]
     legend = [text.harmless(" ".join(line.split()))[:width] for line in legend]
-    legend += [f"and {len(curves) - len(shown)} more, which --csv has"] if len(curves) > len(shown) else []
+    legend += [f"and {len(curves) - len(shown)} more, which --csv prints"] if len(curves) > len(shown) else []
     if not (steps := [step for each in shown for step, _ in each["points"]]):
         return [text.harmless(name), *legend]
     (low, high), first, last = value_range(shown), min(steps), max(steps)

@@ -191,7 +191,10 @@ def undelivered(statuses: Sequence[Status]) -> str:
         for each in notices[-_NOTICES_SHOWN:]
     ]
     count = "A notice" if len(notices) == 1 else f"{len(notices)} notices"
-    headline = f"{count} could not be delivered. Check the URL of --notify or PODPLAY_NOTIFY, and the way to it."
+    headline = (
+        f"{count} could not be delivered. "
+        "Check the URL of --notify or PODPLAY_NOTIFY, and that the workers can reach it."
+    )
     return text.harmless(f"\n\n{headline}\n{text.table(('EVENT', 'OF', 'WHEN', 'WHY'), rows)}")
 
 
@@ -269,7 +272,8 @@ def sweep_table(runs: Sequence[Run], statuses: Sequence[Status]) -> str:
         lines.append(f"The next trial is {waiting['run']}. {waiting['waiting_for']}")
     if runs[-1].job["unattended"] and statuses[-1]["state"] in ("lost", "preempted"):
         lines.append(
-            f"It comes back by itself unless it has been given up. `podplay recover {sweep['run']}` says which."
+            "The sweep is recovered automatically, unless its recovery was given up. "
+            f"`podplay recover {sweep['run']}` shows which is the case."
         )
     elif sweep["state"] not in (*LIVE_STATES, "succeeded"):
         lines.append(f"`podplay rerun {sweep['run']} --failed` repeats those that did not succeed.")

@@ -17,7 +17,9 @@ from ..output import report
 from .git import maybe
 from .snapshot import Snapshot
 
-_CRLF = "has CRLF line ends, which {}. Save it with LF; `*.sh text eol=lf` in .gitattributes has git keep it so."
+_CRLF = (
+    "has CRLF line ends, which {}. Save it with LF; `*.sh text eol=lf` in .gitattributes makes git keep it that way."
+)
 _PROJECT_FILES = ("pyproject.toml", "requirements.txt", "setup.py")
 _TORCHRUN = re.compile(r"(?<![\w.-])(torchrun|torch\.distributed\.(run|launch))(?![\w./-])")
 

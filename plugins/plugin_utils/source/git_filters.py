@@ -107,7 +107,7 @@ def _check_out(
             git(top, "checkout-index", "-z", "--stdin", data=joined(dict.fromkeys(first + wanted)), env=env)
         except GitError as error:
             raise GitError(
-                f"git cannot check out this commit. Mend or unlock its filter, or run without --commit.\n{error}",
+                f"git cannot check out this commit. Fix or unlock its filter, or run without --commit.\n{error}",
                 error.code,
             ) from None
         return {name: new._replace(mode=entries[name].mode) for name, new in store.add_files(top, wanted).items()}

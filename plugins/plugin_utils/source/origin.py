@@ -16,7 +16,7 @@ def require_pushed(pinned: Snapshot) -> None:
         code["commit"] = code["base"]
     if code["commit"] != code["base"]:
         raise PodplayError(
-            "The tree has unsaved edits, and pods fetch from the remote. Commit and push, or give --commit."
+            "The tree has uncommitted changes, and pods fetch from the remote. Commit and push, or give --commit."
         )
     if not code["origin"]:
         raise PodplayError("The repository has no remote `origin` for the pods to fetch from. Add one and push.")

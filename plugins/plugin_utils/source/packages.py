@@ -175,7 +175,7 @@ def _pinned_python(snapshot: Snapshot, folder: str) -> str | None:
             if row and not row.startswith("#"):
                 if _PYTHON_REQUEST.fullmatch(version := re.sub(r"^(\d[^/]*)/envs/.*", r"\1", row)):
                     return version
-                report.warn(f"{path} has '{row}', which is no version of Python, so it is ignored.")
+                report.warn(f"{path} has '{row}', which is not a Python version, so it is ignored.")
     return None
 
 

@@ -89,7 +89,9 @@ def take(
         raise _unknown(repo, revision or "HEAD")
     name = project.name_of(repo, origin, repo.resolve("HEAD") if earlier else head)
     if earlier and earlier["project"] != name:
-        raise PodplayError(f"{revision} is of another project's run. Give its repository with --repo, or use `rerun`.")
+        raise PodplayError(
+            f"{revision} belongs to a run of another project. Give its repository with --repo, or use `rerun`."
+        )
     head = earlier["base"] if earlier else head
     store = SnapshotStore(name)
     paths = {path.resolve() for path in withheld}
@@ -210,7 +212,7 @@ def _as_seen(store: SnapshotStore, repo: Repo, url: str | None, head: str | None
         for name, staged in repositories.items():
             module = Repo.at(top / name)
             if module.top != top / name:
-                raise PodplayError(f"{top / name}/.git is not a sound repository. Mend or remove it.")
+                raise PodplayError(f"{top / name}/.git is not a valid repository. Repair or remove it.")
             inner[name] = _as_seen(
                 store, module, module.origin(), module.resolve("HEAD"), exclusions.in_submodule(name)
             )

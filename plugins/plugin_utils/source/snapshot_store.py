@@ -74,8 +74,8 @@ class SnapshotStore:
             mode, _, identity, size = details.split()
             if size == "BAD":
                 raise GitError(
-                    f"git has no sound copy of {name}. In a partial clone, fetch every file with "
-                    "`git sparse-checkout disable` or a full clone. Otherwise see `git fsck`.",
+                    f"git has no intact copy of {name}. In a partial clone, fetch every file with `git "
+                    "sparse-checkout disable` or a full clone. Otherwise see `git fsck`.",
                     Exit.NOT_STARTED,
                 )
             found[name] = File(mode, identity, int(size) if size.isdigit() else 0)

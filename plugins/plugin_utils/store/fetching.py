@@ -107,6 +107,9 @@ def files(
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         lacking += [name for name, came in zip(wanted, pool.map(download, wanted), strict=True) if not came]
     if lacking:
-        why = f"{len(lacking)} of its files are missing or damaged in the store, such as {min(lacking)!r}"
+        why = (
+            f"{len(lacking)} of its files {'is' if len(lacking) == 1 else 'are'} missing or damaged in the store, "
+            f"such as {min(lacking)!r}"
+        )
         receiver.failures.setdefault(number, why)
     return receiver.files > 0, receiver.failures.get(number)

@@ -28,6 +28,6 @@ def address() -> str | None:
                     continue
                 if value.tag.endswith(":null") or (value.tag.endswith(":str") and "{" not in value.value):
                     return value.value or None if value.tag.endswith(":str") else None
-                report.warn(f"This verb takes podplay_store from {path} only as plain text. Give --store.")
+                report.warn(f"This command can read podplay_store from {path} only if it is plain text. Give --store.")
                 return None
     return None

@@ -53,10 +53,13 @@ def _await(state_store: StateStore, pod: str, holder: str, wait: bool) -> bool:
                 return taken
         except StoreError as error:
             if not (wait and isinstance(error, Outage)):
-                remedy = "So another may be recovering the run. Nothing was changed."
+                remedy = (
+                    "Without the store, podplay cannot tell whether another process is recovering the run. "
+                    "Nothing was changed."
+                )
                 raise as_error(error).framed(remedy=remedy) from None
             if not told:
-                report.warn(f"{error} The recovery waits for it, as another may be at work.")
+                report.warn(f"{error} The recovery waits for the store, as another process may be recovering the run.")
             told = True
         time.sleep(_POLL)
 

@@ -115,6 +115,6 @@ def adopt(objects: ObjectStore, pod: PodPlace) -> None:
         if withheld := spec.get("withheld"):
             report.warn(
                 f"The store does not have the metadata {', '.join(withheld)} of {pod['name']}, which may be secret. "
-                "If the pod has to be made again, it is made without, unless the dead pod still shows it. "
-                "`podplay up` beforehand can give it a startup script."
+                "A recreated pod will lack that metadata, unless it can still be read from the dead pod. "
+                "To give the new pod a startup script, run `podplay up` before the recovery."
             )

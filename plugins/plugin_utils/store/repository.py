@@ -107,7 +107,9 @@ class RunRepository:
             write_json(self.home, name, event)
         if remote := self._remote_at(store or self._address()):
             if not remote.circuit_open:
-                with remote.or_warn("Its audit trail is told of this by the next podplay command here that uses it."):
+                with remote.or_warn(
+                    "The next podplay command on this machine that uses the store adds this to its audit trail."
+                ):
                     write_json(remote.objects, name, event)
                     return
             write_json(self.home, _OUTBOX + name, {**event, "store": remote.address})
@@ -159,7 +161,9 @@ class RunRepository:
         if not remote or not (("job" in own and own["job"]["store"]) or remote.load(run)):
             return
         if not remote.circuit_open or (own.get("cancelled") and remote.failures < 2):  # a cancel is worth another try
-            with remote.or_warn("It is told of this run by the next podplay command here that uses it."):
+            with remote.or_warn(
+                "The next podplay command on this machine that uses the store sends it this run's record."
+            ):
                 remote.update(run, lambda stored: run_record.newer(own, stored))
                 return
         write_json(self.home, _OUTBOX + run, {"store": remote.address})
@@ -180,11 +184,13 @@ class RunRepository:
             missed = read_json(self.home, _OUTBOX + run) or {}
             remote = self._remotes.get(missed.pop("store", ""))
             if remote and not remote.circuit_open and run.startswith(layout.AUDIT):
-                with remote.or_warn("Its audit trail still lacks something that was done from here."):
+                with remote.or_warn("The store's audit trail still lacks an action that was taken from this machine."):
                     write_json(remote.objects, run, missed)
                     self.home.delete(_OUTBOX + run)
             elif remote and not remote.circuit_open:
-                with remote.or_warn("It still lacks something of a run that was launched or followed from here."):
+                with remote.or_warn(
+                    "The store still lacks part of a run that was launched or followed from this machine."
+                ):
                     if job := self.load(full_id(self, run)).get("job"):  # it may be a sweep's id
                         remote.upload_inputs(job)
                     self.home.delete(_OUTBOX + run)
@@ -234,7 +240,9 @@ def full_id(store: RunRepository, part: str) -> str:
     if len(fitting) == 1:
         return fitting[0]
     if not naming.is_id(part):
-        raise PodplayError(f"'{part}' is not a run's id, or a part of only one. `podplay runs` lists the runs.")
+        raise PodplayError(
+            f"'{part}' is neither a run's id nor a part that matches only one id. `podplay runs` lists the runs."
+        )
     return part
 
 

@@ -25,7 +25,7 @@ def test_logs_shows_it_without_the_webhooks_secret_and_collect_brings_it(user, p
     assert [line[:4] for line in user.podplay("logs", "--daemon", "-w", "1", "--tail", "1").out.splitlines()] == [
         "[w1]"
     ]
-    assert "only with --worker and --tail" in user.podplay("logs", "--daemon", "-f", code=2).err
+    assert "--worker and --tail" in user.podplay("logs", "--daemon", "-f", code=2).err
     user.podplay("collect")
     assert f"{run}.1 is submitted" in (user.logs() / "worker-0/daemon.log").read_text()
 

@@ -90,4 +90,4 @@ def test_a_timeout_and_a_cancel_are_final_even_then():
 @pytest.mark.parametrize(("how", "advised"), [({"text": "OSError: 503"}, False), ({"text": "", "how": "signal"}, True)])
 def test_a_new_pod_is_advised_only_for_what_a_host_may_cause(how, advised):
     job = {**ALLOWED, **decide(began(1), **how).restart, "restarts": 1}
-    assert ("make the pod anew" in explain(decide(began(1), job, **how).status)) == advised
+    assert ("recreate the pod" in explain(decide(began(1), job, **how).status)) == advised

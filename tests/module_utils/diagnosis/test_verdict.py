@@ -160,7 +160,7 @@ def alone(**how):
 def test_an_earlier_line_is_only_a_hint(earlier, how, code, summary):
     cause, words = alone(text=earlier, how=how, code=code)
     assert (cause["worker"], cause["kind"], cause["summary"], cause["hints"]) == (1, how, summary, [earlier])
-    assert f"perhaps no cause: {earlier}" in words
+    assert f"may be unrelated: {earlier}" in words
 
 
 def test_gloos_greetings_are_not_among_a_tasks_last_lines():

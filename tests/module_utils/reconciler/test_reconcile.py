@@ -196,7 +196,7 @@ def test_a_cancel_at_the_very_moment_of_the_request_leaves_nothing(scene, kind):
 
     scene.cloud.trouble = scene.cloud.hitch = cancel
     assert "cancelled" in scene.end()
-    assert (seen, scene.boot(), everything_in(scene.world)) == (["Another tick is at work."], [], [])
+    assert (seen, scene.boot(), everything_in(scene.world)) == (["Another recovery check is at work."], [], [])
 
 
 def test_a_cancel_after_a_tick_has_looked_keeps_it_from_asking(scene):
@@ -210,7 +210,7 @@ def test_a_cancel_after_a_tick_has_looked_keeps_it_from_asking(scene):
             scene.tick()
 
     scene.world.bucket.before = cancel
-    assert scene.tick().message == "Another tick was quicker."
+    assert "got there first" in scene.tick().message
     assert (scene.creations(), everything_in(scene.world)) == (1, [])
 
 
@@ -291,7 +291,7 @@ def test_no_capacity_uses_no_recovery_and_the_watch_expires(scene, kind):
     eventually(lambda: (scene.tick(100), scene.creations() > 3)[1])
     assert scene.desired()["runs"][0]["used"] == 1
     eventually(lambda: scene.tick(1e6 if scene.desired()["runs"] else 100).desired["closed"])
-    assert (scene.end(), everything_in(scene.world)) == ("podplay_unattended_for is over", [])
+    assert (scene.end(), everything_in(scene.world)) == ("podplay_unattended_for has run out", [])
 
 
 def test_a_pod_that_comes_back_and_never_resumes_is_deleted(scene):
@@ -405,7 +405,7 @@ def test_a_request_that_was_changed_in_the_store_makes_no_pod_with_anybodys_righ
         lambda desired: desired["recipe"]["pod"]["body"]["metadata"].update({"startup-script": "theirs"})
     )
     for ticked in (scene.tick(), colleagues_tick(scene)):
-        assert "this tick knows" in ticked.trouble
+        assert "description in the store" in ticked.trouble
     assert scene.creations() == before
 
 

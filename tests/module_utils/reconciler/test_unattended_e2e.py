@@ -121,7 +121,7 @@ def test_it_comes_back_as_its_user_and_its_follower_stays_with_it_until_a_cancel
         assert follower.poll() is None, follower.output.read_text()
         world.cloud.obstacles = dict.fromkeys((ZONE, FAR), EXHAUSTED)
         take_away(world, "p")
-        eventually(lambda: "was not to be had" in follower.output.read_text() or follower.poll())
+        eventually(lambda: "could not provide" in follower.output.read_text() or follower.poll())
         (tick,) = [world.bucket.read(name) for name in world.bucket.names() if name.endswith("tick.py")]
         assert user.shell(WORKER_PYTHON, "-S", "-c", tick.decode(), CLOUDSDK_AUTH_ACCESS_TOKEN="ada").out
         assert "not come back" in user.podplay("cancel").err

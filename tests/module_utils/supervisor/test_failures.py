@@ -48,7 +48,7 @@ def test_real_jax_an_exception_an_exit_and_a_cancel(examples, pod):
 
     run = examples.start(JAX, "--", "signal.signal(signal.SIGTERM, lambda *_: None)")
     eventually(lambda: "cleaned up" in pod[1].log(run), 180)
-    assert f"its grace, or `podplay cancel {run} --grace 0 -i" in examples.podplay("cancel", "--grace", "5").err
+    assert f"`podplay cancel {run} --grace 0 -i" in examples.podplay("cancel", "--grace", "5").err
     assert not any(host.processes() for host in pod.hosts)
     assert "SIGTERM caught" in pod[0].log(run)
     examples.podplay("wait", code=5)

@@ -104,7 +104,7 @@ def test_what_fails_a_line(job, source, line, cause):
 def test_a_failure_that_the_line_passes_over_is_mentioned(job):
     words = explain(job.run(BAD, "python job.py; echo next").status)
     assert words.endswith(
-        "succeeded.\nOn worker 0 a Python failed and its shell line or launcher went on: ValueError: bad size"
+        "succeeded.\nOn worker 0 a Python process failed, but its shell line or launcher went on: ValueError: bad size"
     )
 
 

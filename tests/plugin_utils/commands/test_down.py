@@ -44,7 +44,7 @@ def test_a_pod_that_changed_since_it_was_seen_is_left(api, cloud):
         lifecycle.delete(api, seen, None)
     cloud.add("p", state="PREEMPTED")
     pod_specs.save(seen, api.spec_of(api.find(ZONE, "p")))
-    with pytest.raises(PodChangedError, match="made again"):
+    with pytest.raises(PodChangedError, match="recreated"):
         lifecycle.delete(api, seen, None, for_good=True)
     assert pod_specs.load(seen)
     assert not deletions(cloud)
@@ -107,7 +107,7 @@ def test_down_looks_again_after_its_question(customer, cloud, args, code, left):
         shown += os.read(ours, 4096)
     cloud.add("p")
     os.write(ours, b"y\n")
-    while b"made again" not in shown:
+    while b"recreated" not in shown:
         shown += os.read(ours, 4096)
     assert down.wait(120) == code
     os.close(ours)

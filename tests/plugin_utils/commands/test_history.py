@@ -76,7 +76,7 @@ def test_each_project_has_its_own_history_and_a_name_works_from_any_machine(user
     everything = user.podplay("runs", "--all-projects").out.splitlines()[1:]
     assert [row.split()[0] for row in everything] == [second, first]
     assert all(" succeeded " in row for row in everything)
-    assert "of another project" in user.podplay("diff", second, code=2).err
+    assert "another project" in user.podplay("diff", second, code=2).err
 
     again = user.podplay("rerun", "--json").json()
     assert (again["name"], again["args"]) == ("base", ["first"])

@@ -177,7 +177,7 @@ def test_the_debugger_runs_an_expression_on_all_and_refuses_one_that_would_wait(
 
 
 def test_a_port_is_forwarded_and_the_printed_configuration_logs_in(user, pod):
-    assert "is no port" in user.podplay("forward", "web", code=2).err
+    assert "not a port" in user.podplay("forward", "web", code=2).err
     with socket.create_server(("127.0.0.1", 0)) as server:
         here = free_port()
         forwarding = user.background("forward", "-w", "1", f"{here}:{server.getsockname()[1]}")

@@ -204,7 +204,7 @@ def test_a_pushed_file_of_secrets_stays_out_of_the_store(ada):
         origin.require_pushed(asked)
         assert asked.code["commit"] == head
     ada.write("a", "2")
-    with pytest.raises(PodplayError, match="unsaved edits"):
+    with pytest.raises(PodplayError, match="uncommitted changes"):
         origin.require_pushed(take(withheld=secrets))
 
 

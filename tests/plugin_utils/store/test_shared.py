@@ -262,7 +262,7 @@ def test_code_goes_once_an_edit_adds_little_and_another_machine_gets_it_whole(bu
     monkeypatch.setenv("PODPLAY_HOME", str(tmp_path / "bob"))
     name = next(name for name in bucket.objects if "/edits/" in name)
     sound, bucket.objects[name] = bucket.objects[name], (b"PACK" + bytes(50), 1)
-    with pytest.raises(StoreError, match="no sound copy"):
+    with pytest.raises(StoreError, match="no intact copy"):
         snapshots.fetch_if_lacking(objects, second)
     bucket.objects[name] = sound
     for code in (second, first):

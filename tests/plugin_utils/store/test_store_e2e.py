@@ -64,7 +64,7 @@ def test_a_colleague_recovers_a_run_with_nothing_but_the_bucket(customer, cloud,
     assert "attempt 2 on 1 ********" in shown.out and "may end early" in shown.err
     both = [bob.background("recover", run, TOKEN=SECRET, PODPLAY_HOME=str(tmp_path / name)) for name in ("one", "two")]
     said = "".join(each.output.read_text() for each in both if each.wait(300) == 0)
-    assert said.count("is on its attempt 3") == 1 and said.count(f"The run {run}") == 2, said
+    assert said.count("is now on attempt 3") == 1 and said.count(f"The run {run}") == 2, said
     assert "metadata wandb" in said
     eventually(lambda: b'"seen"' in bucket.read(f"runs/{run}.json"), 200)
     assert not any(SECRET.encode() in data for data, _ in bucket.objects.values())

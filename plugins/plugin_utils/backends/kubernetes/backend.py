@@ -94,7 +94,8 @@ class Kubernetes:
     def validate(self, job: Job) -> None:
         if job["output"] or any(job["split"].values()) or job["code"]["commit"] != job["code"]["base"]:
             raise PodplayError(  # only a rerun of a pod's run gets here
-                "That run has --output, split chips or unsaved edits, which do not apply on Kubernetes. Use `podplay run`."
+                "That run has --output, split chips or uncommitted changes, which do not apply on Kubernetes. "
+                "Use `podplay run`."
             )
         if job["metrics"] or job["stop_on_nan"]:
             raise PodplayError(

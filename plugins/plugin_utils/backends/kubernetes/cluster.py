@@ -152,6 +152,6 @@ class Cluster:
         try:
             yield from reply.stream(1 << 16)
         except HTTPError:
-            raise PodplayError("The stream of a log broke.", Exit.UNREACHABLE) from None
+            raise PodplayError("The connection dropped while a log was being read.", Exit.UNREACHABLE) from None
         finally:
             reply.close()

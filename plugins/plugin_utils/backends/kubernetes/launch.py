@@ -51,7 +51,7 @@ def first_task(job: Job, options: Options) -> Task:
     if job["framework"] == "torch":
         raise PodplayError(
             "On Kubernetes a pod runs one task, so PyTorch cannot have a task for each device. "
-            'On GPUs, say --framework jax --command "torchrun SCRIPT"; for TorchTPU, use TPU VMs.'
+            'On GPUs, use --framework jax --command "torchrun SCRIPT"; for TorchTPU, use TPU VMs.'
         )
     kind = options["accelerator_type"] if job["platform"] == "cpu" else None
     hosts = placement.Hosts(job["platform"], ["pod"] * job["worker_count"], accelerators.parse(kind) if kind else None)
@@ -96,7 +96,10 @@ def show(launches: list[KubernetesLaunch], as_json: bool) -> None:
     for launch in launches:
         if launch.secrets:
             name = manifests.name_of(launch.job["run"])
-            report.say(f"No secret is printed. Create the Secret {name} with the keys {', '.join(launch.secrets)}.")
+            report.say(
+                "Secrets are left out of the manifests. "
+                f"Create the Secret {name} with the keys {', '.join(launch.secrets)}."
+            )
     objects = [each for launch in launches for each in launch.objects]
     if as_json:
         report.result({"apiVersion": "v1", "kind": "List", "items": objects})

@@ -167,7 +167,8 @@ def _warn_of_files(run: Run, answers: dict[int, Collected]) -> None:
         {number: answer["shared"] for number, answer in answers.items()},
     )
     warn(
-        f"The disk had no room to set these files of the run {run.id} aside, and they have changed since.",
+        f"The disk had no room to keep a copy of these files of the run {run.id}, and they have changed since it "
+        "ended.",
         {number: answer["lost"] for number, answer in answers.items()},
     )
 
@@ -184,7 +185,10 @@ def cancel(fleet: Fleet, run: str, grace: float | None, forced: bool = True) -> 
         if time.monotonic() > explain_at:
             explain_at = float("inf")
             hurry = f"podplay cancel {run} --grace 0{' --force' if forced else ''}"
-            report.say(f"The job has had TERM, and may be saving. KILL follows its grace, or `{hurry}`.")
+            report.say(
+                "The job was sent SIGTERM, and may be saving a checkpoint. "
+                f"It is killed when its grace period ends, or at once with `{hurry}`."
+            )
         return False
 
     request = StopRun(run=run, reason={"kind": "cancel", "grace": grace, "by": home.owner()}, wait=True)

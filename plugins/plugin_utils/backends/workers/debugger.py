@@ -44,8 +44,9 @@ def _greeting(stop: _Stop, stops: list[_Stop]) -> list[str]:
     lines = [f"Attached to {stop}. `continue` goes on, Ctrl-D detaches, `quit` fails the run."]
     if others := [each for each in stops if each != stop]:
         lines.append(
-            f"Also paused: {_where(others)}. Those at this breakpoint go on with `continue`, "
-            f"all with `release`, and `task {others[0].pause['task']}` changes over. `all EXPRESSION` asks all of them."
+            f"Also paused: {_where(others)}. "
+            "`continue` resumes the tasks at this breakpoint, and `release` resumes all tasks. "
+            f"`task {others[0].pause['task']}` switches to that task, and `all EXPRESSION` evaluates on all of them."
         )
     return lines
 

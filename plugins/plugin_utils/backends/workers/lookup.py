@@ -65,7 +65,7 @@ class Finder:
             raise PodplayError(unreachable_text({**replies.refusals, **replies.unreachable}), Exit.UNREACHABLE)
         if not found and run and (job := self._store.load(run).get("job")):
             how = "--local" if job["pod"] == PRACTICE_POD else f"--pod {job['pod']}, or its own inventory"
-            raise PodplayError(f"The pod {self._name} has no run {run}. That ran on {job['pod']}: give {how}.")
+            raise PodplayError(f"The pod {self._name} has no run {run}. That run was on {job['pod']}: give {how}.")
         if not found:
             which = f"no run {run}" if run else f"no run of {home.owner()}"
             raise NoRun(f"The pod {self._name} has {which}. `podplay status --all` lists everyone's runs.")

@@ -115,7 +115,8 @@ class _Exchange:
         ):
             names = self._session.name
             self._tell_once(
-                f"The cell has failed on {names(self._failed)}, and goes on on {names(waiting)}. Ctrl-C interrupts it."
+                f"The cell has failed on {names(self._failed)}, and is continuing on {names(waiting)}. "
+                "Ctrl-C interrupts it."
             )
         has_ended = "ended" in replies.values.values() and self._cell["kind"] != "end"
         return has_ended or self._console.has_input() or now > min(self._refresh_at, self._give_up_at)
@@ -148,7 +149,9 @@ class _Exchange:
                 return "error" if self._failed else "ok"
             if len(taken) == len(self._states):
                 return "taken"
-            self._console.note(f"Another prompt has come between, so this did not run on {self._session.name(taken)}.")
+            self._console.note(
+                f"Another prompt sent a cell first, so this cell did not run on {self._session.name(taken)}."
+            )
             return "error"
         if time.monotonic() > self._give_up_at:
             return "stuck"

@@ -68,7 +68,7 @@ class Compute(Api, Adapter[PodSpec]):
         name, what = body["name"], "A VM" if kind == "instances" else "An instance group"
         if not self._insert(f"zones/{zone}/{kind}", body, poller, state) and not self._has_pod(zone, name):
             raise PodplayError(
-                f"{what} in {zone} is called {name}, and is no pod. Choose another name.", Exit.NOT_STARTED
+                f"{what} in {zone} is already called {name}, and is not a pod. Choose another name.", Exit.NOT_STARTED
             )
 
     def create(self, zone: str, name: str, spec: PodSpec, poller: Poller) -> None:
@@ -78,7 +78,9 @@ class Compute(Api, Adapter[PodSpec]):
             self._sweep(zone, name, poller)
             if template and self.get(template_and_policy.template(zone, name)):
                 raise PodplayError(
-                    f"The template {there['name']} is in the way. Choose another name.", Exit.NOT_STARTED
+                    f"The instance template {there['name']} already exists, and could not be replaced. "
+                    "Choose another name for the pod.",
+                    Exit.NOT_STARTED,
                 )
         if not template:
             state = WAITING if pods.tier_of(spec["properties"]) == "flex-start" else "CREATING"
@@ -120,7 +122,7 @@ class Compute(Api, Adapter[PodSpec]):
         maker = pods.maker_of(found.model)
         if not found.group and maker and self.get(maker):
             raise PodplayError(
-                f"{seen['name']} is one VM of the instance group {last(maker)}, which would make it again. "
+                f"{seen['name']} is one VM of the instance group {last(maker)}, which would recreate it. "
                 "Use `gcloud compute instance-groups managed delete-instances`.",
                 Exit.NOT_STARTED,
             )
@@ -138,7 +140,7 @@ class Compute(Api, Adapter[PodSpec]):
             self._remove(template_and_policy.template(zone, name), poller)
         except (errors.InUse, Forbidden) as error:
             part = template_and_policy.name(zone, name)
-            report.warn(f"The template or policy {part}, which costs nothing, was left. {error}")
+            report.warn(f"The template or policy {part}, which costs nothing, was not deleted. {error}")
 
     def _remove(self, path: str, poller: Poller) -> None:
         with contextlib.suppress(failures.Missing):

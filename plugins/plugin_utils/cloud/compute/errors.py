@@ -41,7 +41,7 @@ def particular(status: int, errors: list[Json], project: str) -> PodplayError | 
     if status == 403 and "FORBIDDEN" in words:
         roles = "roles/compute.instanceAdmin.v1 and roles/iam.serviceAccountUser"
         return Forbidden(
-            f"Permission is lacking: {message}. Ask for {roles} in {project} (roles/compute.viewer only lists).",
+            f"A permission is missing: {message}. Ask for {roles} in {project} (roles/compute.viewer only lists).",
             Exit.NOT_STARTED,
         )
     return None

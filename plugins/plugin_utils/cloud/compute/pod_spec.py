@@ -51,8 +51,8 @@ def _shape(request: PodRequest) -> accelerators.Shape:
     shape = pod_spec.shape(request)
     if shape.generation.prefix not in MACHINES:
         raise PodplayError(
-            f"Compute Engine makes {', '.join(MACHINES)}, and no {shape.name}. That needs the Cloud TPU API: "
-            "`api: both` in the inventory, and neither --flex-start nor --max-run-duration."
+            f"Compute Engine offers {', '.join(MACHINES)}, but not {shape.name}. That type needs the Cloud TPU API: "
+            "set `api: both` in the inventory, and use neither --flex-start nor --max-run-duration."
         )
     return shape
 

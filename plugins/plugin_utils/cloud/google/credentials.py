@@ -36,8 +36,8 @@ class _GcloudLogin(credentials.Credentials):
             raise PodplayError(f"gcloud gave no token within 60 s. {LOG_IN}", Exit.UNREACHABLE) from None
         if done.returncode and (target := _impersonated()):
             raise PodplayError(
-                f"gcloud gave no token for {target}, which it is set to impersonate. That takes a login "
-                "(`gcloud auth login`) with roles/iam.serviceAccountTokenCreator on that account.",
+                f"gcloud gave no token for {target}, which it is set to impersonate. "
+                "That needs a login (`gcloud auth login`) with roles/iam.serviceAccountTokenCreator on that account.",
                 Exit.NOT_STARTED,
             )
         if done.returncode:

@@ -42,7 +42,7 @@ def translate(status: int, message: str, details: str, project: str, service: st
             f"There is no capacity: {reason}. Try more zones (-z A,B), or wait in line with --queued.", Exit.NOT_STARTED
         )
     if "IN_USE_ADDRESSES" in reason:
-        remedy = "Each worker takes one. Ask Google for more in this region, or use --internal-ips."
+        remedy = "Each worker needs one address. Ask Google for more in this region, or use --internal-ips."
         return CapacityError(
             f"The quota of external addresses is used up: {reason}. {remedy} {NEEDS_NAT}", Exit.NOT_STARTED
         )
@@ -51,7 +51,7 @@ def translate(status: int, message: str, details: str, project: str, service: st
         return CapacityError(f"This zone does not give {project} that type: {reason}. {remedy}", Exit.NOT_STARTED)
     if QUOTA.search(reason) and not RATE.search(reason):
         remedy = (
-            "`podplay ls` shows what uses it, and `podplay down --dead` frees what is dead. Or ask Google for more."
+            "`podplay ls` shows what uses it, and `podplay down --dead` deletes the dead pods. Or ask Google for more."
         )
         return CapacityError(f"The quota is used up: {reason}. {remedy}", Exit.NOT_STARTED)
     if status in (408, 429, 500, 502, 503, 504):
@@ -75,9 +75,9 @@ def translate(status: int, message: str, details: str, project: str, service: st
     if status == 403:
         role = "roles/iam.serviceAccountUser" if "actAs" in reason else _ROLES.get(service, "a role that has it")
         remedy = f"Check the project's id, and in {project} ask for {role}."
-        return Forbidden(f"Permission is lacking: {reason}. {remedy}", Exit.NOT_STARTED)
+        return Forbidden(f"A permission is missing: {reason}. {remedy}", Exit.NOT_STARTED)
     if status == 404:
-        return Missing(f"Google Cloud has no such thing: {reason}. Check the project and zone.", Exit.USAGE)
+        return Missing(f"Google Cloud cannot find the resource: {reason}. Check the project and zone.", Exit.USAGE)
     busy = status == 409 or BUSY in reason
     return (Conflict if busy else PodplayError)(f"Google Cloud refused: {reason}.", Exit.NOT_STARTED)
 

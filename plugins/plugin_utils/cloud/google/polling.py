@@ -42,7 +42,7 @@ class Poller:
             )
             report.say(self._warning)
         if self._limit is not None and now - self._began > self._limit:
-            still = f"{self._name} is still {state} after {waited}. Repeat the command to wait on."
+            still = f"{self._name} is still {state} after {waited}. Repeat the command to keep waiting."
             raise PodplayError(f"{still}\n{self._warning}".rstrip(), Exit.NOT_STARTED)
         if state != self._state or now - self._reported > _REMINDER:
             report.say(f"{self._name} is {state}" + (f", after {waited}." if now - self._began > 10 else "."))
@@ -60,7 +60,7 @@ class Poller:
         except failures.TransientError:
             if time.monotonic() - self._answered > _OUTAGE:
                 raise
-            self.pause("out of sight, as the API does not answer")
+            self.pause("in an unknown state, as the API does not answer")
 
     def for_operation(self, api: Operations, operation: str, state: str) -> None:
         while True:

@@ -125,7 +125,9 @@ class Services(Rest):
     def finished(self, operation: str) -> bool:
         state = self.rest("run", f"v2/{operation}")
         if error := state.get("error"):
-            raise PodplayError(f"Cloud Run could not make the tick's job: {error.get('message')}", Exit.NOT_STARTED)
+            raise PodplayError(
+                f"Cloud Run could not create the job that recovers the pod: {error.get('message')}", Exit.NOT_STARTED
+            )
         return bool(state.get("done"))
 
     def make_schedule(self, region: str, name: str, account: str, program: str, purpose: str) -> None:

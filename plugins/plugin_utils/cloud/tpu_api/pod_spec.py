@@ -42,7 +42,7 @@ def _shape_fields(request: PodRequest) -> Json:
     shape = pod_spec.shape(request)
     if shape.generation.runtime is None:
         raise PodplayError(
-            f"A {shape.name} cannot be had through the Cloud TPU API. Set `api: compute` in the inventory."
+            f"A {shape.name} is not available through the Cloud TPU API. Set `api: compute` in the inventory."
         )
     runtime = {"runtimeVersion": request["runtime_version"] or shape.generation.runtime}
     if request["topology"]:  # the API takes the one or the other
