@@ -67,7 +67,7 @@ def passed_over(attached: Attached) -> Run | None:
 def mention_earlier(attached: Attached, verb: str) -> None:
     if earlier := passed_over(attached):
         state, other = earlier.status()["state"], earlier.whole_id
-        report.say(f"This is your latest. An earlier one is {state}: `podplay {verb} {other}`.")
+        report.say(f"This is your latest run. An earlier one is {state}: `podplay {verb} {other}`.")
 
 
 def _latest(backend: RunBackend, or_anybodys: bool) -> Run:

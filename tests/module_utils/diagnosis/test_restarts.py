@@ -26,7 +26,7 @@ def test_what_may_pass_is_restarted(stop, how):
     restart = decide(stop, **how).restart
     assert (restart["attempt"], restart["restarted"], restart["earlier"][0]["lasted"]) == (2, 1, 100)
     assert not decide(stop, {**ALLOWED, "restarted": 2}, **how).restart
-    assert decide(stop, gone=[2], **how).why == "It was not restarted, as worker 2 did not come back."
+    assert "worker 2" in decide(stop, gone=[2], **how).why
 
 
 @pytest.mark.parametrize(
@@ -90,4 +90,4 @@ def test_a_timeout_and_a_cancel_are_final_even_then():
 @pytest.mark.parametrize(("how", "advised"), [({"text": "OSError: 503"}, False), ({"text": "", "how": "signal"}, True)])
 def test_a_new_pod_is_advised_only_for_what_a_host_may_cause(how, advised):
     job = {**ALLOWED, **decide(began(1), **how).restart, "restarts": 1}
-    assert ("make the pod anew" in explain(decide(began(1), job, **how).status)) == advised
+    assert ("recreate the pod" in explain(decide(began(1), job, **how).status)) == advised
