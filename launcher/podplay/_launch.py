@@ -113,9 +113,9 @@ def _has_byte_order_mark(name: str) -> bool:
 
 def _usage_error(given: dict[str, Any]) -> str | None:
     if given.get("local") and given.keys() & {"inventory", "zone", "project"}:
-        return "--local is the practice pod. It does not go with -i, --zone or --project."
+        return "--local is the practice pod. It cannot be combined with -i, --zone or --project."
     if given.get("all_pods") and "pod" in given:
-        return "--all-pods does not go with --pod. Drop one."
+        return "--all-pods cannot be combined with --pod. Drop one."
     missing = [name for name in given.get("inventory", []) if "," not in name and not Path(name).exists()]
     if missing:
         return f"There is no inventory {missing[0]}."

@@ -78,7 +78,7 @@ def _variables(verb: Verb, flags: dict[str, Any], words: list[str], passed: list
         given[verb.first], words = words[0], words[1:]
     rest = words + (passed or [])
     if rest and not verb.rest:
-        raise typer.BadParameter(f"There is no use for '{rest[0]}' here.")
+        raise typer.BadParameter(f"Unexpected argument '{rest[0]}'.")
     if verb.rest and (rest or (verb.rest == "rerun_args" and passed is not None)):  # there a bare `--` means none
         given[verb.rest] = rest
     if verb.offline and "limit" in given:
@@ -109,7 +109,7 @@ def _init(given: dict[str, Any]) -> None:
 def _install_kernel(given: dict[str, Any]) -> None:
     """Carries out `podplay kernel install`, which has no playbook either."""
     if given.pop("action", None) != "install":
-        raise typer.BadParameter("Say `podplay kernel install`. `jupyter kernelspec remove NAME` removes a kernel.")
+        raise typer.BadParameter("Run `podplay kernel install`. `jupyter kernelspec remove NAME` removes a kernel.")
     if not importlib.util.find_spec("ipykernel"):
         raise typer.BadParameter("The kernel needs ipykernel. Install podplay with its extra, as `podplay[jupyter]`.")
     from ._kernel import install

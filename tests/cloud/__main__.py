@@ -32,7 +32,7 @@ On demand the pod would cost about ${price:.0f} an hour. Spot costs less, and th
 The test gives up after {hours} hours, so it costs about ${most:.0f} at most.
 All of this is deleted at the end, also after a failure or Ctrl-C. If this machine dies, the pod deletes itself
 after {idle} of idleness. Your SSH key stays, as after any use of podplay.
-You and the pod's service account need the roles for --unattended in docs/store.md, all on the project."""
+You and the pod's service account need the roles for --unattended in docs/unattended.md, all on the project."""
 
 
 def _options() -> argparse.Namespace:

@@ -60,7 +60,7 @@ def places(worker_paths: WorkerPaths) -> UsePaths:
     paths += user_dirs.in_homes() if shared or not worker_paths.root else []
     for folder in shared:  # each root leaves a note beside the claims
         told = (files.read_json(os.path.join(folder, name)) or {} for name in files.names_in(folder))
-        paths += [each["root"] for each in told if each.get("root")]
+        paths += [each["root"] for each in told if isinstance(each.get("root"), str)]
     found = user_dirs.existing(paths)
     own = [f"{root['path']}/claims" for root in found]
     devices = sorted({*worker_paths.devices, *(pattern for note in noted for pattern in note["devices"])})

@@ -90,7 +90,7 @@ class Leader:
                     return tasks
                 is_second_look = all(tasks.values())
             if not self._is_wanted():
-                raise Halt("Its turn was given up.", 0)
+                raise Halt("The run was stopped while it waited for its turn.", 0)
             time.sleep(0.1)  # the last run is slower to leave there
 
     def see_through(self, has_started: bool) -> None:

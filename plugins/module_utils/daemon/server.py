@@ -20,9 +20,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from ..protocol.states import DAEMON_LOG, DOWN_AFTER, UNSENT
+from ..protocol.wire import parse
 from ..system import daemon_control, daemon_log, files, forks, metadata, network, procs
 from ..system.files import WorkerError
-from ..system.link import Link, parse
+from ..system.link import Link
 from . import calls, channel
 from .executor import Executor
 from .registry import Registry

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from ..system.link import Link
 
 _SECRETS_LOST = (
-    "Its secrets were kept only in the worker's memory, and went when the worker or podplay's daemon restarted. "
+    "Its secrets were kept only in the worker's memory, and were lost when the worker or podplay's daemon restarted. "
     "`podplay rerun` submits them again."
 )
 

@@ -18,6 +18,7 @@ def listen(boot: Any, jax: Any) -> None:
         requests = f"{boot.config['control']}-profile-{boot.config['task']}"
         if not os.path.exists(requests):
             os.mkfifo(requests)
+            boot.hand_to_owner(requests)
         with open(os.open(requests, os.O_RDWR)) as lines:
             boot.report(profiling=True)
             for request in map(json.loads, lines):

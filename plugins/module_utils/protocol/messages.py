@@ -97,4 +97,7 @@ class BootConfig(TypedDict):
     compile_cache: NotRequired[int]  # megabytes
     join: NotRequired[Join]
     torch: NotRequired[str]
-    child: NotRequired[Child]
+
+
+class ChildConfig(BootConfig):
+    child: Child

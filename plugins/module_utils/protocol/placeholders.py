@@ -36,7 +36,11 @@ def values(variables: Mapping[str, str]) -> dict[str, str]:
     import getpass
 
     of_task = {name: variables[name] for name in OF_TASK if name in variables}
-    return {"HOME": os.path.expanduser("~"), "USER": getpass.getuser(), **of_task}
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container may run as a number that has no name
+        user = str(os.getuid())
+    return {"HOME": os.path.expanduser("~"), "USER": user, **of_task}
 
 
 def filled(job: Job, variables: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..protocol.wire import Json
 
 _log = logging.getLogger(__name__)
-_URL_LOST = "its URL was kept only in the worker's memory, and went when the worker or podplay's daemon restarted"
+_URL_LOST = "its URL was kept only in the worker's memory, and was lost when the worker or podplay's daemon restarted"
 
 
 def pod_subject(project: str, zone: str, pod: str) -> str:

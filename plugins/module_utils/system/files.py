@@ -57,6 +57,8 @@ def write_json(path: str, value: Mapping[str, object], mode: int = 0o600) -> Non
     staging = f"{path}.{os.getpid()}-{next(_WRITES)}.tmp"
     try:
         with open(os.open(staging, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
+            if mode & 0o077:  # others have to read it, whatever the umask
+                os.fchmod(file.fileno(), mode)
             file.write(json.dumps(dict(value)))
         os.replace(staging, path)
     except OSError:

@@ -9,8 +9,7 @@ import socket
 import time
 from collections.abc import Mapping
 
-from ..protocol.wire import Json
-from ..protocol.wire import parse as parse
+from ..protocol.wire import Json, parse
 
 _PROBES = 6
 

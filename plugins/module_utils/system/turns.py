@@ -25,8 +25,7 @@ def note(folder: str, owner: str) -> None:
     path = os.path.join(folder, f"{os.getuid()}.turns")
     others = [item for item in (files.read_json(path) or {}).items() if item[0] != owner][-_REMEMBERED:]
     with contextlib.suppress(OSError):  # a full disk is for the preflight to report
-        files.write_json(path, {**dict(others), owner: time.time()})
-        os.chmod(path, 0o644)
+        files.write_json(path, {**dict(others), owner: time.time()}, 0o644)
 
 
 def latest(folder: str) -> dict[str, float]:

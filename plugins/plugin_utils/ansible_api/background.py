@@ -20,7 +20,7 @@ from ansible.utils.display import Display
 
 from ...module_utils.system import files, forks
 from ..model.errors import Exit, PodplayError, explained
-from . import private
+from . import host_results, private
 from .task_barrier import TaskResult
 
 
@@ -36,8 +36,7 @@ def run(action: Any, work: Callable[[], TaskResult]) -> TaskResult:
 
 
 def _failure(error: Exception) -> TaskResult:
-    problem = explained(error)
-    return {"failed": True, "msg": str(problem), "exit_code": int(problem.code)}
+    return host_results.failure(explained(error))
 
 
 def _result_of(work: Callable[[], TaskResult]) -> TaskResult:

@@ -213,8 +213,8 @@ def _practice_hosts(options: Options, cache: Cache) -> Hosts:
 # A Kubernetes cluster. It gives no hosts, as pods exist only during a run and are not reached by SSH.
 
 _NO_WORKERS = (
-    "This command does not apply on Kubernetes, where podplay supports run, rerun, status, logs, wait, collect and "
-    "cancel. Use kubectl."
+    "This command does not apply on Kubernetes, where podplay supports run, rerun, runs, status, logs, metrics, wait, "
+    "collect and cancel. Use kubectl."
 )
 
 

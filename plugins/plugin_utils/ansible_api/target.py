@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Collection, Container
@@ -26,22 +27,10 @@ from .play import HostView, Play
 _TPU_DEVICES = ["/dev/accel*", "/dev/vfio/[0-9]*"]
 
 # A worker's login has none of the controller's variables. The practice pod keeps only those that find tools and packages.
+# Google's clients take their servers from the last two, so a job has to see them as it would in the user's shell.
 _PRACTICE_KEEPS = (
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "LANG",
-    "LC_",
-    "TMPDIR",
-    "TZ",
-    "SSL_CERT_",
-    "UV_",
-    "PYENV_",
-    "XDG_",
-    # Google's clients take their servers from these two, so a job has to see them as it would in the user's shell.
-    "STORAGE_EMULATOR_HOST",
-    "GCE_METADATA_HOST",
+    "PATH|HOME|USER|LOGNAME|LANG|LANGUAGE|TMPDIR|TZ|TZDIR|(LC|SSL_CERT|UV|PYENV|XDG)_.*|(?i:.*_proxy)"
+    "|STORAGE_EMULATOR_HOST|GCE_METADATA_HOST"
 )
 
 
@@ -97,7 +86,7 @@ def _practice_worker(play: Play, host: HostView, number: int) -> Worker:
         "lock_file": None,
         "driver_logs": None,
     }
-    kept = {k: v for k, v in os.environ.items() if k.startswith(_PRACTICE_KEEPS) or k.lower().endswith("_proxy")}
+    kept = {name: value for name, value in os.environ.items() if re.fullmatch(_PRACTICE_KEEPS, name)}
     kept["PATH"] = os.pathsep.join([kept.get("PATH", os.defpath), os.path.dirname(sys.executable)])
     become = logins.become(play, host, None, [sys.executable])
     return Worker(number, host.name, None, None, [sys.executable], kept, config, host.name, become=become)

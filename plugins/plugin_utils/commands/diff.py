@@ -140,9 +140,9 @@ def _of_runs(old: Job, new: Job, store: RunRepository, secret: list[Path]) -> Di
             "The packages' versions may differ, but this machine lacks the list of versions for "
             f"{(new if before else old)['run']}."
         )
-    code, problem, hidden = None, None, _in_their_repositories(secret)
+    code, problem, hidden = None, None, snapshot_store.names_of(secret)
     try:
-        code = snapshot_store.diff(_without(old["code"], hidden), _without(new["code"], hidden))
+        code = snapshot_store.diff(old["code"], new["code"], hidden)
     except PodplayError as error:  # the rest is still worth seeing
         problem = str(error)
     return {
@@ -155,25 +155,6 @@ def _of_runs(old: Job, new: Job, store: RunRepository, secret: list[Path]) -> Di
         "code": code,
         "problem": problem,
     }
-
-
-def _in_their_repositories(paths: list[Path]) -> set[str]:
-    """Returns each path relative to its own repository. Two runs can be compared from a folder that is in no repository."""
-    tops = {
-        path: next((up for up in path.parents if (up / ".git").exists()), None) for path in map(Path.resolve, paths)
-    }
-    return {str(path.relative_to(top)) for path, top in tops.items() if top}
-
-
-def _without(code: Code, hidden: set[str]) -> Code:
-    files = _files(code)
-    if not hidden & files.keys():
-        return code
-    store = snapshot_store.holding(code)
-    with store.locked():
-        tree = store.write_tree({name: file for name, file in files.items() if name not in hidden})
-        store.keep([tree])
-    return {**code, "tree": tree}
 
 
 def _files(code: Code) -> dict[str, File]:
@@ -209,7 +190,7 @@ def _with_the_tree(old: Job, target: Target, secret: list[Path]) -> Differences:
     top, lacking = now.repo.top, files.keys() - now.entries.keys() - now.withheld
     if top and (included := [str(top / name) for name in lacking if os.path.isfile(top / name)]):
         now = snapshot.take(settings.repo, None, list(map(glob.escape, included)), secret)
-    code = snapshot_store.diff(_without(before, now.withheld), now.code)
+    code = snapshot_store.diff(before, now.code, now.withheld)
     return {
         "old": old["run"],
         "new": None,

@@ -23,7 +23,7 @@ from ..backends.factory import Attached
 from ..cloud import factory
 from ..cloud.connection import connect
 from ..cloud.google import access
-from ..launch import follow
+from ..launch import follow, plan
 from ..launch.sequence import Launch
 from ..model.cloud import CloudLink, Learned, api_of
 from ..model.errors import Exit, PodplayError
@@ -357,13 +357,13 @@ def _agreement(findings: _Findings, name: str, values: dict[int, str | list[str]
 
 def _collective(target: Target, store: RunRepository, findings: _Findings) -> None:
     """Runs an all-reduce as an ordinary run, in the environment of the project in the current folder."""
+    target.settings.override({**plan.NOT_FOR_OUR_PROGRAMS, "queue": False, "replace": False, "notify": ""})
     launch = Launch(target, store)
     try:
         with contextlib.closing(launch.backend):
             job = launch.job()
             job["entry"] = {**job["entry"], "kind": "builtin", "name": "collective", "argv": []}
             job["limits"]["timeout"] = job["limits"]["timeout"] or 900
-            job.update({"queue": False, "restarts": 0, "notify": False})  # whatever group_vars say of real runs
             launch.validate()
             launch.announce()
             launch.start()

@@ -98,7 +98,9 @@ def drain(target: Target, store: RunRepository) -> Drained:
         report.say(f"The pod {name} was {admission.drained(result['drain'])}. `podplay undrain` ends the drain.")
         report.say(f"Running: {_named(held) or 'nothing'}. Waiting: {len(waiting):,}.")
     if fragile := result["lost_at_reboot"]:
-        report.warn(f"A reboot would fail the waiting runs that have secrets, such as {fragile[0]}.")
+        report.warn(
+            f"A reboot would fail the waiting runs that have secrets or wait behind an unattended run, such as {fragile[0]}."
+        )
     return result
 
 

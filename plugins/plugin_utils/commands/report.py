@@ -73,10 +73,9 @@ def _edits(code: Code, target: Target, attached: Attached) -> str:
         return f"The commit {code['base']} with edits. To see them, write the report in the project's repository."
     try:
         attached.store.fetch_code(attached.run.job)
-        base = snapshot.take(
-            target.settings.repo, code["base"], [], plan.secret_files(target.settings, target.password_files())
-        )
-        changes = snapshot_store.diff(base.code, code)
+        secret = plan.secret_files(target.settings, target.password_files())
+        base = snapshot.take(target.settings.repo, code["base"], [], secret)
+        changes = snapshot_store.diff(base.code, code, snapshot_store.names_of(secret))
     except PodplayError as error:
         return f"The commit {code['base']} with edits, which cannot be shown. {error}"
     cut = "\nThe rest is left out." if len(changes) > _LONGEST_DIFF else ""

@@ -27,14 +27,6 @@ from ..store.repository import RunRepository
 
 _FOR_WORKERS = re.compile(r"\s*%%workers?\b[ \t]*(.*)\n?")
 # What group_vars may say of scripts, and makes no sense for a session.
-_NOT_FOR_SESSIONS: dict[str, object] = {
-    **dict.fromkeys(("script", "module", "command", "config", "sweep", "stall_timeout", "hang_timeout")),
-    **dict.fromkeys(("unattended", "down_after", "stop_on_nan"), False),
-    "restarts": 0,
-    "recover": 0,
-    "script_args": [],
-    "grid": [],
-}
 
 
 def shell(target: Target, store: RunRepository) -> OfRun:
@@ -43,7 +35,7 @@ def shell(target: Target, store: RunRepository) -> OfRun:
     target.pod()  # which says what a cluster has instead
     settings = target.settings
     settings.override(
-        {**_NOT_FOR_SESSIONS, "with_": settings.with_ if settings.image else [*settings.with_, "ipython"]}
+        {**plan.NOT_FOR_OUR_PROGRAMS, "with_": settings.with_ if settings.image else [*settings.with_, "ipython"]}
     )
     launch = Launch(target, store)
     with contextlib.closing(launch.backend):

@@ -177,7 +177,7 @@ def _busy(fleet: Fleet, job: Job, answers: dict[int, Inspected], settings: Setti
     if deleter := _deleter(holders):
         return (
             f"The pod {job['pod']} is about to be deleted, by {deleter['run']} of {deleter['owner']}. "
-            "`podplay ls` shows whether it has gone, and `podplay up` makes it again."
+            "`podplay ls` shows whether it has gone, and `podplay up` recreates it."
         )
     if waiting := [holder for holder in holders if "number" in holder]:
         return (
@@ -192,11 +192,13 @@ def _busy(fleet: Fleet, job: Job, answers: dict[int, Inspected], settings: Setti
     force = {holder["run"]: " --force" if holder["owner"] != job["owner"] else "" for holder in holders}
     roots = {answer["root"] for answer in answers.values()}
     if job["attempt"] > 1:
-        lines.append(f"A recovery ends no other run. Once the pod is free, `podplay recover {job['run']}` tries again.")
+        lines.append(
+            f"A recovery cancels no other run. Once the pod is free, `podplay recover {job['run']}` tries again."
+        )
     elif any(holder["root"] not in roots for holder in holders if "root" in holder):
         lines.append("It runs as another Unix user, or in another podplay_root. Wait, or see `podplay free --force`.")
     elif not all(run[:1].isdigit() for run in force):  # `prune` holds claims too
-        lines.append("That is a chore, which ends by itself. Try again in a moment.")
+        lines.append("That is a short maintenance command, which ends by itself. Try again in a moment.")
     elif settings.replace and (settings.force or not any(force.values())):
         lines.append("It is still being set up. Try again once it has started.")
     elif not any(_has_started(fleet, holder, answers) for holder in holders):

@@ -86,6 +86,17 @@ def warn_of_credentials(settings: Settings, env: dict[str, str], gathered: JobSe
             )
 
 
+# What group_vars say of real runs is not meant for a session or for `doctor --collective`.
+NOT_FOR_OUR_PROGRAMS: dict[str, object] = {
+    **dict.fromkeys(("script", "module", "command", "config", "sweep", "stall_timeout", "hang_timeout")),
+    **dict.fromkeys(("unattended", "down_after", "stop_on_nan"), False),
+    "restarts": 0,
+    "recover": 0,
+    "script_args": [],
+    "grid": [],
+}
+
+
 class Plan(NamedTuple):
     job: Job
     pushed: str | None = None  # a commit that the workers are to fetch from the origin themselves

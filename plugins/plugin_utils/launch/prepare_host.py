@@ -26,7 +26,7 @@ _POLICY_KEYS = {"max_run_time": values.seconds, "max_waiting": values.count, "hi
 
 
 def wanted_settings(settings: Settings, accelerator_type: str | None, user: str, check_mode: bool) -> PrepareHost:
-    generation = accelerators.GENERATIONS.get((accelerator_type or "").replace("v5e", "v5litepod").partition("-")[0])
+    generation = accelerators.generation_of(accelerator_type or "")
     return {
         "user": user,
         "huge_pages": bool(generation and generation.huge_pages),

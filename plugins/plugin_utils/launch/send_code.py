@@ -24,7 +24,7 @@ def update_checkouts(fleet: Fleet, code: Code, pushed: str | None, behind: dict[
     """Sends each worker what it lacks, given the trees that it has. Returns the bytes sent. `port` is the channel's."""
     if pushed and code["origin"]:
         fetched = fleet.call(calls.FETCH, Fetch(code=code, url=code["origin"], commit=pushed), fleet.some(behind))
-        trees = fleet.require(fetched, remedy=f"The workers need access to {code['origin']}, or drop --fetch.")
+        trees = fleet.require(fetched, remedy=f"Give the workers access to {code['origin']}, or drop --fetch.")
         behind = {number: {*behind[number], tree} for number, tree in trees.items()}
     replies, sent = _send_packs(fleet, code, behind, port, afresh=False)
     if replies.refusals:  # most likely a damaged repository, theirs or ours

@@ -128,7 +128,7 @@ class Launch:
         if job["image"]:
             job["image"], self.progress.changed["venv"] = install.ensure_image(fleet, job["image"], False)
         else:
-            report.say("The packages have changed, so they are tried beside the live run first.")
+            report.say("The packages have changed, so they are installed beside the live run first.")
             self.install_uv()
             inspected = claim.for_spare_slot(fleet, job)
             install.ensure_code(fleet, inspected, job["code"], pushed, self.target.settings, False)

@@ -132,7 +132,7 @@ class Submitter:
                 number for number, each in checked.items() if each["chips"] and not each["chips"]["complete"]
             ]:
                 report.warn(
-                    f"Whether other users hold the chips of {text.workers(unknown)} is unknown: looking needs sudo."
+                    f"Whether other users hold the chips of {text.workers(unknown)} is unknown, as checking needs sudo."
                 )
             self._needs_channel |= any(each["pod_notifies"] for each in self._opened.values())
             self._requests = self._make_requests()
@@ -237,6 +237,6 @@ class Submitter:
         waiting = "the queue" if self._waits else "--down-after" if self._down_after is not None else None
         if manual and waiting and not (self._fleet.pod.practice or self._is_resumable):
             report.warn(
-                f"After a reboot of {text.workers(manual)}, {waiting} goes on only at your next command on the pod. "
-                "It would by itself under systemd, with `loginctl enable-linger` for your user."
+                f"If a reboot hits {text.workers(manual)}, {waiting} goes on only at your next command on the pod. "
+                "To have it go on by itself, the workers need systemd and `loginctl enable-linger` for your user."
             )

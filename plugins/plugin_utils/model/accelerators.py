@@ -108,10 +108,15 @@ def _cube(chips: int) -> str:
     return "x".join(str(4 * side) for side in min(options, key=sum))
 
 
+def generation_of(name: str) -> Generation | None:
+    prefix = name.strip().lower().partition("-")[0]
+    return GENERATIONS.get(_ALIASES.get(prefix, prefix))
+
+
 def parse(name: str, topology: str | None = None) -> Shape:
     """Parses a type such as `v4-32` or `v5e-16`. With a topology, the generation alone is enough."""
     match = re.fullmatch(r"([a-z0-9]+)(?:-([0-9]{1,6}))?", name.strip().lower())
-    generation = GENERATIONS.get(_ALIASES.get(match[1], match[1])) if match else None
+    generation = generation_of(name)
     if match and generation and topology:
         shape = _with_topology(generation, topology)
         if match[2] and shape.name != f"{generation.prefix}-{int(match[2])}":

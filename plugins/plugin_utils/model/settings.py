@@ -282,7 +282,10 @@ class Settings:
     )
     heartbeat_timeout = Setting("job", v.seconds, 60.0, "Count a worker as lost after this long without a heartbeat.")
     reconnect_timeout = Setting(
-        "job", v.seconds, 300.0, "How long a command that follows a run keeps reconnecting when no worker answers."
+        "job",
+        v.seconds,
+        300.0,
+        "How long a following command, the queue and restarts wait for workers that do not answer.",
     )
     wait_timeout = _maybe(
         "job", v.seconds, "How long `wait` and `drain` wait before they give up. The run is not stopped."

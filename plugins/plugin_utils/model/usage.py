@@ -71,8 +71,10 @@ class Span(NamedTuple):
 
 
 def check_groups(groups: Sequence[str]) -> None:
+    if not groups or len(set(groups)) < len(groups):
+        raise PodplayError("--by needs one or more groups, each named once, such as owner,pod.")
     for group in groups:
-        if group not in GROUPS and not group.partition("label:")[2]:
+        if group not in GROUPS and not (group.startswith("label:") and group.removeprefix("label:")):
             raise PodplayError(
                 f"--by takes {', '.join(GROUPS)} or label:KEY, not {group!r}.{suggestion(group, GROUPS)}"
             )

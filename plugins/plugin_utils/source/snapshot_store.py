@@ -11,7 +11,7 @@ import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -234,8 +234,16 @@ def _revisions(wanted: list[str], bases: list[str]) -> bytes:
     return _lines([*wanted, *(f"^{tree}" for tree in bases)])
 
 
-def diff(old: Code, new: Code) -> str:
-    """Returns a unified diff of the files that the jobs saw, without secret files. The snapshots may be of two projects."""
+def names_of(paths: list[Path]) -> set[str]:
+    """Returns each path relative to its own repository. Two runs can be compared from a folder that is in no repository."""
+    tops = {
+        path: next((up for up in path.parents if (up / ".git").exists()), None) for path in map(Path.resolve, paths)
+    }
+    return {str(path.relative_to(top)) for path, top in tops.items() if top}
+
+
+def diff(old: Code, new: Code, hidden: Container[str] = ()) -> str:
+    """Returns a unified diff of two snapshots, which may be of two projects. It leaves out secret and `hidden` files."""
     if old["tree"] == new["tree"]:
         return ""
     theirs, store = holding(old), holding(new)
@@ -245,7 +253,7 @@ def diff(old: Code, new: Code) -> str:
         f":(exclude,literal){name}"
         for code in (old, new)
         for name, file in store.entries(code["tree"]).items()
-        if holds_secret(name, functools.partial(store.read, file))
+        if name in hidden or holds_secret(name, functools.partial(store.read, file))
     ]
     return store.run("diff-tree", *options, old["tree"], new["tree"], "--", *secret).decode(errors="replace")
 

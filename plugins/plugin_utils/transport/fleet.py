@@ -124,7 +124,8 @@ class Fleet:
         if problem := replies.problem(code):
             problem = problem.framed(headline, remedy)
             self._problem = self._problem.and_also(problem) if self._problem else problem
-            self.workers = [w for w in self.workers if w.number not in {*replies.refusals, *replies.unreachable}]
+            if self.apart:
+                self.workers = [w for w in self.workers if w.number not in {*replies.refusals, *replies.unreachable}]
             if not (self.apart and self.workers):
                 raise self._problem
         return replies.values
@@ -360,7 +361,7 @@ class _Round(Generic[Request, Answer, Part]):
             self._replies.refusals[number] = reason
         elif not session.ready and reason.startswith("sudo:"):
             remedy = (
-                "This needs passwordless sudo, or `become`. `up` and `setup` go without it if podplay_host is false."
+                "This needs passwordless sudo, or `become`. `up` and `setup` do not need it if podplay_host is false."
             )
             self._replies.refusals[number] = f"{reason}. {remedy if number in self._fleet.as_root else _BECOME_REMEDY}"
         elif wrong_password:

@@ -66,7 +66,9 @@ def _make_way(path: Path, is_right_kind: Callable[[int], bool]) -> None:
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     aside = next(path.with_name(name) for name in names if not os.path.lexists(path.with_name(name)))
     path.rename(aside)
-    report.say(f"{os.path.relpath(path)} is another kind of file now. The earlier copy is kept as {aside.name}.")
+    report.say(
+        f"{os.path.relpath(path)} has changed its type, as from a file to a folder. The earlier copy is kept as {aside.name}."
+    )
 
 
 def _make_folders(top: Path, names: tuple[str, ...]) -> None:

@@ -276,8 +276,8 @@ argument_specs:
           as 15m or 2h. By default 60.0.
         type: str
       podplay_reconnect_timeout:
-        description: How long a command that follows a run keeps reconnecting when no worker answers.
-          Seconds, or a time such as 15m or 2h. By default 300.0.
+        description: How long a following command, the queue and restarts wait for workers that do not
+          answer. Seconds, or a time such as 15m or 2h. By default 300.0.
         type: str
       podplay_wait_timeout:
         description: How long `wait` and `drain` wait before they give up. The run is not stopped. Seconds,

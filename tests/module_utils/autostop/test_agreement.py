@@ -179,6 +179,22 @@ def test_a_note_leads_the_watcher_only_where_anyone_may_write(tmp_path, monkeypa
     assert idleness.places(idleness.WorkerPaths(None, None, [], None)).claim_folders == [str(tmp_path / "open")]
 
 
+def test_others_find_a_root_by_its_note_whatever_the_umask_and_the_owners_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(idle_config, "FOLDER", str(tmp_path / "absent"))
+    monkeypatch.setattr(idleness.user_dirs, "in_homes", list)
+    for name in ("claims", "root/runs"):
+        (tmp_path / name).mkdir(parents=True)
+    usual = os.umask(0o077)
+    try:
+        idle_config.leave({"root": str(tmp_path / "root"), "claim_dir": str(tmp_path / "claims"), "devices": []})
+        turns.note(str(tmp_path / "claims"), "root")
+    finally:
+        os.umask(usual)
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path / "claims").iterdir()] == [0o644] * 2
+    found, _, _ = idleness.places(idleness.WorkerPaths(None, str(tmp_path / "claims"), [], None))
+    assert [each["path"] for each in found] == [str(tmp_path / "root")]
+
+
 def test_a_notice_that_is_refused_is_kept_in_the_store(two):
     claim = two.claim(1)
     two.second.step()

@@ -105,6 +105,7 @@ def test_doctor_finds_each_fault_and_gives_its_remedy(user, pod):
     assert "FAILED  SSH          Cannot reach worker 1" in user.podplay("doctor", code=4).out
 
 
-def test_doctor_runs_a_real_all_reduce(examples):
+def test_doctor_runs_a_real_all_reduce_without_the_settings_of_real_runs(examples):
+    for_real_runs = ["-e", "podplay_down_after=true podplay_unattended=true"]  # a run here would be refused for either
     examples.podplay("setup")
-    assert "3 cpu devices of 3 processes" in examples.podplay("doctor", "--collective").out
+    assert "3 cpu devices of 3 processes" in examples.podplay("doctor", "--collective", *for_real_runs).out

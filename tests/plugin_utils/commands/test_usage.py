@@ -6,7 +6,8 @@ import json
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.diagnosis import goodput
 from ansible_collections.podplay.tpu.plugins.module_utils.store import layout
-from ansible_collections.podplay.tpu.plugins.plugin_utils.model import values
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model import usage, values
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store import history
 from ansible_collections.podplay.tpu.plugins.plugin_utils.store.repository import RunRepository
 
@@ -87,3 +88,9 @@ def test_a_trial_is_not_charged_for_its_sweep_s_launch_and_a_recovered_run_count
     store = RunRepository()
     store.save(job["run"], {"job": {**job, "attempt": 2, "created": MARCH + 40 * DAY, "earlier": earlier}})
     assert [each.job["run"] for each in history.launched(store, MARCH - DAY, MARCH + DAY)] == [job["run"]]
+
+
+@pytest.mark.parametrize("groups", [[], ["owner", "owner"], ["pod-label:team"], ["label:"]])
+def test_groups_that_make_no_table_are_refused(groups):
+    with pytest.raises(PodplayError, match="--by"):
+        usage.check_groups(groups)

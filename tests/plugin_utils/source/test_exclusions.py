@@ -63,6 +63,8 @@ def test_include_sends_a_secret_file_only_by_its_name_and_diff_does_not_show_it(
     assert sent("./data/keys.txt") == ["data/keys.txt"]
     shown = snapshot_store.diff(take().code, take(include=["data/.env", "data/rows.csv"]).code)
     assert ("+1,2" in shown, "hunter2" in shown) == (True, False)
+    hidden = snapshot_store.names_of([ada.repo / "data/rows.csv"])
+    assert snapshot_store.diff(take().code, take(include=["data/rows.csv"]).code, hidden) == ""
 
 
 def test_a_folder_of_runs_stays_out_except_for_what_is_tracked_or_named(ada):

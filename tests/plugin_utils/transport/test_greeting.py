@@ -4,6 +4,7 @@ import getpass
 
 import pytest
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol import calls
+from ansible_collections.podplay.tpu.plugins.plugin_utils.model.errors import PodplayError
 from ansible_collections.podplay.tpu.plugins.plugin_utils.model.pod import Pod, Worker
 from ansible_collections.podplay.tpu.plugins.plugin_utils.transport import session
 from ansible_collections.podplay.tpu.plugins.plugin_utils.transport.fleet import Fleet
@@ -74,3 +75,9 @@ def test_a_damaged_list_of_the_agents_files_heals(fleet, tmp_path):
         listing.write_bytes(damaged)
         fleet.call(calls.FIND_RUNS, FIND).all()
         assert listing.read_bytes() == whole
+
+
+def test_a_failure_that_the_caller_survives_leaves_no_worker_out_of_later_calls(fleet):
+    with pytest.raises(PodplayError):
+        fleet.require(fleet.call(calls.CONFIRM, {}))
+    assert list(fleet.call(calls.CLAIMS, {}).all()) == [0]

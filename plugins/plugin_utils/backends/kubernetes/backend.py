@@ -82,12 +82,7 @@ class Kubernetes:
     def place(self) -> Place:
         for name in _NOT_HERE:
             if getattr(self._target.settings, name) != getattr(Settings, name).default:
-                called = (
-                    f"podplay_{name}"
-                    if name in ("compile_cache_size", "textfile_dir")
-                    else f"--{name.replace('_', '-')}"
-                )
-                raise PodplayError(f"{called} does not apply on Kubernetes. Drop it.")
+                raise PodplayError(f"{self._target.settings.called(name)} does not apply on Kubernetes. Drop it.")
         machine = manifests.choose_machine(self._options)
         return Place(self._name, machine.platform, machine.nodes, fetches=True)
 
