@@ -73,8 +73,6 @@ def _arguments(given: dict[str, Any], inventories: list[str], scratch: Path) -> 
     (scratch / "flags.json").write_text(json.dumps(variables))
     # Each task is a process. A launch's last step does the earlier ones too, if they have no tasks of their own.
     skipped = ["podplay_each_step", "podplay_each_host"] if quick else ["podplay_each_step"]
-    if given.get("detach"):
-        skipped.append("podplay_stay")
     arguments = [f"--inventory={name}" for name in inventories] + [f"--skip-tags={','.join(skipped)}"]
     arguments += [f"--extra-vars={value}" for value in [*given.get("extra_vars", []), f"@{scratch}/flags.json"]]
     return arguments + [
@@ -143,14 +141,13 @@ def launch(verb: str, given: dict[str, Any]) -> int:
             inventories = _inventories(given, scratch)  # for the prices in group_vars, and the pods that are up now
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, screen.on_signal)
-        over = threading.Event()
         recap: dict[str, Any] = {}
 
         def on_event(event: dict[str, Any]) -> bool:
             screen.on_ansible_event(event, shown="verbose" in given)
             if event.get("event") == "playbook_on_stats":  # all that is left is a pause of ansible-runner's
                 recap.update(event.get("event_data", {}))
-                over.set()
+                screen.over.set()
             return False  # the event is then not written to the disk
 
         def run() -> None:
@@ -159,7 +156,7 @@ def launch(verb: str, given: dict[str, Any]) -> int:
             except Exception as error:
                 screen.fail(error)
             finally:
-                over.set()
+                screen.over.set()
 
         runner = ansible_runner.interface.init_runner(
             private_data_dir=name,
@@ -178,7 +175,7 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         _as_under_ansible_playbook(runner.config)
         _discard(Path(runner.config.artifact_dir, "command"))
         threading.Thread(target=run, daemon=True).start()
-        over.wait()
+        screen.over.wait()
     code = screen.exit_code
     if code is None and screen.interrupted.is_set():
         screen.say_interrupted(verb)

@@ -128,6 +128,7 @@ class Screen:
         self.exit_code: int | None = None
         self.handover: dict[str, Any] | None = None
         self.interrupted = threading.Event()
+        self.over = threading.Event()  # all that is left of the playbook is its exit
         self._run: str | None = None
         self._recovering = self._cancels_on_abort = False
         self._billing: str | None = None
@@ -212,6 +213,9 @@ class Screen:
                 self._end_top()
                 self._say(text, "red")
                 self.exit_code = self.exit_code or code
+            case {"detached": True}:
+                self.exit_code = self.exit_code or 0
+                self.over.set()
             case {"billing": text}:
                 self._billing = text
             case {"question": text}:

@@ -74,6 +74,7 @@ class Launch:
 
     def _open(self, where: tuple[str, int]) -> submit.Opened:
         self._registry.is_idle = False
+        self._registry.threads.nudge()
         return {
             "endpoint": self._listen(*where),
             "starts_at_boot": systemd.can_start_at_boot(),

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from ..store.uploader import Uploader
 
 _log = logging.getLogger(__name__)
-_TICK = 0.25
+_TICK, _IDLE_TICK = 0.25, 1.5
 _IDLE_TIMEOUT = 600.0
 _MOST_CONNECTIONS = 4000
 _SHUTDOWN_LAG = (
@@ -81,7 +81,8 @@ class Daemon:
         while self._step(messages):
             with selectors.PollSelector() as selector:
                 selector.register(self._control, selectors.EVENT_READ)
-                lines = os.read(self._control, 1 << 16).split(b"\n") if selector.select(_TICK) else []
+                is_woken = selector.select(_IDLE_TICK if self._registry.is_idle else _TICK)
+                lines = os.read(self._control, 1 << 16).split(b"\n") if is_woken else []
             messages = [message for line in lines if line and (message := parse(line)) is not None]
         _log.info("The daemon leaves, as %s.", "it was told to" if self._threads.is_leaving else "it has no more work")
 

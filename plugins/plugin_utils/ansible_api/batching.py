@@ -359,6 +359,8 @@ def launch_step(play: Play, name: str) -> TaskResult:
     result = host_results.with_verdict(host_results.whole(outcome), None)
     barrier.over = bool(outcome.problem or result.get("finished"))
     if not present:
+        if result.get("detached") and result.get("run") and play.first.variables.get("__podplay_quick"):
+            report.release_launcher()
         return result
     concerned = host_results.concerned(present, numbers)
     for host in concerned:

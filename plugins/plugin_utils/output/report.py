@@ -81,6 +81,12 @@ def send(**message: Any) -> bool:
     return channel is not None
 
 
+def release_launcher() -> None:
+    """Lets the launcher return from a detached launch. Ansible has nothing more to do than to exit."""
+    if send(detached=True) and (channel := _channel(os.getpid())):
+        channel.shutdown(socket.SHUT_WR)
+
+
 def launcher_is_gone() -> bool:
     channel = _channel(os.getpid())
     try:

@@ -9,4 +9,4 @@
 - name: Stay with the run
   ansible.builtin.include_tasks: follow.yml
   when: podplay_started.get('follow', false) # a filter would have all of them loaded
-  tags: [podplay_job, podplay_stay]
+  tags: [podplay_job]

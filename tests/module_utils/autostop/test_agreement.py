@@ -17,7 +17,7 @@ from ansible_collections.podplay.tpu.plugins.module_utils.autostop import (
 from ansible_collections.podplay.tpu.plugins.module_utils.gcp.own_pod import OwnPod
 from ansible_collections.podplay.tpu.plugins.module_utils.protocol.states import ONLY_LOOKING
 from ansible_collections.podplay.tpu.plugins.module_utils.store import addresses, delivery
-from ansible_collections.podplay.tpu.plugins.module_utils.system import claims, procs
+from ansible_collections.podplay.tpu.plugins.module_utils.system import claims, procs, turns
 from ansible_collections.podplay.tpu.plugins.module_utils.system.files import WorkerError
 
 from tests.support.pods import eventually
