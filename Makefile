@@ -14,7 +14,7 @@ PYTEST := "$(BIN)/python" -m pytest --ignore tests/extra --ignore tests/vm
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-long test-extra test-vm test-versions test-oldest-jax test-newest test-oldest-ansible test-oldest-workers bench faults lint \
-	check-collection docs
+	test-unpinned check-collection docs
 
 run: .venv/.run
 	PODPLAY_HOME="$(CURDIR)/.podplay" UV_CACHE_DIR="$(CURDIR)/.podplay/uv-cache" ANSIBLE_CONFIG="$(CURDIR)/ansible.cfg" \
@@ -48,6 +48,15 @@ test-versions: test-newest test-oldest-ansible test-oldest-workers
 test-newest test-oldest-ansible: test-%: .tools/%/.complete
 	tools/install-debian $(PROGRAMS)
 	.tools/$*/bin/python -m pytest -n 3 --ignore tests/extra --ignore tests/vm $(ARGS)
+
+# The quick tests with whatever a new user would get today. It is not in CI, which a stranger's release must not turn red.
+test-unpinned: .tools/newest/.complete
+	tools/install-debian $(PROGRAMS)
+	.tools/newest-python/bin/python -m venv --clear .tools/unpinned
+	.tools/unpinned/bin/python -m pip --quiet install -e '.[test]'
+	.tools/unpinned/bin/python -m pip freeze --exclude-editable >.tools/unpinned/constraints.txt
+	@echo "Not as in constraints-newest.txt:"; grep -vxFf constraints-newest.txt .tools/unpinned/constraints.txt || true
+	.tools/unpinned/bin/python -m pytest -n 3 --ignore tests/extra --ignore tests/vm -m "main or not e2e" $(ARGS)
 
 # The oldest Python on the workers, and so an old JAX.
 test-oldest-workers: .tools/oldest/.complete

@@ -2,11 +2,9 @@
 
 import argparse
 import contextlib
-import getpass
 import json
 import os
 import re
-import shutil
 import statistics
 import subprocess
 import sys
@@ -15,17 +13,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.far import Distance
-from benchmarks.stage import cloud_and_user, isolate
+from benchmarks.launches import far, launch, scale, uplink
+from benchmarks.stage import cloud_and_user, idle, isolate, meter
 from tests.released.conftest import Release
 from tests.released.interface import RELEASED
 from tests.support.accounts import DAY, stored_run
 from tests.support.bucket import EVERYTHING, FakeBucket
-from tests.support.cloud import prepare_gcloud
 from tests.support.emulator import Emulator
 from tests.support.jobs import script
-from tests.support.pods import below, eventually, free_port, send
-from tests.support.user import ROOT, User
+from tests.support.pods import eventually, free_port
+from tests.support.user import User
 
 FAILING = script("""
     import jax
@@ -68,93 +65,6 @@ TRAINING = script("""
         jax.block_until_ready(train(weights, x))
         time.sleep(0.5)
 """)
-
-
-def meter(user: User, what: str, argv: list[object], **env: str) -> dict[str, float]:
-    return user.shell(sys.executable, "-m", "benchmarks.meter", what, *argv, PYTHONPATH=str(ROOT), **env).json()
-
-
-def idle(cloud: Emulator) -> None:
-    eventually(lambda: not any(list(host.home.glob(".*/unfinished/*")) for host in cloud.workers("bench")))
-
-
-def parallel_ssh(user: User, cloud: Emulator, *options: str) -> list[object]:
-    hosts = user.write("../hosts", "\n".join(host.address for host in cloud.workers("bench")))
-    login = ["-F", os.devnull, "-i", user.home / ".ssh/google_compute_engine", "-l", getpass.getuser()]
-    trust = ["-o", f"UserKnownHostsFile={user.folder}/known", "-o", "StrictHostKeyChecking=accept-new"]
-    return ["xargs", "-a", hosts, "-P", "0", "-I", "HOST", "ssh", *login, *trust, *options, "HOST", "true"]
-
-
-def launch(args: argparse.Namespace) -> None:
-    print("| Workers | Command | Wall s | x baseline | Controller CPU s | Peak MB |\n|---|---|---|---|---|---|")
-    for count in args.workers:
-        with cloud_and_user(ssh_port=22) as (cloud, user), tempfile.TemporaryDirectory() as folder:
-            cloud.add("bench", f"v4-{8 * count}")
-            _compare(cloud, user, Release(Path(folder)), count, args.repeats)
-
-
-def _compare(cloud: Emulator, user: User, release: Release, count: int, repeats: int) -> None:
-    user.run("")
-    env = prepare_gcloud(user, cloud)
-    gcloud = ["gcloud", "compute", "tpus", "tpu-vm", "ssh", "bench", "--worker=all", "--command=true"]
-    shared = ["-o", "ControlMaster=auto", "-o", "ControlPersist=10m", "-o", f"ControlPath={user.folder}/%h"]
-    detached = ["-i", "inventory.tpu.yml", "-e", "script=job.py detach=true"]
-    baseline = (
-        {"gcloud `true`": gcloud} if shutil.which("gcloud") else {"ssh, new connections": parallel_ssh(user, cloud)}
-    )
-    cases: dict[str, list[object]] = {
-        **baseline,
-        "ssh, multiplexed": parallel_ssh(user, cloud, *shared),
-        "`run -d`": ["podplay", "run", "-d", "job.py"],
-        "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
-        "`run -d`, last release": [release.bin / "podplay", "run", "-d", "job.py", "-e", "podplay_root=~/.earlier"],
-        "playbook, detached": ["ansible-playbook", ROOT / "playbooks/run.yml", *detached],
-        "`status`": ["podplay", "status"],
-        "`exec -- true`": ["podplay", "exec", "--", "true"],
-        "`--help`": ["podplay", "--help"],
-    }
-    results: dict[str, list[dict[str, float]]] = {name: [] for name in cases}
-    for what in ["memory", *["time"] * repeats]:  # in turns, so that the machine's moods hit all alike
-        for name, argv in cases.items():
-            if "edit" in name:
-                user.write("job.py", f"# {time.time()}")
-            results[name].append(meter(user, what, argv, **env))
-            idle(cloud)
-    base = statistics.median(each["wall"] for each in results[next(iter(baseline))][1:])
-    for name, (first, *timed) in results.items():
-        wall, cpu = (statistics.median(each[key] for each in timed) for key in ("wall", "cpu"))
-        print(f"| {count} | {name} | {wall:.2f} | {wall / base:.2f} | {cpu:.2f} | {first['memory']:.0f} |", flush=True)
-
-
-def far(args: argparse.Namespace) -> None:
-    """A command's round trips are how much longer it takes, over so long a way that the machine's moods do not count."""
-    print("| Command | Near s | 80 ms away s | Round trips |\n|---|---|---|---|")
-    with cloud_and_user() as (cloud, user):
-        node, way, long = cloud.add("bench", "v4-32"), Distance(), 1.0
-        addresses = [each["accessConfig"]["externalIp"] for each in node["networkEndpoints"]]
-        api = way.port_for(int(cloud.address.rpartition(":")[2]), ["127.0.0.1"], free_port())
-        user.env["ANSIBLE_REMOTE_PORT"] = str(way.port_for(cloud.ssh_port, addresses, free_port()))
-        user.env["CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU"] = f"http://127.0.0.1:{api}/"
-        user.write("job.py", "")
-        cases: dict[str, list[object]] = {
-            "`run -d`": ["podplay", "run", "-d", "job.py"],
-            "`run -d` after an edit": ["podplay", "run", "-d", "job.py"],
-            "`status`": ["podplay", "status"],
-            "`exec -- true`": ["podplay", "exec", "--", "true"],
-        }
-
-        def wall(name: str, round_trip: float) -> float:
-            way.round_trip = round_trip
-            if "edit" in name:
-                user.write("job.py", f"# {time.time()}")
-            taken = meter(user, "time", cases[name])["wall"]
-            idle(cloud)
-            return taken
-
-        for name in cases:
-            wall(name, 0)
-            near, away = (statistics.median(wall(name, delay) for _ in range(args.repeats)) for delay in (0, 0.08))
-            print(f"| {name} | {near:.2f} | {away:.2f} | {(wall(name, long) - near) / long:.0f} |", flush=True)
 
 
 def big_file(args: argparse.Namespace) -> None:
@@ -201,35 +111,6 @@ def inventory(args: argparse.Namespace) -> None:
         for form in ("--graph", "--list"):
             wall = statistics.median(meter(user, "time", [*argv, form])["wall"] for _ in range(args.repeats))
             print(f"50 pods and 2,000 workers, ansible-inventory {form}: {wall:.1f} s", flush=True)
-
-
-def _add_known_pod(cloud: Emulator, user: User, count: int) -> None:
-    """It has the user's key and a compiled agent, on which hundreds of workers would spend minutes of one machine."""
-    seed = cloud.add("seed", "v4-8")
-    user.run("")
-    cloud.add("bench", f"v4-{8 * count}", metadata=seed["metadata"])
-    for host in cloud.workers("bench"):
-        shutil.copytree(cloud.workers("seed")[0].root / "agent", host.root / "agent", copy_function=os.link)
-    user.write("inventory.tpu.yml", "{plugin: podplay.tpu.workers, pods: [bench]}")
-
-
-def scale(args: argparse.Namespace) -> None:
-    print("| Workers | Command | Wall s | Controller CPU s | Peak MB |\n|---|---|---|---|---|")
-    steps = {
-        "`run` with its set-up, followed to its end": ["run", "job.py", "--", "0"],
-        "`run -d`": ["run", "-d", "job.py", "--", "600"],
-        "`cancel`": ["cancel"],
-    }
-    for count in args.pods:
-        with cloud_and_user() as (cloud, user):
-            _add_known_pod(cloud, user, count)
-            user.write("job.py", "import sys, time; print('up'); time.sleep(float(sys.argv[1]))")
-            user.patience = 3600
-            for name, step in steps.items():
-                used = meter(user, "all-memory", ["podplay", *step])
-                figures = f"{used['wall']:.1f} | {used['cpu']:.1f} | {used['memory']:.0f}"
-                print(f"| {count} | {name} | {figures} |", flush=True)
-            send(below(os.getpid()))  # or the emulator would search all these processes again for each worker
 
 
 def flood(args: argparse.Namespace) -> None:
@@ -392,8 +273,8 @@ def curves(args: argparse.Namespace) -> None:
 
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {
     each.__name__: each
-    for each in (launch, far, big_file, old_runs, inventory, scale, flood, quiet, replace, fail_fast, fail_alone)
-} | {each.__name__: each for each in (cells, accounts, curves)}
+    for each in (launch, far, uplink, scale, big_file, old_runs, inventory, flood, quiet, replace, fail_fast)
+} | {each.__name__: each for each in (fail_alone, cells, accounts, curves)}
 
 if __name__ == "__main__":
     isolate("benchmarks.speed")

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tests.support.cloud import cloud_user, isolated
 from tests.support.emulator import Emulator
-from tests.support.user import BIN, User, worker_environment
+from tests.support.pods import eventually
+from tests.support.user import BIN, ROOT, User, worker_environment
 
 
 def isolate(module: str) -> None:
@@ -29,3 +30,11 @@ def cloud_and_user(ssh_port: int | None = None, first_id: int = 1) -> Iterator[t
             yield cloud, user
         finally:
             cloud.close()
+
+
+def meter(user: User, what: str, argv: list[object], **env: str) -> dict[str, float]:
+    return user.shell(sys.executable, "-m", "benchmarks.meter", what, *argv, PYTHONPATH=str(ROOT), **env).json()
+
+
+def idle(cloud: Emulator) -> None:
+    eventually(lambda: not any(list(host.home.glob(".*/unfinished/*")) for host in cloud.workers("bench")), 300)
