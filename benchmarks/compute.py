@@ -4,8 +4,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import meter
-from benchmarks.stage import isolate
+from benchmarks.stage import isolate, meter
 from tests.support.cloud import cloud_user
 from tests.support.compute_emulator import ComputeEmulator
 from tests.support.user import worker_environment
