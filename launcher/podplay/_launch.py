@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -176,6 +177,8 @@ def launch(verb: str, given: dict[str, Any]) -> int:
         _discard(Path(runner.config.artifact_dir, "command"))
         threading.Thread(target=run, daemon=True).start()
         screen.over.wait()
+        with contextlib.suppress(OSError):  # Ansible may outlive us, and must write nothing while the folder is deleted
+            (scratch / "artifacts").rename(scratch / "done")
     code = screen.exit_code
     if code is None and screen.interrupted.is_set():
         screen.say_interrupted(verb)

@@ -38,6 +38,9 @@ class ActionModule(CloudAction):
             with explained():
                 changed = key_grants.revoke(api, name, pod, whose, self._stores(args["store"], pod), check_mode)
             return {"changed": changed, "pod": pod}
+        if not pod and check_mode:  # an earlier task may be about to create it
+            self._display.warning(missing)
+            return {"changed": True, "pod": None}
         if not pod:
             raise PodplayError(missing)
         if pod["state"] != "READY":

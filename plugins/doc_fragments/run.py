@@ -9,8 +9,7 @@ options:
   script: {description: The Python script to run., type: str}
   module: {description: 'A module to run, as `python -m` does, in place of a script.', type: str}
   command: {description: A program or a shell command line to run instead of a script., type: str}
-  script_args: {description: 'The script''s arguments: a list, or a string that is split as a shell would. A list,
-      or a string that is split as by a shell.', type: raw}
+  script_args: {description: 'The script''s arguments. A list, or a string that is split as by a shell.', type: raw}
   config: {description: 'A file of the run''s code, which is passed to the script as `--config FILE`.', type: str}
   env: {description: 'Environment variables for the job. They are kept in the run''s record. A mapping, or a list
       of NAME=VALUE.', type: raw}

@@ -28,6 +28,9 @@ def fetch(context: Context, request: requests.Fetch) -> str:
 def check_out(context: Context, request: requests.CheckOut) -> str | None:
     slot = context.slot(request["code"])
     pack, context.pack = context.pack, None
+    if pack and context.daemon:  # all workers have it by now, and the daemon's hold would keep its room on the disk
+        context.daemon.close()
+        context.daemon = None
     chunks = files.chunks(pack.fileno()) if pack and request["received"] else context.upload()
     return checkout.check_out(slot, request["code"], chunks, request["afresh"])
 

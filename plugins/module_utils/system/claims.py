@@ -24,7 +24,7 @@ from . import files, turns
 if TYPE_CHECKING:
     from ..protocol.answers import HeldClaim
 
-PROTOCOL = 3  # of what passes among podplay's processes on a pod. A release that changes any of it raises this
+PROTOCOL = 4  # of what passes among podplay's processes on a pod. A release that changes any of it raises this
 _LOCK_TIMEOUT = 15.0
 
 

@@ -34,7 +34,7 @@ def connect(target: Target, booting: bool = False, may_fork: bool = False, lazil
         return fleet
     get_in = functools.partial(_get_in, fleet, target, pod.cloud, booting)
     is_unnumbered = any(node.get("unnumbered") for node in pod.cloud["pod"]["nodes"])
-    if lazily and not is_unnumbered:
+    if lazily and not (is_unnumbered or _is_renewal_due(pod.cloud)):  # a renewal may take minutes
         fleet.get_in = get_in
         return fleet
     get_in()
@@ -116,10 +116,15 @@ def _admit(cloud: CloudLink, user: str | None) -> None:
     access.note_let_in(cloud["pod"])
 
 
+def _is_renewal_due(cloud: CloudLink) -> bool:
+    since = access.let_in_at(cloud["pod"])
+    return bool(since and not access.is_fresh(since + access.LIFETIME))
+
+
 def _renew(cloud: CloudLink, user: str | None) -> None:
     """Renews an SSH key that podplay made, so that it does not expire while a run is being followed."""
     since = access.let_in_at(cloud["pod"])
-    if since and access.is_fresh(since + access.LIFETIME):
+    if since and not _is_renewal_due(cloud):
         return
     access.note_let_in(cloud["pod"])
     if since and access.key_file().exists() and access.expiry():

@@ -22,7 +22,7 @@ from ..store.repository import RunRepository
 from ..transport.fleet import Fleet
 
 _CLAIM_TIMEOUT = 1.5  # the workers of a run that has just ended do not all let go in the same instant
-_RIVAL_TIMEOUT = 4.0  # for a launch that has lost the first worker to let go of the others
+_RIVAL_TIMEOUT = 30.0  # for a launch that has lost the first worker to finish its logins, and let go of the others
 
 
 def _request(job: Job) -> ClaimAndInspect:
@@ -111,7 +111,7 @@ def for_queue(fleet: Fleet, job: Job) -> dict[int, Inspected]:
         for_spare_slot(fleet, job, leaves_claim=True),
     )
     why = f"was {admission.drained(drain)}" if (drain := real[min(real)]["rules"]["drain"]) else "is busy"
-    report.stage_done("claim", len(spare), f"{job['pod']} {why}, so the run will wait in line")
+    report.stage_done("claim", len(spare), f"the run has to wait, as {job['pod']} {why}")
     if all(_has_packages(answer, job) for answer in real.values()):
         found = {answer["environment"]["resolution"] for answer in real.values() if answer["environment"]}
         if len(found) == 1:
@@ -145,15 +145,32 @@ def _ask(fleet: Fleet, request: ClaimAndInspect) -> dict[int, Inspected]:
 
         return fleet.require(fleet.call(calls.CLAIM_AND_INSPECT, own, workers, stage="claim"))
 
+    def outlasting_rivals(answers: dict[int, Inspected]) -> dict[int, Inspected]:
+        """Asks the busy workers again, for as long as their holder may be a launch that is about to let go."""
+        deadline = time.monotonic() + _RIVAL_TIMEOUT
+        while busy := [number for number, answer in answers.items() if answer["busy"]]:
+            holder = answers[busy[0]]["busy"][0]
+            is_last = (
+                time.monotonic() > deadline or not holder["run"][:1].isdigit() or _has_started(fleet, holder, answers)
+            )
+            for number in busy:  # one that fails in a set-up role gives no new answer
+                del answers[number]
+            answers.update(ask(fleet.some(busy), request["timeout"] if is_last else _CLAIM_TIMEOUT))
+            if is_last:
+                break
+        return answers
+
     answers = ask(fleet.workers, 0)
-    (first, *others), busy = fleet.workers, {number for number, answer in answers.items() if answer["busy"]}
-    if first.number not in busy:
-        return {**answers, **ask(fleet.some(busy), _RIVAL_TIMEOUT)}
-    fleet.require(fleet.call(calls.LET_GO, {}, fleet.some(answers.keys() - busy)))
-    answers = ask([first], request["timeout"]) if request["timeout"] else {first.number: answers[first.number]}
-    return (
-        answers if _holders(each["busy"] for each in answers.values()) else {**answers, **ask(others, _RIVAL_TIMEOUT)}
-    )
+    first, *others = fleet.workers
+    if not (holders := answers[first.number]["busy"]):
+        return outlasting_rivals(answers)
+    fleet.require(fleet.call(calls.LET_GO, {}, fleet.some(n for n, answer in answers.items() if not answer["busy"])))
+    is_our_own = request["claim"] and holders[0]["run"] == request["claim"]["run"]  # of a login that had to be repeated
+    timeout = _CLAIM_TIMEOUT if is_our_own else request["timeout"]
+    answers = ask([first], timeout) if timeout else {first.number: answers[first.number]}
+    if any(answer["busy"] for answer in answers.values()):
+        return answers
+    return outlasting_rivals({**answers, **ask(others, 0)})
 
 
 def _holders(claims: Iterable[list[HeldClaim]]) -> list[HeldClaim]:

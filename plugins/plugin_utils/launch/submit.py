@@ -237,6 +237,6 @@ class Submitter:
         waiting = "the queue" if self._waits else "--down-after" if self._down_after is not None else None
         if manual and waiting and not (self._fleet.pod.practice or self._is_resumable):
             report.warn(
-                f"If a reboot hits {text.workers(manual)}, {waiting} goes on only at your next command on the pod. "
+                f"After a reboot of {text.workers(manual)}, {waiting} would go on only at your next command on the pod. "
                 "To have it go on by itself, the workers need systemd and `loginctl enable-linger` for your user."
             )

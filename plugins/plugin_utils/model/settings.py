@@ -127,9 +127,7 @@ class Settings:
     script = _maybe("plan", v.text, "The Python script to run.")
     module = _maybe("plan", v.exact, "A module to run, as `python -m` does, in place of a script.")
     command = _maybe("plan", v.exact, "A program or a shell command line to run instead of a script.")
-    script_args = Setting[list[str]](
-        "plan", v.words, [], "The script's arguments: a list, or a string that is split as a shell would."
-    )
+    script_args = Setting[list[str]]("plan", v.words, [], "The script's arguments.")
     config = _maybe("plan", v.text, "A file of the run's code, which is passed to the script as `--config FILE`.")
     project_dir = _maybe("plan", v.exact, "A folder of the repository in which to look for the script.")
     env = Setting[dict[str, str]](
@@ -159,7 +157,9 @@ class Settings:
     force = Setting("plan", v.flag, False, "Also stop or delete what belongs to someone else.")
     dry_run = Setting("plan", v.flag, False, "Say what would be done, and do nothing.")
     json = Setting("plan", v.flag, False, "Print the result as JSON.")
-    yes = Setting("plan", v.flag, False, "Do not ask for confirmation.")
+    yes = Setting(
+        "plan", v.flag, False, "Do not ask for confirmation. `down` then first saves the files that jobs left."
+    )
 
     uv_version = Setting(
         "uv", v.exact, "0.13.15", "The version of uv. Any version but the default needs `podplay_uv_sha256`."

@@ -115,7 +115,7 @@ def runs(statuses: Sequence[Status], projects: Sequence[str] | None = None) -> s
         "RUN": [each["run"] for each in statuses],
         "NAME": [each["name"] or "" for each in statuses],
         "STATE": [each["state"] + (f", place {each['place']}" if "place" in each else "") for each in statuses],
-        "STARTED": [f"{text.age(time.time() - each['created'])} ago" if each["created"] else "" for each in statuses],
+        "STARTED": [f"{text.age(time.time() - began)} ago" if (began := _began(each)) else "" for each in statuses],
         "TIME": [_lasted(each) for each in statuses],
         **_metric_columns(statuses),
         "OWNER": [each["owner"] for each in statuses],
@@ -221,15 +221,23 @@ def _progress(status: Status) -> str:
     return "\n".join(filter(None, [line, *progress["warnings"]]))
 
 
+def _began(status: Status) -> float | None:
+    """Returns when a run's turn came, or None while it waits."""
+    if status["state"] == "queued" or not status["created"]:
+        return None
+    spent = status.get("time")
+    return status["created"] + (spent["shares"]["queue"] if spent and status["attempt"] == 1 else 0)
+
+
 def _lasted(status: Status) -> str:
     end = status["ended"] or (time.time() if status["state"] in LIVE_STATES else None)
-    return text.age(end - status["created"]) if end and status["created"] else ""
+    return text.age(end - began) if end and (began := _began(status)) else ""
 
 
 def _trial_lasted(run: Run, status: Status) -> str:
     starts = [record["started"] for record in run.reached().values() if "started" in record]
     end = time.time() if status["state"] in LIVE_STATES else status["ended"]
-    return text.age(end - min(starts)) if starts and end else ""
+    return text.age(end - min(starts)) if starts and end else _lasted(status) if status.get("time") else ""
 
 
 def _outcome(status: Status) -> str:

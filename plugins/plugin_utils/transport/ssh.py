@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -43,10 +44,13 @@ def command(name: str, options: Mapping[str, Any], fallback: Sequence[str]) -> l
 
 
 def control_path(argv: Sequence[str]) -> str | None:
-    """Returns the socket of the master that a `command` uses, unless the user's settings choose another or none."""
+    """Returns the socket of the master that a `command` uses, unless the user's settings choose another or none.
+
+    On macOS it returns None too, as a descriptor can get lost there if its sender closes it before it is received.
+    """
     *given, ours, _, _ = argv
     is_overruled = re.search(r"(?i:ControlPath|ControlMaster\W+(no|false))|(^| )-S", " ".join(given))
-    return None if is_overruled else ours.partition("=")[2]
+    return None if is_overruled or sys.platform == "darwin" else ours.partition("=")[2]
 
 
 def as_options(settings: Sequence[str]) -> list[str]:

@@ -73,8 +73,7 @@ argument_specs:
         description: A program or a shell command line to run instead of a script.
         type: str
       podplay_script_args:
-        description: 'The script''s arguments: a list, or a string that is split as a shell would. A list,
-          or a string that is split as by a shell.'
+        description: The script's arguments. A list, or a string that is split as by a shell.
         type: raw
       podplay_config:
         description: A file of the run's code, which is passed to the script as `--config FILE`.
@@ -116,7 +115,8 @@ argument_specs:
         description: Print the result as JSON. By default false.
         type: bool
       podplay_yes:
-        description: Do not ask for confirmation. By default false.
+        description: Do not ask for confirmation. `down` then first saves the files that jobs left. By
+          default false.
         type: bool
       podplay_host:
         description: Whether `up` and `setup` apply this role. By default on Cloud TPU workers only.

@@ -24,6 +24,6 @@
     - name: Register the hosts
       podplay.tpu.register_host:
 
-    - name: Forget their logins
+    - name: Close the shared SSH connections, which have the old limits
       podplay.tpu.run_step:
         name: forget_logins

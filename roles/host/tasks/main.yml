@@ -11,7 +11,7 @@
   register: podplay_result
   tags: [podplay_host]
 
-- name: Give it that, unless it is of the practice pod
+- name: Apply those settings, except on the practice pod
   ansible.builtin.include_tasks: _prepare.yml
   when: podplay_result.needs is defined
   tags: [podplay_host]

@@ -193,7 +193,7 @@ def test_restarts_in_place_go_on_after_it_came_back_and_use_up_no_recovery(world
         time.sleep(600 if attempt == 2 else 0)
     """)
     run = user.start(job, "--restarts", "2", "--recover", "1", "--unattended", "--down-after")
-    eventually(lambda: stored_log(world, run, 2))
+    eventually(lambda: stored_log(world, run, 1) and stored_log(world, run, 2))
     shutil.rmtree(user.env["PODPLAY_HOME"])
 
     world.cloud.preempt("p")

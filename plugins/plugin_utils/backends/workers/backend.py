@@ -158,7 +158,7 @@ def _warn_of_files(run: Run, answers: dict[int, Collected]) -> None:
 
     warn(
         f"The run {run.id} did not write these files of --output, so they are left out. "
-        "`podplay cp --in-project` fetches them.",
+        "The copies on the workers were there before it, and `podplay cp --in-project` fetches those.",
         {number: answer["unchanged"] for number, answer in answers.items()},
     )
     warn(
