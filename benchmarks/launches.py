@@ -116,12 +116,10 @@ def far(args: argparse.Namespace) -> None:
 
 
 def _add_known_pod(cloud: Emulator, user: User, count: int) -> None:
-    """It has the user's key and a compiled agent, on which hundreds of workers would spend minutes of one machine."""
+    """Adds the pod with the user's key, for which hundreds of workers would otherwise be asked again and again."""
     seed = cloud.add("seed", "v4-8")
     user.run("")
     cloud.add("bench", f"v4-{8 * count}", metadata=seed["metadata"])
-    for host in cloud.workers("bench"):
-        shutil.copytree(cloud.workers("seed")[0].root / "agent", host.root / "agent", copy_function=os.link)
     user.write("inventory.tpu.yml", "{plugin: podplay.tpu.workers, pods: [bench]}")
 
 
