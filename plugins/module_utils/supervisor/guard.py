@@ -1,7 +1,7 @@
 """Detaches a supervisor, under a guard that cleans up if the supervisor is killed.
 
 Both are subreapers and both hold the claim and the control FIFO. So the chips stay claimed, and the run counts as alive,
-until its last process is gone.
+until its last process is gone. The guard also starts the daemon again if that dies, until the run's files are in the store.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def detach(config: SupervisorConfig, attempt: Attempt, record: Record, links: Li
 
 
 def _revive_the_daemon(attempt: Attempt) -> None:
-    if os.path.exists(attempt.held) and not daemon_control.is_running(attempt.root):
+    if any(map(os.path.exists, (attempt.held, attempt.unsent))) and not daemon_control.is_running(attempt.root):
         procs.prctl(procs.PR_SET_CHILD_SUBREAPER, 0)  # or it would be adopted, and ended with the job's leftovers
         daemon_control.revive(attempt.root)
         procs.prctl(procs.PR_SET_CHILD_SUBREAPER, 1)
@@ -74,14 +74,18 @@ def _guard(config: SupervisorConfig, attempt: Attempt, record: Record, links: Li
         record["supervisor_pid"] = os.getpid()
         Supervisor(config, attempt, record, links).run(lifeline_reader)
 
-    supervisor = forks.fork(supervise)
-    signal.signal(signal.SIGTERM, lambda *_: procs.send([supervisor], signal.SIGTERM))
+    def pass_on(number: int, frame: object) -> None:
+        terms.append(number)
+        procs.send([supervisor], number)
+
+    supervisor, terms = forks.fork(supervise), list[int]()
+    signal.signal(signal.SIGTERM, pass_on)
     for link in filter(None, (links.daemon, links.hub)):
         link.close()
     from ..workspace import record_details  # imported here, so that it delays neither the start nor the end
 
     status = _outlive(supervisor, attempt, wake_after=2 * config["limits"]["heartbeat_timeout"])
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, _: terms.append(number))
     last = attempt.record() or record
     unfinished = last["state"] in LIVE_STATES
     if unfinished and last.get("containers"):
@@ -99,3 +103,8 @@ def _guard(config: SupervisorConfig, attempt: Attempt, record: Record, links: Li
         files.remove(attempt.unfinished)
     attempt.save(record_details.with_progress(attempt, last) or last)
     _revive_the_daemon(attempt)
+    if os.path.exists(attempt.unsent):
+        forks.keep_only([])  # which frees the chips, and ends the attempt for all who look
+        while os.path.exists(attempt.unsent) and not terms:  # a shutdown must not wait for the store
+            _revive_the_daemon(attempt)
+            time.sleep(_LOOK_EVERY / 4)

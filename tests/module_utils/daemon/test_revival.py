@@ -40,6 +40,20 @@ def test_only_a_daemon_stays_beside_a_job_and_one_that_is_killed_carries_on(user
     assert [each["event"] for each in user.status(running)["undelivered"]] == ["restarted"]
 
 
+def test_an_upload_outlasts_a_daemon_that_is_killed_after_the_run_and_holds_no_chips(user, pod, tmp_path):
+    (store := tmp_path / "store").mkdir()
+    run = user.start(GATED, "--store", store, "--", tmp_path / "go")
+    pod.until_all_print(run, "up")
+    send(frozen := daemons(pod[1]), signal.SIGSTOP)
+    (tmp_path / "go").touch()
+    eventually(lambda: pod[1].record(run)["state"] == "succeeded" and not list((pod[1].root / "unfinished").iterdir()))
+    guard = Path(f"/proc/{pod[1].record(run)['guard_pid']}/fd")
+    eventually(lambda: sorted(path.name for path in guard.iterdir()) == ["0", "1", "2"])
+    send(frozen)
+    pod.until_over(run)
+    assert len(list(store.glob(f"runs/{run}/attempt-1/whole/*"))) == 3
+
+
 @pytest.mark.parametrize("rebooted", [[1], [0, 1, 2]])
 def test_a_reboot_keeps_the_queue_but_not_its_secrets(user, pod, tmp_path, hook, rebooted):
     running = user.start(GATED, "--", tmp_path / "never")
