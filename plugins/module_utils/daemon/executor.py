@@ -94,6 +94,10 @@ class Executor:
         with self._changed:
             for run in submission.runs:
                 attempt = attempts.latest(submission.root, run)
+                last = attempt and attempts.Attempt(submission.root, run, attempt.number - 1)
+                if attempt and last and os.path.exists(last.held) and not attempt.job():  # killed in mid-restart
+                    attempt.discard()
+                    attempt = last
                 if not (attempt and os.path.exists(attempt.held) and (job := attempt.job())):
                     continue
                 held = self.held[run] = HeldAttempt(submission.root, job, submission.worker)

@@ -117,11 +117,16 @@ class Registry:
         if not submission.worker:
             is_queued = {run: held.record()["state"] == "queued" for run, held in list(executor.held.items())}
             begun, queued = ([run for run in is_queued if is_queued[run] == wanted] for wanted in (False, True))
+            unled = [] if submission.shares else begun
             try:
                 self._queue_of(executor).join(executor, begun, turns.HEAD)
+                unled = []
                 self._queue_of(executor).join(executor, queued, saved["number"])
             except (WorkerError, OSError) as error:
                 executor.drop_waiting({"kind": "refused", "worker": 0, "why": f"The queue cannot move: {error}"})
+            for run in unled:  # they have had their turn, and would otherwise wait for ever for a restart
+                if run in executor.held:
+                    self._lead(executor, run)
             if submission.shares:
                 self._lead(executor, None)
 

@@ -105,17 +105,8 @@ class HeldAttempt:
             os.close(os.open(attempt.held, os.O_WRONLY | os.O_CREAT, 0o600))
             os.close(attempt.create(self.job, {**self._first, "state": state}))
             attempt.reserve_space(4096)  # enough for the end of a run that never starts
-        except OSError:  # as on a full disk. What there is of it would hide how the last attempt ended
-            for path in (
-                *map(attempt.path, ("job.json", "record.json", "record.spare")),
-                attempt.control,
-                attempt.unfinished,
-                attempt.held,
-            ):
-                files.remove(path)
-            for folder in (attempt.output, attempt.folder):
-                with contextlib.suppress(OSError):
-                    os.rmdir(folder)
+        except OSError:  # as on a full disk
+            attempt.discard()
             raise
         if store := self.job.get("store"):  # from now on, as it may end without ever having a supervisor
             from ..store import pending_uploads

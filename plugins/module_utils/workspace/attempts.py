@@ -62,6 +62,15 @@ class Attempt:
             raise
         return control
 
+    def discard(self) -> None:
+        """Removes an attempt whose creation was cut short. What there is of it would hide how the last attempt ended."""
+        made = [name for name in files.names_in(self.folder) if name.startswith(("job.json", "record."))]
+        for path in (*map(self.path, made), self.control, self.unfinished, self.held):
+            files.remove(path)
+        for folder in (self.output, self.folder):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+
     def cancellation(self) -> Stop | None:
         """Returns the run's cancellation, whichever attempt received it."""
         return cast("Stop | None", files.read_json(os.path.join(self.run_folder, CANCELLATION)))

@@ -22,8 +22,14 @@ def test_the_first_schedules_keep_every_promise():
 
 @pytest.mark.parametrize(
     "seed",
-    [188, 3989, 6601],
-    ids=["a sweep ends before its launch", "the daemon dies under a launch", "the queue is emptied"],
+    [188, 3989, 6601, 3883, 9503],
+    ids=[
+        "a sweep ends before its launch",
+        "the daemon dies under a launch",
+        "the queue is emptied",
+        "the daemon dies in a restart",
+        "the disk is full at a boot",
+    ],
 )
 def test_a_schedule_that_once_broke_a_promise_keeps_it(seed):
     assert play(ROOT, "--only", seed).returncode == 0
